@@ -1,0 +1,45 @@
+# Needs only make and Python 3.11 or newer. Each target first builds what it needs in .venv.
+PYTHON ?= python3
+# Settings for the workflow, as in: make tables CONFIG="study=open splits=1"
+CONFIG ?=
+
+BIN := .venv/bin
+LIGHT := .venv/.tables-installed
+FULL := .venv/.dev-installed
+
+.PHONY: demo test lint tables bench lock
+
+demo: $(FULL)
+	$(BIN)/snakemake --cores all --quiet rules host reason --config study=demo $(CONFIG)
+
+test: $(FULL)
+	$(BIN)/pytest
+
+lint: $(FULL)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# --forceall, because file times say nothing in a fresh clone.
+tables: $(LIGHT)
+	$(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG)
+
+bench: $(FULL)
+	$(BIN)/python -m benchmarks $(CONFIG)
+
+# After a change to the dependencies in pyproject.toml. Needs uv.
+LOCK := uv pip compile pyproject.toml --universal --python-version 3.11 --fork-strategy fewest \
+	--no-annotate --custom-compile-command "make lock" --quiet
+lock:
+	$(LOCK) --all-extras --output-file requirements/dev.txt
+	$(LOCK) --constraint requirements/dev.txt --output-file requirements/tables.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fundusgraph needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.%-installed: requirements/%.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --requirement $<
+	$(BIN)/pip install --no-deps --editable .
+	touch $@

@@ -1,0 +1,16 @@
+# Change any of these for one call with `snakemake --config KEY=VALUE`.
+# docs/configuration.md describes every setting.
+
+# A name from config/studies/, or the path of your own study file.
+study: demo
+# The folder that holds the datasets, each as its publisher ships it. It is only read.
+data_root: data
+# Output goes to <results>/<study>/.
+results: results
+
+# Narrow the study, as in `rows=mvgfdr,view_concat splits=1,2`. Empty means all.
+rows: []
+splits: []
+
+# Rebuild tables, figures and the report from stored predictions, and never train.
+from_predictions: false

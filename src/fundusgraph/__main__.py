@@ -1,0 +1,5 @@
+import sys
+
+from fundusgraph.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Errors, safe writes and stored formats. Imports only the standard library."""

@@ -1,0 +1,55 @@
+"""Writes that happen whole or not at all.
+
+Work goes under a temporary name that is fixed for its target, so whatever a killed process left
+behind is cleared by the next attempt.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        _flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which replaces `path` if the block succeeds."""
+    partial = path.with_name(f".{path.name}.partial")
+    replaced = path.with_name(f".{path.name}.replaced")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        # A rename cannot overwrite a full folder, and deleting in place could be interrupted.
+        shutil.rmtree(replaced, ignore_errors=True)
+        if path.exists():
+            path.rename(replaced)
+        partial.rename(path)
+        shutil.rmtree(replaced, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 atomically, with the same line ends on every system."""
+    with atomic_file(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def _flush(path: Path) -> None:
+    # Otherwise a power cut can leave the new name on a file whose content never reached the disk.
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,72 @@
+"""Stored formats and their versions.
+
+Each stored result has one JSON record that names its format and version. When a format changes,
+raise its version here and migrate older records in `Format.read`: they must keep opening.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.files import write_text
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of result folder: the record `<name>.json`, and the `files` that go with it."""
+
+    name: str
+    version: int
+    files: tuple[str, ...]
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.name}.json"
+
+    def write(self, folder: Path, content: Mapping[str, Any]) -> None:
+        record = {"format": f"fundusgraph/{self.name}", "format_version": self.version, **content}
+        write_text(self.path(folder), json.dumps(record, indent=1, allow_nan=False) + "\n")
+
+    def read(self, folder: Path) -> Record:
+        path = self.path(folder)
+        cure = f"Delete {folder} and run the workflow to rebuild it."
+        try:
+            record = json.loads(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise FormatError(
+                f"{folder} is not a {self.name} folder: it has no {path.name}. "
+                "Check the path, or run the workflow to build it."
+            ) from None
+        except ValueError as error:
+            raise FormatError(f"{path} is damaged ({error}). {cure}") from None
+        if (
+            not isinstance(record, dict)
+            or record.get("format") != f"fundusgraph/{self.name}"
+            or not isinstance(record.get("format_version"), int)
+        ):
+            raise FormatError(f"{path} is not a fundusgraph {self.name} record. {cure}")
+        if record["format_version"] > self.version:
+            raise FormatError(
+                f"{path} has format version {record['format_version']}, and this release reads "
+                f"up to version {self.version}. Upgrade fundusgraph."
+            )
+        return record
+
+    def is_current(self, folder: Path, checksum: str) -> bool:
+        """Whether `folder` is whole and was built from the inputs that have this checksum."""
+        whole = self.path(folder).exists() and all((folder / name).exists() for name in self.files)
+        return whole and self.read(folder).get("checksum") == checksum
+
+
+PHANTOMS = Format("phantoms", 1, ("labels.csv",))
+MANIFEST = Format("manifest", 1, ("photographs.csv",))
+SPLIT = Format("split", 1, ("parts.csv",))
+CACHE = Format("cache", 1, ("images.npy", "index.csv"))
+MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
+PREDICTIONS = Format(
+    "predictions", 1, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")
+)

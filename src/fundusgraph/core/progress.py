@@ -1,0 +1,44 @@
+"""Progress as whole lines, which read as well in a cluster's log as in a terminal."""
+
+import sys
+import time
+from collections.abc import Callable
+
+
+def say(message: str) -> None:
+    """Tell the user. Standard output is kept for results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+class Progress:
+    """Counts work, and says every `interval` seconds how much time is left."""
+
+    def __init__(
+        self,
+        task: str,
+        total: int,
+        *,
+        done: int = 0,
+        interval: float = 20.0,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.task, self.total, self.done = task, total, done
+        self._done_before, self._interval, self._clock = done, interval, clock
+        self._started = self._said = clock()
+
+    def advance(self, note: str = "") -> None:
+        self.done += 1
+        now = self._clock()
+        if now - self._said >= self._interval:
+            self._said = now
+            pace = (now - self._started) / (self.done - self._done_before)
+            left = duration(pace * (self.total - self.done))
+            note = note or f"{self.done:,} of {self.total:,}"
+            say(f"{self.task}: {self.done / self.total:.0%}, {note}, {left} left")

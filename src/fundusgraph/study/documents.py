@@ -1,0 +1,112 @@
+"""Config files: reading YAML, checking it against a schema, and laying one over another."""
+
+import math
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from fundusgraph.core.errors import ConfigError, listing, suggest
+
+MAX_BYTES = 1_000_000
+
+
+def workflow_root() -> Path:
+    """The folder with the Snakefile: inside the package once installed, else the checkout."""
+    package = Path(__file__).parents[1]
+    return package / "_workflow" if (package / "_workflow").is_dir() else package.parents[1]
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 takes 1e-5 for text, and that is how everybody writes a learning rate.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), None
+)
+
+# JSON Schema lets 8.0 pass as an integer and NaN as a number in any range; our code would not.
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator,
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine_many(
+        {
+            "integer": lambda _, value: type(value) is int,
+            "number": lambda _, value: type(value) in (int, float) and math.isfinite(value),
+        }
+    ),
+)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is over {MAX_BYTES:,} bytes. Is it really a config file?")
+        with path.open("rb") as file:
+            return yaml.load(file, _Loader)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except yaml.reader.ReaderError:
+        raise ConfigError(f"{path} is not Unicode text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path} is not valid YAML. Correct this:\n{error}") from None
+
+
+def check(document: Any, kind: str, source: object) -> None:
+    """Raise one error that lists every way in which `document` breaks the schema for `kind`."""
+    validator = _Validator({**_schema(), "$ref": f"#/$defs/{kind}"})
+    faults = sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
+    if faults:
+        raise ConfigError(f"Correct {source}:{listing(faults)}")
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win. Mappings merge key by key; lists are replaced whole."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def lookup(entries: Mapping[str, Any], name: str, what: str, place: str) -> Any:
+    if name not in entries:
+        raise ConfigError(f"{place}: unknown {what} '{name}'. {suggest(name, entries)}")
+    return entries[name]
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    return read_yaml(workflow_root() / "workflow/schemas/config.schema.yaml")
+
+
+def _explain(error: ValidationError) -> Iterator[str]:
+    place = ".".join(map(str, error.absolute_path)) or "top level"
+    schema: Any = error.schema
+    instance: Any = error.instance
+    if error.validator == "additionalProperties":
+        known = schema["properties"]
+        for key in instance.keys() - known.keys():
+            yield f"{place}: unknown key '{key}'. {suggest(key, known)}"
+    elif error.validator == "enum":
+        yield f"{place}: unknown value '{instance}'. {suggest(instance, schema['enum'])}"
+    elif "description" in schema and error.validator in ("pattern", "anyOf", "type"):
+        yield f"{place}: {instance!r} is not {schema['description']}."
+    else:
+        yield f"{place}: {error.message}."

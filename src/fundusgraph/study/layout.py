@@ -1,0 +1,66 @@
+"""Where each result of a study lives. No other module spells these paths."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fundusgraph.study.specs import CacheSpec, DatasetSpec, RunSpec, SplitSpec
+
+TABLE_FORMATS = ("csv", "md", "tex")
+FIGURE_FORMATS = ("png", "pdf")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`root` is <results>/<study>."""
+
+    root: Path
+    data_root: Path
+
+    def source(self, dataset: DatasetSpec) -> Path:
+        """The dataset's own files. Phantoms are ours, so they stay out of the data root."""
+        if dataset.synthetic:
+            return self.root / "data/phantoms" / dataset.id
+        return self.data_root / Path(dataset.folder or dataset.name).expanduser()
+
+    def manifest(self, dataset: DatasetSpec) -> Path:
+        return self.root / "data/manifests" / dataset.id
+
+    def split(self, split: SplitSpec) -> Path:
+        return self.root / "data/splits" / split.id
+
+    def cache(self, cache: CacheSpec) -> Path:
+        return self.root / "data/cache" / cache.id
+
+    def checkpoint(self, run: RunSpec) -> Path:
+        return self.root / "checkpoints" / run.id
+
+    def model(self, run: RunSpec) -> Path:
+        return self.root / "models" / run.id
+
+    def predictions(self, run: RunSpec) -> Path:
+        """Keyed by the model and by the dataset that it is tested on."""
+        return self.root / "predictions" / run.id / run.dataset.name
+
+    def receipt(self, stage: str, job: str) -> Path:
+        return self.root / "receipts" / stage / f"{job}.json"
+
+    def log(self, stage: str, job: str) -> Path:
+        return self.root / "logs" / stage / f"{job}.log"
+
+    def table(self, name: str) -> dict[str, Path]:
+        return {suffix: self.root / "tables" / f"{name}.{suffix}" for suffix in TABLE_FORMATS}
+
+    def figure(self, name: str) -> dict[str, Path]:
+        return {suffix: self.root / "figures" / f"{name}.{suffix}" for suffix in FIGURE_FORMATS}
+
+    @property
+    def metrics(self) -> Path:
+        return self.root / "metrics.csv"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"

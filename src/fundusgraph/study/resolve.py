@@ -1,0 +1,131 @@
+"""Turn the settings and a study file into a `Study`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.documents import check, lookup, merge, read_yaml
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import Compute, FigureSpec, Row, Study, TableSpec
+from fundusgraph.study.settings import Settings
+from fundusgraph.study.specs import ModelSpec, RunSpec, SplitSpec
+
+DEFAULT_SPLITS = 5
+
+
+def load_study(settings: Settings) -> Study:
+    path = _study_file(settings.study, settings.config_dir, Path(), "The setting 'study'")
+    document = _read_study(path, settings.config_dir, ())
+    resolver = _Resolver(settings, document, path)
+    hardware = {"device": settings.device, "precision": settings.precision}
+    compute = {**document.get("compute", {}), **{k: v for k, v in hardware.items() if v}}
+    study = Study(
+        name=path.stem,
+        title=document.get("title", path.stem),
+        layout=Layout(settings.results / path.stem, settings.data_root),
+        compute=Compute(**compute),
+        tables={name: resolver.table(name, it) for name, it in _shown(document, "tables").items()},
+        figures={
+            name: resolver.figure(name, it) for name, it in _shown(document, "figures").items()
+        },
+    )
+    if not study.rows:
+        raise ConfigError(f"{path} has no tables or figures, so nothing is to be run. Add a table.")
+    for name in settings.rows:
+        lookup({row.name: row for row in study.rows}, name, "row", "The setting 'rows'")
+    return study
+
+
+def _study_file(name: str, config_dir: Path, beside: Path, place: str) -> Path:
+    if name.lower().endswith((".yaml", ".yml")) or "/" in name:
+        return beside / Path(name).expanduser()
+    shipped = {path.stem: path for path in (config_dir / "studies").glob("*.yaml")}
+    return lookup(shipped, name, "study", place)
+
+
+def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise ConfigError(f"{path} extends itself. Break the loop.")
+    document = read_yaml(path)
+    check(document, "study", path)
+    if "extends" not in document:
+        return document
+    parent = _study_file(document["extends"], config_dir, path.parent, str(path))
+    return merge(_read_study(parent, config_dir, (*children, path.resolve())), document)
+
+
+def _shown(document: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """A study drops a table or figure that it inherits by setting it to null."""
+    return {name: entry for name, entry in document.get(kind, {}).items() if entry is not None}
+
+
+class _Resolver:
+    def __init__(self, settings: Settings, document: Mapping[str, Any], path: Path) -> None:
+        self._catalogue = Catalogue(settings.config_dir, document, path)
+        self._path, self._wanted_rows = path, settings.rows
+        numbers = range(1, document.get("splits", DEFAULT_SPLITS) + 1)
+        if outside := [number for number in settings.splits if number not in numbers]:
+            raise ConfigError(
+                f"The setting 'splits': {path} has splits 1 to {numbers[-1]}, and no split "
+                f"{outside[0]}. Choose from those, or raise 'splits' in the study."
+            )
+        self._splits = sorted(set(settings.splits or numbers))
+
+    def table(self, name: str, entry: Mapping[str, Any]) -> TableSpec:
+        place = f"{self._path}, table '{name}'"
+        check(entry, "resolved_table", place)
+        rows = {row: self._row(row, entry["dataset"], place) for row in entry["rows"]}
+        marks = {heading: tuple(ticked) for heading, ticked in entry.get("marks", {}).items()}
+        labels = entry.get("labels", {})
+        for row in [*labels, *(row for ticked in marks.values() for row in ticked)]:
+            lookup(rows, row, "row", place)
+        return TableSpec(
+            id=name,
+            caption=entry.get("caption", name),
+            dataset=self._catalogue.dataset(entry["dataset"], place),
+            rows=tuple(rows.values()),
+            columns=tuple(entry["columns"]),
+            marks=marks,
+            labels=labels,
+        )
+
+    def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
+        place = f"{self._path}, figure '{name}'"
+        check(entry, "resolved_figure", place)
+        return FigureSpec(
+            id=name,
+            kind=entry["kind"],
+            caption=entry.get("caption", name),
+            dataset=self._catalogue.dataset(entry["dataset"], place),
+            rows=tuple(self._row(row, entry["dataset"], place) for row in entry["rows"]),
+        )
+
+    def _row(self, name: str, dataset_name: str, place: str) -> Row:
+        dataset = self._catalogue.dataset(dataset_name, place)
+        protocol = self._catalogue.protocol(dataset_name)
+        entry = self._catalogue.model(name, place)
+        recipe = self._catalogue.recipe(dataset_name, entry)
+        model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
+        views = tuple(range(dataset.views))
+        if len(views) < entry.get("min_views", 1):
+            raise ConfigError(
+                f"{place}: '{name}' needs {entry['min_views']} views of an eye, and "
+                f"'{dataset_name}' has {len(views)}. Take the row out, or use another dataset."
+            )
+        candidates = [(view,) for view in views] if entry.get("each_view") else [views]
+        if len(candidates) > 1 and not protocol.validation_fraction:
+            raise ConfigError(
+                f"{place}: '{name}' picks its view on validation data, and '{dataset_name}' has "
+                "none. Set its split.validation_fraction above 0, or take the row out."
+            )
+        wanted = not self._wanted_rows or name in self._wanted_rows
+        runs = {
+            number: tuple(
+                RunSpec(model, recipe, SplitSpec(dataset, protocol, number), seen)
+                for seen in candidates
+            )
+            for number in (self._splits if wanted else ())
+        }
+        return Row(name, entry["label"], dataset, runs)

@@ -1,0 +1,76 @@
+"""The workflow's own settings: which study, where the files are, and what to run it on."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.documents import check, read_yaml, workflow_root
+
+
+@dataclass(frozen=True)
+class Settings:
+    """config/config.yaml, with whatever `--config` changed. Empty `rows` or `splits` means all."""
+
+    study: str = "demo"
+    data_root: Path = Path("data")
+    results: Path = Path("results")
+    rows: tuple[str, ...] = ()
+    splits: tuple[int, ...] = ()
+    from_predictions: bool = False
+    device: str | None = None
+    precision: str | None = None
+    config_dir: Path = field(default_factory=lambda: workflow_root() / "config")
+
+    @classmethod
+    def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
+        config_dir = config_dir or workflow_root() / "config"
+        defaults = read_yaml(config_dir / "config.yaml")
+        check(defaults, "config", config_dir / "config.yaml")
+        check(dict(overrides), "config", "the settings given with --config")
+        values = {**defaults, **overrides}
+        splits = _items(values.get("splits"))
+        if not all(re.fullmatch("[0-9]+", item) for item in splits):
+            raise ConfigError(
+                f"splits={values['splits']} is not a list of split numbers. "
+                "Write splits=1 or splits=1,2."
+            )
+        return cls(
+            study=str(values.get("study", cls.study)),
+            data_root=Path(str(values.get("data_root", cls.data_root))).expanduser(),
+            results=Path(str(values.get("results", cls.results))).expanduser(),
+            rows=tuple(_items(values.get("rows"))),
+            splits=tuple(map(int, splits)),
+            # Snakemake hands `--config from_predictions=true` over as text.
+            from_predictions=values.get("from_predictions") in (True, "true"),
+            device=values.get("device"),
+            precision=values.get("precision"),
+            config_dir=config_dir,
+        )
+
+    def as_arguments(self) -> list[str]:
+        """The options with which a `fundusgraph` command resolves this same study."""
+        options = {
+            "study": self.study,
+            "data-root": self.data_root,
+            "results": self.results,
+            "config-dir": self.config_dir,
+            "device": self.device,
+            "precision": self.precision,
+        }
+        return [f"--{name}={value}" for name, value in options.items() if value is not None]
+
+    def selection_arguments(self) -> list[str]:
+        """The options that narrow the study. Only reports depend on them."""
+        options = {"rows": self.rows, "splits": self.splits}
+        return [f"--{name}={','.join(map(str, items))}" for name, items in options.items() if items]
+
+
+def _items(value: object) -> list[str]:
+    """A YAML list, one value, or values with commas between them."""
+    if value is None:
+        return []
+    parts = value if isinstance(value, list) else str(value).split(",")
+    return [text for part in parts if (text := str(part).strip())]

@@ -1,0 +1,208 @@
+# Every config file is checked against one of these definitions when the workflow loads.
+# A study may give part of an entry; `resolved_*` is what the entry must hold once it is merged.
+# A `description` completes the sentence "... is not".
+$schema: https://json-schema.org/draft/2020-12/schema
+$defs:
+  config:
+    type: object
+    additionalProperties: false
+    properties:
+      study: {type: [string, integer]}
+      data_root: {type: [string, integer]}
+      results: {type: [string, integer]}
+      rows: {type: [array, string, "null"]}
+      splits: {type: [array, string, integer, "null"]}
+      from_predictions:
+        description: true or false
+        anyOf: [{type: boolean}, {enum: ["true", "false"]}]
+      device: {$ref: "#/$defs/device"}
+      precision: {$ref: "#/$defs/precision"}
+
+  study:
+    description: a set of keys and values
+    type: object
+    additionalProperties: false
+    properties:
+      extends: {type: string}
+      title: {type: string}
+      splits: {type: integer, minimum: 1, maximum: 100}
+      compute:
+        type: object
+        additionalProperties: false
+        properties:
+          runs_per_job: {$ref: "#/$defs/count"}
+          threads: {type: [integer, "null"], minimum: 1}
+          device: {$ref: "#/$defs/device"}
+          precision: {$ref: "#/$defs/precision"}
+      datasets: {$ref: "#/$defs/datasets"}
+      models: {$ref: "#/$defs/models"}
+      recipes: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/recipe"}}
+      tables: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/table"}}
+      figures: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/figure"}}
+
+  datasets: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/dataset"}}
+  dataset:
+    type: object
+    additionalProperties: false
+    properties:
+      title: {type: string}
+      reader: {type: string}
+      folder: {type: string}
+      obtain: {type: string}
+      credit: {type: string}
+      views: {type: integer, minimum: 1, maximum: 16}
+      grades: {type: array, items: {type: string}, minItems: 2}
+      recipe: {type: string}
+      phantom:
+        type: object
+        additionalProperties: false
+        properties:
+          train_patients: {$ref: "#/$defs/count"}
+          test_patients: {$ref: "#/$defs/count"}
+          size: {type: integer, minimum: 48, maximum: 2048}
+          seed: {type: integer, minimum: 0}
+      split:
+        type: object
+        additionalProperties: false
+        properties:
+          train_on: {$ref: "#/$defs/names"}
+          test_on: {type: array, items: {type: string}, uniqueItems: true}
+          validation_fraction: {type: number, minimum: 0, exclusiveMaximum: 1}
+          test_fraction: {$ref: "#/$defs/fraction"}
+  resolved_dataset:
+    required: [reader, views, grades, split]
+    properties:
+      split: {required: [train_on]}
+    if: {properties: {reader: {const: phantom}}}
+    then:
+      required: [phantom]
+      properties:
+        views: {maximum: 4}
+        grades: {minItems: 5, maxItems: 5}
+        phantom: {required: [train_patients, test_patients]}
+
+  models: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/model"}}
+  model:
+    type: object
+    additionalProperties: false
+    properties:
+      label: {type: string}
+      model:
+        description: of the form module:Class
+        type: string
+        pattern: '^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*$'
+      extends: {type: string}
+      version: {$ref: "#/$defs/count"}
+      each_view: {type: boolean}
+      min_views: {$ref: "#/$defs/count"}
+      recipe: {type: string}
+      settings: {type: object}
+  # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
+  resolved_model:
+    if: {properties: {model: {const: "fundusgraph.models.mvgfdr:MVGFDR"}}}
+    then:
+      properties:
+        settings:
+          additionalProperties: false
+          properties:
+            nodes: {type: integer, minimum: 2}
+            k_theta: {$ref: "#/$defs/fraction"}
+            node_selection: {type: boolean}
+            reprojection: {enum: [shared, per_view]}
+            reconstructor: {enum: [cvr, gcr, none]}
+            eta: {type: number, exclusiveMinimum: 0, maximum: 1}
+            alpha: {type: number, minimum: 0}
+            reconstructor_width: {$ref: "#/$defs/count"}
+            reconstructor_depth: {$ref: "#/$defs/count"}
+            reconstructor_heads: {$ref: "#/$defs/count"}
+
+  recipe:
+    type: object
+    additionalProperties: false
+    properties:
+      backbone:
+        type: object
+        additionalProperties: false
+        properties:
+          name: {type: string}
+          weights: {type: string}
+          options: {type: object}
+      preparation:
+        type: object
+        additionalProperties: false
+        properties:
+          # A four-stage network shrinks its input 32 times.
+          size: {type: integer, minimum: 32, maximum: 4096}
+          crop: {type: boolean}
+      augmentation:
+        type: object
+        additionalProperties: false
+        properties:
+          flip: {type: boolean}
+          rotation: {type: number, minimum: 0, maximum: 180}
+          zoom: {$ref: "#/$defs/share"}
+          brightness: {$ref: "#/$defs/share"}
+          saturation: {$ref: "#/$defs/share"}
+      epochs: {$ref: "#/$defs/count"}
+      batch_size: {$ref: "#/$defs/count"}
+      micro_batch_size: {type: [integer, "null"], minimum: 1}
+      optimiser: {enum: [adam, adamw]}
+      learning_rate: {type: number, exclusiveMinimum: 0}
+      weight_decay: {type: number, minimum: 0}
+      warmup: {$ref: "#/$defs/share"}
+      focal_gamma: {type: number, minimum: 0}
+      select_by: {$ref: "#/$defs/metric"}
+      seed: {type: integer, minimum: 0}
+
+  table:
+    type: [object, "null"]
+    additionalProperties: false
+    properties:
+      caption: {type: string}
+      dataset: {type: string}
+      rows: {$ref: "#/$defs/names"}
+      columns: {type: array, items: {$ref: "#/$defs/metric"}, minItems: 1, uniqueItems: true}
+      labels: {type: object, additionalProperties: {type: string}}
+      marks:
+        type: object
+        propertyNames: {type: string}
+        additionalProperties: {type: array, items: {type: string}}
+  resolved_table: {required: [dataset, rows, columns]}
+
+  figure:
+    type: [object, "null"]
+    additionalProperties: false
+    properties:
+      kind: {enum: [tsne]}
+      caption: {type: string}
+      dataset: {type: string}
+      rows: {$ref: "#/$defs/names"}
+  resolved_figure: {required: [kind, dataset, rows]}
+
+  metric:
+    enum:
+      - accuracy
+      - kappa
+      - qwk
+      - precision_weighted
+      - f1_weighted
+      - f1_macro
+      - specificity_weighted
+      - specificity_macro
+      - auc_macro
+  device:
+    description: auto, cpu, cuda or cuda:N
+    type: string
+    pattern: '^(auto|cpu|cuda(:\d+)?)$'
+  precision: {enum: [auto, float32, bfloat16, float16]}
+  # These names become parts of paths and of commands.
+  named:
+    type: object
+    propertyNames:
+      description: a name made of letters, digits, _ and -
+      type: string
+      pattern: '^[A-Za-z0-9][A-Za-z0-9_-]{0,79}$'
+  names: {type: array, items: {type: string}, minItems: 1, uniqueItems: true}
+  count: {type: integer, minimum: 1}
+  fraction: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}
+  share: {type: number, minimum: 0, exclusiveMaximum: 1}
