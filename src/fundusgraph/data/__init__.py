@@ -1,0 +1,1 @@
+"""From a dataset as its publisher ships it to a manifest, splits and an image cache."""

@@ -1,0 +1,78 @@
+"""The eyes of one run, as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.core.formats import MODEL, PREDICTIONS
+from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.data.cache import ABSENT, ImageCache
+from fundusgraph.data.images import Pixels
+from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.splits import Split
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import RunSpec
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Eyes:
+    """`rows` is (eyes, views): where each view lies in `pixels`, or `ABSENT`."""
+
+    ids: tuple[str, ...]
+    patients: tuple[str, ...]
+    labels: Indices
+    rows: Indices
+    pixels: Pixels
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def gather(self, indices: Indices) -> tuple[Pixels, NDArray[np.bool_]]:
+        """Images (eyes, views, size, size, 3), black where absent, and which are present."""
+        rows = self.rows[indices]
+        present = rows != ABSENT
+        images = np.asarray(self.pixels[rows])
+        images[~present] = 0
+        return images, present
+
+
+class RunData:
+    """What a run reads, and whether its results are up to date: answered without torch."""
+
+    def __init__(self, layout: Layout, run: RunSpec) -> None:
+        self.layout, self.run = layout, run
+        self.manifest = Manifest.load(layout.manifest(run.dataset))
+        self.split = Split.load(layout.split(run.split))
+
+    def eyes(self, part: str) -> Eyes:
+        cache = ImageCache(self.layout.cache(self.run.cache))
+        samples = self.split.samples(self.manifest, part)
+        return Eyes(
+            ids=tuple(sample.id for sample in samples),
+            patients=tuple(sample.patient for sample in samples),
+            labels=np.array([sample.grade for sample in samples], dtype=np.int64),
+            rows=cache.rows(self.manifest, samples)[:, self.run.views],
+            pixels=cache.pixels,
+        )
+
+    def checksum(self, part: str) -> str:
+        return self.manifest.checksum(self.split.samples(self.manifest, part))
+
+    def training_checksum(self) -> str:
+        """Covers all that training reads, which leaves out the test set."""
+        weights = self.run.recipe.backbone.weights_file
+        parts = [self.checksum("train"), self.checksum("validation")]
+        return digest([parts, weights and file_digest(weights)])
+
+    def prediction_checksum(self) -> str:
+        model = MODEL.read(self.layout.model(self.run))
+        return digest([model, self.checksum("validation"), self.checksum("test")])
+
+    def is_trained(self) -> bool:
+        return MODEL.is_current(self.layout.model(self.run), self.training_checksum())
+
+    def is_predicted(self) -> bool:
+        return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())

@@ -1,0 +1,119 @@
+"""Finding the fundus in a photograph.
+
+The field is a circle, often cut by the frame, and an upright ellipse once the picture has been
+squeezed. Its outline is fitted rather than traced, so that a shadow on the rim does not move the
+crop, and text or a notch beside it is not taken in.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.data.images import Pixels
+
+_WORKING_SIZE = 256
+_RIM_TOLERANCE = 0.015  # Of the radius: about two pixels at the working size.
+_TRIALS = 150
+
+Points = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Field:
+    """Centre and half-extents, as fractions of the photograph's width (x) and height (y).
+
+    If no rim is visible, `elliptical` is false and these describe the picture's content.
+    """
+
+    x: float
+    y: float
+    radius_x: float
+    radius_y: float
+    elliptical: bool
+
+
+WHOLE_FRAME = Field(0.5, 0.5, 0.5, 0.5, elliptical=False)
+
+
+def find_field(photograph: Pixels) -> Field | None:
+    """None if nothing stands out from the surround."""
+    scale = min(1.0, _WORKING_SIZE / max(photograph.shape[:2]))
+    height, width = (max(1, round(side * scale)) for side in photograph.shape[:2])
+    small = cv2.resize(photograph, (width, height), interpolation=cv2.INTER_AREA)
+    mask = _foreground(np.asarray(small, dtype=np.uint8))
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    outline = max(contours, key=cv2.contourArea, default=None)
+    if outline is None or cv2.contourArea(outline) < 0.01 * width * height:
+        return None
+
+    points = outline[:, 0].astype(np.float64) + 0.5
+    frame = np.array([width, height])
+    rim = points[((points > 1) & (points < frame - 1)).all(axis=1)]
+    fitted = _fit_ellipse(rim, points)
+    low, high = points.min(axis=0), points.max(axis=0)
+    centre, radii = fitted or ((low + high) / 2, (high - low) / 2)
+    # The outline runs through the centres of the last pixels inside.
+    x, y, radius_x, radius_y = map(float, (*(centre / frame), *((radii + 0.5) / frame)))
+    return Field(x, y, radius_x, radius_y, elliptical=fitted is not None)
+
+
+def _foreground(small: Pixels) -> Pixels:
+    n = max(1, min(small.shape[:2]) // 25)
+    patches = [small[:n, :n], small[:n, -n:], small[-n:, :n], small[-n:, -n:]]
+    corners = np.concatenate(patches).reshape(-1, 3)
+    surround = np.median(corners, axis=0)
+    if np.ptp(surround) > 25:  # Coloured corners: the retina fills the frame.
+        return np.ones(small.shape[:2], np.uint8)
+    noise = np.median(np.abs(corners - surround).max(axis=1))
+    contrast = np.abs(small - surround.astype(np.float32)).max(axis=2)
+    # Underexposed retina lies only a few levels above black. Against white, JPEG rings more.
+    dark = surround.max() < 128
+    differs = contrast > (4 if dark else 24) + 3 * noise
+    if not dark:  # A white border may frame a black surround.
+        differs &= (small > 8).any(axis=2)
+    elif differs.any():  # A bright field scatters a halo into the surround.
+        differs &= contrast > 0.2 * np.median(contrast[differs])
+    # Opening removes burnt-in text, and cuts it loose where it touches the field.
+    opened = cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    return np.asarray(opened, dtype=np.uint8)
+
+
+def _fit_ellipse(rim: Points, outline: Points) -> tuple[Points, Points] | None:
+    """RANSAC for a x² + b y² + c x + d y = 1. Returns the centre and the radii."""
+    if len(rim) < 20:
+        return None
+    origin, unit = outline.mean(axis=0), np.ptp(outline, axis=0).max()
+    terms, all_terms = (_terms((points - origin) / unit) for points in (rim, outline))
+    # A fixed generator: one photograph must always give one crop.
+    picks = np.random.default_rng(0).integers(len(rim), size=(_TRIALS, 4))
+    conics = np.linalg.pinv(terms[picks]).sum(axis=2)
+    a, b = conics[:, 0], conics[:, 1]
+    conics = conics[(a > 0) & (b > 0) & (a < 4 * b) & (b < 4 * a)]
+    if not len(conics):
+        return None
+
+    # A shadow can take a bite out of the field, but nothing of the field lies outside its rim.
+    on_rim = np.abs(_radial_error(conics, terms)) < _RIM_TOLERANCE
+    outside = _radial_error(conics, all_terms) > 2 * _RIM_TOLERANCE
+    best = np.argmax(on_rim.sum(axis=1) - 2 * outside.sum(axis=1))
+    if on_rim[best].sum() < 0.2 * len(outline) or outside[best].mean() > 0.15:
+        return None
+    support = terms[on_rim[best]]
+    conic = np.linalg.lstsq(support, np.ones(len(support)))[0]
+    if (conic[:2] <= 0).any():
+        return None
+    centre = -conic[2:] / (2 * conic[:2])
+    radii = np.sqrt((1 + conic[:2] @ centre**2) / conic[:2])
+    return origin + centre * unit, radii * unit
+
+
+def _terms(points: Points) -> Points:
+    return np.hstack([points**2, points])
+
+
+def _radial_error(conics: Points, terms: Points) -> Points:
+    """(conics, points): distance from the centre in radii, less 1."""
+    offset = (conics[:, 2:] ** 2 / (4 * conics[:, :2])).sum(axis=1, keepdims=True)
+    return np.sqrt(((conics @ terms.T + offset) / (1 + offset)).clip(min=0)) - 1

@@ -1,0 +1,63 @@
+"""A folder of phantoms: photographs, masks and a label table."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import PHANTOMS
+from fundusgraph.core.parallel import ordered_map
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.phantom.anatomy import grow_eye
+from fundusgraph.data.phantom.camera import MASK_VALUES, photograph
+from fundusgraph.study.specs import PhantomSpec
+
+_PREVALENCE = (0.3, 0.2, 0.2, 0.15, 0.15)
+_COLUMNS = (
+    *("image", "grade", "patient", "eye", "view", "split"),
+    *("mask", "disc_x", "disc_y", "fovea_x", "fovea_y"),
+)
+
+
+def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1) -> None:
+    """Each patient has a seed of their own, so `threads` does not change the result."""
+    patients = [("train", number) for number in range(spec.train_patients)]
+    patients += [("test", number) for number in range(spec.test_patients)]
+    progress = Progress("Drawing phantoms", len(patients))
+    with atomic_folder(folder) as partial:
+        (partial / "images").mkdir()
+        (partial / "masks").mkdir()
+        rows = []
+        for own in ordered_map(
+            lambda p: _write_patient(partial, spec, views, *p), patients, threads
+        ):
+            rows += own
+            progress.advance()
+        write_csv(partial / "labels.csv", _COLUMNS, rows)
+        PHANTOMS.write(partial, {"synthetic": True, "mask_values": MASK_VALUES, **asdict(spec)})
+
+
+def _write_patient(
+    folder: Path, spec: PhantomSpec, views: int, subset: str, number: int
+) -> list[tuple[object, ...]]:
+    rng = np.random.default_rng([spec.seed, subset == "test", number])
+    patient = f"synthetic-{subset}-{number:05}"
+    severity = rng.choice(len(_PREVALENCE), p=_PREVALENCE)
+    rows: list[tuple[object, ...]] = []
+    for side in ("left", "right"):
+        # Fellow eyes are alike, as in life, which is why splits must keep them together.
+        own = int(np.clip(severity + rng.choice([-1, 0, 1], p=[0.15, 0.7, 0.15]), 0, 4))
+        eye = grow_eye(rng, own, views, left=side == "left")
+        for view in range(views):
+            shot = photograph(eye, view, spec.size, rng)
+            image, mask = (
+                f"{kind}/{patient}_{side}_{view + 1}.png" for kind in ("images", "masks")
+            )
+            Image.fromarray(shot.pixels).save(folder / image, compress_level=1)
+            Image.fromarray(shot.mask).save(folder / mask)
+            landmarks = [round(float(value), 2) for value in (*shot.disc, *shot.fovea)]
+            rows.append((image, eye.grade, patient, side, view + 1, subset, mask, *landmarks))
+    return rows

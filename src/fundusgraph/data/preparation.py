@@ -1,0 +1,66 @@
+"""From a file to the square picture that a network sees."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.data.field import WHOLE_FRAME, Field, find_field
+from fundusgraph.data.images import Pixels, read_photograph
+from fundusgraph.study.specs import Preparation
+
+# The outermost rim blends with the surround, and would show a network its colour.
+_KEPT_RADIUS = 0.98
+
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`box` is the part shown: left, top, right and bottom, as fractions of the photograph."""
+
+    pixels: Pixels
+    box: Box
+
+
+def prepare(path: Path, preparation: Preparation) -> Prepared:
+    """Crop to the field, make it round, blank everything outside it, and resize."""
+    photograph = read_photograph(path, at_least=2 * preparation.size)
+    field = find_field(photograph) if preparation.crop else WHOLE_FRAME
+    if field is None or _is_flat(photograph):
+        raise DataError(f"{path} is blank: it shows no fundus. Replace it.")
+
+    height, width = photograph.shape[:2]
+    left, top, right, bottom = _crop(field, width, height, keep_shape=preparation.crop)
+    inside = photograph[max(top, 0) : bottom, max(left, 0) : right]
+    margins = [max(0, side) for side in (-top, bottom - height, -left, right - width)]
+    canvas = np.pad(inside, [margins[:2], margins[2:], [0, 0]])
+    size = preparation.size
+    method = cv2.INTER_AREA if min(canvas.shape[:2]) >= size else cv2.INTER_LINEAR
+    pixels = np.asarray(cv2.resize(canvas, (size, size), interpolation=method), dtype=np.uint8)
+    if field.elliptical:
+        pixels[_outside_circle(size)] = 0
+    return Prepared(pixels, (left / width, top / height, right / width, bottom / height))
+
+
+def _crop(field: Field, width: int, height: int, keep_shape: bool) -> tuple[int, int, int, int]:
+    x, y = field.x * width, field.y * height
+    radius_x, radius_y = field.radius_x * width, field.radius_y * height
+    if keep_shape and not field.elliptical:  # Without a rim, no squeeze can be measured.
+        radius_x = radius_y = max(radius_x, radius_y)
+    return round(x - radius_x), round(y - radius_y), round(x + radius_x), round(y + radius_y)
+
+
+def _is_flat(photograph: Pixels) -> bool:
+    sample = photograph[::4, ::4].reshape(-1, 3)
+    return all(np.ptp(sample[:, channel]) <= 2 for channel in range(3))
+
+
+@cache
+def _outside_circle(size: int) -> NDArray[np.bool_]:
+    axis = (np.arange(size) + 0.5) / size * 2 - 1
+    return np.hypot(axis[:, None], axis[None, :]) > _KEPT_RADIUS

@@ -1,0 +1,1 @@
+"""Scores, and the predictions that they are computed from."""

@@ -1,0 +1,64 @@
+"""Scoring a table of predictions from anywhere."""
+
+import re
+from pathlib import Path
+
+from fundusgraph.core.errors import DataError, listing
+from fundusgraph.data.spreadsheet import Sheet, parse_grade, parse_number, read_sheet
+from fundusgraph.metrics.scores import Scores, score
+
+# Probabilities that were rounded to two places still pass; logits and percentages do not.
+_ROUNDING = 0.005
+
+
+def score_table(path: Path, grades: int = 5) -> Scores:
+    """Score a table with `label`, and `prediction` or `p0`, `p1`, ... or both.
+
+    With both, `prediction` is the grade and the probabilities give the AUC.
+    """
+    sheet = read_sheet(path, ["label"])
+    graded = ["label", *(["prediction"] if "prediction" in sheet.columns else [])]
+    chances = _probability_columns(sheet, grades)
+    if len(graded) == 1 and not chances:
+        raise DataError(
+            f"{path} has neither 'prediction' nor p0 to p{grades - 1}. Add one of them."
+        )
+    if not sheet.rows:
+        raise DataError(f"{path} has a header and no rows. Add a row for each eye.")
+
+    columns: dict[str, list[int]] = {name: [] for name in graded}
+    probabilities, faults = [], []
+    for line, cells in sheet.records(*graded, *chances):
+        for name, cell in zip(graded, cells, strict=False):
+            if (grade := parse_grade(cell, grades)) is None:
+                faults.append(f"line {line}: {name} {cell!r} is not a grade from 0 to {grades - 1}")
+            else:
+                columns[name].append(grade)
+        row = [value for value in map(parse_number, cells[len(graded) :]) if value is not None]
+        if len(row) < len(chances) or not all(0 <= value <= 1 for value in row):
+            faults.append(f"line {line}: {cells[len(graded) :]} are not all numbers from 0 to 1")
+        elif row and abs(sum(row) - 1) > _ROUNDING * grades + 1e-9:
+            faults.append(f"line {line}: the probabilities sum to {sum(row):.3f}, not 1")
+        probabilities.append(row)
+    if faults:
+        raise DataError(
+            f"{path} cannot be scored. Correct or remove these rows, or give the number of "
+            f"grades with --grades:{listing(faults)}"
+        )
+    return score(
+        columns["label"],
+        columns.get("prediction"),
+        probabilities=probabilities if chances else None,
+        grades=grades,
+    )
+
+
+def _probability_columns(sheet: Sheet, grades: int) -> list[str]:
+    found = {name for name in sheet.columns if re.fullmatch(r"p\d+", name)}
+    expected = [f"p{grade}" for grade in range(grades)]
+    if found and found != set(expected):
+        raise DataError(
+            f"{sheet.path} has the probabilities {', '.join(sorted(found))}, but {grades} grades "
+            f"need p0 to p{grades - 1}. Correct the columns, or give their number with --grades."
+        )
+    return expected if found else []
