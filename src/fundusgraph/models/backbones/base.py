@@ -1,0 +1,65 @@
+"""The two faces of an encoder: as a whole, and stage by stage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+
+class Features(NamedTuple):
+    """`tokens` is (images, N, C): any class token, then the cells of `grid` row by row."""
+
+    tokens: Tensor
+    grid: tuple[int, int]
+
+    @classmethod
+    def from_map(cls, maps: Tensor) -> Self:
+        """From (images, C, height, width). Neither direction copies a channels-last map."""
+        return cls(maps.permute(0, 2, 3, 1).flatten(1, 2), (maps.shape[2], maps.shape[3]))
+
+    def to_map(self) -> Tensor:
+        extra = self.tokens.shape[1] - self.grid[0] * self.grid[1]
+        cells = self.tokens[:, extra:] if extra else self.tokens
+        return cells.unflatten(1, self.grid).permute(0, 3, 1, 2)
+
+
+class Backbone(nn.Module):
+    """Maps images (n, 3, size, size), RGB from 0 to 1, to vectors (n, width)."""
+
+    width: int
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean)[:, None, None])
+        self.register_buffer("std", torch.tensor(std)[:, None, None])
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.mean).div_(self.std)
+
+
+class StagedBackbone(Backbone, ABC):
+    """A backbone whose caller may change the tokens between its stages."""
+
+    channels: tuple[int, ...]
+
+    @abstractmethod
+    def stem(self, images: Tensor) -> Features:
+        """The input of stage 0."""
+
+    @abstractmethod
+    def stage(self, index: int, features: Features) -> Features:
+        """Tokens of `channels[index]` channels."""
+
+    @abstractmethod
+    def pool(self, features: Features) -> Tensor:
+        """One vector an image, from the last stage's tokens."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.stem(images)
+        for index in range(len(self.channels)):
+            features = self.stage(index, features)
+        return self.pool(features)

@@ -1,0 +1,126 @@
+"""timm's networks as backbones."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from fundusgraph.core.errors import ConfigError, suggest
+from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
+from fundusgraph.models.backbones.pvt import PVT_DEPTHS
+from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
+from fundusgraph.study.specs import BackboneSpec
+
+STAGES = 4
+
+
+class TimmBackbone(Backbone):
+    """Any timm classifier, without its last layer."""
+
+    def __init__(self, spec: BackboneSpec, size: int) -> None:
+        net = _create(spec, size)
+        super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"])
+        self.net: Any = net
+        self.width = net.head_hidden_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.net(self.normalise(images))
+
+
+class StagedTimmBackbone(TimmBackbone, StagedBackbone):
+    """A timm network that is a stem, four stages, a tail and a head, in that order.
+
+    ResNet, ConvNeXt, Swin and PVT v2 are. The cut is read from `feature_info`, and one image
+    is passed both ways to prove that the parts compute what the whole does.
+    """
+
+    def __init__(self, spec: BackboneSpec, size: int) -> None:
+        super().__init__(spec, size)
+        self._channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
+        try:
+            self._cut()
+            faithful = self._matches_whole(size)
+        except (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            faithful = False
+        if not faithful:
+            raise ConfigError(
+                f"The backbone '{spec.name}' cannot be run as {STAGES} stages at {size} px. Set "
+                "the recipe's backbone.name to a ResNet, ConvNeXt, Swin or PVT."
+            )
+
+    def stem(self, images: Tensor) -> Features:
+        return self._features(_chain(self._stem, self.normalise(images)))
+
+    def stage(self, index: int, features: Features) -> Features:
+        return self._features(self._stages[index](self._map(features)))
+
+    def pool(self, features: Features) -> Tensor:
+        return self.net.forward_head(_chain(self._tail, self._map(features)), pre_logits=True)
+
+    def _cut(self) -> None:
+        infos = list(self.net.feature_info)[-STAGES:]
+        # Plain lists: the parts are registered once, under `net`, with timm's names.
+        self._stages = [self.net.get_submodule(info["module"]) for info in infos]
+        self.channels = tuple(info["num_chs"] for info in infos)
+        children = dict(self.net.named_children())
+        names = list(children)
+        first, last = (names.index(infos[i]["module"].partition(".")[0]) for i in (0, -1))
+        head = ("global_pool", "head", "fc", "classifier")
+        self._stem = [children[name] for name in names[:first]]
+        self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(head)]
+
+    @torch.no_grad()
+    def _matches_whole(self, size: int) -> bool:
+        image = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
+        self.eval()
+        staged, whole = StagedBackbone.forward(self, image), self(image)
+        self.train()
+        return len(self._stages) == STAGES and torch.allclose(staged, whole, rtol=1e-3, atol=1e-4)
+
+    def _features(self, maps: Tensor) -> Features:
+        return Features.from_map(maps.permute(0, 3, 1, 2) if self._channels_last else maps)
+
+    def _map(self, features: Features) -> Tensor:
+        maps = features.to_map()
+        return maps.permute(0, 2, 3, 1) if self._channels_last else maps
+
+
+def _chain(modules: Iterable[nn.Module], x: Tensor) -> Tensor:
+    for module in modules:
+        x = module(x)
+    return x
+
+
+def _create(spec: BackboneSpec, size: int) -> Any:
+    architecture = spec.name.partition(".")[0]
+    if not timm.is_model(architecture):
+        hint = suggest(architecture, [*timm.list_models(), *PVT_DEPTHS])
+        hint = hint if len(hint) < 200 else "timm.list_models() gives the names."
+        raise ConfigError(f"The recipe's backbone.name: unknown network '{spec.name}'. {hint}")
+    try:
+        config = timm.models.get_pretrained_cfg(spec.name)
+    except RuntimeError:
+        tags = timm.list_pretrained(f"{architecture}.*")
+        raise ConfigError(
+            f"The recipe's backbone.name: unknown weights '{spec.name}'. {suggest(spec.name, tags)}"
+        ) from None
+
+    options = {"img_size": size} if config and config.fixed_input_size else {}
+    options.update(spec.options, num_classes=0)
+    overlay = {"state_dict": read_weights(spec.weights_file)} if spec.weights_file else None
+    try:
+        return timm.create_model(
+            spec.name, spec.weights != "random", pretrained_cfg_overlay=overlay, **options
+        )
+    except Exception as error:  # timm passes on whatever the network, the hub or torch raises.
+        if spec.weights == "random" or isinstance(error, TypeError):
+            raise ConfigError(
+                f"The backbone '{spec.name}' cannot be built ({error}). Correct backbone.options."
+            ) from None
+        if spec.weights_file or "state_dict" in str(error):
+            raise mismatch(spec.weights_file or "The pretrained file", spec.name, error) from None
+        raise ConfigError(
+            f"The pretrained weights of '{spec.name}' cannot be fetched ({error}). {FETCH_BY_HAND}"
+        ) from None

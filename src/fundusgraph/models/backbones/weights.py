@@ -1,0 +1,48 @@
+"""Reading weights without running any code that the file may hold."""
+
+import pickle
+from argparse import Namespace
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from fundusgraph.core.errors import ConfigError
+
+FETCH_BY_HAND = (
+    "Download them on a machine that can, and set the recipe's backbone.weights to that file; "
+    "or set it to 'random' to train without them."
+)
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """A safetensors file, or a PyTorch file of tensors, bare or under `model` or `state_dict`."""
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        # Published checkpoints often carry their training script's arguments.
+        with torch.serialization.safe_globals([Namespace]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, IndexError, KeyError, RuntimeError, SafetensorError) as error:
+        raise ConfigError(f"{path} cannot be read as weights ({error}). Fetch it again.") from None
+    except pickle.UnpicklingError:
+        content = None
+    for key in ("model", "state_dict"):
+        if isinstance(content, dict) and isinstance(content.get(key), dict):
+            content = content[key]
+    if not isinstance(content, dict) or not all(isinstance(v, Tensor) for v in content.values()):
+        raise ConfigError(
+            f"{path} does not hold plain tensors, and nothing else is unpickled. "
+            "Save the network's state_dict as a safetensors file."
+        )
+    return {name.removeprefix("module."): tensor for name, tensor in content.items()}
+
+
+def mismatch(path: Path | str, network: str, error: Exception) -> ConfigError:
+    cause = " ".join(str(error).split())[:300]
+    return ConfigError(
+        f"{path} does not fit the backbone '{network}' ({cause}). Correct the recipe's "
+        "backbone.name, backbone.options or backbone.weights."
+    )

@@ -1,0 +1,114 @@
+"""What all models have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fundusgraph.study.specs import BackboneSpec
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Shapes:
+    images:  (eyes, views, 3, size, size), RGB from 0 to 1
+    present: (eyes, views), false where an eye lacks a view
+    labels:  (eyes,), given in training only
+    """
+
+    ids: tuple[str, ...]
+    images: Tensor
+    present: Tensor
+    labels: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, eyes: slice) -> Self:
+        labels = None if self.labels is None else self.labels[eyes]
+        return type(self)(self.ids[eyes], self.images[eyes], self.present[eyes], labels)
+
+
+@dataclass(frozen=True)
+class Output:
+    """`losses` are added to the focal loss; `statistics` only go into the history.
+
+    Both are scalars, and means over the eyes.
+
+    Shapes:
+        logits, probabilities: (eyes, grades)
+        embedding:             (eyes, any)
+    """
+
+    logits: Tensor
+    probabilities: Tensor
+    embedding: Tensor
+    losses: dict[str, Tensor] = field(default_factory=dict)
+    statistics: dict[str, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def from_logits(
+        cls,
+        logits: Tensor,
+        embedding: Tensor,
+        losses: dict[str, Tensor] | None = None,
+        statistics: dict[str, Tensor] | None = None,
+    ) -> Self:
+        return cls(logits, logits.float().softmax(dim=1), embedding, losses or {}, statistics or {})
+
+
+@dataclass(frozen=True)
+class ModelContext:
+    """What the dataset and the recipe decide about a model."""
+
+    views: int
+    grades: int
+    size: int
+    backbone: BackboneSpec
+
+
+class GradingModel(nn.Module, ABC):
+    """Subclasses take a context, then their settings as keywords, and implement `grade`."""
+
+    def __init__(self, context: ModelContext) -> None:
+        super().__init__()
+        self.context = context
+
+    @abstractmethod
+    def grade(self, batch: Batch) -> Output:
+        """Grade a batch that has exactly `context.views` views, of which some may be absent."""
+
+    def forward(self, batch: Batch) -> Output:
+        """Fewer views than the model's count as absent. More are graded in groups and averaged."""
+        groups = [
+            self._group(batch, first)
+            for first in range(0, batch.present.shape[1], self.context.views)
+        ]
+        outputs = [self.grade(group) for group in groups]
+        if len(outputs) == 1:
+            return outputs[0]
+
+        seen = torch.stack([group.present.any(dim=1) for group in groups])
+        seen[0] |= ~seen.any(dim=0)
+        weights = (seen / seen.sum(dim=0))[..., None]
+        probabilities = (weights * torch.stack([o.probabilities for o in outputs])).sum(dim=0)
+        return Output(
+            logits=probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log(),
+            probabilities=probabilities,
+            embedding=(weights * torch.stack([o.embedding for o in outputs])).sum(dim=0),
+            losses={
+                name: torch.stack([output.losses[name] for output in outputs]).mean()
+                for name in outputs[0].losses
+            },
+        )
+
+    def _group(self, batch: Batch, first: int) -> Batch:
+        chosen = slice(first, first + self.context.views)
+        images, present = batch.images[:, chosen], batch.present[:, chosen]
+        if lacking := self.context.views - present.shape[1]:
+            images = functional.pad(images, (0, 0, 0, 0, 0, 0, 0, lacking))
+            present = functional.pad(present, (0, lacking))
+        return replace(batch, images=images, present=present)

@@ -1,0 +1,1 @@
+"""The methods that the proposed models are compared with."""

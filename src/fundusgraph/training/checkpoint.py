@@ -1,0 +1,47 @@
+"""The state of an unfinished run, as of its last whole epoch.
+
+It holds no random state, because each epoch seeds itself.
+"""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.files import atomic_file
+from fundusgraph.core.progress import say
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`checksum` stands for the data. A checkpoint of other data is not resumed."""
+
+    folder: Path
+    checksum: str
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "checkpoint.pt"
+
+    def save(self, state: dict[str, Any]) -> None:
+        with atomic_file(self.path) as partial, partial.open("wb") as file:
+            torch.save({"format_version": VERSION, "checksum": self.checksum, **state}, file)
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (EOFError, IndexError, KeyError, OSError, RuntimeError, pickle.UnpicklingError):
+            raise FormatError(f"{self.path} is damaged. Delete it to start the run anew.") from None
+        if state["format_version"] > VERSION:
+            raise FormatError(f"{self.path} is from a newer release. Upgrade fundusgraph.")
+        if state["checksum"] != self.checksum:
+            say(f"{self.path} was made from other data, so the run starts anew.")
+            return None
+        return state

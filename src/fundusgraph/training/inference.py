@@ -1,0 +1,38 @@
+"""A model's answers for a set of eyes."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fundusgraph.core.errors import TrainingError
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.models import GradingModel
+from fundusgraph.training.batches import evaluation_batches
+from fundusgraph.training.memory import MicroBatcher
+
+
+@torch.no_grad()
+def infer(
+    model: GradingModel, eyes: Eyes, batch_size: int
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Probabilities and embeddings, in float32 however the model was trained."""
+    model.eval()
+    if not len(eyes):
+        return np.empty((0, model.context.grades), np.float32), np.empty((0, 0), np.float32)
+    batcher = MicroBatcher(batch_size)
+    progress = Progress("Predicting", math.ceil(len(eyes) / batch_size))
+    probabilities, embeddings = [], []
+    for batch in evaluation_batches(eyes, batch_size, next(model.parameters()).device):
+        for output in batcher.run(lambda parts: [model(part) for part in parts], batch):
+            probabilities.append(output.probabilities.float().cpu().numpy())
+            embeddings.append(output.embedding.float().cpu().numpy())
+        progress.advance()
+    if not all(np.isfinite(part).all() for part in probabilities):
+        raise TrainingError(
+            "The model's probabilities are not finite: training has diverged. "
+            "Lower the recipe's learning_rate."
+        )
+    return np.concatenate(probabilities), np.concatenate(embeddings)

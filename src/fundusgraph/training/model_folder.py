@@ -1,0 +1,49 @@
+"""A trained model on disk: its weights, its history, and a record of how it was made."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.files import atomic_file, atomic_folder
+from fundusgraph.core.formats import MODEL
+from fundusgraph.metrics.history import write_history
+from fundusgraph.models import GradingModel, ModelContext
+from fundusgraph.models.factory import build_model
+from fundusgraph.study.specs import ModelSpec, Recipe
+from fundusgraph.training.loop import Fitted
+
+
+def save_model(folder: Path, fitted: Fitted, record: Mapping[str, Any]) -> None:
+    with atomic_folder(folder) as partial:
+        with atomic_file(partial / "weights.safetensors") as file:
+            file.write_bytes(save({k: v.contiguous() for k, v in fitted.weights.items()}))
+        write_history(partial / "history.csv", fitted.history)
+        MODEL.write(partial, record)
+
+
+def load_model(folder: Path) -> GradingModel:
+    """The model in eval mode, on the CPU. Nothing is downloaded."""
+    record = MODEL.read(folder)
+    settings = record["settings"]
+    recipe = Recipe.from_settings(settings["recipe"])
+    context = ModelContext(
+        views=len(settings["views"]),
+        grades=len(record["grades"]),
+        size=recipe.preparation.size,
+        backbone=replace(recipe.backbone, weights="random"),
+    )
+    model = build_model(ModelSpec(**settings["model"]), context)
+    path = folder / "weights.safetensors"
+    try:
+        model.load_state_dict(load_file(path))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise FormatError(
+            f"{path} is damaged, or the model's code has changed "
+            f"({' '.join(str(error).split())[:200]}). Delete {folder} and run the workflow."
+        ) from None
+    return model.eval()

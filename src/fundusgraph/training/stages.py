@@ -1,0 +1,79 @@
+"""The workflow's stages for one run: train it, and predict with it."""
+
+import shutil
+
+import torch
+
+from fundusgraph import __version__
+from fundusgraph.core.formats import MODEL
+from fundusgraph.core.hashing import source_fingerprint
+from fundusgraph.core.progress import duration, say
+from fundusgraph.data.eyes import RunData
+from fundusgraph.metrics.history import read_history
+from fundusgraph.metrics.predictions import Predictions, RunPredictions
+from fundusgraph.models import ModelContext
+from fundusgraph.models.factory import build_model
+from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.inference import infer
+from fundusgraph.training.loop import fit
+from fundusgraph.training.model_folder import load_model, save_model
+from fundusgraph.training.step import Learner
+
+
+def train_run(data: RunData, hardware: Hardware) -> None:
+    run, recipe = data.run, data.run.recipe
+    train, validation = data.eyes("train"), data.eyes("validation")
+    checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum())
+    source = source_fingerprint(run.model.target)
+
+    torch.manual_seed(run.seed)
+    grades = run.dataset.grades
+    context = ModelContext(len(run.views), len(grades), recipe.preparation.size, recipe.backbone)
+    learner = Learner(build_model(run.model, context), recipe, hardware)
+    fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
+
+    seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
+    record = {
+        "run": run.id,
+        "settings": run.settings,
+        "dataset": run.dataset.name,
+        "synthetic": run.dataset.synthetic,
+        "grades": grades,
+        "training_eyes": len(train),
+        "epoch": fitted.epoch,
+        "seconds": round(seconds, 2),
+        "checksum": checkpoint.checksum,
+        "source": source,
+        "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
+        "fundusgraph": __version__,
+    }
+    save_model(data.layout.model(run), fitted, record)
+    shutil.rmtree(checkpoint.folder)
+    best = fitted.history[fitted.epoch - 1].get(f"validation_{recipe.select_by}")
+    why = "the last" if best is None else f"validation {recipe.select_by} {best:.3f}"
+    say(f"{run.id}: trained in {duration(seconds)}; kept epoch {fitted.epoch} ({why}).")
+
+
+def predict_run(data: RunData, hardware: Hardware) -> None:
+    """From the saved folder, so that the tables describe the model that users get."""
+    run = data.run
+    folder = data.layout.model(run)
+    model = hardware.place(load_model(folder))
+    parts, embeddings = {}, {}
+    for part in ("validation", "test"):
+        eyes = data.eyes(part)
+        probabilities, embeddings[part] = infer(model, eyes, run.recipe.batch_size)
+        parts[part] = Predictions.pseudonymous(part, eyes.patients, eyes.labels, probabilities)
+    record = {
+        "checksum": data.prediction_checksum(),
+        "test_dataset": run.dataset.name,
+        "test_checksum": data.checksum("test"),
+        "eyes": {part: len(predictions.ids) for part, predictions in parts.items()},
+        "model": MODEL.read(folder),
+    }
+    history = read_history(folder / "history.csv")
+    predictions = RunPredictions(
+        record, parts["test"], parts["validation"], embeddings["test"], history
+    )
+    predictions.save(data.layout.predictions(run))

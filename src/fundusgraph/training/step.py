@@ -1,0 +1,77 @@
+"""One update of a model."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fundusgraph.models import Batch, GradingModel
+from fundusgraph.study.specs import Recipe
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.memory import MicroBatcher
+from fundusgraph.training.optimisation import build_optimiser, focal_loss
+
+
+class Learner:
+    """A model with its optimiser. A method that learns in another way is a subclass."""
+
+    def __init__(self, model: GradingModel, recipe: Recipe, hardware: Hardware) -> None:
+        self.model, self.recipe, self.hardware = hardware.place(model), recipe, hardware
+        self.optimiser = build_optimiser(self.model, recipe)
+        self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
+        # Only float16 has too little range for gradients.
+        self.scaler = torch.GradScaler(
+            hardware.device.type, enabled=hardware.precision == torch.float16
+        )
+
+    def start_epoch(self, epoch: int) -> None:
+        self.model.train()
+
+    def step(self, batch: Batch, rate: float) -> dict[str, float]:
+        """Returns `loss`, its terms and the model's statistics. A non-finite loss is not applied."""
+        figures = self.batcher.run(self._accumulate, batch)
+        if math.isfinite(figures["loss"]):
+            for group in self.optimiser.param_groups:
+                group["lr"] = rate
+            self.scaler.step(self.optimiser)
+            self.scaler.update()
+        return figures
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "scaler": self.scaler.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        if state["scaler"]:  # Empty if the run began in another precision.
+            self.scaler.load_state_dict(state["scaler"])
+
+    def _accumulate(self, parts: list[Batch]) -> dict[str, float]:
+        self.optimiser.zero_grad()
+        eyes = sum(map(len, parts))
+        sums: dict[str, list[Tensor]] = defaultdict(list)
+        for part in parts:
+            assert part.labels is not None
+            with self.hardware.autocast():
+                output = self.model(part)
+            focal = focal_loss(output.logits, part.labels, self.recipe.focal_gamma)
+            loss = sum(output.losses.values(), focal)
+            share = len(part) / eyes
+            self.scaler.scale(loss * share).backward()
+            terms = {f"{name}_loss": value for name, value in output.losses.items()}
+            for name, value in {
+                "loss": loss,
+                "focal_loss": focal,
+                **terms,
+                **output.statistics,
+            }.items():
+                sums[name].append(value.detach().float() * share)
+        # One transfer, as each makes the host wait for the GPU.
+        totals = torch.stack([torch.stack(values).sum() for values in sums.values()])
+        return dict(zip(sums, totals.tolist(), strict=True))
