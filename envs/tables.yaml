@@ -1,0 +1,15 @@
+# Data preparation and reporting: everything but torch.
+channels: [conda-forge]
+dependencies:
+  - python>=3.11
+  - charset-normalizer>=3.3
+  - jinja2>=3.1
+  - jsonschema>=4.21
+  - matplotlib-base>=3.9
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pillow>=11.0
+  - py-opencv>=4.10
+  - pyyaml>=6.0
+  - scikit-learn>=1.5
+  - scipy>=1.13

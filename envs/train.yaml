@@ -1,0 +1,19 @@
+# Training and prediction. conda takes a CUDA build of torch where it finds a driver.
+channels: [conda-forge]
+dependencies:
+  - python>=3.11
+  - charset-normalizer>=3.3
+  - jinja2>=3.1
+  - jsonschema>=4.21
+  - matplotlib-base>=3.9
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pillow>=11.0
+  - py-opencv>=4.10
+  - pyyaml>=6.0
+  - scikit-learn>=1.5
+  - scipy>=1.13
+  - pytorch>=2.13
+  - safetensors>=0.4
+  - timm>=1.0.20
+  - torchvision>=0.28

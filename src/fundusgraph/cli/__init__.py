@@ -1,0 +1,49 @@
+"""The `fundusgraph` command.
+
+A command is a module with `configure` and `run`. It imports its libraries inside `run`, so that
+`--help` is instant and only training and predicting need torch.
+"""
+
+import argparse
+from collections.abc import Sequence
+
+from fundusgraph import __version__
+from fundusgraph.cli import cache, figure, manifest, metrics, predict, report, split, table, train
+from fundusgraph.core.errors import FundusgraphError
+from fundusgraph.core.progress import say
+
+_COMMANDS = (metrics, manifest, split, cache, train, predict, table, figure, report)
+_TRAINING_EXTRA = ("safetensors", "timm", "torch", "torchvision")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0 when done and 1 for unusable input; wrong usage exits with 2."""
+    parser = argparse.ArgumentParser(
+        prog="fundusgraph",
+        description="Graph models for grading diabetic retinopathy.",
+        epilog="`snakemake --cores all` runs the workflow's stages in order.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except FundusgraphError as error:
+        say(f"Error: {error}")
+    except OSError as error:
+        say(f"Error: {error}. Check the path, its permissions and the free disk space.")
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_EXTRA:
+            raise
+        say(f"Error: this needs {error.name}. In the checkout, run: pip install '.[train]'")
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from what is finished.")
+        return 130
+    else:
+        return 0
+    return 1

@@ -1,0 +1,18 @@
+"""Workflow stage: list each dataset's eyes and photographs."""
+
+from argparse import ArgumentParser, Namespace
+
+from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_job_options(parser, "datasets")
+
+
+def run(options: Namespace) -> None:
+    from fundusgraph.data.stages import make_manifest
+
+    study = study_from(options)
+    for dataset in chosen(options, study.datasets):
+        make_manifest(study.layout, dataset, options.threads)
+    sign_off(options, study, "manifest")

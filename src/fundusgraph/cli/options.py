@@ -1,0 +1,61 @@
+"""What the commands for the workflow's stages share."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from fundusgraph.core.receipts import write_receipt
+from fundusgraph.study.documents import lookup
+from fundusgraph.study.jobs import vouched_for
+from fundusgraph.study.plan import Study
+from fundusgraph.study.resolve import load_study
+from fundusgraph.study.settings import Settings
+
+T = TypeVar("T")
+
+_SETTINGS = {
+    "study": "a shipped study's name, or a study file",
+    "data_root": "the folder that holds the datasets",
+    "results": "the folder for output",
+    "rows": "only these rows, with commas between them",
+    "splits": "only these splits, with commas between them",
+    "device": "auto, cpu, cuda or cuda:N",
+    "precision": "auto, float32, bfloat16 or float16",
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_study_options(parser: ArgumentParser) -> None:
+    for name, meaning in _SETTINGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=meaning)
+    parser.add_argument("--config-dir", type=Path, help="the folder with config.yaml")
+
+
+def add_job_options(parser: ArgumentParser, items: str) -> None:
+    add_study_options(parser)
+    parser.add_argument("ids", nargs="*", metavar="ID", help=f"{items} (default: all)")
+    parser.add_argument("--threads", type=positive, default=os.cpu_count() or 1)
+    parser.add_argument("--receipt", type=Path, help="write this file once all are done")
+
+
+def study_from(options: Namespace) -> Study:
+    given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
+    return load_study(Settings.load(given, options.config_dir))
+
+
+def chosen(options: Namespace, known: Mapping[str, T]) -> list[T]:
+    place = "The study's settings may have changed since this job was planned"
+    return [lookup(known, name, "id", place) for name in options.ids or known]
+
+
+def sign_off(options: Namespace, study: Study, stage: str) -> None:
+    if options.receipt:
+        vouched = chosen(options, vouched_for(study, stage))
+        write_receipt(options.receipt, [path for paths in vouched for path in paths])

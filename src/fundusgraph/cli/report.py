@@ -1,0 +1,21 @@
+"""Workflow stage: write report.html, metrics.csv and runs.csv."""
+
+from argparse import ArgumentParser, Namespace
+
+from fundusgraph.cli.options import add_study_options, study_from
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_study_options(parser)
+
+
+def run(options: Namespace) -> None:
+    from fundusgraph.reporting.html import write_report
+    from fundusgraph.reporting.listings import write_metrics, write_runs
+    from fundusgraph.reporting.results import load_row
+
+    study = study_from(options)
+    rows = [load_row(study.layout, row) for row in study.rows]
+    write_metrics(study.layout.metrics, rows)
+    write_runs(study.layout.runs, rows)
+    write_report(study, rows)

@@ -1,0 +1,71 @@
+"""The predictions behind a row."""
+
+import math
+from dataclasses import dataclass
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.hashing import source_fingerprint
+from fundusgraph.metrics.predictions import RunPredictions
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import Row
+from fundusgraph.study.specs import RunSpec
+
+SYNTHETIC_NOTICE = "SYNTHETIC: made from drawn phantoms. It says nothing about real eyes."
+NOT_RUN = "left out by the setting 'rows'"
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run: RunSpec
+    predictions: RunPredictions
+
+    @property
+    def stale(self) -> bool:
+        """Whether the model's code has changed since the run. False if it cannot be found."""
+        now = source_fingerprint(self.run.model.target)
+        return now is not None and now != self.predictions.record["model"]["source"]
+
+    @property
+    def validation_score(self) -> float:
+        value = self.predictions.validation.scores.summary[self.run.recipe.select_by]
+        return -math.inf if value is None else value
+
+
+@dataclass(frozen=True)
+class RowResult:
+    """The run that stands for the row in each split. Empty if the row was not run."""
+
+    row: Row
+    splits: dict[int, RunResult]
+
+    @property
+    def first(self) -> RunResult:
+        return self.splits[min(self.splits)]
+
+    @property
+    def stale(self) -> bool:
+        return any(result.stale for result in self.splits.values())
+
+    @property
+    def picks_view(self) -> bool:
+        return any(len(candidates) > 1 for candidates in self.row.runs.values())
+
+
+def load_row(layout: Layout, row: Row) -> RowResult:
+    """Where a split has a run for each view, validation data decides between them."""
+    splits = {}
+    for number, runs in row.runs.items():
+        candidates = [_load_run(layout, run) for run in runs]
+        splits[number] = max(candidates, key=lambda result: result.validation_score)
+    return RowResult(row, splits)
+
+
+def _load_run(layout: Layout, run: RunSpec) -> RunResult:
+    folder = layout.predictions(run)
+    predictions = RunPredictions.load(folder)
+    if (other := predictions.record["model"]["run"]) != run.id:
+        raise FormatError(
+            f"{folder} holds the predictions of another run, {other}. "
+            "Delete it and run the workflow to rebuild it."
+        )
+    return RunResult(run, predictions)

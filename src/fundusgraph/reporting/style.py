@@ -1,0 +1,19 @@
+"""One look for every figure, and files that are the same each time."""
+
+import io
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+
+def figure_style() -> AbstractContextManager[None]:
+    return matplotlib.style.context(["default", Path(__file__).with_name("figures.mplstyle")])
+
+
+def render(figure: Figure, suffix: str, dpi: int = 200) -> bytes:
+    buffer = io.BytesIO()
+    undated = {"CreationDate": None} if suffix == "pdf" else None
+    figure.savefig(buffer, format=suffix, dpi=dpi, metadata=undated)
+    return buffer.getvalue()

@@ -1,0 +1,113 @@
+"""A table as CSV, Markdown and LaTeX."""
+
+import re
+from pathlib import Path
+
+from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.files import write_text
+from fundusgraph.reporting.results import NOT_RUN, load_row
+from fundusgraph.reporting.summary import Line, Table, describe_weights, summarise
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import TableSpec
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # At the start of a row, these would be taken for options of the line break before them.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+
+
+def write_table(layout: Layout, spec: TableSpec) -> None:
+    table = summarise(spec, [load_row(layout, row) for row in spec.rows])
+    paths = layout.table(spec.id)
+    write_table_csv(paths["csv"], table)
+    write_text(paths["md"], to_markdown(table))
+    write_text(paths["tex"], to_latex(table))
+
+
+def write_table_csv(path: Path, table: Table) -> None:
+    """For programs: fractions in full, with each row's provenance beside them."""
+    spec = table.spec
+    figures = [f"{metric}_{part}" for metric in spec.columns for part in ("mean", "sd")]
+    about = ["dataset", "synthetic", "splits", "backbone", "weights", "note"]
+    rows = [
+        [
+            line.result.row.name,
+            line.label,
+            *line.marks,
+            *(value for cell in line.cells for value in (cell.mean, cell.sd)),
+            spec.dataset.name,
+            spec.dataset.synthetic,
+            *_provenance(line),
+        ]
+        for line in table.lines
+    ]
+    write_csv(path, ["model", "label", *spec.marks, *figures, *about], rows)
+
+
+def to_markdown(table: Table) -> str:
+    rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
+    rows = [[_markdown(heading) for heading in table.headings], rule]
+    for line in table.lines:
+        ticks = ["✓" if mark else "" for mark in line.marks]
+        cells = [f"**{cell.text}**" if cell.best else cell.text for cell in line.cells]
+        rows.append([_markdown(line.label), *ticks, *cells])
+    body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    notes = "".join(f"- {_markdown(note)}\n" for note in table.notes)
+    return f"**{_markdown(table.caption)}**\n\n{body}\n{notes}"
+
+
+def to_latex(table: Table) -> str:
+    def row(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    rows = []
+    for line in table.lines:
+        ticks = [r"$\surd$" if mark else "" for mark in line.marks]
+        cells = [rf"\textbf{{{_latex(c.text)}}}" if c.best else _latex(c.text) for c in line.cells]
+        rows.append(row([_latex(line.label), *ticks, *cells]))
+    alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"\begin{table*}",
+        r"\centering",
+        rf"\caption{{{_latex(table.caption)}}}",
+        rf"\label{{tab:{table.spec.id}}}",
+        # Shrinks a table that is wider than the text, and leaves a narrower one alone.
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        row([_latex(heading) for heading in table.headings]),
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\par\smallskip\footnotesize\raggedright",
+        *map(_latex, table.notes),
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _provenance(line: Line) -> list[object]:
+    result = line.result
+    if not result.splits:
+        return [0, None, None, f"not run: {NOT_RUN}"]
+    backbone = result.first.run.recipe.backbone
+    note = "stale: the model's code has changed since training" if result.stale else None
+    return [len(result.splits), backbone.name, describe_weights(backbone), note]
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))

@@ -1,0 +1,89 @@
+"""Loads the study, and holds the functions that the rules share."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
+
+ROOT = Path(workflow.basedir)
+# A plain clone has not installed the package. In a wheel, this workflow lies inside it.
+SOURCE = ROOT / "src" if (ROOT / "src/fundusgraph").is_dir() else None
+if SOURCE:
+    sys.path.insert(0, str(SOURCE))
+
+from fundusgraph.core.errors import FundusgraphError
+from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.hashing import short_digest, source_fingerprint
+from fundusgraph.core.progress import say
+from fundusgraph.study.jobs import Jobs
+from fundusgraph.study.plan import runs_of
+from fundusgraph.study.preflight import require_inputs, require_predictions
+from fundusgraph.study.resolve import load_study
+from fundusgraph.study.settings import Settings
+
+try:
+    SETTINGS = Settings.load(config, ROOT / "config")
+    STUDY = load_study(SETTINGS)
+    LAYOUT = STUDY.layout
+    JOBS = Jobs(STUDY)
+    if SETTINGS.from_predictions:
+        require_predictions(STUDY)
+    elif workflow.is_main_process:
+        require_inputs(STUDY)
+        JOBS.drop_void_receipts()
+except FundusgraphError as error:
+    sys.exit(f"Error: {error}")
+
+# Outside conda, Snakemake's own interpreter: its environment need not have been activated.
+USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+FUNDUSGRAPH = shlex.join(["python" if USE_CONDA else sys.executable, "-m", "fundusgraph"])
+if SOURCE:
+    FUNDUSGRAPH = f"PYTHONPATH={shlex.quote(str(SOURCE))}${{PYTHONPATH:+:$PYTHONPATH}} {FUNDUSGRAPH}"
+# Not `params`, whose change would rerun finished jobs: a receipt's name covers what matters.
+OPTIONS = shlex.join(SETTINGS.as_arguments())
+SELECTION = shlex.join(SETTINGS.selection_arguments())
+# Runs of some size take every core. Snakemake lowers this to the number that it was given.
+ALL_CORES = 64
+
+SYNTHETIC = (
+    "\nThis study uses SYNTHETIC phantoms: its figures say nothing about real eyes.\n"
+    "For real photographs, put DeepDRiD in DIR and run:\n"
+    "    snakemake --cores all --config study=open data_root=DIR\n"
+)
+
+
+onstart:
+    if STUDY.synthetic:
+        say(SYNTHETIC)
+
+
+onsuccess:
+    say(f"\nThe results are in {LAYOUT.root}. Open {LAYOUT.report.name} there.")
+    if STUDY.synthetic:
+        say(SYNTHETIC)
+
+
+wildcard_constraints:
+    job=r"[\w-]+",
+    name=r"[\w-]+",
+
+
+def needs(stage):
+    return lambda wildcards: JOBS.by_stage[stage][wildcards.job].needs
+
+
+def items(stage):
+    return lambda wildcards: JOBS.by_stage[stage][wildcards.job].items
+
+
+def predictions_of(rows):
+    if SETTINGS.from_predictions:
+        return [PREDICTIONS.path(LAYOUT.predictions(run)) for run in runs_of(rows).values()]
+    return JOBS.predictions_for(rows)
+
+
+def appearance(shown, rows):
+    """Changes with anything that `shown` prints, be it a label or a warning of changed code."""
+    sources = [source_fingerprint(run.model.target) for run in runs_of(rows).values()]
+    return short_digest([repr(shown), sources])
