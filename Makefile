@@ -25,8 +25,9 @@ lint: $(FULL)
 tables: $(LIGHT)
 	$(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG)
 
+# FUNDUSGRAPH_DATA names the folder that holds MFIDDR.
 bench: $(FULL)
-	$(BIN)/python -m benchmarks $(CONFIG)
+	$(BIN)/python -m benchmarks
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 LOCK := uv pip compile pyproject.toml --universal --python-version 3.11 --fork-strategy fewest \

@@ -23,7 +23,7 @@ rule all:
     localrule: True
     input:
         # Snakemake does not rebuild a deleted file that only lies on the way to its targets.
-        predictions_of(STUDY.rows),
+        [] if SETTINGS.from_predictions else JOBS.receipts,
         [path for name in STUDY.tables for path in LAYOUT.table(name).values()],
         [path for name in STUDY.figures for path in LAYOUT.figure(name).values()],
         rules.report.output,

@@ -1,6 +1,5 @@
 """Decoding a photograph to upright 8-bit RGB."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,6 @@ from fundusgraph.core.errors import DataError
 MAX_PIXELS = 100_000_000
 
 Pixels = NDArray[np.uint8]
-
-# Pillow starts to warn a little below our own limit.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:

@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -47,7 +48,7 @@ def read_sheet(path: Path, required: Collection[str]) -> Sheet:
     found: list[str] = []
     for candidate in _readings(path):
         lines = ((line, cells) for line, cells in candidate() if any(cells))
-        for _, cells in islice(lines, MAX_TITLE_ROWS):
+        for cells in _first_rows(lines):
             columns = [column_key(cell) for cell in cells]
             if set(required) <= set(columns):
                 return Sheet(path, columns, list(_body(path, columns, lines)))
@@ -71,6 +72,12 @@ def parse_grade(cell: str, grades: int) -> int | None:
     """A whole number from 0 to `grades` - 1, written as 2, 2.0 or 2,0; else None."""
     value = None if "%" in cell else parse_number(cell)
     return int(value) if value is not None and value.is_integer() and 0 <= value < grades else None
+
+
+def _first_rows(lines: Lines) -> Iterator[list[str]]:
+    # Under the wrong separator quotes seem misplaced, which only rules that separator out.
+    with suppress(DataError):
+        yield from (cells for _, cells in islice(lines, MAX_TITLE_ROWS))
 
 
 def _body(path: Path, columns: list[str], lines: Lines) -> Lines:
@@ -105,7 +112,8 @@ def _readings(path: Path) -> Iterable[Callable[[], Lines]]:
 def _delimited(path: Path, text: str, separator: str) -> Callable[[], Lines]:
     def lines() -> Lines:
         file = io.StringIO(text, newline=None)
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        # Strict, or a quote that is never closed would swallow the rows after it.
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
                 yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]

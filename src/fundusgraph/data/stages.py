@@ -44,9 +44,7 @@ def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
         ]
         say(f"{spec.dataset.title}, split {spec.number}: {', '.join(sizes)} eyes.")
         if excluded := [sample.id for sample in split.samples(manifest, "excluded")]:
-            say(
-                f"Not trained on, as they share a patient or a file with the test set:{listing(excluded)}"
-            )
+            say(f"Left out for sharing a patient or file with the test set:{listing(excluded)}")
 
 
 def make_cache(layout: Layout, spec: CacheSpec, threads: int = 1) -> None:

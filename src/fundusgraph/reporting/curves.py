@@ -48,6 +48,6 @@ def _plot(axes: Axes, values: NDArray[np.float64], **style: object) -> None:
     (line,) = axes.plot(
         np.arange(1, len(values) + 1), values, marker="." if len(values) == 1 else ""
     )
-    line.set(**style)  # type: ignore[arg-type]
+    line.set(**style)
     axes.set_xlabel("Epoch")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
@@ -31,13 +32,15 @@ def draw_tsne(spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
     """A panel for each row, from its first split: different models' embeddings cannot be pooled."""
     figure = Figure(figsize=(1.6 + 4 * len(results), 4.4))
     panels = figure.subplots(1, len(results), squeeze=False)[0]
-    legend = {}
+    legend: dict[str, Artist] = {}
     for axes, result in zip(panels, results, strict=True):
         _tsne_panel(axes, result)
         handles, labels = axes.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
     if legend:
-        figure.legend(legend.values(), legend, loc="outside right center", title="True grade")
+        figure.legend(
+            list(legend.values()), list(legend), loc="outside right center", title="True grade"
+        )
     figure.suptitle(textwrap.fill(f"{spec.caption} ({spec.dataset.title})", 70 * len(results)))
     if spec.dataset.synthetic:
         figure.supxlabel(SYNTHETIC_NOTICE, color="#a33", fontsize="small")
@@ -59,8 +62,8 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
         points = tsne.fit_transform(embeddings)
         grades = enumerate(result.row.dataset.grades)
         for (grade, name), marker in zip(grades, cycle("os^Dv"), strict=False):
-            own = points[labels == grade]
-            axes.scatter(*own.T, s=16, marker=marker, alpha=0.8, lw=0, label=f"{grade}: {name}")
+            x, y = points[labels == grade].T
+            axes.scatter(x, y, s=16, marker=marker, alpha=0.8, lw=0, label=f"{grade}: {name}")
         axes.set_title(f"{result.row.label}, split {min(result.splits)}, {len(labels):,} eyes")
 
 

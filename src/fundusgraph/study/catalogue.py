@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.specs import DatasetSpec, PhantomSpec, Recipe, SplitProtocol
 
@@ -22,6 +22,15 @@ class Catalogue:
             self.model(name, str(source))
         for name in self._datasets:
             self._dataset_entry(name, str(source))
+        entries = [*self._models.values(), *self._datasets.values()]
+        used = {entry.get("recipe", "default") for entry in entries} | {"default"}
+        for name in sorted(used):
+            lookup(self._recipes, name, "recipe", str(source))
+        if unused := sorted(self._recipes.keys() - used):
+            raise ConfigError(
+                f"{source}: no model or dataset names the recipe '{unused[0]}', so it would have "
+                f"no effect. {suggest(unused[0], used)}"
+            )
 
     def model(self, name: str, place: str) -> Entry:
         """The entry, with everything that it inherits through `extends`."""
@@ -65,10 +74,7 @@ class Catalogue:
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, under the model's."""
         names = ["default", self._datasets[dataset].get("recipe"), model.get("recipe")]
-        layers = [
-            lookup(self._recipes, name, "recipe", str(self._source)) for name in names if name
-        ]
-        return Recipe.from_settings(merge(*layers))
+        return Recipe.from_settings(merge(*(self._recipes[name] for name in names if name)))
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
         entry = lookup(self._datasets, name, "dataset", place)

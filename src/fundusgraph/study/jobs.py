@@ -42,6 +42,10 @@ class Jobs:
         for start in range(0, len(runs), size):
             self._add_runs(runs[start : start + size])
 
+    @property
+    def receipts(self) -> list[Path]:
+        return [job.receipt for jobs in self.by_stage.values() for job in jobs.values()]
+
     def predictions_for(self, rows: Iterable[Row]) -> list[Path]:
         """The receipts that vouch for these rows' predictions."""
         return sorted({self._receipts["predict", run] for run in runs_of(rows)})

@@ -30,7 +30,7 @@ class Learner:
         self.model.train()
 
     def step(self, batch: Batch, rate: float) -> dict[str, float]:
-        """Returns `loss`, its terms and the model's statistics. A non-finite loss is not applied."""
+        """Returns `loss`, its terms and statistics. A loss that is not finite is not applied."""
         figures = self.batcher.run(self._accumulate, batch)
         if math.isfinite(figures["loss"]):
             for group in self.optimiser.param_groups:

@@ -23,7 +23,7 @@ _LESIONS = {
     "SE": ((235, 235, 230), 0.5),
 }
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating]
 
 
 @dataclass(frozen=True)

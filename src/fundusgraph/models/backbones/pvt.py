@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.attention import attend
 from fundusgraph.models.backbones.base import Features, StagedBackbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
 from fundusgraph.study.specs import BackboneSpec
@@ -57,13 +58,7 @@ class SpatialReductionAttention(nn.Module):
         context = tokens
         if self.reduction > 1:
             context = self.norm(Features.from_map(self.sr(Features(tokens, grid).to_map())).tokens)
-        q, k, v = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in (self.q(tokens), *self.kv(context).chunk(2, dim=2))
-        )
-        return self.proj(
-            functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        )
+        return self.proj(attend(self.q(tokens), self.kv(context), self.heads))
 
 
 class Block(nn.Module):
@@ -92,7 +87,7 @@ class PyramidVisionTransformer(StagedBackbone):
     ) -> None:
         super().__init__(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         self.channels, self.width = tuple(widths), widths[_LAST]
-        rates = iter(torch.linspace(0, drop_path_rate, sum(depths)).tolist())
+        rates = iter(drop_path_rate * n / (sum(depths) - 1) for n in range(sum(depths)))
         for i, (inputs, width) in enumerate(zip((3, *widths), widths, strict=False)):
             positions = torch.empty(1, _TRAINED_GRIDS[i] ** 2 + (i == _LAST), width)
             blocks = [Block(width, heads[i], i, rate) for rate in islice(rates, depths[i])]

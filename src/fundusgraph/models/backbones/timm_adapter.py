@@ -1,6 +1,8 @@
 """timm's networks as backbones."""
 
+import inspect
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import timm
@@ -108,19 +110,36 @@ def _create(spec: BackboneSpec, size: int) -> Any:
         ) from None
 
     options = {"img_size": size} if config and config.fixed_input_size else {}
-    options.update(spec.options, num_classes=0)
-    overlay = {"state_dict": read_weights(spec.weights_file)} if spec.weights_file else None
+    options.update(spec.options)
+    pretrained = spec.weights == "pretrained"
     try:
-        return timm.create_model(
-            spec.name, spec.weights != "random", pretrained_cfg_overlay=overlay, **options
-        )
+        net = timm.create_model(spec.name, pretrained, **options)
     except Exception as error:  # timm passes on whatever the network, the hub or torch raises.
-        if spec.weights == "random" or isinstance(error, TypeError):
+        if not pretrained or isinstance(error, TypeError):
             raise ConfigError(
                 f"The backbone '{spec.name}' cannot be built ({error}). Correct backbone.options."
             ) from None
-        if spec.weights_file or "state_dict" in str(error):
-            raise mismatch(spec.weights_file or "The pretrained file", spec.name, error) from None
+        if "state_dict" in str(error):
+            raise mismatch("The pretrained file", spec.name, error) from None
         raise ConfigError(
             f"The pretrained weights of '{spec.name}' cannot be fetched ({error}). {FETCH_BY_HAND}"
         ) from None
+    # Only now: told to drop the classifier while loading, timm overlooks any missing tensor.
+    net.reset_classifier(0)
+    if spec.weights_file:
+        _load(net, spec.weights_file, spec.name)
+    return net
+
+
+def _load(net: Any, path: Path, name: str) -> None:
+    """All that the network has must be in the file, and only a classifier may be left over."""
+    state = read_weights(path)
+    classifier = net.pretrained_cfg.get("classifier") or ()
+    names = [classifier] if isinstance(classifier, str) else classifier
+    try:
+        # A family's filter renames its authors' keys, and resizes position embeddings.
+        if translate := getattr(inspect.getmodule(net), "checkpoint_filter_fn", None):
+            state = translate(state, net)
+        net.load_state_dict({k: v for k, v in state.items() if k.rpartition(".")[0] not in names})
+    except (AttributeError, KeyError, RuntimeError, ValueError) as error:
+        raise mismatch(path, name, error) from None

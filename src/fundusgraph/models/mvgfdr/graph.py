@@ -1,9 +1,11 @@
 """Graph initialisation (eq. 1-3): from one view's tokens to M nodes."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 # Below this mass a node counts as empty. Its square must not underflow in the gradient.
@@ -66,8 +68,35 @@ def soft_assign(f: Tensor, w: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     precision = sigma**-2
     # A softmax ignores what all nodes share. Taking it out first saves the digits that matter.
     quadratic = -0.5 * (precision - precision.mean(dim=0))
-    logits = functional.linear(f, w * precision, -0.5 * (w * w * precision).sum(dim=1))
-    q = (logits + functional.linear(f * f, quadratic)).softmax(dim=2)
-    mass = q.sum(dim=1)[..., None]
-    residual = (q.transpose(1, 2) @ f - mass * w) / mass.clamp_min(_EMPTY)
+    constant = -0.5 * (w * w * precision).sum(dim=1)
+    q, mass, weighted = _Assignment.apply(f, quadratic, w * precision, constant)
+    residual = (weighted - mass * w) / mass.clamp_min(_EMPTY)
     return functional.normalize(residual / sigma, dim=2), q
+
+
+class _Assignment(torch.autograd.Function):
+    """q = softmax(f^2 A^T + f B^T + c), with its sums over the tokens: q^T 1 and q^T f.
+
+    f is the largest tensor here and is used four times. Autograd would build a gradient of that
+    size for each use and add them up; written out, they accumulate in one buffer.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, f: Tensor, a: Tensor, b: Tensor, c: Tensor) -> tuple[Tensor, ...]:
+        flat = f.flatten(0, 1)
+        square = flat * flat
+        q = torch.addmm(c, flat, b.T).addmm_(square, a.T).softmax(dim=1).unflatten(0, f.shape[:2])
+        ctx.save_for_backward(f, square, a, b, q)
+        return q, q.sum(dim=1)[..., None], q.mT @ f
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_q: Tensor, d_mass: Tensor, d_weighted: Tensor) -> tuple[Tensor, ...]:
+        f, square, a, b, q = ctx.saved_tensors
+        flat = f.flatten(0, 1)
+        with torch.autocast(f.device.type, enabled=False):
+            scaled = (d_q + d_mass.mT).baddbmm_(f, d_weighted.mT).mul_(q)
+            d_logits = scaled.addcmul_(q, scaled.sum(dim=2, keepdim=True), value=-1).flatten(0, 1)
+            d_f = (d_logits @ (2 * a)).mul_(flat).addmm_(d_logits, b).view(f.shape)
+            d_f.baddbmm_(q, d_weighted)
+            return d_f, d_logits.T @ square, d_logits.T @ flat, d_logits.sum(dim=0)

@@ -13,10 +13,36 @@ and return the predictions, (eyes, K, h, C).
 import math
 
 import torch
+from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fundusgraph.models.attention import attend
 from fundusgraph.models.mvgfdr.fusion import GraphConvolution
+
+
+class DecoderLayer(nn.Module):
+    """A pre-norm transformer layer that works out only its last `keep` tokens.
+
+    Shapes:
+        tokens:  (sequences, T, width)
+        allowed: (sequences, 1, T, T), true where a token (row) may see another (column)
+        returns: (sequences, keep, width)
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.q, self.kv = nn.Linear(width, width), nn.Linear(width, 2 * width)
+        self.proj = nn.Linear(width, width)
+        self.mlp = Mlp(width, 4 * width)
+
+    def forward(self, tokens: Tensor, allowed: Tensor, keep: int) -> Tensor:
+        normed = self.norm1(tokens)
+        q, kv = self.q(normed[:, -keep:]), self.kv(normed)
+        tokens = tokens[:, -keep:] + self.proj(attend(q, kv, self.heads, allowed[:, :, -keep:]))
+        return tokens + self.mlp(self.norm2(tokens))
 
 
 class CrossViewReconstructor(nn.Module):
@@ -31,18 +57,13 @@ class CrossViewReconstructor(nn.Module):
         self, channels: int, views: int, nodes: int, width: int, depth: int, heads: int
     ) -> None:
         super().__init__()
-        self.nodes, self.heads = nodes, heads
+        self.nodes = nodes
         self.view_embedding = nn.Parameter(0.02 * torch.randn(views, channels))
         self.omega = nn.Parameter(0.02 * torch.randn(channels))
         self.rho = nn.Parameter(0.02 * torch.randn(channels))
         self.mask_token = nn.Parameter(0.02 * torch.randn(channels))
         self.narrow = nn.Linear(channels, width)
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                width, heads, 4 * width, 0.0, "gelu", batch_first=True, norm_first=True
-            )
-            for _ in range(depth)
-        )
+        self.layers = nn.ModuleList(DecoderLayer(width, heads) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
         self.widen = nn.Linear(width, channels)
 
@@ -64,16 +85,12 @@ class CrossViewReconstructor(nn.Module):
         tokens = torch.cat(parts, dim=2).flatten(0, 1)
 
         usable = functional.pad(present[:, others], (0, 1), value=True)
-        barred = self._barred(usable.flatten(0, 1).repeat_interleave(count, dim=1))
+        allowed = _causal_mask(usable.flatten(0, 1).repeat_interleave(count, dim=1))
         for layer in self.layers:
-            tokens = layer(tokens, src_mask=barred)
-        return self.widen(self.norm(tokens[:, -masked.shape[2] :])).unflatten(0, (eyes, views))
-
-    def _barred(self, usable: Tensor) -> Tensor:
-        """A token sees itself, and the earlier tokens that are not of an absent view."""
-        place = torch.arange(usable.shape[1], device=usable.device)
-        allowed = ((place < place[:, None]) & usable[:, None]) | (place == place[:, None])
-        return ~allowed.repeat_interleave(self.heads, dim=0)
+            # Of the last layer's output, only the mask tokens are read.
+            keep = masked.shape[2] if layer is self.layers[-1] else tokens.shape[1]
+            tokens = layer(tokens, allowed, keep)
+        return self.widen(self.norm(tokens)).unflatten(0, (eyes, views))
 
 
 class GraphReconstructor(nn.Module):
@@ -127,3 +144,9 @@ def other_views(views: int, device: torch.device) -> Tensor:
 
 def select(nodes: Tensor, indices: Tensor) -> Tensor:
     return nodes.gather(2, indices[..., None].expand(-1, -1, -1, nodes.shape[3]))
+
+
+def _causal_mask(usable: Tensor) -> Tensor:
+    """A token sees itself, and the earlier tokens that are not of an absent view."""
+    place = torch.arange(usable.shape[1], device=usable.device)
+    return (((place < place[:, None]) & usable[:, None]) | (place == place[:, None]))[:, None]

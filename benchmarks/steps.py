@@ -1,0 +1,110 @@
+"""The cost of a training step, and of the loop around it."""
+
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from benchmarks.timing import Comparison, compare, timed
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.models import Batch, GradingModel, ModelContext
+from fundusgraph.models.baselines.view_concat import ViewConcat
+from fundusgraph.models.mvgfdr import MVGFDR
+from fundusgraph.study.specs import BackboneSpec, Recipe
+from fundusgraph.training.batches import steps_per_epoch
+from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.hardware import Hardware, set_up_hardware
+from fundusgraph.training.loop import train_epoch
+from fundusgraph.training.optimisation import focal_loss
+from fundusgraph.training.step import Learner
+
+# ResNet-18 at 224 px, 16 eyes a batch. Speed does not depend on the weights.
+RECIPE = Recipe(backbone=BackboneSpec("resnet18", weights="random"))
+# The heap grows over the first steps, and those are slower.
+WARM_UP = 5
+
+
+def make_learner(model: type[GradingModel], hardware: Hardware) -> Learner:
+    context = ModelContext(2, 5, RECIPE.preparation.size, RECIPE.backbone)
+    return Learner(model(context), RECIPE, hardware)
+
+
+def bare_step(learner: Learner) -> Callable[[], None]:
+    """Forward, backward and update on a tensor that is ready on the device."""
+    eyes, size = RECIPE.batch_size, RECIPE.preparation.size
+    with learner.hardware.device:
+        images = torch.rand(eyes, 2, size, size, 3).permute(0, 1, 4, 2, 3)
+        batch = Batch(("",) * eyes, images, torch.ones(eyes, 2, dtype=torch.bool))
+        labels = torch.arange(eyes) % 5
+
+    def step() -> None:
+        learner.optimiser.zero_grad()
+        output = learner.model(batch)
+        sum(output.losses.values(), focal_loss(output.logits, labels, 2.0)).backward()
+        learner.optimiser.step()
+        if images.is_cuda:
+            torch.cuda.synchronize()
+
+    return step
+
+
+def mvgfdr_step_cost(hardware: Hardware) -> Comparison:
+    ours, plain = (bare_step(make_learner(m, hardware)) for m in (MVGFDR, ViewConcat))
+    return compare("mvgfdr_step_cost", ours, plain, rounds=20, warm_up=WARM_UP)
+
+
+def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> tuple[float, float]:
+    """Images a second in a real epoch with its checkpoint, and in as many bare steps.
+
+    A bare step runs after each real one, and its time is taken off the epoch's.
+    """
+    learner = make_learner(MVGFDR, hardware)
+    bare = bare_step(learner)
+    bare_times: list[float] = []
+
+    class Interleaving(Progress):
+        def advance(self, note: str = "") -> None:
+            super().advance(note)
+            bare_times.append(timed(bare))
+
+    def epoch() -> None:
+        progress = Interleaving("loop_efficiency", steps_per_epoch(eyes, RECIPE.batch_size))
+        train_epoch(learner, eyes, 0, 0, progress)
+        best = {
+            key: value.to("cpu", copy=True) for key, value in learner.model.state_dict().items()
+        }
+        Checkpoint(scratch, "").save({"learner": learner.state_dict(), "weights": best})
+
+    for _ in range(WARM_UP):
+        bare()
+    seconds = timed(epoch) - sum(bare_times)
+    return eyes.rows.size / seconds, eyes.rows.size / sum(bare_times)
+
+
+def allocator_speedup() -> Comparison:
+    """Two processes take turns, as the setting cannot be undone within one."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as stock, ProcessPoolExecutor(1, spawn) as tuned:
+        return compare(
+            "allocator_speedup",
+            lambda: stock.submit(_step_in_child, False).result(),
+            lambda: tuned.submit(_step_in_child, True).result(),
+            rounds=12,
+            warm_up=WARM_UP,
+        )
+
+
+def _step_in_child(tuned: bool) -> None:
+    _child_step(tuned)()
+
+
+@cache
+def _child_step(tuned: bool) -> Callable[[], None]:
+    stock = Hardware(torch.device("cpu"), torch.float32)
+    return bare_step(
+        make_learner(ViewConcat, set_up_hardware("cpu", "float32") if tuned else stock)
+    )

@@ -1,0 +1,42 @@
+"""Timing two pieces of work against each other."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fundusgraph.core.progress import Progress
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`ratio` is the median over the rounds of the first's time over the second's."""
+
+    ratio: float
+    quartiles: tuple[float, float]
+    seconds: tuple[float, float]
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def compare(
+    name: str, first: Callable[[], object], second: Callable[[], object], rounds: int, warm_up: int
+) -> Comparison:
+    """Each goes first in turn, so that a drift in the machine's speed favours neither."""
+    progress = Progress(name, warm_up + rounds)
+    pairs = []
+    for turn in range(warm_up + rounds):
+        if turn % 2:
+            other, one = timed(second), timed(first)
+        else:
+            one, other = timed(first), timed(second)
+        pairs.append((one, other))
+        progress.advance()
+    del pairs[:warm_up]
+    low, ratio, high = statistics.quantiles([one / other for one, other in pairs])
+    ones, others = zip(*pairs, strict=True)
+    return Comparison(ratio, (low, high), (statistics.median(ones), statistics.median(others)))

@@ -1,0 +1,34 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from fundusgraph.cli import main
+from tests.helpers import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    if not os.environ.get("FUNDUSGRAPH_DATA"):
+        pytest.skip("set FUNDUSGRAPH_DATA to the folder that holds the real datasets")
+    return Path(os.environ["FUNDUSGRAPH_DATA"])
+
+
+@pytest.fixture(scope="session")
+def _finished(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("finished"))
+    project.write_study()
+    for stage in ("manifest", "split", "cache", "train", "predict"):
+        assert main([stage, *project.options, "--threads=1"]) == 0
+    return project
+
+
+@pytest.fixture
+def finished(_finished, tmp_path):
+    """A copy of the tiny study, trained and predicted."""
+    return Project(shutil.copytree(_finished.folder, tmp_path / "project"))

@@ -1,0 +1,118 @@
+"""Small studies, datasets and pictures for the tests. Imports no torch."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+from PIL import Image
+
+from fundusgraph.study.documents import merge
+from fundusgraph.study.resolve import load_study
+from fundusgraph.study.settings import Settings
+
+REPOSITORY = Path(__file__).parents[1]
+TINY_BACKBONE = {
+    "name": "resnet10t",
+    "weights": "random",
+    "options": {"channels": [8, 8, 16, 16], "stem_width": 8},
+}
+TINY_STUDY = {
+    "splits": 2,
+    "compute": {"runs_per_job": 20, "threads": 1, "device": "cpu", "precision": "float32"},
+    "datasets": {"phantom": {"phantom": {"train_patients": 16, "test_patients": 8, "size": 64}}},
+    "models": {"mvgfdr": {"settings": {"nodes": 8, "reconstructor_width": 8}}},
+    "recipes": {
+        "default": {
+            "backbone": TINY_BACKBONE,
+            "preparation": {"size": 32},
+            "epochs": 2,
+            "batch_size": 8,
+        }
+    },
+    "tables": {
+        "main": {
+            "dataset": "phantom",
+            "rows": ["single_view", "mvgfdr"],
+            "columns": ["accuracy", "qwk"],
+        }
+    },
+    "figures": {"map": {"kind": "tsne", "dataset": "phantom", "rows": ["mvgfdr"]}},
+}
+DEEPDRID_HEADER = (
+    "patient_id,image_id,image_path,Overall quality,left_eye_DR_Level,right_eye_DR_Level,"
+    "patient_DR_Level,Clarity,Field definition,Artifact"
+)
+
+
+@dataclass
+class Project:
+    """A working folder with the study file tiny.yaml."""
+
+    folder: Path
+
+    def write_study(self, **changes):
+        document = merge(TINY_STUDY, changes)
+        (self.folder / "tiny.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
+        return self
+
+    @property
+    def settings(self):
+        names = {"study": "tiny.yaml", "results": "results", "data_root": "data"}
+        return {key: str(self.folder / name) for key, name in names.items()}
+
+    @property
+    def options(self):
+        return Settings.load(self.settings).as_arguments()
+
+    @property
+    def output(self):
+        return self.folder / "results/tiny"
+
+    def study(self, **settings):
+        return load_study(Settings.load({**self.settings, **settings}))
+
+    def snakemake(self, *settings, flags=(), snakefile=REPOSITORY / "Snakefile", path=()):
+        """`path` goes before everything else that Python imports from."""
+        command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile, "--cores", "2"]
+        return subprocess.run(
+            [*command, *flags, "--config", "study=tiny.yaml", *settings],
+            cwd=self.folder,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+
+    def times(self, pattern):
+        return {path: path.stat().st_mtime_ns for path in self.output.glob(pattern)}
+
+
+def fundus(size=(200, 160), centre=(100, 80), radii=(70, 70), surround=0, colour=(190, 90, 40)):
+    """An elliptical field of one colour."""
+    y, x = np.mgrid[: size[1], : size[0]] + 0.5
+    inside = np.hypot((x - centre[0]) / radii[0], (y - centre[1]) / radii[1]) <= 1
+    return np.where(inside[..., None], colour, surround).astype(np.uint8)
+
+
+def write_deepdrid(folder, training, validation):
+    """A miniature of the publisher's layout. Each subset maps a patient to two grades."""
+    for subset, patients in (("training", training), ("validation", validation)):
+        name = f"regular-fundus-{subset}"
+        root = folder / "regular_fundus_images" / name
+        lines = [DEEPDRID_HEADER]
+        for patient, grades in patients.items():
+            (root / f"Images/{patient}").mkdir(parents=True)
+            for number, view in enumerate(("l1", "l2", "r1", "r2")):
+                stem = f"{patient}_{view}"
+                colour = (120 + 5 * (patient % 25), 40 + 20 * number, 30)
+                Image.fromarray(fundus(colour=colour)).save(root / f"Images/{patient}/{stem}.jpg")
+                own = f"{grades[0]}," if view[0] == "l" else f",{grades[1]}"
+                path = f"\\{name}\\{patient}\\{stem}.jpg"
+                lines.append(f"{patient},{stem},{path},1,{own},{max(grades)},8,8,0")
+        (root / f"{name}.csv").write_text("\n".join(lines) + "\n")
+    return folder

@@ -1,0 +1,95 @@
+import math
+
+import pytest
+import torch
+
+from fundusgraph.core.errors import TrainingError
+from fundusgraph.study.specs import Recipe
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.optimisation import build_optimiser, focal_loss, learning_rate
+from fundusgraph.training.step import Learner
+from tests.networks import PVT, batch, mvgfdr
+
+CPU = Hardware(torch.device("cpu"), torch.float32)
+
+
+def learner(fits=None, **recipe):
+    """Without batch statistics or random draws, so that cutting a batch changes nothing."""
+    steady = type(PVT)(PVT.name, "random", {**PVT.options, "drop_path_rate": 0})
+    model = mvgfdr(backbone=steady, reconstructor="gcr", eta=1.0)
+
+    def run_out(_, __, output):
+        if fits is not None and len(output.logits) > fits:
+            raise torch.OutOfMemoryError
+
+    model.register_forward_hook(run_out)
+    return Learner(model, Recipe(batch_size=7, **recipe), CPU)
+
+
+def gradients(learner):
+    figures = learner.step(batch(7), rate=0.0)
+    return figures, [parameter.grad for parameter in learner.model.parameters()]
+
+
+def test_accumulated_gradients_equal_those_of_the_whole_batch():
+    whole, cut = gradients(learner()), gradients(learner(micro_batch_size=3))
+    assert cut[0] == pytest.approx(whole[0], rel=1e-5)
+    torch.testing.assert_close(cut[1], whole[1], rtol=1e-3, atol=1e-5)
+
+
+def test_a_batch_that_does_not_fit_splits_itself(capsys):
+    cramped = learner(fits=2)
+    torch.testing.assert_close(gradients(cramped)[1], gradients(learner())[1], rtol=1e-3, atol=1e-5)
+    assert cramped.batcher.size == 2
+    assert "2 eyes at a time" in capsys.readouterr().err
+
+
+def test_an_eye_that_does_not_fit_names_the_setting():
+    with pytest.raises(TrainingError, match=r"preparation\.size"):
+        gradients(learner(fits=0))
+
+
+def test_a_loss_that_is_not_finite_leaves_the_weights_alone():
+    subject, eyes = learner(), batch(7)
+    eyes.images[0] = math.nan
+    assert math.isnan(subject.step(eyes, 1.0)["loss"])
+    assert all(parameter.isfinite().all() for parameter in subject.model.parameters())
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_mixed_precision_gives_nearly_the_same_loss(precision):
+    def loss(dtype):
+        return Learner(mvgfdr(), Recipe(), Hardware(CPU.device, dtype)).step(batch(), 1e-3)["loss"]
+
+    assert loss(precision) == pytest.approx(loss(torch.float32), rel=0.03)
+
+
+def test_the_fused_channels_last_update_is_adamws():
+    subject = Learner(mvgfdr(), Recipe(weight_decay=0.1), CPU)
+    weight = subject.model.backbone.net.layer1[0].conv1.weight
+    before = weight.detach().clone()
+    subject.step(batch(), rate=0.01)
+    assert weight.is_contiguous(memory_format=torch.channels_last)
+    expected = before * (1 - 0.01 * 0.1) - 0.01 * weight.grad / (weight.grad.abs() + 1e-8)
+    torch.testing.assert_close(weight.detach(), expected)
+
+
+def test_only_weight_matrices_decay():
+    model = mvgfdr()
+    decayed = {id(p) for p in build_optimiser(model, Recipe()).param_groups[0]["params"]}
+    names = {name.rpartition(".")[2] for name, p in model.named_parameters() if id(p) in decayed}
+    assert names == {"weight"}
+
+
+def test_focal_loss_by_hand():
+    even, label = torch.zeros(1, 2), torch.tensor([0])
+    assert focal_loss(even, label, 2).item() == pytest.approx(0.1733, abs=5e-5)
+    assert focal_loss(even, label, 0).item() == pytest.approx(math.log(2))
+    certain = torch.tensor([[200.0, 0.0]], requires_grad=True)
+    focal_loss(certain, label, 0.5).backward()
+    assert certain.grad.isfinite().all()
+
+
+def test_the_rate_rises_in_a_line_and_falls_as_a_cosine():
+    rates = [learning_rate(Recipe(learning_rate=3, warmup=0.25), step, 8) for step in range(8)]
+    assert rates == pytest.approx([1, 2, 3, 2.799, 2.25, 1.5, 0.75, 0.201], abs=1e-3)
