@@ -54,7 +54,7 @@ def bare_step(learner: Learner) -> Callable[[], None]:
 
 def mvgfdr_step_cost(hardware: Hardware) -> Comparison:
     ours, plain = (bare_step(make_learner(m, hardware)) for m in (MVGFDR, ViewConcat))
-    return compare("mvgfdr_step_cost", ours, plain, rounds=20, warm_up=WARM_UP)
+    return compare("mvgfdr_step_cost", ours, plain, rounds=40, warm_up=WARM_UP)
 
 
 def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> tuple[float, float]:

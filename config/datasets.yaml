@@ -5,7 +5,7 @@ phantom:
   reader: phantom
   views: 2
   grades: &icdr [No DR, Mild, Moderate, Severe, Proliferative]
-  phantom: {train_patients: 300, test_patients: 100, size: 128, seed: 0}
+  phantom: {train_patients: 200, test_patients: 100, size: 128, seed: 0}
   split: {train_on: [train], test_on: [test], validation_fraction: 0.2}
 
 deepdrid:

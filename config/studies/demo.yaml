@@ -12,11 +12,10 @@ compute:
 
 recipes:
   default:
-    backbone: {name: test_resnet, weights: random, options: {channels: [16, 24, 16, 48]}}
-    preparation: {size: 64}
-    epochs: 12
-    batch_size: 32
-    learning_rate: 5e-3
+    backbone: {name: resnet10t, weights: random, options: {channels: [16, 16, 32, 32], stem_width: 8}}
+    preparation: {size: 48}
+    epochs: 8
+    learning_rate: 1e-2
 
 models:
   mvgfdr:
