@@ -15,7 +15,7 @@ _MASS = "high_mass_stage"
 
 def draw_curves(result: RowResult) -> Figure:
     """Loss and validation score for each split; for MVGFDR, also the high nodes' mass."""
-    figure = Figure(figsize=(9, 2.6))
+    figure = Figure(figsize=(9.5, 2.6))
     loss, validation, mass = figure.subplots(1, 3)
     metric = result.first.run.recipe.select_by
     for number, run in result.splits.items():
@@ -35,8 +35,8 @@ def draw_curves(result: RowResult) -> Figure:
         _plot(mass, np.mean(series, axis=0), label=label, color="#444", linestyle=dashes)
     mass.set_visible(bool(stages))
     if stages:
-        mass.set(title="High nodes' mass (mean over splits)", ylim=(0, 1))
-        mass.legend(fontsize="small", ncols=2)
+        mass.set(title="High nodes' share of the mass", ylim=(0, 1))
+        mass.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
 
