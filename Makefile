@@ -10,7 +10,7 @@ FULL := .venv/.dev-installed
 .PHONY: demo test lint tables bench lock
 
 demo: $(FULL)
-	$(BIN)/snakemake --cores all --quiet rules host reason --config study=demo $(CONFIG)
+	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=demo $(CONFIG)
 
 test: $(FULL)
 	$(BIN)/pytest

@@ -24,6 +24,7 @@ rule all:
     input:
         # Snakemake does not rebuild a deleted file that only lies on the way to its targets.
         [] if SETTINGS.from_predictions else JOBS.receipts,
+        list(APPEARANCES),
         [path for name in STUDY.tables for path in LAYOUT.table(name).values()],
         [path for name in STUDY.figures for path in LAYOUT.figure(name).values()],
         rules.report.output,

@@ -37,11 +37,14 @@ def main() -> None:
         say(f"Photographs: {source}.")
         eyes = cached_eyes(files, EPOCH_EYES, RECIPE, scratch / "cache")
         compared = {"input_speedup": input_speedup(files, eyes, RECIPE)}
-        real, bare = loop_speeds(eyes, hardware, scratch)
+        speeds = loop_speeds(eyes, hardware, scratch)
     compared["mvgfdr_step_cost"] = mvgfdr_step_cost(hardware)
     compared["allocator_speedup"] = allocator_speedup()
 
-    ratios = {"loop_efficiency": real / bare, **{k: v.ratio for k, v in compared.items()}}
+    ratios = {
+        "loop_efficiency": speeds["epoch"] / speeds["bare"],
+        **{k: v.ratio for k, v in compared.items()},
+    }
     # macOS counts bytes, and Linux kibibytes.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
@@ -54,7 +57,7 @@ def main() -> None:
         "peak_gpu_memory_mb": round(torch.cuda.max_memory_allocated() / 2**20) if on_gpu else None,
         "photographs": source,
         "details": {
-            "images_per_second": {"epoch": real, "bare": bare},
+            "images_per_second": speeds,
             **{key: asdict(comparison) for key, comparison in compared.items()},
         },
     }

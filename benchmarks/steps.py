@@ -3,6 +3,7 @@
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from fundusgraph.study.specs import BackboneSpec, Recipe
 from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware, set_up_hardware
+from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.optimisation import focal_loss
 from fundusgraph.training.step import Learner
@@ -57,10 +59,11 @@ def mvgfdr_step_cost(hardware: Hardware) -> Comparison:
     return compare("mvgfdr_step_cost", ours, plain, rounds=40, warm_up=WARM_UP)
 
 
-def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> tuple[float, float]:
+def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, float]:
     """Images a second in a real epoch with its checkpoint, and in as many bare steps.
 
-    A bare step runs after each real one, and its time is taken off the epoch's.
+    A bare step runs after each real one, and its time is taken off the epoch's. Validation is
+    work on other images, so it counts only in a figure of its own.
     """
     learner = make_learner(MVGFDR, hardware)
     bare = bare_step(learner)
@@ -82,7 +85,14 @@ def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> tuple[float, f
     for _ in range(WARM_UP):
         bare()
     seconds = timed(epoch) - sum(bare_times)
-    return eyes.rows.size / seconds, eyes.rows.size / sum(bare_times)
+    quarter = replace(eyes, ids=eyes.ids[: len(eyes) // 4])
+    validation = timed(lambda: infer(learner.model, quarter, RECIPE.batch_size))
+    times = {
+        "bare": sum(bare_times),
+        "epoch": seconds,
+        "epoch_with_validation": seconds + validation,
+    }
+    return {name: eyes.rows.size / time for name, time in times.items()}
 
 
 def allocator_speedup() -> Comparison:

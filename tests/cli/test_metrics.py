@@ -1,4 +1,6 @@
+import io
 import json
+import zipfile
 
 import openpyxl
 import pytest
@@ -49,6 +51,21 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(run, tmp_path):
         sheet.append(row)
     workbook.save(tmp_path / "w.xlsx")
     assert json.loads(run((tmp_path / "w.xlsx").read_bytes(), "--json")[1])["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize("part", ["xl/workbook.xml", "xl/worksheets/sheet1.xml"])
+def test_a_damaged_workbook_is_refused(run, part):
+    whole, cut = io.BytesIO(), io.BytesIO()
+    workbook = openpyxl.Workbook()
+    for row in [["label", "prediction"], *[[1, 1]] * 2000]:
+        workbook.active.append(row)
+    workbook.save(whole)
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(cut, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name)[: -200 if name == part else None])
+    status, _, err = run(cut.getvalue())
+    assert status == 1
+    assert "not an xlsx workbook" in err
 
 
 def test_plain_output_shows_undefined_values_and_what_a_mean_covers(run):

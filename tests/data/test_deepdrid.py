@@ -5,7 +5,9 @@ import pytest
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.readers import read_dataset
 from fundusgraph.data.readers.deepdrid import read_deepdrid
+from fundusgraph.study.specs import DatasetSpec
 from tests.helpers import write_deepdrid
 
 
@@ -81,6 +83,12 @@ def test_the_evaluation_set_needs_its_grades(folder):
     workbook.save(extra / "Challenge1_labels.xlsx")
     last = read_deepdrid(folder).samples[-1]
     assert (last.id, last.subset, last.grade) == ("9_l", "evaluation", 3)
+
+
+def test_an_eye_in_two_subsets_is_refused(tmp_path):
+    write_deepdrid(tmp_path, {1: (0, 0), 2: (1, 1)}, {2: (1, 1)})
+    with pytest.raises(DataError, match=r"(?s)more than once.*2_l"):
+        read_dataset(DatasetSpec("d", "D", "deepdrid", 2, tuple("01234")), tmp_path)
 
 
 def test_an_empty_folder_says_what_it_lacks(tmp_path):

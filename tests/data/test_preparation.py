@@ -66,6 +66,14 @@ def test_nothing_outside_the_field_reaches_the_network(tmp_path, kind):
     assert np.abs(pixels[radius < 0.94] - (190, 90, 40)).max() <= 1
 
 
+@pytest.mark.parametrize("inner", [0, 255], ids=["border", "surround"])
+def test_white_beside_a_flat_cut_is_blanked(tmp_path, inner):
+    cut = fundus(size=(240, 160), centre=(120, 80), radii=(100, 100), surround=inner)
+    pixels = prepared(tmp_path, np.pad(cut, [(30, 30), (9, 9), (0, 0)], constant_values=255)).pixels
+    assert pixels[..., 2].max() <= 41
+    assert np.count_nonzero(pixels[:, 32, 0] > 95) == pytest.approx(64 * 160 / 200, abs=1.5)
+
+
 def test_the_box_says_which_part_is_shown(tmp_path):
     box = prepared(tmp_path, fundus(radii=(90, 90))).box
     assert box == pytest.approx((10 / 200, -10 / 160, 190 / 200, 170 / 160), abs=0.008)

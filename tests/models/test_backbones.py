@@ -57,6 +57,11 @@ def test_a_network_without_four_stages_serves_whole_but_not_staged():
         build_staged_backbone(spec, 64)
 
 
+def test_a_network_that_cannot_take_the_picture_is_refused_when_it_is_built():
+    with pytest.raises(ConfigError, match="cannot take an RGB picture of 64 px"):
+        build_backbone(replace(RESNET, options={"in_chans": 1}), 64)
+
+
 @pytest.mark.parametrize(("name", "count"), [("pvt_medium", 44_208_104), ("pvt_large", 61_369_320)])
 def test_pvt_has_the_authors_parameters(name, count):
     with torch.device("meta"):

@@ -99,7 +99,7 @@ def test_a_model_whose_code_has_changed_is_flagged(finished):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(test_checksum="other"), "different versions of the data"),
+        (lambda record: record.update(dataset_checksum="other"), "different versions of the data"),
         (lambda record: record["model"].update(run="other"), "predictions of another run"),
         (lambda record: record["eyes"].update(test=17), "16 eyes of 17"),
     ],

@@ -66,6 +66,14 @@ def test_labels_places_hardware_and_more_splits_leave_ids_alone(project):
     assert {name for name, run in after.items() if run.split.number < 3} == before
 
 
+def test_a_weights_file_counts_by_its_name_and_not_its_folder(project):
+    def ids_with(weights):
+        project.write_study(recipes={"default": {"backbone": {"weights": weights}}})
+        return ids(project.study(), "mvgfdr")
+
+    assert ids_with("w.pth") == ids_with("/elsewhere/w.pth") != ids_with("other.pth")
+
+
 def test_a_models_recipe_lies_over_the_datasets_and_that_over_the_default(project):
     study = project.write_study(
         recipes={"data": {"epochs": 7, "seed": 3}, "own": {"epochs": 9}},

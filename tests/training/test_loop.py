@@ -11,7 +11,7 @@ from fundusgraph.cli import main
 from fundusgraph.core.errors import FormatError, TrainingError
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import RunData
-from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.stages import make_splits
 from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.training import loop
@@ -55,6 +55,14 @@ def weights_of(data):
     return (data.layout.model(data.run) / "weights.safetensors").read_bytes()
 
 
+def with_samples(data, samples):
+    replace(data.manifest, samples=samples).save(data.layout.manifest(data.run.dataset))
+    with pytest.raises(FormatError, match="drawn from other data"):
+        RunData(data.layout, data.run)
+    make_splits(data.layout, [data.run.split])
+    return RunData(data.layout, data.run)
+
+
 def test_a_killed_run_resumes_and_ends_like_an_uninterrupted_one(finished, capsys):
     # Without validation the last epoch is kept, so the result rests on the resumed epochs.
     finished.write_study(
@@ -92,8 +100,7 @@ def test_training_repeats_exactly_and_never_sees_test_labels(data, cpu):
         replace(sample, grade=(sample.grade + 1) % 5) if sample.subset == "test" else sample
         for sample in data.manifest.samples
     ]
-    replace(data.manifest, samples=samples).save(data.layout.manifest(data.run.dataset))
-    changed = RunData(data.layout, data.run)
+    changed = with_samples(data, samples)
     assert changed.is_trained()
     assert not changed.is_predicted()
     train_run(changed, cpu)
@@ -105,9 +112,25 @@ def test_a_changed_training_label_outdates_the_run(data):
     samples = [
         replace(s, grade=(s.grade + 1) % 5) if s == first else s for s in data.manifest.samples
     ]
-    folder = data.layout.manifest(data.run.dataset)
-    replace(Manifest.load(folder), samples=samples).save(folder)
-    assert not RunData(data.layout, data.run).is_trained()
+    changed = with_samples(data, samples)
+    assert not changed.is_trained()
+    with pytest.raises(FormatError, match="trained on other data"):
+        changed.is_predicted()
+
+
+def test_damaged_weights_do_not_count_as_a_finished_run(data):
+    assert data.is_trained()
+    (data.layout.model(data.run) / "weights.safetensors").write_bytes(weights_of(data)[:-4])
+    assert not data.is_trained()
+
+
+def test_a_network_too_large_for_the_device_is_explained(data, cpu, monkeypatch):
+    def run_out(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(type(cpu), "place", run_out)
+    with pytest.raises(TrainingError, match="smaller backbone"):
+        train_run(data, cpu)
 
 
 def test_the_best_epochs_weights_are_kept_even_across_a_resume(data, cpu, tmp_path, monkeypatch):
@@ -141,8 +164,9 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_no_model(data, cpu):
 
 
 def test_a_checkpoint_of_other_data_is_not_resumed_and_a_damaged_one_is_named(tmp_path):
-    Checkpoint(tmp_path, "old").save({"history": [1]})
-    assert Checkpoint(tmp_path, "old").load()["history"] == [1]
+    Checkpoint(tmp_path, "old", "first code").save({"history": [1]})
+    resumed = Checkpoint(tmp_path, "old", "edited code")
+    assert (resumed.load()["history"], resumed.source) == ([1], "first code")
     assert Checkpoint(tmp_path, "new").load() is None
     path = tmp_path / "checkpoint.pt"
     path.write_bytes(path.read_bytes()[:100])

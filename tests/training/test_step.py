@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from fundusgraph.core.errors import TrainingError
+from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.optimisation import build_optimiser, focal_loss, learning_rate
 from fundusgraph.training.step import Learner
-from tests.networks import PVT, batch, mvgfdr
+from tests.networks import PVT, batch, context, mvgfdr
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
@@ -47,6 +48,12 @@ def test_a_batch_that_does_not_fit_splits_itself(capsys):
 def test_an_eye_that_does_not_fit_names_the_setting():
     with pytest.raises(TrainingError, match=r"preparation\.size"):
         gradients(learner(fits=0))
+
+
+def test_batch_normalisation_of_a_single_value_names_the_settings():
+    subject = Learner(ViewConcat(context(views=1, size=32)), Recipe(micro_batch_size=1), CPU)
+    with pytest.raises(TrainingError, match="micro_batch_size"):
+        subject.step(batch(views=1, size=32), 1e-3)
 
 
 def test_a_loss_that_is_not_finite_leaves_the_weights_alone():

@@ -115,6 +115,15 @@ def test_predictions_alone_rebuild_the_same_files_without_torch(finished, tmp_pa
     assert missing.name in result.stdout
 
 
+def test_a_narrowed_table_is_not_kept_for_the_whole_study_without_snakemakes_records(finished):
+    finished.write_study(figures={"map": None})
+    succeed(finished, "from_predictions=true", "splits=1")
+    shutil.rmtree(finished.folder / ".snakemake")
+    succeed(finished, "from_predictions=true")
+    for name in ("tables/main.md", "report.html"):
+        assert "over 2 splits" in (finished.output / name).read_text()
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [("dataroot=x", "Did you mean 'data_root'?"), ("study=open", "DeepDRiD is not at")],

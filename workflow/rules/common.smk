@@ -1,5 +1,6 @@
 """Loads the study, and holds the functions that the rules share."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -14,8 +15,8 @@ if SOURCE:
 
 from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.formats import PREDICTIONS
-from fundusgraph.core.hashing import short_digest, source_fingerprint
 from fundusgraph.core.progress import say
+from fundusgraph.study.appearance import appearances, drop_outdated
 from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.plan import runs_of
 from fundusgraph.study.preflight import require_inputs, require_predictions
@@ -32,6 +33,9 @@ try:
     elif workflow.is_main_process:
         require_inputs(STUDY)
         JOBS.drop_void_receipts()
+    APPEARANCES = appearances(STUDY)
+    if workflow.is_main_process:
+        drop_outdated(APPEARANCES)
 except FundusgraphError as error:
     sys.exit(f"Error: {error}")
 
@@ -83,7 +87,5 @@ def predictions_of(rows):
     return JOBS.predictions_for(rows)
 
 
-def appearance(shown, rows):
-    """Changes with anything that `shown` prints, be it a label or a warning of changed code."""
-    sources = [source_fingerprint(run.model.target) for run in runs_of(rows).values()]
-    return short_digest([repr(shown), sources])
+def appearance(wildcards, output):
+    return json.dumps(APPEARANCES[Path(output.receipt)])

@@ -8,14 +8,16 @@ rule table:
         lambda w: predictions_of(STUDY.tables[w.name].rows),
     output:
         **LAYOUT.table("{name}"),
+        receipt=LAYOUT.receipt("table", "{name}"),
     log:
         LAYOUT.log("table", "{name}"),
     params:
-        appearance=lambda w: appearance(STUDY.tables[w.name], STUDY.tables[w.name].rows),
+        appearance=appearance,
     conda:
         "../../envs/tables.yaml"
     shell:
         "{FUNDUSGRAPH} table {wildcards.name:q} {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        " && echo {params.appearance:q} > {output.receipt:q}"
 
 
 rule figure:
@@ -25,14 +27,16 @@ rule figure:
         lambda w: predictions_of(STUDY.figures[w.name].rows),
     output:
         **LAYOUT.figure("{name}"),
+        receipt=LAYOUT.receipt("figure", "{name}"),
     log:
         LAYOUT.log("figure", "{name}"),
     params:
-        appearance=lambda w: appearance(STUDY.figures[w.name], STUDY.figures[w.name].rows),
+        appearance=appearance,
     conda:
         "../../envs/tables.yaml"
     shell:
         "{FUNDUSGRAPH} figure {wildcards.name:q} {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        " && echo {params.appearance:q} > {output.receipt:q}"
 
 
 rule report:
@@ -45,11 +49,13 @@ rule report:
         LAYOUT.report,
         LAYOUT.metrics,
         LAYOUT.runs,
+        receipt=LAYOUT.receipt("report", "report"),
     log:
         LAYOUT.log("report", "report"),
     params:
-        appearance=appearance([STUDY.title, STUDY.tables, STUDY.figures], STUDY.rows),
+        appearance=appearance,
     conda:
         "../../envs/tables.yaml"
     shell:
         "{FUNDUSGRAPH} report {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        " && echo {params.appearance:q} > {output.receipt:q}"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fundusgraph.core.formats import MODEL, PREDICTIONS
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.formats import MODEL, PREDICTIONS, SPLIT
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.images import Pixels
@@ -46,6 +47,12 @@ class RunData:
         self.layout, self.run = layout, run
         self.manifest = Manifest.load(layout.manifest(run.dataset))
         self.split = Split.load(layout.split(run.split))
+        self.dataset_checksum = self.manifest.checksum(self.manifest.samples)
+        if not SPLIT.is_current(layout.split(run.split), self.dataset_checksum):
+            raise FormatError(
+                f"{layout.split(run.split)} was drawn from other data. "
+                "Run the workflow, which draws it again."
+            )
 
     def eyes(self, part: str) -> Eyes:
         cache = ImageCache(self.layout.cache(self.run.cache))
@@ -68,11 +75,19 @@ class RunData:
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:
-        model = MODEL.read(self.layout.model(self.run))
-        return digest([model, self.checksum("validation"), self.checksum("test")])
+        # A model of other data may have been trained on what is now its test set.
+        if not self.is_trained():
+            raise FormatError(
+                f"{self.layout.model(self.run)} is missing, damaged or trained on other data. "
+                "Run the workflow, which trains it."
+            )
+        return digest([MODEL.read(self.layout.model(self.run)), self.dataset_checksum])
 
     def is_trained(self) -> bool:
-        return MODEL.is_current(self.layout.model(self.run), self.training_checksum())
+        folder = self.layout.model(self.run)
+        return MODEL.is_current(folder, self.training_checksum()) and MODEL.read(folder)[
+            "weights_sha256"
+        ] == file_digest(folder / "weights.safetensors")
 
     def is_predicted(self) -> bool:
         return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())

@@ -16,7 +16,9 @@ from fundusgraph.data.images import Pixels
 _WORKING_SIZE = 256
 _RIM_TOLERANCE = 0.015  # Of the radius: about two pixels at the working size.
 _TRIALS = 150
+_BLACK = 30
 
+Box = tuple[float, float, float, float]
 Points = NDArray[np.float64]
 
 
@@ -25,6 +27,8 @@ class Field:
     """Centre and half-extents, as fractions of the photograph's width (x) and height (y).
 
     If no rim is visible, `elliptical` is false and these describe the picture's content.
+    Beyond `bounds` (left, top, right, bottom) lies only a surround that is not black: where the
+    field is cut flat, that reaches into the ellipse.
     """
 
     x: float
@@ -32,6 +36,7 @@ class Field:
     radius_x: float
     radius_y: float
     elliptical: bool
+    bounds: Box = (0, 0, 1, 1)
 
 
 WHOLE_FRAME = Field(0.5, 0.5, 0.5, 0.5, elliptical=False)
@@ -42,7 +47,7 @@ def find_field(photograph: Pixels) -> Field | None:
     scale = min(1.0, _WORKING_SIZE / max(photograph.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in photograph.shape[:2])
     small = cv2.resize(photograph, (width, height), interpolation=cv2.INTER_AREA)
-    mask = _foreground(np.asarray(small, dtype=np.uint8))
+    mask, surround = _foreground(np.asarray(small, dtype=np.uint8))
     contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(contours, key=cv2.contourArea, default=None)
     if outline is None or cv2.contourArea(outline) < 0.01 * width * height:
@@ -56,16 +61,22 @@ def find_field(photograph: Pixels) -> Field | None:
     centre, radii = fitted or ((low + high) / 2, (high - low) / 2)
     # The outline runs through the centres of the last pixels inside.
     x, y, radius_x, radius_y = map(float, (*(centre / frame), *((radii + 0.5) / frame)))
-    return Field(x, y, radius_x, radius_y, elliptical=fitted is not None)
+    if surround <= _BLACK:  # Against black, dark retina may lie beyond the outline.
+        return Field(x, y, radius_x, radius_y, fitted is not None)
+    # The outline's own pixels are part surround, except along the frame.
+    left, top = np.where(low < 1, 0, (low + 0.5) / frame).tolist()
+    right, bottom = np.where(high > frame - 1, 1, (high - 0.5) / frame).tolist()
+    return Field(x, y, radius_x, radius_y, fitted is not None, (left, top, right, bottom))
 
 
-def _foreground(small: Pixels) -> Pixels:
+def _foreground(small: Pixels) -> tuple[Pixels, float]:
+    """What differs from the surround, and how bright that surround is."""
     n = max(1, min(small.shape[:2]) // 25)
     patches = [small[:n, :n], small[:n, -n:], small[-n:, :n], small[-n:, -n:]]
     corners = np.concatenate(patches).reshape(-1, 3)
     surround = np.median(corners, axis=0)
     if np.ptp(surround) > 25:  # Coloured corners: the retina fills the frame.
-        return np.ones(small.shape[:2], np.uint8)
+        return np.ones(small.shape[:2], np.uint8), 0
     noise = np.median(np.abs(corners - surround).max(axis=1))
     contrast = np.abs(small - surround.astype(np.float32)).max(axis=2)
     # Underexposed retina lies only a few levels above black. Against white, JPEG rings more.
@@ -77,7 +88,7 @@ def _foreground(small: Pixels) -> Pixels:
         differs &= contrast > 0.2 * np.median(contrast[differs])
     # Opening removes burnt-in text, and cuts it loose where it touches the field.
     opened = cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    return np.asarray(opened, dtype=np.uint8)
+    return np.asarray(opened, dtype=np.uint8), float(surround.max())
 
 
 def _fit_ellipse(rim: Points, outline: Points) -> tuple[Points, Points] | None:

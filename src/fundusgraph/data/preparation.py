@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.data.field import WHOLE_FRAME, Field, find_field
+from fundusgraph.data.field import WHOLE_FRAME, Box, Field, find_field
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.study.specs import Preparation
 
 # The outermost rim blends with the surround, and would show a network its colour.
 _KEPT_RADIUS = 0.98
-
-Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,13 @@ def prepare(path: Path, preparation: Preparation) -> Prepared:
 
     height, width = photograph.shape[:2]
     left, top, right, bottom = _crop(field, width, height, keep_shape=preparation.crop)
-    inside = photograph[max(top, 0) : bottom, max(left, 0) : right]
-    margins = [max(0, side) for side in (-top, bottom - height, -left, right - width)]
+    bounds = np.rint(np.multiply(field.bounds, [width, height] * 2)).astype(int)
+    (x0, y0), (x1, y1) = (
+        np.maximum(bounds[:2], (left, top)),
+        np.minimum(bounds[2:], (right, bottom)),
+    )
+    inside = photograph[y0:y1, x0:x1]
+    margins = [y0 - top, bottom - y1, x0 - left, right - x1]
     canvas = np.pad(inside, [margins[:2], margins[2:], [0, 0]])
     size = preparation.size
     method = cv2.INTER_AREA if min(canvas.shape[:2]) >= size else cv2.INTER_LINEAR
@@ -63,4 +66,5 @@ def _is_flat(photograph: Pixels) -> bool:
 @cache
 def _outside_circle(size: int) -> NDArray[np.bool_]:
     axis = (np.arange(size) + 0.5) / size * 2 - 1
-    return np.hypot(axis[:, None], axis[None, :]) > _KEPT_RADIUS
+    # In a small picture the blend is wider: a little over one pixel.
+    return np.hypot(axis[:, None], axis[None, :]) > min(_KEPT_RADIUS, 1 - 2.5 / size)

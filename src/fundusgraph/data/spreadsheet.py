@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +17,9 @@ from fundusgraph.core.errors import DataError
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 30
+
+# Broken XML is a SyntaxError, whichever parser openpyxl uses.
+_WORKBOOK_FAULTS = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError)
 
 Lines = Iterator[tuple[int, list[str]]]
 
@@ -47,7 +51,7 @@ def read_sheet(path: Path, required: Collection[str]) -> Sheet:
     """Read the table whose header is the first row to hold the `required` column keys."""
     found: list[str] = []
     for candidate in _readings(path):
-        lines = ((line, cells) for line, cells in candidate() if any(cells))
+        lines = ((line, cells) for line, cells in candidate if any(cells))
         for cells in _first_rows(lines):
             columns = [column_key(cell) for cell in cells]
             if set(required) <= set(columns):
@@ -92,7 +96,7 @@ def _body(path: Path, columns: list[str], lines: Lines) -> Lines:
             yield line, cells + [""] * (len(columns) - len(cells))
 
 
-def _readings(path: Path) -> Iterable[Callable[[], Lines]]:
+def _readings(path: Path) -> list[Lines]:
     """The ways in which the file might be a table: each of its sheets, or each separator."""
     try:
         with path.open("rb") as file:
@@ -109,39 +113,40 @@ def _readings(path: Path) -> Iterable[Callable[[], Lines]]:
     return [_delimited(path, str(text), separator) for separator in ",;\t|"]
 
 
-def _delimited(path: Path, text: str, separator: str) -> Callable[[], Lines]:
-    def lines() -> Lines:
-        file = io.StringIO(text, newline=None)
-        # Strict, or a quote that is never closed would swallow the rows after it.
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]
-        except csv.Error as error:
-            raise DataError(
-                f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed."
-            ) from None
-
-    return lines
+def _delimited(path: Path, text: str, separator: str) -> Lines:
+    file = io.StringIO(text, newline=None)
+    # Strict, or a quote that is never closed would swallow the rows after it.
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]
+    except csv.Error as error:
+        raise DataError(
+            f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed."
+        ) from None
 
 
-def _worksheets(path: Path, content: bytes) -> list[Callable[[], Lines]]:
+def _worksheets(path: Path, content: bytes) -> list[Lines]:
     import openpyxl  # Slow to import, and most tables are CSV.
+
+    def damaged(error: Exception) -> DataError:
+        return DataError(f"{path} is not an xlsx workbook ({error}). Save it again, or as CSV.")
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
                 raise DataError(f"{path} unpacks to over {MAX_BYTES >> 18} MiB. Split the table.")
         workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, ValueError) as error:
-        raise DataError(f"{path} is not an xlsx workbook ({error}). Save it as CSV.") from None
+    except _WORKBOOK_FAULTS as error:
+        raise damaged(error) from None
 
-    def reading(index: int) -> Callable[[], Lines]:
+    def lines(index: int) -> Lines:
         sheet = workbook.worksheets[index]
         sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
-        return lambda: (
-            (line, ["" if value is None else str(value).strip() for value in values])
-            for line, values in enumerate(sheet.iter_rows(values_only=True), 1)
-        )
+        try:
+            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                yield line, ["" if value is None else str(value).strip() for value in values]
+        except _WORKBOOK_FAULTS as error:
+            raise damaged(error) from None
 
-    return [reading(index) for index in range(len(workbook.worksheets))]
+    return [lines(index) for index in range(len(workbook.worksheets))]

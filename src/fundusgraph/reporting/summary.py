@@ -50,7 +50,7 @@ class Table:
 
 
 def summarise(spec: TableSpec, results: Sequence[RowResult]) -> Table:
-    _require_one_test_set(spec, results)
+    _require_one_dataset(spec, results)
     columns = [_column(results, metric) for metric in spec.columns]
     lines = [
         Line(
@@ -93,17 +93,17 @@ def _mean_and_sd(result: RowResult, metric: str) -> tuple[float | None, float | 
     return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
 
 
-def _require_one_test_set(spec: TableSpec, results: Sequence[RowResult]) -> None:
-    first_seen: dict[int, tuple[str, str]] = {}
-    for result in results:
-        for number, run in result.splits.items():
-            checksum = run.predictions.record["test_checksum"]
-            expected, other = first_seen.setdefault(number, (checksum, run.run.id))
-            if checksum != expected:
-                raise FormatError(
-                    f"Table '{spec.id}': {other} and {run.run.id} were tested on different "
-                    "versions of the data. Run the workflow without from_predictions."
-                )
+def _require_one_dataset(spec: TableSpec, results: Sequence[RowResult]) -> None:
+    versions = {
+        run.predictions.record["dataset_checksum"]: run.run.id
+        for result in results
+        for run in result.splits.values()
+    }
+    if len(versions) > 1:
+        raise FormatError(
+            f"Table '{spec.id}': {' and '.join(versions.values())} rest on different versions "
+            "of the data. Run the workflow without from_predictions."
+        )
 
 
 def _notes(spec: TableSpec, lines: Sequence[Line]) -> list[str]:

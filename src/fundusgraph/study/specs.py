@@ -170,9 +170,13 @@ class RunSpec:
 
     @property
     def settings(self) -> dict[str, Any]:
+        recipe = asdict(self.recipe)
+        if file := self.recipe.backbone.weights_file:
+            # Its folder differs between machines. Its content is in the run's checksum.
+            recipe["backbone"]["weights"] = f"./{file.name}"
         return {
             "model": asdict(self.model),
-            "recipe": asdict(self.recipe),
+            "recipe": recipe,
             "views": list(self.views),
             "split": self.split.id,
             "cache": self.cache.id,

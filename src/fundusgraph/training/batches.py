@@ -54,7 +54,10 @@ def _batches(
 ) -> Iterator[Batch]:
     def read(indices: Indices) -> list[Tensor]:
         tensors = [torch.from_numpy(x) for x in (*eyes.gather(indices), eyes.labels[indices])]
-        return [tensor.pin_memory() for tensor in tensors] if device.type == "cuda" else tensors
+        if device.type != "cuda":
+            return tensors
+        with torch.cuda.device(device):  # A new thread would otherwise claim memory on GPU 0.
+            return [tensor.pin_memory() for tensor in tensors]
 
     # A thread reads ahead, so that a GPU does not wait for the disk. Bytes cross to the device,
     # which is a quarter of the traffic of floats.

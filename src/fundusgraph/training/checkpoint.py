@@ -17,12 +17,17 @@ from fundusgraph.core.progress import say
 VERSION = 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoint:
-    """`checksum` stands for the data. A checkpoint of other data is not resumed."""
+    """`checksum` stands for the data. A checkpoint of other data is not resumed.
+
+    `source` stands for the model's code. Resuming sets it to what the run began with, so that a
+    run whose code changed midway is flagged.
+    """
 
     folder: Path
     checksum: str
+    source: str | None = None
 
     @property
     def path(self) -> Path:
@@ -30,7 +35,11 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         with atomic_file(self.path) as partial, partial.open("wb") as file:
-            torch.save({"format_version": VERSION, "checksum": self.checksum, **state}, file)
+            about = {"format_version": VERSION, "checksum": self.checksum, "source": self.source}
+            try:
+                torch.save({**about, **state}, file)
+            except RuntimeError as error:  # This is how torch reports a failed write.
+                raise OSError(f"{self.path} cannot be written") from error
 
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
@@ -44,4 +53,5 @@ class Checkpoint:
         if state["checksum"] != self.checksum:
             say(f"{self.path} was made from other data, so the run starts anew.")
             return None
+        self.source = state["source"]
         return state

@@ -48,6 +48,8 @@ def set_up_hardware(
     if threads:
         torch.set_num_threads(threads)
     if chosen.type == "cuda":
+        if chosen.index is not None:
+            torch.cuda.set_device(chosen)
         # Benchmarking would pick convolutions by their timing, which differs from run to run.
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.deterministic = True

@@ -1,7 +1,8 @@
 """Splitting a batch that does not fit the GPU."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
@@ -37,3 +38,15 @@ class MicroBatcher:
             self.size = math.ceil(edges[1] / 2)
             torch.cuda.empty_cache()
             say(f"Out of GPU memory: going on with {self.size} eyes at a time.")
+
+
+@contextmanager
+def explain_lack_of_memory() -> Iterator[None]:
+    """For what splitting a batch cannot shrink: weights, the optimiser and the batch's pixels."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise TrainingError(
+            "The network, its optimiser and one batch of pictures do not fit the GPU's memory. "
+            "Lower the recipe's batch_size, choose a smaller backbone, or free the GPU."
+        ) from None

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file, atomic_folder
 from fundusgraph.core.formats import MODEL
+from fundusgraph.core.hashing import file_digest
 from fundusgraph.metrics.history import write_history
 from fundusgraph.models import GradingModel, ModelContext
 from fundusgraph.models.factory import build_model
@@ -23,7 +24,8 @@ def save_model(folder: Path, fitted: Fitted, record: Mapping[str, Any]) -> None:
         with atomic_file(partial / "weights.safetensors") as file:
             file.write_bytes(save({k: v.contiguous() for k, v in fitted.weights.items()}))
         write_history(partial / "history.csv", fitted.history)
-        MODEL.write(partial, record)
+        checksum = file_digest(partial / "weights.safetensors")
+        MODEL.write(partial, {**record, "weights_sha256": checksum})
 
 
 def load_model(folder: Path) -> GradingModel:

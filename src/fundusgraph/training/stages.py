@@ -17,15 +17,17 @@ from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import fit
+from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.step import Learner
 
 
+@explain_lack_of_memory()
 def train_run(data: RunData, hardware: Hardware) -> None:
     run, recipe = data.run, data.run.recipe
     train, validation = data.eyes("train"), data.eyes("validation")
-    checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum())
     source = source_fingerprint(run.model.target)
+    checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum(), source)
 
     torch.manual_seed(run.seed)
     grades = run.dataset.grades
@@ -44,7 +46,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "epoch": fitted.epoch,
         "seconds": round(seconds, 2),
         "checksum": checkpoint.checksum,
-        "source": source,
+        "source": checkpoint.source,
         "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
         "fundusgraph": __version__,
     }
@@ -55,6 +57,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     say(f"{run.id}: trained in {duration(seconds)}; kept epoch {fitted.epoch} ({why}).")
 
 
+@explain_lack_of_memory()
 def predict_run(data: RunData, hardware: Hardware) -> None:
     """From the saved folder, so that the tables describe the model that users get."""
     run = data.run
@@ -68,7 +71,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     record = {
         "checksum": data.prediction_checksum(),
         "test_dataset": run.dataset.name,
-        "test_checksum": data.checksum("test"),
+        "dataset_checksum": data.dataset_checksum,
         "eyes": {part: len(predictions.ids) for part, predictions in parts.items()},
         "model": MODEL.read(folder),
     }

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fundusgraph.models import Batch, GradingModel
+from fundusgraph.core.errors import TrainingError
+from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import MicroBatcher
@@ -52,14 +53,25 @@ class Learner:
         if state["scaler"]:  # Empty if the run began in another precision.
             self.scaler.load_state_dict(state["scaler"])
 
+    def _forward(self, part: Batch) -> Output:
+        try:
+            with self.hardware.autocast():
+                return self.model(part)
+        except ValueError as error:
+            if "more than 1 value per channel" not in str(error):
+                raise
+            raise TrainingError(
+                "Batch normalisation cannot train on a single photograph of this size. Raise the "
+                "recipe's batch_size, micro_batch_size or preparation.size."
+            ) from None
+
     def _accumulate(self, parts: list[Batch]) -> dict[str, float]:
         self.optimiser.zero_grad()
         eyes = sum(map(len, parts))
         sums: dict[str, list[Tensor]] = defaultdict(list)
         for part in parts:
             assert part.labels is not None
-            with self.hardware.autocast():
-                output = self.model(part)
+            output = self._forward(part)
             focal = focal_loss(output.logits, part.labels, self.recipe.focal_gamma)
             loss = sum(output.losses.values(), focal)
             share = len(part) / eyes

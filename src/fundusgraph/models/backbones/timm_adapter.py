@@ -1,7 +1,7 @@
 """timm's networks as backbones."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,24 @@ class TimmBackbone(Backbone):
         super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"])
         self.net: Any = net
         self.width = net.head_hidden_size
+        try:
+            self._probe(self, size)
+        except (AssertionError, RuntimeError, ValueError) as error:
+            raise ConfigError(
+                f"The backbone '{spec.name}' cannot take an RGB picture of {size} px ({error}). "
+                "Correct the recipe's preparation.size or backbone.options."
+            ) from None
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(self.normalise(images))
+
+    @torch.no_grad()
+    def _probe(self, forward: Callable[[Tensor], Tensor], size: int) -> Tensor:
+        """The result for a fixed picture, leaving batch statistics and the random state alone."""
+        self.eval()
+        vector = forward(torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)))
+        self.train()
+        return vector
 
 
 class StagedTimmBackbone(TimmBackbone, StagedBackbone):
@@ -73,12 +88,9 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         self._stem = [children[name] for name in names[:first]]
         self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(head)]
 
-    @torch.no_grad()
     def _matches_whole(self, size: int) -> bool:
-        image = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
-        self.eval()
-        staged, whole = StagedBackbone.forward(self, image), self(image)
-        self.train()
+        staged = self._probe(lambda image: StagedBackbone.forward(self, image), size)
+        whole = self._probe(self, size)
         return len(self._stages) == STAGES and torch.allclose(staged, whole, rtol=1e-3, atol=1e-4)
 
     def _features(self, maps: Tensor) -> Features:

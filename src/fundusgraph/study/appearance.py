@@ -1,0 +1,37 @@
+"""Whether a table, a figure or the report on disk is the one that would be made now.
+
+Snakemake notices changed settings only through records in the working folder, which a copy of the
+results lacks, and changed code not at all. So each of these outputs has a receipt, which holds a
+digest of all that shapes it.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fundusgraph.core.hashing import file_digest, short_digest, source_fingerprint
+from fundusgraph.study.plan import Row, Study, runs_of
+
+
+def appearances(study: Study) -> dict[Path, str]:
+    """What each receipt must hold, by its path."""
+    package = Path(__file__).parents[1]
+    files = [path for name in ("metrics", "reporting") for path in (package / name).rglob("*.*")]
+    code = [file_digest(path) for path in sorted(files) if path.suffix != ".pyc"]
+
+    def appearance(shown: object, rows: Iterable[Row]) -> str:
+        sources = [source_fingerprint(run.model.target) for run in runs_of(rows).values()]
+        return short_digest([repr(shown), sources, code])
+
+    receipt = study.layout.receipt
+    whole = [study.title, study.tables, study.figures]
+    return {
+        **{receipt("table", name): appearance(t, t.rows) for name, t in study.tables.items()},
+        **{receipt("figure", name): appearance(f, f.rows) for name, f in study.figures.items()},
+        receipt("report", "report"): appearance(whole, study.rows),
+    }
+
+
+def drop_outdated(expected: dict[Path, str]) -> None:
+    for receipt, digest in expected.items():
+        if receipt.exists() and digest not in receipt.read_text():
+            receipt.unlink(missing_ok=True)
