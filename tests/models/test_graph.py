@@ -27,23 +27,26 @@ def test_the_fast_assignment_and_nodes_equal_a_direct_loop(seed, tokens, nodes, 
     torch.manual_seed(seed)
     f, w = torch.randn(2, tokens, channels).double(), torch.randn(nodes, channels).double() / 2
     sigma = 0.8 + torch.rand(nodes, channels).double()
-    for image, *fast in zip(f, *soft_assign(f, w, sigma), strict=True):
+    for image, *fast in zip(f, *soft_assign(f, w, sigma)[:2], strict=True):
         torch.testing.assert_close(
             tuple(fast), by_the_equations(image, w, sigma), atol=1e-10, rtol=0
         )
 
 
-def test_the_written_out_gradient_equals_finite_differences():
+@pytest.mark.parametrize("kept", [slice(None), slice(2, 3)])
+def test_the_written_out_gradient_equals_finite_differences(kept):
     torch.manual_seed(0)
     f, w, sigma = torch.randn(2, 5, 6), torch.randn(3, 6) / 2, 0.8 + torch.rand(3, 6)
-    assert torch.autograd.gradcheck(
-        soft_assign, [x.double().requires_grad_() for x in (f, w, sigma)]
-    )
+    inputs = [x.double().requires_grad_() for x in (f, w, sigma)]
+    assert torch.autograd.gradcheck(lambda *x: tuple(soft_assign(*x, kept)), inputs)
+    whole, part = soft_assign(*inputs), soft_assign(*inputs, kept)
+    assert torch.equal(part.assignment, whole.assignment[..., kept])
+    torch.testing.assert_close(part.mass, whole.assignment.sum(dim=1))
 
 
 def test_a_node_without_tokens_gives_finite_values_and_gradients():
     f = torch.randn(1, 5, 4, requires_grad=True)
-    nodes, q = soft_assign(f, torch.tensor([[0.0] * 4, [50.0] * 4]), torch.ones(2, 4))
+    nodes, q, _ = soft_assign(f, torch.tensor([[0.0] * 4, [50.0] * 4]), torch.ones(2, 4))
     nodes.sum().backward()
     assert q[..., 1].max() == 0
     assert nodes.isfinite().all()
@@ -74,7 +77,7 @@ def test_the_assignment_stays_float32_under_autocast():
     torch.manual_seed(0)
     graph, tokens = GraphInitialisation(512, 32), torch.randn(2, 49, 512)
     with torch.autocast("cpu", torch.bfloat16):
-        _, mixed = graph(tokens)
+        mixed = graph(tokens).assignment
     assert mixed.dtype == torch.float32
     torch.testing.assert_close(mixed, graph(tokens)[1], atol=0.005, rtol=0.03)
 

@@ -125,9 +125,10 @@ def test_no_node_is_empty_on_real_photographs_with_imagenet_weights(data_root):
     torch.manual_seed(0)
     model, masses = MVGFDR(ModelContext(2, 5, 224, BackboneSpec())).eval(), []
     for graph in model.graphs:
-        graph.register_forward_hook(lambda *call: masses.append(call[2][1].mean(dim=(0, 1))))
+        graph.register_forward_hook(lambda *call: masses.append(call[2].mass.sum(dim=0)))
     output = model(Batch(("",) * 4, images, torch.ones(4, 2, dtype=torch.bool)))
     for stage, mass in enumerate(masses, 1):
+        mass /= mass.sum()
         assert mass.min() > 0.001
         assert 0.1 < mass[24:].sum() < 0.5
         torch.testing.assert_close(output.statistics[f"high_mass_stage{stage}"], mass[24:].sum())

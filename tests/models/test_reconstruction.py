@@ -46,7 +46,7 @@ def test_an_absent_view_reaches_no_prediction(reconstructor):
 
 def stock_layer(ours):
     """torch's own transformer layer, with the weights of ours."""
-    layer = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", batch_first=True, norm_first=True)
+    layer = nn.TransformerEncoderLayer(8, 2, 16, 0.0, "gelu", batch_first=True, norm_first=True)
     layer.norm1, layer.norm2, layer.self_attn.out_proj = ours.norm1, ours.norm2, ours.proj
     layer.linear1, layer.linear2 = ours.mlp.fc1, ours.mlp.fc2
     layer.self_attn.in_proj_weight.data = torch.cat([ours.q.weight, ours.kv.weight]).detach()

@@ -45,7 +45,7 @@ class Manifest:
 
     root: Path
     samples: Sequence[Sample]
-    problems: Sequence[Problem] = ()
+    problems: Sequence[Problem] = field(default_factory=list)
     checksums: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,7 @@
 """Graph initialisation (eq. 1-3): from one view's tokens to M nodes."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,19 @@ from torch.nn import functional
 
 # Below this mass a node counts as empty. Its square must not underflow in the gradient.
 _EMPTY = 1e-12
+_ALL = slice(None)
+
+
+class Graph(NamedTuple):
+    """Shapes:
+    nodes:      (images, M, C)
+    assignment: (images, N, kept nodes), which is q
+    mass:       (images, M), the sum of q over the tokens
+    """
+
+    nodes: Tensor
+    assignment: Tensor
+    mass: Tensor
 
 
 def dct_basis(nodes: int, channels: int) -> Tensor:
@@ -30,14 +43,14 @@ class GraphInitialisation(nn.Module):
 
     Shapes:
         tokens:  (images, N, C)
-        returns: nodes (images, M, C), and the assignment q (images, N, M)
+        returns: a `Graph`, whose assignment covers the nodes in `kept`
     """
 
     basis: Tensor
 
     def __init__(self, channels: int, nodes: int) -> None:
         super().__init__()
-        self.projection = nn.Linear(channels, channels)
+        self.projection = nn.Linear(channels, channels, bias=False)
         self.norm = nn.LayerNorm(channels)
         self.register_buffer("basis", dct_basis(nodes, channels))
         self.amplitude = nn.Parameter(torch.ones(channels))
@@ -56,22 +69,23 @@ class GraphInitialisation(nn.Module):
     def no_weight_decay(self) -> set[str]:
         return {"spread"}
 
-    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, tokens: Tensor, kept: slice = _ALL) -> Graph:
         projected = self.projection(tokens)
         # The logits are small differences of sums over C channels, which 16 bits cannot hold.
         with torch.autocast(tokens.device.type, enabled=False):
-            return soft_assign(self.norm(projected.to(self.basis.dtype)), self.anchors, self.sigma)
+            f = self.norm(projected.to(self.basis.dtype))
+            return soft_assign(f, self.anchors, self.sigma, kept)
 
 
-def soft_assign(f: Tensor, w: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+def soft_assign(f: Tensor, w: Tensor, sigma: Tensor, kept: slice = _ALL) -> Graph:
     """Eq. 2-3 with the square expanded, so that no (N, M, C) tensor is formed."""
     precision = sigma**-2
     # A softmax ignores what all nodes share. Taking it out first saves the digits that matter.
     quadratic = -0.5 * (precision - precision.mean(dim=0))
     constant = -0.5 * (w * w * precision).sum(dim=1)
-    q, mass, weighted = _Assignment.apply(f, quadratic, w * precision, constant)
+    q, mass, weighted = _Assignment.apply(f, quadratic, w * precision, constant, kept)
     residual = (weighted - mass * w) / mass.clamp_min(_EMPTY)
-    return functional.normalize(residual / sigma, dim=2), q
+    return Graph(functional.normalize(residual / sigma, dim=2), q, mass[..., 0])
 
 
 class _Assignment(torch.autograd.Function):
@@ -82,21 +96,28 @@ class _Assignment(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, f: Tensor, a: Tensor, b: Tensor, c: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, f: Tensor, a: Tensor, b: Tensor, c: Tensor, kept: slice
+    ) -> tuple[Tensor, ...]:
         flat = f.flatten(0, 1)
         square = flat * flat
         q = torch.addmm(c, flat, b.T).addmm_(square, a.T).softmax(dim=1).unflatten(0, f.shape[:2])
         ctx.save_for_backward(f, square, a, b, q)
-        return q, q.sum(dim=1)[..., None], q.mT @ f
+        ctx.kept = kept
+        return q[..., kept].contiguous(), q.sum(dim=1)[..., None], q.mT @ f
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_q: Tensor, d_mass: Tensor, d_weighted: Tensor) -> tuple[Tensor, ...]:
+    def backward(
+        ctx: Any, d_q: Tensor, d_mass: Tensor, d_weighted: Tensor
+    ) -> tuple[Tensor | None, ...]:
         f, square, a, b, q = ctx.saved_tensors
         flat = f.flatten(0, 1)
         with torch.autocast(f.device.type, enabled=False):
-            scaled = (d_q + d_mass.mT).baddbmm_(f, d_weighted.mT).mul_(q)
+            scaled = torch.baddbmm(d_mass.mT, f, d_weighted.mT)
+            scaled[..., ctx.kept].add_(d_q)
+            scaled.mul_(q)
             d_logits = scaled.addcmul_(q, scaled.sum(dim=2, keepdim=True), value=-1).flatten(0, 1)
             d_f = (d_logits @ (2 * a)).mul_(flat).addmm_(d_logits, b).view(f.shape)
             d_f.baddbmm_(q, d_weighted)
-            return d_f, d_logits.T @ square, d_logits.T @ flat, d_logits.sum(dim=0)
+            return d_f, d_logits.T @ square, d_logits.T @ flat, d_logits.sum(dim=0), None

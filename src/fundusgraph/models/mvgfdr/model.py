@@ -92,13 +92,12 @@ class MVGFDR(GradingModel):
         errors, statistics = [], {}
         for stage, (graph, fusion) in enumerate(zip(self.graphs, self.fusions, strict=True)):
             features = self.backbone.stage(stage, features)
-            nodes, assignment = graph(features.tokens)
-            mass = assignment.detach().mean(dim=(0, 1))
-            statistics[f"high_mass_stage{stage + 1}"] = mass[self.high].sum()
+            nodes, assignment, mass = graph(features.tokens, self.fused)
+            mass = mass.detach()
+            statistics[f"high_mass_stage{stage + 1}"] = mass[:, self.high].sum() / mass.sum()
 
             nodes = views.unpack(nodes)
-            chosen = views.unpack(assignment[..., self.fused])
-            update = fusion(nodes[:, :, self.fused], chosen, batch.present)
+            update = fusion(nodes[:, :, self.fused], views.unpack(assignment), batch.present)
             features = features._replace(tokens=views.pack(views.unpack(features.tokens) + update))
             if self.training and self.reconstructions:
                 shared = nodes[:, :, self.reconstructed]

@@ -36,7 +36,7 @@ class DecoderLayer(nn.Module):
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.q, self.kv = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.proj = nn.Linear(width, width)
-        self.mlp = Mlp(width, 4 * width)
+        self.mlp = Mlp(width, 2 * width)
 
     def forward(self, tokens: Tensor, allowed: Tensor, keep: int) -> Tensor:
         normed = self.norm1(tokens)
@@ -81,7 +81,8 @@ class CrossViewReconstructor(nn.Module):
         known = self.narrow(nodes + positions)
         blanks = self.narrow(self.mask_token + positions).expand(eyes, -1, -1, -1)
         others = other_views(views, nodes.device)
-        parts = [known[:, others].flatten(2, 3), select(known, visible), select(blanks, masked)]
+        context = known.index_select(1, others.flatten()).view(eyes, views, -1, known.shape[3])
+        parts = [context, select(known, visible), select(blanks, masked)]
         tokens = torch.cat(parts, dim=2).flatten(0, 1)
 
         usable = functional.pad(present[:, others], (0, 1), value=True)
