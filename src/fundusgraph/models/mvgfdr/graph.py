@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from fundusgraph.models.linear import TokenLinear
+
 # Below this mass a node counts as empty. Its square must not underflow in the gradient.
 _EMPTY = 1e-12
 _ALL = slice(None)
@@ -50,7 +52,7 @@ class GraphInitialisation(nn.Module):
 
     def __init__(self, channels: int, nodes: int) -> None:
         super().__init__()
-        self.projection = nn.Linear(channels, channels, bias=False)
+        self.projection = TokenLinear(channels, channels, bias=False)
         self.norm = nn.LayerNorm(channels)
         self.register_buffer("basis", dct_basis(nodes, channels))
         self.amplitude = nn.Parameter(torch.ones(channels))
