@@ -25,7 +25,7 @@ mvgfdr:
     reconstructor: cvr
     eta: 0.5
     alpha: 0.3
-    reconstructor_width: 128
+    reconstructor_width: 64
     reconstructor_depth: 2
     reconstructor_heads: 4
 

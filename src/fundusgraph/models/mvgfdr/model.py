@@ -42,7 +42,7 @@ class MVGFDR(GradingModel):
         reconstructor: str = "cvr",
         eta: float = 0.5,
         alpha: float = 0.3,
-        reconstructor_width: int = 128,
+        reconstructor_width: int = 64,
         reconstructor_depth: int = 2,
         reconstructor_heads: int = 4,
     ) -> None:
