@@ -4,8 +4,6 @@ import argparse
 import json
 import os
 import platform
-import resource
-import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +11,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.inputs import cached_eyes, full_size_photographs, input_speedup
+from benchmarks.scale import measure_scale
 from benchmarks.steps import RECIPE, allocator_speedup, loop_speeds, mvgfdr_step_cost
+from benchmarks.timing import peak_memory_mb
 from fundusgraph.core.files import write_text
 from fundusgraph.core.progress import say
 from fundusgraph.training.hardware import set_up_hardware
@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default="results/bench.json")
     options = parser.parse_args()
 
+    scale = measure_scale()
     hardware = set_up_hardware(precision="float32")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -45,17 +46,14 @@ def main() -> None:
         "loop_efficiency": speeds["epoch"] / speeds["bare"],
         **{k: v.ratio for k, v in compared.items()},
     }
-    # macOS counts bytes, and Linux kibibytes.
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
     on_gpu = hardware.device.type == "cuda"
     figures = {
         **ratios,
         "hardware": {**hardware.describe(), "system": platform.system()},
-        "peak_memory_mb": round(peak / 2**20),
+        "peak_memory_mb": peak_memory_mb(),
         "peak_gpu_memory_mb": round(torch.cuda.max_memory_allocated() / 2**20) if on_gpu else None,
         "photographs": source,
+        "scale": scale,
         "details": {
             "images_per_second": speeds,
             **{key: asdict(comparison) for key, comparison in compared.items()},

@@ -70,8 +70,8 @@ def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, floa
     bare_times: list[float] = []
 
     class Interleaving(Progress):
-        def advance(self, note: str = "") -> None:
-            super().advance(note)
+        def advance(self, note: str = "", steps: int = 1) -> None:
+            super().advance(note, steps)
             bare_times.append(timed(bare))
 
     def epoch() -> None:

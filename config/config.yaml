@@ -3,8 +3,10 @@
 
 # A name from config/studies/, or the path of your own study file.
 study: demo
-# The folder that holds the datasets, each as its publisher ships it. It is only read.
+# The folder that holds the datasets, each as its publisher ships it. Nothing in it is changed.
 data_root: data
+# Fetch a dataset that is not there, where its publisher allows that.
+download: true
 # Output goes to <results>/<study>/.
 results: results
 

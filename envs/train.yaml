@@ -10,7 +10,9 @@ dependencies:
   - openpyxl>=3.1
   - pillow>=11.0
   - py-opencv>=4.10
+  - pydicom>=3.0
   - pyyaml>=6.0
+  - requests>=2.32
   - scikit-learn>=1.5
   - scipy>=1.13
   - pytorch>=2.13

@@ -1,6 +1,8 @@
+import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -32,3 +34,19 @@ def _finished(tmp_path_factory):
 def finished(_finished, tmp_path):
     """A copy of the tiny study, trained and predicted."""
     return Project(shutil.copytree(_finished.folder, tmp_path / "project"))
+
+
+@pytest.fixture
+def check(capsys):
+    """Runs `fundusgraph check --json`, and adds `status`, `stderr` and `messages` by kind."""
+
+    def run(*arguments):
+        status = main(["check", *map(str, arguments), "--json"])
+        captured = capsys.readouterr()
+        report = json.loads(captured.out or '{"problems": []}')
+        messages = {}
+        for problem in report["problems"]:
+            messages.setdefault(problem["kind"], []).append(problem["message"])
+        return SimpleNamespace(**report, status=status, stderr=captured.err, messages=messages)
+
+    return run

@@ -78,6 +78,26 @@ def test_a_copy_of_a_test_photograph_is_not_trained_on():
     assert len(split.samples(manifest, "test")) == 4
 
 
+def test_near_copies_count_as_one_photograph():
+    manifest = manifest_of([[0]] * 20, examined=2)
+    manifest = replace(manifest, copies={"0-0.jpg": "0-0.jpg", "7-0.jpg": "0-0.jpg"})
+    assert draw_split(manifest, OFFICIAL, 1).parts["7-0"] == "excluded"
+
+
+def test_a_users_parts_are_kept_and_those_that_are_absent_are_drawn():
+    def parts(*subsets):
+        samples = [Sample(str(n), str(n), subsets[n % len(subsets)], 0, ()) for n in range(300)]
+        # Patient 1, of the second subset, also has an eye in the first.
+        samples.append(Sample("leak", "1", subsets[0], 0, ()))
+        split = draw_split(Manifest(Path(), samples), SplitProtocol(()), 1)
+        return Counter(split.parts.values())
+
+    given = {"train": 100, "validation": 100, "test": 100, "excluded": 1}
+    assert parts("train", "validation", "test") == given
+    assert parts("train", "test") == {"train": 120, "validation": 30, "test": 150, "excluded": 1}
+    assert parts("train") == pytest.approx({"train": 193, "validation": 48, "test": 60}, abs=1)
+
+
 def test_a_split_is_stored_whole(tmp_path):
     split = draw_split(manifest_of([[0, 1]] * 20), DRAWN, 1)
     split.save(tmp_path / "split", "checksum")

@@ -161,7 +161,7 @@ def test_the_schema_and_the_code_know_the_same_settings():
         (specs.BackboneSpec, recipe["backbone"]),
         (specs.Preparation, recipe["preparation"]),
         (specs.Augmentation, recipe["augmentation"]),
-        (specs.SplitProtocol, dataset["split"]),
+        (specs.SplitProtocol, schema["split"]),
         (specs.PhantomSpec, dataset["phantom"]),
     ]:
         assert {field.name for field in fields(spec)} == set(part["properties"])

@@ -1,4 +1,5 @@
 import tomllib
+from itertools import chain
 
 import yaml
 from packaging.requirements import Requirement
@@ -23,7 +24,7 @@ def pins(name):
 
 def test_the_pins_satisfy_pyproject_and_tables_need_no_torch():
     everything, light = pins("dev"), pins("tables")
-    for wanted in map(Requirement, [*PROJECT["dependencies"], *EXTRAS["train"], *EXTRAS["dev"]]):
+    for wanted in map(Requirement, [*PROJECT["dependencies"], *chain(*EXTRAS.values())]):
         assert everything[canonicalize_name(wanted.name)] in wanted.specifier
     assert light.items() < everything.items()
     assert {Requirement(line).name for line in PROJECT["dependencies"]} <= light.keys()
@@ -38,3 +39,11 @@ def test_the_conda_environments_follow_pyproject():
         expected = {f"{ON_CONDA.get(r.name, r.name)}{r.specifier}" for r in wanted}
         listed = yaml.safe_load((REPOSITORY / f"envs/{name}.yaml").read_text())["dependencies"]
         assert set(listed) == {f"python{PROJECT['requires-python']}", *expected}
+
+
+def test_the_download_environment_has_the_clients_of_pyproject():
+    *listed, from_pip = yaml.safe_load((REPOSITORY / "envs/download.yaml").read_text())[
+        "dependencies"
+    ]
+    assert from_pip == {"pip": EXTRAS["download"]}
+    assert set(listed) - {"pip", f"python{PROJECT['requires-python']}"} < {*PROJECT["dependencies"]}

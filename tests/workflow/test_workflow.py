@@ -129,7 +129,7 @@ def test_a_narrowed_table_is_not_kept_for_the_whole_study_without_snakemakes_rec
     [("dataroot=x", "Did you mean 'data_root'?"), ("study=open", "DeepDRiD is not at")],
 )
 def test_a_study_that_cannot_start_says_why_without_a_traceback(tmp_path, setting, message):
-    result = Project(tmp_path).write_study().snakemake(setting)
+    result = Project(tmp_path).write_study().snakemake(setting, "download=false")
     assert result.returncode == 1
     assert message in result.stdout
     assert "Traceback" not in result.stdout

@@ -52,7 +52,7 @@ ALL_CORES = 64
 
 SYNTHETIC = (
     "\nThis study uses SYNTHETIC phantoms: its figures say nothing about real eyes.\n"
-    "For real photographs, put DeepDRiD in DIR and run:\n"
+    "For real photographs, run this. It downloads DeepDRiD into DIR, unless it is there:\n"
     "    snakemake --cores all --config study=open data_root=DIR\n"
 )
 

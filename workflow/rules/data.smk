@@ -1,8 +1,28 @@
-"""From a dataset to its manifest, splits and image cache."""
+"""From a dataset's archives to its manifest, splits and image cache."""
+
+
+rule download:
+    """Fetch and unpack what the data root lacks. What it holds is left as it is."""
+    # A cluster's nodes may have no network.
+    localrule: True
+    output:
+        LAYOUT.receipt("download", "{job}"),
+    log:
+        LAYOUT.log("download", "{job}"),
+    params:
+        ids=items("download"),
+    threads: 1
+    conda:
+        "../../envs/download.yaml"
+    shell:
+        "{FUNDUSGRAPH} download {params.ids:q} {OPTIONS} --receipt={output:q}"
+        " 2>&1 | tee {log:q} >&2"
 
 
 rule manifest:
-    """List a dataset's eyes, with a checksum of each photograph. Phantoms are drawn first."""
+    """Read a dataset, check it as `fundusgraph check` does, and list the eyes that can be used."""
+    input:
+        needs("manifest"),
     output:
         LAYOUT.receipt("manifest", "{job}"),
     log:
@@ -14,6 +34,24 @@ rule manifest:
         "../../envs/tables.yaml"
     shell:
         "{FUNDUSGRAPH} manifest {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        " 2>&1 | tee {log:q} >&2"
+
+
+rule overlap:
+    """Look for photographs that the study's datasets have in common."""
+    input:
+        needs("overlap"),
+    output:
+        LAYOUT.receipt("overlap", "{job}"),
+    log:
+        LAYOUT.log("overlap", "{job}"),
+    params:
+        ids=items("overlap"),
+    threads: 1
+    conda:
+        "../../envs/tables.yaml"
+    shell:
+        "{FUNDUSGRAPH} overlap {params.ids:q} {OPTIONS} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 

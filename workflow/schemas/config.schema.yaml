@@ -12,9 +12,8 @@ $defs:
       results: {type: [string, integer]}
       rows: {type: [array, string, "null"]}
       splits: {type: [array, string, integer, "null"]}
-      from_predictions:
-        description: true or false
-        anyOf: [{type: boolean}, {enum: ["true", "false"]}]
+      from_predictions: {$ref: "#/$defs/switch"}
+      download: {$ref: "#/$defs/switch"}
       device: {$ref: "#/$defs/device"}
       precision: {$ref: "#/$defs/precision"}
 
@@ -26,6 +25,7 @@ $defs:
       extends: {type: string}
       title: {type: string}
       splits: {type: integer, minimum: 1, maximum: 100}
+      protocol: {enum: [ours, paper]}
       compute:
         type: object
         additionalProperties: false
@@ -51,7 +51,39 @@ $defs:
       obtain: {type: string}
       credit: {type: string}
       views: {type: integer, minimum: 1, maximum: 16}
-      grades: {type: array, items: {type: string}, minItems: 2}
+      grades: {type: array, items: {$ref: "#/$defs/grade_name"}, minItems: 2, uniqueItems: true}
+      caveat: {type: string}
+      fundus: {type: boolean}
+      options: {type: object}
+      allow:
+        type: array
+        items: {enum: [missing_image, unreadable_image, invalid_row, patient_leak, duplicate_leak]}
+      published:
+        type: object
+        additionalProperties: {type: array, items: {type: integer, minimum: 0}}
+      sources: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/source"}}
+      labels: {type: string}
+      images: {type: string}
+      sheet: {type: string}
+      pattern: {type: string}
+      eye_grade: {enum: [agreed, worst]}
+      columns:
+        type: object
+        additionalProperties: false
+        properties:
+          image: &column {type: [string, "null"]}
+          grade: *column
+          patient: *column
+          eye: *column
+          visit: *column
+          view: *column
+          split: *column
+      grade_map:
+        type: object
+        propertyNames:
+          description: a grade as the table writes it. Put yes, no, on and off in quotes
+          type: [string, number]
+        additionalProperties: {$ref: "#/$defs/grade_name"}
       recipe: {type: string}
       phantom:
         type: object
@@ -61,25 +93,65 @@ $defs:
           test_patients: {$ref: "#/$defs/count"}
           size: {type: integer, minimum: 48, maximum: 2048}
           seed: {type: integer, minimum: 0}
-      split:
-        type: object
-        additionalProperties: false
-        properties:
-          train_on: {$ref: "#/$defs/names"}
-          test_on: {type: array, items: {type: string}, uniqueItems: true}
-          validation_fraction: {type: number, minimum: 0, exclusiveMaximum: 1}
-          test_fraction: {$ref: "#/$defs/fraction"}
+      split: {$ref: "#/$defs/split"}
+      paper_split: {$ref: "#/$defs/split"}
+  split:
+    type: object
+    additionalProperties: false
+    properties:
+      train_on: {$ref: "#/$defs/names"}
+      validate_on: {type: array, items: {type: string}, uniqueItems: true}
+      test_on: {type: array, items: {type: string}, uniqueItems: true}
+      validation_fraction: {type: number, minimum: 0, exclusiveMaximum: 1}
+      test_fraction: {$ref: "#/$defs/fraction"}
+      train_fraction: {type: number, exclusiveMinimum: 0, maximum: 1}
+      by: {enum: [patient, photograph]}
+  source:
+    type: [object, "null"]
+    additionalProperties: false
+    properties:
+      provides: {type: string}
+      archive: {description: a file name ending in .zip, type: string, pattern: '^\w[^/\\]*\.zip$'}
+      parts: {type: [integer, "null"], minimum: 1}
+      url: {description: an http or https address, type: [string, "null"], pattern: '^https?://'}
+      size: {type: [integer, "null"], minimum: 1}
+      checksum:
+        description: "md5: or sha256: and the digest"
+        type: [string, "null"]
+        pattern: '^(md5:[0-9a-fA-F]{32}|sha256:[0-9a-fA-F]{64})$'
+      drive_folder: {type: [string, "null"]}
+      kaggle_dataset: {type: [string, "null"]}
+      kaggle_competition: {type: [string, "null"]}
+      optional: {type: boolean}
+      obtain: {type: string}
   resolved_dataset:
     required: [reader, views, grades, split]
     properties:
-      split: {required: [train_on]}
-    if: {properties: {reader: {const: phantom}}}
-    then:
-      required: [phantom]
-      properties:
-        views: {maximum: 4}
-        grades: {minItems: 5, maxItems: 5}
-        phantom: {required: [train_patients, test_patients]}
+      sources: {additionalProperties: {required: [provides]}}
+    allOf:
+      - if: {properties: {reader: {const: table}}}
+        then: {required: [labels]}
+        else: {properties: {split: {required: [train_on]}}}
+      - if: {properties: {reader: {const: phantom}}}
+        then:
+          required: [phantom]
+          properties:
+            views: {maximum: 4}
+            grades: {minItems: 5, maxItems: 5}
+            phantom: {required: [train_patients, test_patients]}
+      - if: {properties: {reader: {const: aptos}}}
+        then:
+          properties:
+            options: {additionalProperties: false, properties: {ids_file: {type: string}}}
+      - if: {properties: {reader: {const: chexpert}}}
+        then:
+          properties:
+            options:
+              additionalProperties: false
+              properties:
+                target: {type: string}
+                uncertain: {enum: [ignore, negative, positive]}
+                pairing: {enum: [both, any]}
 
   models: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/model"}}
   model:
@@ -190,6 +262,12 @@ $defs:
       - specificity_weighted
       - specificity_macro
       - auc_macro
+  switch:
+    description: true or false
+    anyOf: [{type: boolean}, {enum: ["true", "false"]}]
+  grade_name:
+    description: a grade's name. Put yes, no, on and off in quotes
+    type: [string, integer]
   device:
     description: auto, cpu, cuda or cuda:N
     type: string

@@ -5,15 +5,33 @@ A command is a module with `configure` and `run`. It imports its libraries insid
 """
 
 import argparse
+import warnings
 from collections.abc import Sequence
 
 from fundusgraph import __version__
-from fundusgraph.cli import cache, figure, manifest, metrics, predict, report, split, table, train
+from fundusgraph.cli import (
+    cache,
+    check,
+    download,
+    figure,
+    manifest,
+    metrics,
+    overlap,
+    predict,
+    report,
+    split,
+    table,
+    train,
+)
 from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say
 
-_COMMANDS = (metrics, manifest, split, cache, train, predict, table, figure, report)
-_TRAINING_EXTRA = ("safetensors", "timm", "torch", "torchvision")
+_STAGES = (download, manifest, overlap, split, cache, train, predict, table, figure, report)
+_COMMANDS = (check, metrics, *_STAGES)
+_EXTRAS = {
+    **dict.fromkeys(("safetensors", "timm", "torch", "torchvision"), "train"),
+    **dict.fromkeys(("gdown", "kaggle"), "download"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.configure(command)
         command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
+    # Pillow warns a little below our own limit on pixels, which has a message of its own.
+    warnings.filterwarnings("ignore", ".*decompression bomb")
     try:
         options.run(options)
     except FundusgraphError as error:
@@ -38,9 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         say(f"Error: {error}. Check the path, its permissions and the free disk space.")
     except ModuleNotFoundError as error:
-        if error.name not in _TRAINING_EXTRA:
+        if error.name not in _EXTRAS:
             raise
-        say(f"Error: this needs {error.name}. In the checkout, run: pip install '.[train]'")
+        extra = _EXTRAS[error.name]
+        say(f"Error: this needs {error.name}. In the checkout, run: pip install '.[{extra}]'")
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from what is finished.")
         return 130

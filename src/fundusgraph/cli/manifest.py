@@ -1,4 +1,4 @@
-"""Workflow stage: list each dataset's eyes and photographs."""
+"""Workflow stage: check each dataset, and list the eyes that can be used."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -14,5 +14,5 @@ def run(options: Namespace) -> None:
 
     study = study_from(options)
     for dataset in chosen(options, study.datasets):
-        make_manifest(study.layout, dataset, options.threads)
+        make_manifest(study.layout, dataset, options.threads, study.protocol(dataset))
     sign_off(options, study, "manifest")

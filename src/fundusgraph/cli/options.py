@@ -23,6 +23,7 @@ _SETTINGS = {
     "splits": "only these splits, with commas between them",
     "device": "auto, cpu, cuda or cuda:N",
     "precision": "auto, float32, bfloat16 or float16",
+    "download": "false never to fetch a dataset",
 }
 
 

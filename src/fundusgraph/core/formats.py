@@ -63,7 +63,10 @@ class Format:
 
 
 PHANTOMS = Format("phantoms", 1, ("labels.csv",))
-MANIFEST = Format("manifest", 1, ("photographs.csv",))
+# Version 2 added `copies`, `notes` and annotations.csv. Version 1 reads as having none of them.
+MANIFEST = Format("manifest", 2, ("photographs.csv",))
+CHECK = Format("check", 1, ("problems.csv",))
+CHECK_SUMMARY = Format("summary", 1, ())
 SPLIT = Format("split", 1, ("parts.csv",))
 CACHE = Format("cache", 1, ("images.npy", "index.csv"))
 MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))

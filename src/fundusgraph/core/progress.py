@@ -18,12 +18,12 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    """Counts work, and says every `interval` seconds how much time is left."""
+    """Counts work, and says every `interval` seconds how much time is left, if `total` is known."""
 
     def __init__(
         self,
         task: str,
-        total: int,
+        total: int | None,
         *,
         done: int = 0,
         interval: float = 20.0,
@@ -33,11 +33,15 @@ class Progress:
         self._done_before, self._interval, self._clock = done, interval, clock
         self._started = self._said = clock()
 
-    def advance(self, note: str = "") -> None:
-        self.done += 1
+    def advance(self, note: str = "", steps: int = 1) -> None:
+        self.done += steps
         now = self._clock()
-        if now - self._said >= self._interval:
-            self._said = now
+        if now - self._said < self._interval:
+            return
+        self._said = now
+        if not self.total:
+            say(f"{self.task}: {note or self.done}")
+        else:
             pace = (now - self._started) / (self.done - self._done_before)
             left = duration(pace * (self.total - self.done))
             note = note or f"{self.done:,} of {self.total:,}"

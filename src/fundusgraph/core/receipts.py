@@ -11,19 +11,33 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fundusgraph.core.files import write_text
-from fundusgraph.core.hashing import stat_fingerprint
+from fundusgraph.core.hashing import digest, stat_fingerprint
+
+# A file with this suffix stands for the paths that it lists, which may be too many for a receipt.
+PATH_LIST = ".paths"
+
+
+def write_path_list(path: Path, listed: Iterable[str]) -> None:
+    write_text(path, json.dumps(sorted(listed), indent=0) + "\n")
 
 
 def write_receipt(path: Path, vouched: Iterable[Path]) -> None:
-    fingerprints = {str(item.absolute()): stat_fingerprint(item.absolute()) for item in vouched}
-    write_text(path, json.dumps(fingerprints, indent=1) + "\n")
+    write_text(path, json.dumps(_fingerprints(vouched), indent=1) + "\n")
 
 
 def is_void(path: Path, vouched: Iterable[Path]) -> bool:
     """Whether the receipt at `path` fails to describe `vouched` as they are now."""
     try:
-        fingerprints = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes()) != _fingerprints(vouched)
     except (OSError, ValueError):
         return True
-    items = [item.absolute() for item in vouched]
-    return fingerprints != {str(item): stat_fingerprint(item) for item in items}
+
+
+def _fingerprints(vouched: Iterable[Path]) -> dict[str, str | None]:
+    return {str(item.absolute()): _fingerprint(item.absolute()) for item in vouched}
+
+
+def _fingerprint(path: Path) -> str | None:
+    if path.suffix == PATH_LIST and path.is_file():
+        return digest([stat_fingerprint(Path(item)) for item in json.loads(path.read_bytes())])
+    return stat_fingerprint(path)

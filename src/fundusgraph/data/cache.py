@@ -53,7 +53,7 @@ class ImageCache:
 
 def cache_checksum(manifest: Manifest) -> str:
     """Covers pixels alone, so that a corrected label does not rebuild the cache."""
-    return digest(sorted(set(manifest.checksums.values())))
+    return digest(sorted({manifest.checksums[image] for image in manifest.images}))
 
 
 def build_cache(

@@ -48,7 +48,7 @@ class RunData:
         self.manifest = Manifest.load(layout.manifest(run.dataset))
         self.split = Split.load(layout.split(run.split))
         self.dataset_checksum = self.manifest.checksum(self.manifest.samples)
-        if not SPLIT.is_current(layout.split(run.split), self.dataset_checksum):
+        if not SPLIT.is_current(layout.split(run.split), self.manifest.split_checksum()):
             raise FormatError(
                 f"{layout.split(run.split)} was drawn from other data. "
                 "Run the workflow, which draws it again."

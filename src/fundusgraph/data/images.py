@@ -1,46 +1,134 @@
 """Decoding a photograph to upright 8-bit RGB."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fundusgraph.core.errors import DataError
 
 MAX_PIXELS = 100_000_000
+SUFFIXES = (".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
 
 Pixels = NDArray[np.uint8]
 
+# Pillow knows dozens more, and runs outside programs for some.
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
+_SENSOR_DEPTHS = (8, 10, 12, 14, 16)
+
+
+def stem(name: str) -> str:
+    """In lower case, and without a picture's extension. Other dots belong to the name."""
+    lower = name.lower()
+    return lower.rpartition(".")[0] if lower.endswith(SUFFIXES) else lower
+
 
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
-    """Decode to (height, width, 3).
+    """Decode to (height, width, 3), going by the file's content and not by its name.
 
     With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster,
     as long as both sides keep that many pixels.
     """
-    too_large = f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down."
+    if _is_dicom(path):
+        return _to_rgb(Image.fromarray(_read_dicom(path)))
+    with opened(path) as image:
+        if at_least:
+            image.draft("RGB", (at_least, at_least))
+        return _to_rgb(ImageOps.exif_transpose(_with_all_bits(image, path)))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """The picture, not yet decoded. Whatever goes wrong with it becomes a `DataError`."""
     try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise DataError(too_large)
-            if at_least:
-                image.draft("RGB", (at_least, at_least))
-            return _to_rgb(ImageOps.exif_transpose(image))
+        with Image.open(path, formats=_FORMATS) as image:
+            _require_size(path, image.width * image.height)
+            yield image
     except Image.DecompressionBombError:
-        raise DataError(too_large) from None
+        _require_size(path, MAX_PIXELS + 1)
     except UnidentifiedImageError:
-        raise DataError(f"{path} is not a JPEG, PNG, TIFF or BMP picture. Replace it.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+        raise DataError(
+            f"{path} is not a JPEG, PNG, TIFF, BMP or DICOM picture. Replace it."
+        ) from None
+    except (OSError, SyntaxError, ValueError, cv2.error) as error:
         raise DataError(f"{path} cannot be decoded ({error}). Replace it.") from None
 
 
+def _require_size(path: Path, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise DataError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+
+
+def _with_all_bits(image: Image.Image, path: Path) -> Image.Image:
+    """Of 16-bit colour Pillow keeps the high byte, where a 12-bit sensor leaves next to nothing."""
+    if image.mode not in ("RGB", "RGBA") or ";16" not in str(getattr(image, "tile", "")):
+        return image
+    deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if deep is None or deep.dtype != np.uint16 or deep.ndim != 3:
+        return image
+    alpha = (deep[..., 3:] // 256).astype(np.uint8)
+    result = Image.fromarray(np.dstack([_to_bytes(deep[..., 2::-1]), alpha]))
+    if image.format != "TIFF":  # OpenCV turns a TIFF upright by itself.
+        orientation = ExifTags.Base.Orientation
+        result.getexif()[orientation] = image.getexif().get(orientation, 1)
+    return result
+
+
 def _to_rgb(image: Image.Image) -> Pixels:
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip these at 255. The sensor's depth is unknown, so the peak sets the scale.
-        grey = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
-        image = Image.fromarray(np.rint(grey * (255 / (grey.max() or 1))).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
+        image = Image.fromarray(_to_bytes(np.asarray(image)))
     elif image.has_transparency_data:
         black = Image.new("RGBA", image.size, "black")
         image = Image.alpha_composite(black, image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
+
+
+def _to_bytes(values: NDArray[Any]) -> Pixels:
+    """Files seldom state the sensor's depth, so it is taken as the least that holds the peak."""
+    levels = np.nan_to_num(values.astype(np.float32)).clip(min=0)
+    peak = float(levels.max())
+    whites = [1] * (values.dtype.kind == "f") + [2**bits - 1 for bits in _SENSOR_DEPTHS]
+    levels *= 255 / next((white for white in whites if peak <= white), peak)
+    return np.rint(levels).astype(np.uint8)
+
+
+def _is_dicom(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(132)
+    except OSError:  # Opening it as a picture says why.
+        return False
+    # Old files lack the preamble, and start with a tag of group 2 or 8.
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def _read_dicom(path: Path) -> Pixels:
+    import pydicom  # Slow to import, and most datasets have no use for it.
+    from pydicom.pixels.processing import apply_color_lut
+    from pydicom.pixels.utils import pixel_array
+
+    try:
+        data = pydicom.dcmread(path, defer_size="1 MB", force=True)
+        _require_size(path, data.Rows * data.Columns)
+        if (frames := int(data.get("NumberOfFrames") or 1)) > 1:
+            raise DataError(f"{path} holds {frames} frames, and not one photograph. Export one.")
+        if "TransferSyntaxUID" not in data.file_meta:
+            data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        values = pixel_array(data)
+        if data.PhotometricInterpretation == "PALETTE COLOR":
+            values = apply_color_lut(values, data)
+        elif data.PhotometricInterpretation == "MONOCHROME1":  # The lowest value is white.
+            values = 2**data.BitsStored - 1 - values.astype(np.int64)
+        return values if values.dtype == np.uint8 else _to_bytes(values)
+    except DataError:
+        raise
+    except Exception as error:  # pydicom has no one kind of error for a bad file.
+        cause = " ".join(str(error).split())[:300]
+        raise DataError(
+            f"{path} cannot be decoded as DICOM ({cause}). Export it uncompressed, or as PNG."
+        ) from None

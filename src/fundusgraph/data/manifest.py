@@ -1,7 +1,7 @@
 """The manifest: every eye of a dataset in one form, whatever layout it came in."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,7 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
 
 _COLUMNS = ("sample", "patient", "subset", "grade", "view", "image", "sha256")
+_ANNOTATION_COLUMNS = ("annotation", "subset", "role", "file", "sha256", "x", "y")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,25 +32,53 @@ class Sample:
     images: tuple[str | None, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """A photograph that a segmenter can learn from, or be tested on if its subset is "test".
+
+    `masks` has a path for each structure that was annotated, or None where there is none of it.
+    `points` has the centres of "disc" and "fovea", as (x, y) in the photograph's pixels.
+    """
+
+    id: str
+    subset: str
+    image: str
+    masks: Mapping[str, str | None] = field(default_factory=dict)
+    points: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def mask_files(self) -> list[str]:
+        return list(filter(None, self.masks.values()))
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
-    """Something that a reader left out or worked around."""
+    """Something that was left out or worked around, and the photographs that show it."""
 
     kind: str
     message: str
+    images: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """`checksums` maps each image path to the SHA-256 of its file."""
+    """`checksums` maps each file's path to its SHA-256.
+
+    `copies` maps the checksums of files that show one photograph to the smallest among them.
+    `notes` say how a user's table was understood.
+    """
 
     root: Path
     samples: Sequence[Sample]
     problems: Sequence[Problem] = field(default_factory=list)
     checksums: Mapping[str, str] = field(default_factory=dict)
+    annotations: Sequence[Annotation] = field(default_factory=list)
+    copies: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = field(default_factory=list)
 
     @property
     def images(self) -> list[str]:
+        """The graded photographs."""
         paths = (image for sample in self.samples for image in sample.images if image)
         return list(dict.fromkeys(paths))
 
@@ -57,11 +86,29 @@ class Manifest:
         """The checksum of each view."""
         return [image and self.checksums[image] for image in sample.images]
 
+    def picture(self, image: str) -> str:
+        """A key that a photograph shares with its copies, and with nothing else."""
+        content = self.checksums.get(image, image)
+        return self.copies.get(content, content)
+
     def checksum(self, samples: Iterable[Sample]) -> str:
         """Changes with these samples' labels or pixels, and not when their files move."""
         return digest([[s.id, s.patient, s.subset, s.grade, self.contents(s)] for s in samples])
 
+    def split_checksum(self) -> str:
+        """Covers all that a split is drawn from."""
+        checksum = self.checksum(self.samples)
+        return digest([checksum, self.copies]) if self.copies else checksum
+
+    def segmentations(self) -> list[Annotation]:
+        """The annotations that have masks. For a step that needs them, none is an error."""
+        if masked := [annotation for annotation in self.annotations if annotation.masks]:
+            return masked
+        causes = [problem.message for problem in self.problems if problem.kind == "no_masks"]
+        raise DataError(" ".join(causes) or f"{self.root} has no masks. Use a dataset that has.")
+
     def with_checksums(self, threads: int = 1) -> Self:
+        """For graded photographs that are known to be sound. `data.check` takes any."""
         images = self.images
         if missing := [image for image in images if not (self.root / image).is_file()]:
             raise DataError(
@@ -74,7 +121,7 @@ class Manifest:
         for image, checksum in zip(images, digests, strict=True):
             checksums[image] = checksum
             progress.advance()
-        return type(self)(self.root, self.samples, self.problems, checksums)
+        return replace(self, checksums=checksums)
 
     def save(self, folder: Path) -> None:
         rows = (
@@ -82,10 +129,23 @@ class Manifest:
             for s in self.samples
             for view, image in enumerate(s.images, 1)
         )
+        record = {
+            "root": str(self.root.absolute()),
+            "notes": list(self.notes),
+            "problems": [asdict(problem) for problem in self.problems],
+            "copies": dict(self.copies),
+        }
         with atomic_folder(folder) as partial:
             write_csv(partial / "photographs.csv", _COLUMNS, rows)
-            problems = [asdict(problem) for problem in self.problems]
-            MANIFEST.write(partial, {"root": str(self.root.absolute()), "problems": problems})
+            write_csv(partial / "annotations.csv", _ANNOTATION_COLUMNS, self._annotation_rows())
+            MANIFEST.write(partial, record)
+
+    def _annotation_rows(self) -> Iterator[tuple[object, ...]]:
+        for a in self.annotations:
+            for role, file in {"photograph": a.image, **a.masks}.items():
+                yield a.id, a.subset, role, file, self.checksums.get(file or ""), None, None
+            for role, point in a.points.items():
+                yield a.id, a.subset, role, None, None, *point
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -97,6 +157,30 @@ class Manifest:
             eyes.setdefault(key, []).append(row["image"] or None)
             if row["sha256"]:
                 checksums[row["image"]] = row["sha256"]
-        samples = [Sample(*key, tuple(images)) for key, images in eyes.items()]
-        problems = [Problem(**problem) for problem in record["problems"]]
-        return cls(Path(record["root"]), samples, problems, checksums)
+        annotated = record["format_version"] >= 2
+        rows = list(read_csv(folder / "annotations.csv", _ANNOTATION_COLUMNS)) if annotated else []
+        checksums |= {row["file"]: row["sha256"] for row in rows if row["sha256"]}
+        return cls(
+            Path(record["root"]),
+            [Sample(*key, tuple(images)) for key, images in eyes.items()],
+            [Problem(p["kind"], p["message"], (*p.get("images", ()),)) for p in record["problems"]],
+            checksums,
+            _annotations(rows),
+            record.get("copies", {}),
+            record.get("notes", []),
+        )
+
+
+def _annotations(rows: Iterable[Mapping[str, str]]) -> list[Annotation]:
+    grouped: dict[tuple[str, str], list[Mapping[str, str]]] = {}
+    for row in rows:
+        grouped.setdefault((row["annotation"], row["subset"]), []).append(row)
+    return [
+        Annotation(
+            *key,
+            image=photograph["file"],
+            masks={row["role"]: row["file"] or None for row in rest if not row["x"]},
+            points={row["role"]: (float(row["x"]), float(row["y"])) for row in rest if row["x"]},
+        )
+        for key, (photograph, *rest) in grouped.items()
+    ]

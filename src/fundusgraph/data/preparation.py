@@ -25,13 +25,25 @@ class Prepared:
     box: Box
 
 
+class BlankError(DataError):
+    """The file decodes, and shows nothing."""
+
+
 def prepare(path: Path, preparation: Preparation) -> Prepared:
     """Crop to the field, make it round, blank everything outside it, and resize."""
     photograph = read_photograph(path, at_least=2 * preparation.size)
-    field = find_field(photograph) if preparation.crop else WHOLE_FRAME
-    if field is None or _is_flat(photograph):
-        raise DataError(f"{path} is blank: it shows no fundus. Replace it.")
+    return cut_out(photograph, locate(photograph, path, preparation.crop), preparation)
 
+
+def locate(photograph: Pixels, path: Path, crop: bool) -> Field:
+    """The part to show. A picture with content, though none that stands out, is shown whole."""
+    field = find_field(photograph) if crop else WHOLE_FRAME
+    if _is_flat(photograph) or (field is None and _is_faint(photograph)):
+        raise BlankError(f"{path} is blank: it shows no fundus. Replace it.")
+    return field or WHOLE_FRAME
+
+
+def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepared:
     height, width = photograph.shape[:2]
     left, top, right, bottom = _crop(field, width, height, keep_shape=preparation.crop)
     bounds = np.rint(np.multiply(field.bounds, [width, height] * 2)).astype(int)
@@ -61,6 +73,12 @@ def _crop(field: Field, width: int, height: int, keep_shape: bool) -> tuple[int,
 def _is_flat(photograph: Pixels) -> bool:
     sample = photograph[::4, ::4].reshape(-1, 3)
     return all(np.ptp(sample[:, channel]) <= 2 for channel in range(3))
+
+
+def _is_faint(photograph: Pixels) -> bool:
+    """Whether it holds only a sensor's noise, and perhaps some burnt-in text."""
+    low, high = np.percentile(photograph[::4, ::4], [10, 90], axis=(0, 1))
+    return bool((high - low).max() < 32)
 
 
 @cache

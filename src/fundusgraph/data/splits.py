@@ -23,8 +23,8 @@ Group = list[Sample]
 class Split:
     """Maps each sample id to train, validation, test, excluded or unused.
 
-    Excluded eyes would have been trained on, but share a patient or a photograph with the
-    official test set. Unused eyes are in a subset that the protocol does not name.
+    Excluded eyes share a patient or a photograph with a given test or validation set. Unused eyes
+    are in a subset that the protocol does not name, or beyond its `train_fraction`.
     """
 
     parts: Mapping[str, str]
@@ -50,52 +50,78 @@ class Split:
 
 
 def draw_split(manifest: Manifest, protocol: SplitProtocol, seed: int) -> Split:
+    return draw_splits(manifest, protocol, [seed])[0]
+
+
+def draw_splits(manifest: Manifest, protocol: SplitProtocol, seeds: Sequence[int]) -> list[Split]:
     subsets = {sample.subset for sample in manifest.samples}
-    for name in (*protocol.train_on, *protocol.test_on):
+    protocol = protocol.given(subsets)
+    named = protocol.parts
+    for name in named:
         if name not in subsets:
             raise DataError(f"{manifest.root} has no subset '{name}'. {suggest(name, subsets)}")
 
-    parts = {s.id: "test" if s.subset in protocol.test_on else "unused" for s in manifest.samples}
+    fixed: dict[str, str] = {}
     pool: list[Group] = []
-    for group in _groups(manifest):
-        learnable = [sample for sample in group if sample.subset in protocol.train_on]
-        if any(sample.subset in protocol.test_on for sample in group):
-            parts.update({sample.id: "excluded" for sample in learnable})
-        elif learnable:
-            pool.append(learnable)
+    for group in _groups(manifest, protocol.by):
+        parts = [named.get(sample.subset, "unused") for sample in group]
+        # A group that straddles given parts stays in the one that is held out furthest.
+        home = next((part for part in ("test", "validation", "train") if part in parts), None)
+        for sample, part in zip(group, parts, strict=True):
+            fixed[sample.id] = part if part in (home, "unused") else "excluded"
+        if home == "train":
+            pool.append([sample for sample in group if fixed[sample.id] == "train"])
 
+    splits = []
+    for seed in seeds:
+        assigned = {sample.id: fixed[sample.id] for sample in manifest.samples}
+        for part, groups in _deal(pool, protocol, seed).items():
+            if not groups and part != "unused":
+                raise DataError(
+                    f"{manifest.root}: {len(pool)} patients are too few to fill the {part} set. "
+                    "Add data, or change the dataset's split fractions."
+                )
+            assigned.update({sample.id: part for group in groups for sample in group})
+        splits.append(Split(assigned))
+    return splits
+
+
+def _deal(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[str, list[Group]]:
+    shares = {
+        "test": 0 if protocol.test_on else protocol.test_fraction,
+        "validation": 0 if protocol.validate_on else protocol.validation_fraction,
+        "unused": 1 - protocol.train_fraction,
+    }
     drawn = {"train": pool}
-    if not protocol.test_on:
-        drawn["test"], drawn["train"] = _draw(pool, protocol.test_fraction, f"test {seed}")
-    if protocol.validation_fraction:
-        drawn["validation"], drawn["train"] = _draw(
-            drawn["train"], protocol.validation_fraction, f"validation {seed}"
-        )
-    for part, groups in drawn.items():
-        if not groups:
-            raise DataError(
-                f"{manifest.root}: {len(pool)} patients are too few to fill the {part} set. "
-                "Add data, or change the dataset's split fractions."
+    for part, share in shares.items():
+        if share:
+            drawn[part], drawn["train"] = _draw(
+                drawn["train"], share, f"{part} {seed}", protocol.by
             )
-        parts.update({sample.id: part for group in groups for sample in group})
-    return Split(parts)
+    return drawn
 
 
-def _groups(manifest: Manifest) -> list[Group]:
-    """Patients, joined wherever two of them have a file in common."""
-    patients = DisjointSet(sample.patient for sample in manifest.samples)
+def _unit(sample: Sample, by: str) -> str:
+    return sample.patient if by == "patient" else sample.id
+
+
+def _groups(manifest: Manifest, by: str) -> list[Group]:
+    """Patients, or single eyes, joined wherever two of them have a photograph in common."""
+    units = DisjointSet(_unit(sample, by) for sample in manifest.samples)
     owners: dict[str, str] = {}
     for sample in manifest.samples:
+        unit = _unit(sample, by)
         for image in filter(None, sample.images):
-            content = manifest.checksums.get(image, image)
-            patients.merge(sample.patient, owners.setdefault(content, sample.patient))
+            units.merge(unit, owners.setdefault(manifest.picture(image), unit))
     groups: dict[str, Group] = defaultdict(list)
     for sample in manifest.samples:
-        groups[patients[sample.patient]].append(sample)
+        groups[units[_unit(sample, by)]].append(sample)
     return list(groups.values())
 
 
-def _draw(groups: Sequence[Group], fraction: float, seed: str) -> tuple[list[Group], list[Group]]:
+def _draw(
+    groups: Sequence[Group], fraction: float, seed: str, by: str
+) -> tuple[list[Group], list[Group]]:
     """Systematic sampling: shuffle within strata, then take groups at an even pace.
 
     A stratum is the grades of a group's worst and best eye. Each gets its share to within about
@@ -105,7 +131,7 @@ def _draw(groups: Sequence[Group], fraction: float, seed: str) -> tuple[list[Gro
 
     def place(group: Group) -> tuple[int, int, float]:
         grades = [sample.grade for sample in group]
-        return max(grades), min(grades), _uniform(f"{seed} {min(s.patient for s in group)}")
+        return max(grades), min(grades), _uniform(f"{seed} {min(_unit(s, by) for s in group)}")
 
     taken: list[Group] = []
     left: list[Group] = []

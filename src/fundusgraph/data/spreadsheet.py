@@ -3,34 +3,33 @@
 import csv
 import io
 import re
-import zipfile
-import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.data.workbook import Lines, worksheets
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 30
 
-# Broken XML is a SyntaxError, whichever parser openpyxl uses.
-_WORKBOOK_FAULTS = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, ValueError)
-
-Lines = Iterator[tuple[int, list[str]]]
-
 
 @dataclass(frozen=True)
 class Sheet:
-    """Column names in `column_key` form, and each row as (its line in the file, its cells)."""
+    """Column names in `column_key` form, and each row as (its line in the file, its cells).
+
+    A workbook's sheet has a `name`. Text has an `encoding`, which is a guess unless it is Unicode.
+    """
 
     path: Path
     columns: list[str]
     rows: list[tuple[int, list[str]]]
+    name: str | None = None
+    encoding: str | None = None
 
     def records(self, *names: str) -> Iterator[tuple[int, list[str]]]:
         """Each row's line, and its cells in these columns."""
@@ -49,20 +48,40 @@ def column_key(name: str) -> str:
 
 def read_sheet(path: Path, required: Collection[str]) -> Sheet:
     """Read the table whose header is the first row to hold the `required` column keys."""
-    found: list[str] = []
-    for candidate in _readings(path):
+    return next(read_sheets(path, lambda keys: set(required) <= set(keys), ", ".join(required)))
+
+
+def read_sheets(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Iterator[Sheet]:
+    """Each table in the file that has such a header: a workbook may hold several."""
+    widest: list[str] = []
+    found = False
+    encoding, readings = _readings(path)
+    for name, candidate in readings:
         lines = ((line, cells) for line, cells in candidate if any(cells))
         for cells in _first_rows(lines):
             columns = [column_key(cell) for cell in cells]
-            if set(required) <= set(columns):
-                return Sheet(path, columns, list(_body(path, columns, lines)))
-            found = max(found, cells, key=len)
+            if is_header(columns):
+                yield Sheet(path, columns, list(_body(path, columns, lines)), name, encoding)
+                if name is None:
+                    return
+                found = True
+                break
+            widest = max(widest, cells, key=len)
+    if not widest and not found:
+        raise DataError(f"{path} is empty. It needs a header with: {wanted}.")
     if not found:
-        raise DataError(f"{path} is empty. It needs a header with: {', '.join(required)}.")
-    raise DataError(
-        f"{path} has no header with: {', '.join(required)}. Its widest early row reads "
-        f"{', '.join(found)[:120]!r}. Add or rename the columns."
-    )
+        raise DataError(
+            f"{path} has no header with: {wanted}. Its widest early row reads "
+            f"{', '.join(widest)[:120]!r}. Add or rename the columns."
+        )
+
+
+def read_pairs(path: Path) -> Lines:
+    """A list without a header: on each line a name, then a space or a separator, then a value."""
+    for line, text in enumerate(str(_decoded(path, _content(path))).splitlines(), 1):
+        if text := text.strip(" \t,;\ufeff\x1a"):
+            pair = re.fullmatch(r'"?(.+?)"?[\s,;]+"?([^\s,;"]+)"?', text)
+            yield line, list(pair.groups()) if pair else [text, ""]
 
 
 def parse_number(cell: str) -> float | None:
@@ -96,8 +115,16 @@ def _body(path: Path, columns: list[str], lines: Lines) -> Lines:
             yield line, cells + [""] * (len(columns) - len(cells))
 
 
-def _readings(path: Path) -> list[Lines]:
+def _readings(path: Path) -> tuple[str | None, list[tuple[str | None, Lines]]]:
     """The ways in which the file might be a table: each of its sheets, or each separator."""
+    content = _content(path)
+    if content.startswith(b"PK\x03\x04"):
+        return None, list(worksheets(path, content, 4 * MAX_BYTES))
+    text = _decoded(path, content)
+    return text.encoding, [(None, _delimited(path, str(text), separator)) for separator in ",;\t|"]
+
+
+def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
@@ -105,12 +132,14 @@ def _readings(path: Path) -> list[Lines]:
         raise DataError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     if content is None or len(content) > MAX_BYTES:
         raise DataError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Split the table.")
-    if content.startswith(b"PK\x03\x04"):
-        return _worksheets(path, content)
+    return content
+
+
+def _decoded(path: Path, content: bytes) -> CharsetMatch:
     text = from_bytes(content).best()
     if text is None:
         raise DataError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
-    return [_delimited(path, str(text), separator) for separator in ",;\t|"]
+    return text
 
 
 def _delimited(path: Path, text: str, separator: str) -> Lines:
@@ -124,29 +153,3 @@ def _delimited(path: Path, text: str, separator: str) -> Lines:
         raise DataError(
             f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed."
         ) from None
-
-
-def _worksheets(path: Path, content: bytes) -> list[Lines]:
-    import openpyxl  # Slow to import, and most tables are CSV.
-
-    def damaged(error: Exception) -> DataError:
-        return DataError(f"{path} is not an xlsx workbook ({error}). Save it again, or as CSV.")
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
-                raise DataError(f"{path} unpacks to over {MAX_BYTES >> 18} MiB. Split the table.")
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except _WORKBOOK_FAULTS as error:
-        raise damaged(error) from None
-
-    def lines(index: int) -> Lines:
-        sheet = workbook.worksheets[index]
-        sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
-        try:
-            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield line, ["" if value is None else str(value).strip() for value in values]
-        except _WORKBOOK_FAULTS as error:
-            raise damaged(error) from None
-
-    return [lines(index) for index in range(len(workbook.worksheets))]

@@ -1,50 +1,101 @@
 """The workflow's data stages. Each leaves alone what is already up to date."""
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
-from fundusgraph.core.formats import CACHE, SPLIT
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import CACHE, CHECK, CHECK_SUMMARY, SPLIT
 from fundusgraph.core.progress import say
+from fundusgraph.core.receipts import write_path_list
 from fundusgraph.data.cache import build_cache, cache_checksum
+from fundusgraph.data.check import Audit, check_dataset, findings
+from fundusgraph.data.check.contact_sheet import write_contact_sheet
+from fundusgraph.data.check.inspection import load_signatures, save_signatures
+from fundusgraph.data.check.overlap import Checked, overlap
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.phantom.dataset import write_phantoms
 from fundusgraph.data.readers import read_dataset
-from fundusgraph.data.splits import draw_split
+from fundusgraph.data.splits import draw_splits
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import CacheSpec, DatasetSpec, SplitSpec
+from fundusgraph.study.specs import CHECK_VERSION, CacheSpec, DatasetSpec, SplitProtocol, SplitSpec
 
 
-def make_manifest(layout: Layout, dataset: DatasetSpec, threads: int = 1) -> None:
-    source = layout.source(dataset)
-    try:
-        manifest = read_dataset(dataset, source).with_checksums(threads)
-    except (DataError, FormatError):
-        if dataset.phantom is None:
-            raise
-        write_phantoms(source, dataset.phantom, dataset.views, threads)
-        manifest = read_dataset(dataset, source).with_checksums(threads)
-    manifest.save(layout.manifest(dataset))
-    patients = len({sample.patient for sample in manifest.samples})
+def make_manifest(
+    layout: Layout, dataset: DatasetSpec, threads: int = 1, protocol: SplitProtocol | None = None
+) -> None:
+    """Check the dataset. What is found is always written; a manifest only if it passes."""
+    source, folder = layout.source(dataset), layout.check(dataset)
+    if dataset.phantom:
+        try:
+            read_dataset(dataset, source).with_checksums(threads)
+        except (DataError, FormatError):
+            write_phantoms(source, dataset.phantom, dataset.views, threads)
+    known = load_signatures(folder / _signatures_name(dataset))
+    audit = check_dataset(dataset, protocol or SplitProtocol(()), source, threads, known)
+    with atomic_folder(folder) as partial:
+        CHECK.write(partial, findings.as_json(audit))
+        findings.write_problems(partial / "problems.csv", audit.usable.problems)
+        write_contact_sheet(partial / "contact_sheet.jpg", audit.usable.root, audit.problems)
+        save_signatures(partial / _signatures_name(dataset), audit.signatures)
+        if dataset.table:
+            write_path_list(partial / layout.watched(dataset).name, _watched(audit, layout.root))
+    say(findings.as_text(audit))
+    if audit.problems:
+        say(f"\nThe whole list, and a contact sheet, are in {folder}.")
+    findings.require_sound(audit)
+    audit.usable.save(layout.manifest(dataset))
+    with atomic_folder(layout.check_summary(dataset)) as partial:
+        CHECK_SUMMARY.write(partial, findings.counts(audit))
+
+
+def _signatures_name(dataset: DatasetSpec) -> str:
+    return f"signatures-{'field' if dataset.fundus else 'frame'}-{CHECK_VERSION}.npz"
+
+
+def _watched(audit: Audit, results: Path) -> set[str]:
+    """The files whose change calls for a new check."""
+    paths = {audit.listed.root.absolute() / image for image in audit.listed.images}
+    if "missing_image" in audit.problems:  # They may come under another spelling of their name.
+        folders = {path.parent for path in paths}
+        paths |= folders.difference(results.absolute().parents)
+    return set(map(str, paths))
+
+
+def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitProtocol]]) -> None:
+    """Each dataset's models are tested on that dataset, so nothing found here stops the study."""
+    datasets = [
+        Checked(
+            dataset.title,
+            Manifest.load(layout.manifest(dataset)),
+            protocol,
+            load_signatures(layout.check(dataset) / _signatures_name(dataset)),
+        )
+        for dataset, protocol in protocols
+    ]
+    problems = list(overlap(datasets))
+    findings.write_problems(layout.overlap, problems)
     say(
-        f"{dataset.title}: {len(manifest.samples):,} eyes of {patients:,} patients."
-        + listing([problem.message for problem in manifest.problems])
+        f"Photographs that the datasets have in common: {len(problems):,}. See {layout.overlap}."
+        + listing([problem.message for problem in problems], 5)
     )
 
 
 def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
-    for spec in splits:
-        manifest = Manifest.load(layout.manifest(spec.dataset))
-        checksum = manifest.checksum(manifest.samples)
-        if SPLIT.is_current(layout.split(spec), checksum):
-            continue
-        split = draw_split(manifest, spec.protocol, seed=spec.number)
-        split.save(layout.split(spec), checksum)
-        sizes = [
-            f"{len(split.samples(manifest, p)):,} {p}" for p in ("train", "validation", "test")
-        ]
-        say(f"{spec.dataset.title}, split {spec.number}: {', '.join(sizes)} eyes.")
-        if excluded := [sample.id for sample in split.samples(manifest, "excluded")]:
-            say(f"Left out for sharing a patient or file with the test set:{listing(excluded)}")
+    for (dataset, protocol), own in groupby(splits, lambda spec: (spec.dataset, spec.protocol)):
+        manifest = Manifest.load(layout.manifest(dataset))
+        checksum = manifest.split_checksum()
+        due = [spec for spec in own if not SPLIT.is_current(layout.split(spec), checksum)]
+        drawn = draw_splits(manifest, protocol, [spec.number for spec in due])
+        for spec, split in zip(due, drawn, strict=True):
+            split.save(layout.split(spec), checksum)
+            sizes = Counter(split.parts.values())
+            said = ", ".join(f"{sizes[part]:,} {part}" for part in ("train", "validation", "test"))
+            say(f"{dataset.title}, split {spec.number}: {said} eyes.")
+        if drawn and (excluded := [s.id for s in drawn[0].samples(manifest, "excluded")]):
+            say(f"Left out for sharing a patient or picture with held-out eyes:{listing(excluded)}")
 
 
 def make_cache(layout: Layout, spec: CacheSpec, threads: int = 1) -> None:

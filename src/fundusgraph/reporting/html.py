@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fundusgraph import __version__
 from fundusgraph.core.files import write_text
+from fundusgraph.core.formats import CHECK_SUMMARY
 from fundusgraph.core.progress import duration
 from fundusgraph.reporting.curves import draw_curves
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
@@ -39,6 +40,7 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
             for result in results
             if result.splits
         ]
+    checks = map(study.layout.check_summary, study.datasets.values())
     environment = Environment(
         loader=PackageLoader("fundusgraph.reporting"),
         autoescape=True,
@@ -53,6 +55,7 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
         tables=tables,
         figures=figures,
         models=models,
+        checks=[CHECK_SUMMARY.read(it) for it in checks if CHECK_SUMMARY.path(it).exists()],
         version=__version__,
     )
     write_text(study.layout.report, page)

@@ -119,6 +119,8 @@ def _notes(spec: TableSpec, lines: Sequence[Line]) -> list[str]:
             notes.append(f"{line.label}: STALE, as the model's code has changed since training.")
     if absent := [line.label for line in lines if not line.result.splits]:
         notes.append(f"Not run: {_joined(absent)} ({NOT_RUN}).")
+    if spec.dataset.caveat:
+        notes.append(spec.dataset.caveat)
     if spec.dataset.credit:
         notes.append(f"Data: {spec.dataset.credit}")
     return notes

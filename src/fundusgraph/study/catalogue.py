@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import ConfigError, suggest
+from fundusgraph.study.datasets import dataset_spec, split_protocol, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
-from fundusgraph.study.specs import DatasetSpec, PhantomSpec, Recipe, SplitProtocol
+from fundusgraph.study.specs import DatasetSpec, Recipe, SplitProtocol
 
 Entry = dict[str, Any]
 
@@ -16,7 +17,9 @@ class Catalogue:
         self._source = source
         self._recipes = {"default": {}, **study.get("recipes", {})}
         self._models = merge(_entries(config_dir, "models"), study.get("models", {}))
-        self._datasets = merge(_entries(config_dir, "datasets"), study.get("datasets", {}))
+        datasets = merge(_entries(config_dir, "datasets"), study.get("datasets", {}))
+        self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
+        self._papers_splits = study.get("protocol") == "paper"
         # Resolving all now catches a misspelt name, which would otherwise be an unused entry.
         for name in self._models:
             self.model(name, str(source))
@@ -47,41 +50,33 @@ class Catalogue:
         check(entry, "resolved_model", place)
         return {**entry, "label": chain[name].get("label", name)}
 
+    @property
+    def dataset_names(self) -> list[str]:
+        return list(self._datasets)
+
     def dataset(self, name: str, place: str) -> DatasetSpec:
         entry = self._dataset_entry(name, place)
-        return DatasetSpec(
-            name=name,
-            title=entry.get("title", name),
-            reader=entry["reader"],
-            views=entry["views"],
-            grades=tuple(entry["grades"]),
-            folder=entry.get("folder"),
-            phantom=PhantomSpec(**entry["phantom"]) if entry["reader"] == "phantom" else None,
-            obtain=entry.get("obtain", ""),
-            credit=entry.get("credit", ""),
-        )
+        return dataset_spec(name, entry, f"{self._source}, dataset '{name}'")
 
     def protocol(self, dataset: str) -> SplitProtocol:
-        settings = self._datasets[dataset]["split"]
-        train_on, test_on = tuple(settings["train_on"]), tuple(settings.get("test_on", ()))
-        if both := sorted(set(train_on) & set(test_on)):
-            raise ConfigError(
-                f"{self._source}, dataset '{dataset}': '{both[0]}' is in both train_on and "
-                "test_on. Take it out of one."
-            )
-        return SplitProtocol(**{**settings, "train_on": train_on, "test_on": test_on})
+        place = f"{self._source}, dataset '{dataset}'"
+        return split_protocol(self._datasets[dataset], self._papers_splits, place)
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, under the model's."""
-        names = ["default", self._datasets[dataset].get("recipe"), model.get("recipe")]
-        return Recipe.from_settings(merge(*(self._recipes[name] for name in names if name)))
+        entry = self._datasets[dataset]
+        names = ["default", entry.get("recipe"), model.get("recipe")]
+        layers = [self._recipes[name] for name in names if name]
+        if not entry.get("fundus", True):
+            layers.append({"preparation": {"crop": False}})
+        return Recipe.from_settings(merge(*layers))
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
         entry = lookup(self._datasets, name, "dataset", place)
         place = f"{self._source}, dataset '{name}'"
         if "reader" not in entry:
             complete = {key: 0 for key, other in self._datasets.items() if "reader" in other}
-            lookup(complete, name, "dataset", f"{place} has no 'reader'")
+            lookup(complete, name, "dataset", f"{place} has neither 'labels' nor 'reader'")
         check(entry, "resolved_dataset", place)
         return entry
 

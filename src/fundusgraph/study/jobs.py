@@ -6,10 +6,13 @@ from pathlib import Path
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
+from fundusgraph.core.search import find_all
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Row, Study, runs_of
-from fundusgraph.study.specs import RunSpec
+from fundusgraph.study.sources import Source
+from fundusgraph.study.specs import CHECK_VERSION, DatasetSpec, RunSpec
 
-STAGES = ("manifest", "split", "cache", "train", "predict")
+STAGES = ("download", "manifest", "overlap", "split", "cache", "train", "predict")
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,20 @@ class Jobs:
         self._receipts: dict[tuple[str, str], Path] = {}
 
         runs = list(study.runs.values())
-        for name in study.datasets:
+        manifests = []
+        for name, dataset in study.datasets.items():
             own = [run for run in runs if run.dataset.id == name]
-            manifest = self._add("manifest", [name], [])
+            fetched = [self._add("download", [name], [])] if dataset.sources else []
+            # These change what the check says and whether it passes, but not the dataset's id.
+            terms = [CHECK_VERSION, dataset.allow, dataset.published, dataset.fundus]
+            terms += [own[0].split.protocol.settings, dataset.table and str(dataset.table.root)]
+            manifest = self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
+            manifests.append(manifest)
             self._add("split", _distinct(run.split.id for run in own), [manifest])
             for cache in _distinct(run.cache.id for run in own):
                 self._add("cache", [cache], [manifest])
+        if len(manifests) > 1:
+            self._add("overlap", list(study.datasets), manifests)
 
         size = study.compute.runs_per_job
         for start in range(0, len(runs), size):
@@ -62,11 +73,13 @@ class Jobs:
     def _add_runs(self, runs: Sequence[RunSpec]) -> None:
         data = {self._receipts["split", run.split.id] for run in runs}
         data |= {self._receipts["cache", run.cache.id] for run in runs}
+        checked = [job.receipt for job in self.by_stage["overlap"].values()]
         names = [run.id for run in runs]
-        self._add("predict", names, [*data, self._add("train", names, data)])
+        self._add("predict", names, [*data, self._add("train", names, [*data, *checked])])
 
-    def _add(self, stage: str, items: Sequence[str], needs: Iterable[Path]) -> Path:
+    def _add(self, stage: str, items: Sequence[str], needs: Iterable[Path], tail: str = "") -> Path:
         name = items[0] if len(items) == 1 else f"{len(items)}-items-{short_digest(items)}"
+        name += tail
         receipt = self._study.layout.receipt(stage, name)
         self.by_stage[stage][name] = Job(name, tuple(items), tuple(sorted(needs)), receipt)
         self._receipts.update({(stage, item): receipt for item in items})
@@ -77,11 +90,15 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
     """For each item of a stage, its result and the files from outside that it was made from."""
     layout, runs = study.layout, study.runs
     match stage:
-        case "manifest":
+        case "download":
             return {
-                name: [layout.manifest(dataset), layout.source(dataset)]
+                name: [p for s in dataset.sources for p in _signs(s, layout.source(dataset))]
                 for name, dataset in study.datasets.items()
             }
+        case "manifest":
+            return {name: _checked(layout, dataset) for name, dataset in study.datasets.items()}
+        case "overlap":
+            return {name: [layout.overlap] for name in study.datasets}
         case "split":
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":
@@ -90,6 +107,17 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
             return {name: [layout.model(run), *_weights(run)] for name, run in runs.items()}
         case _:
             return {name: [layout.predictions(run)] for name, run in runs.items()}
+
+
+def _signs(source: Source, folder: Path) -> list[Path]:
+    return find_all(folder, source.provides) or source.placed(folder)
+
+
+def _checked(layout: Layout, dataset: DatasetSpec) -> list[Path]:
+    # A user's folder may hold anything else as well, these very results included.
+    data = layout.watched(dataset) if dataset.table else layout.source(dataset)
+    made = [layout.manifest(dataset), layout.check(dataset), layout.check_summary(dataset)]
+    return [*made, data, *dataset.label_files]
 
 
 def _weights(run: RunSpec) -> list[Path]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fundusgraph.core.receipts import PATH_LIST
 from fundusgraph.study.specs import CacheSpec, DatasetSpec, RunSpec, SplitSpec
 
 TABLE_FORMATS = ("csv", "md", "tex")
@@ -20,10 +21,27 @@ class Layout:
         """The dataset's own files. Phantoms are ours, so they stay out of the data root."""
         if dataset.synthetic:
             return self.root / "data/phantoms" / dataset.id
+        if dataset.table:
+            return dataset.table.root
         return self.data_root / Path(dataset.folder or dataset.name).expanduser()
 
     def manifest(self, dataset: DatasetSpec) -> Path:
         return self.root / "data/manifests" / dataset.id
+
+    def check(self, dataset: DatasetSpec) -> Path:
+        return self.root / "data/checks" / dataset.id
+
+    def watched(self, dataset: DatasetSpec) -> Path:
+        """A list of the photographs in a user's table."""
+        return self.check(dataset) / f"photographs{PATH_LIST}"
+
+    def check_summary(self, dataset: DatasetSpec) -> Path:
+        """The check's counts, which name nobody, and so can go with the predictions."""
+        return self.root / "predictions/checks" / dataset.id
+
+    @property
+    def overlap(self) -> Path:
+        return self.root / "data/overlap.csv"
 
     def split(self, split: SplitSpec) -> Path:
         return self.root / "data/splits" / split.id

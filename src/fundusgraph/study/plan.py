@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import DatasetSpec, RunSpec
+from fundusgraph.study.specs import DatasetSpec, RunSpec, SplitProtocol
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Study:
     compute: Compute
     tables: Mapping[str, TableSpec]
     figures: Mapping[str, FigureSpec]
+    download: bool = True
 
     @property
     def rows(self) -> list[Row]:
@@ -76,6 +77,10 @@ class Study:
     @property
     def datasets(self) -> dict[str, DatasetSpec]:
         return {row.dataset.id: row.dataset for row in self.rows if row.runs}
+
+    def protocol(self, dataset: DatasetSpec) -> SplitProtocol:
+        rows = [row for row in self.rows if row.dataset.name == dataset.name and row.runs]
+        return next(iter(rows[0].runs.values()))[0].split.protocol
 
     @property
     def synthetic(self) -> bool:

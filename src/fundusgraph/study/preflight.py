@@ -1,16 +1,20 @@
 """Checks that take no time, made before any job starts."""
 
+from pathlib import Path
+
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.search import entries
 from fundusgraph.study.plan import Study
+from fundusgraph.study.sources import lacking
+from fundusgraph.study.specs import DatasetSpec
 
 
 def require_inputs(study: Study) -> None:
     faults = [
-        f"{dataset.title} is not at {study.layout.source(dataset).absolute()}. {dataset.obtain} "
-        "Unpack it there, or say where the datasets are with --config data_root=DIR."
+        fault
         for dataset in study.datasets.values()
-        if not dataset.synthetic and not study.layout.source(dataset).is_dir()
+        for fault in absent_data(dataset, study.layout.source(dataset), study.download)
     ]
     files = {run.recipe.backbone.weights_file for run in study.runs.values()}
     faults += [
@@ -21,6 +25,27 @@ def require_inputs(study: Study) -> None:
     ]
     if faults:
         raise DataError(f"The study '{study.name}' cannot start:{listing(faults)}")
+
+
+def absent_data(dataset: DatasetSpec, folder: Path, download: bool) -> list[str]:
+    """What the user must bring, because no rule can."""
+    faults = [
+        f"{dataset.title}: {file.absolute()} does not exist. Correct its path in the study file."
+        for file in dataset.label_files
+        if not file.is_file()
+    ]
+    elsewhere = "If it lies elsewhere, say where with --config data_root=DIR."
+    if dataset.table and dataset.table.images and not folder.is_dir():
+        faults.append(f"{dataset.title}: {folder.absolute()} is not a folder. Correct 'images'.")
+    elif not (dataset.synthetic or dataset.table or dataset.sources or folder.is_dir()):
+        faults.append(
+            f"{dataset.title} is not at {folder.absolute()}. {dataset.obtain} {elsewhere}"
+        )
+    for source in lacking(dataset.sources, folder):
+        if not (source.optional or source.placed(folder) or (download and source.scriptable)):
+            state = f"lacks {source.provides}" if entries(folder) else f"is not at {folder}"
+            faults.append(f"{dataset.title} {state}. {source.by_hand(folder)} {elsewhere}")
+    return faults
 
 
 def require_predictions(study: Study) -> None:

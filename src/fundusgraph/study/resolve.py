@@ -6,6 +6,7 @@ from typing import Any
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.datasets import anchor_paths
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute, FigureSpec, Row, Study, TableSpec
@@ -30,6 +31,7 @@ def load_study(settings: Settings) -> Study:
         figures={
             name: resolver.figure(name, it) for name, it in _shown(document, "figures").items()
         },
+        download=settings.download,
     )
     if not study.rows:
         raise ConfigError(f"{path} has no tables or figures, so nothing is to be run. Add a table.")
@@ -50,6 +52,8 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
         raise ConfigError(f"{path} extends itself. Break the loop.")
     document = read_yaml(path)
     check(document, "study", path)
+    for entry in document.get("datasets", {}).values():
+        anchor_paths(entry, path.parent)
     if "extends" not in document:
         return document
     parent = _study_file(document["extends"], config_dir, path.parent, str(path))
@@ -112,10 +116,11 @@ class _Resolver:
         if len(views) < entry.get("min_views", 1):
             raise ConfigError(
                 f"{place}: '{name}' needs {entry['min_views']} views of an eye, and "
-                f"'{dataset_name}' has {len(views)}. Take the row out, or use another dataset."
+                f"'{dataset_name}' has {len(views)}. Take the row out, or correct the dataset's "
+                "'views'."
             )
         candidates = [(view,) for view in views] if entry.get("each_view") else [views]
-        if len(candidates) > 1 and not protocol.validation_fraction:
+        if len(candidates) > 1 and not (protocol.validation_fraction or protocol.validate_on):
             raise ConfigError(
                 f"{place}: '{name}' picks its view on validation data, and '{dataset_name}' has "
                 "none. Set its split.validation_fraction above 0, or take the row out."

@@ -23,6 +23,7 @@ class Settings:
     device: str | None = None
     precision: str | None = None
     config_dir: Path = field(default_factory=lambda: workflow_root() / "config")
+    download: bool = True
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -48,6 +49,7 @@ class Settings:
             device=values.get("device"),
             precision=values.get("precision"),
             config_dir=config_dir,
+            download=values.get("download", True) in (True, "true"),
         )
 
     def as_arguments(self) -> list[str]:
@@ -59,6 +61,7 @@ class Settings:
             "config-dir": self.config_dir,
             "device": self.device,
             "precision": self.precision,
+            "download": None if self.download else "false",
         }
         return [f"--{name}={value}" for name, value in options.items() if value is not None]
 

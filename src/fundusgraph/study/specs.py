@@ -4,17 +4,22 @@ An id hashes an item's own settings and the ids of what it rests on, so it is kn
 data exists. Names and labels for people stay out of it.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from fundusgraph.core.hashing import short_digest
+from fundusgraph.study.sources import Source
 
 # Raise one when its step would give other output for the same settings.
 SPLIT_METHOD_VERSION = 1
 PREPARATION_VERSION = 1
 PHANTOM_VERSION = 1
+CHECK_VERSION = 1
+
+# The international clinical scale for diabetic retinopathy.
+ICDR = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,28 @@ class PhantomSpec:
 
 
 @dataclass(frozen=True)
+class LabelTable:
+    """A user's own labels. docs/own-data.md describes each setting."""
+
+    labels: Path
+    images: Path | None = None
+    sheet: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    pattern: str | None = None
+    grade_map: Mapping[str, int | str] = field(default_factory=dict)
+    eye_grade: str = "agreed"
+
+    @property
+    def root(self) -> Path:
+        return self.images or self.labels.parent
+
+
+@dataclass(frozen=True)
 class DatasetSpec:
-    """A dataset is either drawn (`phantom`) or found in `folder` under the data root."""
+    """A dataset is drawn (`phantom`), listed in a user's `table`, or found in `folder`.
+
+    `options` go to its reader. `published` has the publisher's count of each grade, by subset.
+    """
 
     name: str
     title: str
@@ -94,29 +119,75 @@ class DatasetSpec:
     phantom: PhantomSpec | None = None
     obtain: str = ""
     credit: str = ""
+    caveat: str = ""
+    table: LabelTable | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    sources: tuple[Source, ...] = ()
+    published: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    allow: tuple[str, ...] = ()
+    fundus: bool = True
 
     @property
     def synthetic(self) -> bool:
         return self.phantom is not None
 
     @property
+    def label_files(self) -> list[Path]:
+        """The user's files that say which eyes it has."""
+        named = [value for value in self.options.values() if isinstance(value, Path)]
+        return [self.table.labels] if self.table else named
+
+    @property
     def id(self) -> str:
         drawn = self.phantom and [asdict(self.phantom), PHANTOM_VERSION]
-        return f"{self.name}-{short_digest([self.reader, self.views, len(self.grades), drawn])}"
+        settings: list[object] = [self.reader, self.views, len(self.grades), drawn]
+        # Folders differ between machines. What the files hold is in each run's checksum.
+        if self.options:
+            settings += [{k: v.name if isinstance(v, Path) else v for k, v in self.options.items()}]
+        if self.table:
+            settings += [self.grades, {**asdict(self.table), "labels": None, "images": None}]
+        return f"{self.name}-{short_digest(settings)}"
 
 
 @dataclass(frozen=True)
 class SplitProtocol:
     """Which of the publisher's subsets to learn from and to test on.
 
-    Without `test_on`, each split draws `test_fraction` of the eyes as its test set.
-    `validation_fraction` is a share of what then remains.
+    Without `test_on`, each split draws `test_fraction` of the eyes as its test set. Without
+    `validate_on`, it draws `validation_fraction` of what then remains. `train_fraction` of the
+    rest is trained on. No `train_on` means that the subsets are named after their parts.
     """
 
     train_on: tuple[str, ...]
     test_on: tuple[str, ...] = ()
     validation_fraction: float = 0.2
     test_fraction: float = 0.2
+    validate_on: tuple[str, ...] = ()
+    train_fraction: float = 1.0
+    by: str = "patient"
+
+    def given(self, subsets: Collection[str]) -> Self:
+        """The protocol with its subsets named, now that the data is known."""
+        if self.train_on:
+            return self
+        return replace(
+            self,
+            train_on=("train",),
+            validate_on=("validation",) if "validation" in subsets else (),
+            test_on=("test",) if "test" in subsets else (),
+        )
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """The part that each named subset goes to, before any is drawn."""
+        named = {"train": self.train_on, "validation": self.validate_on, "test": self.test_on}
+        return {subset: part for part, subsets in named.items() for subset in subsets}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Later settings count only when set, so that stored splits keep their ids."""
+        unset = {"validate_on": (), "train_fraction": 1.0, "by": "patient"}
+        return {key: value for key, value in asdict(self).items() if unset.get(key) != value}
 
 
 @dataclass(frozen=True)
@@ -127,7 +198,7 @@ class SplitSpec:
 
     @property
     def id(self) -> str:
-        settings = [self.dataset.id, asdict(self.protocol), self.number, SPLIT_METHOD_VERSION]
+        settings = [self.dataset.id, self.protocol.settings, self.number, SPLIT_METHOD_VERSION]
         return f"{self.dataset.name}-split{self.number}-{short_digest(settings)}"
 
 

@@ -3,19 +3,18 @@
 The publisher does not say which view is centred on the macula, so they are views 1 and 2.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fundusgraph.core.errors import DataError
+from fundusgraph.core.search import find_file
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.data.readers.folders import find_file, photographs_by_stem
-from fundusgraph.data.spreadsheet import parse_grade, read_sheet
+from fundusgraph.data.readers.cells import grade_in, unexpected
+from fundusgraph.data.readers.folders import Photographs, require
+from fundusgraph.data.spreadsheet import read_sheet
 
-GRADES = 5
 # In the publisher's table these patients' file names contradict their grade columns. Some copies
 # have renamed 164's files to look regular, which cannot tell us which eye each one shows.
 MALFORMED_PATIENTS = {"training": ("56", "77", "164", "167")}
@@ -38,7 +37,7 @@ def read_deepdrid(folder: Path) -> Manifest:
     samples: list[Sample] = []
     problems: list[Problem] = []
     for subset, table, rows in _tables(folder, problems):
-        files = photographs_by_stem(table.parent)
+        files = Photographs(folder, table.parent)
         patients: dict[str, list[_Photograph]] = defaultdict(list)
         for row in rows:
             patients[row.patient].append(row)
@@ -48,25 +47,25 @@ def read_deepdrid(folder: Path) -> Manifest:
                 fault = "the publisher's file names do not tell the eyes apart"
             if fault:
                 message = f"{table.name}: patient {patient} is left out, as {fault}."
-                problems.append(Problem("malformed_patient", message))
+                names = (
+                    f"Images/{patient}/{patient}_{r.side}{r.view}.jpg" for r in patients[patient]
+                )
+                problems.append(Problem("malformed_patient", message, (*map(files.find, names),)))
             else:
-                samples += _eyes(patients[patient], subset, table.parent, files, folder, problems)
+                samples += _eyes(patients[patient], subset, files, problems)
     return Manifest(folder, samples, problems)
 
 
 def _tables(folder: Path, problems: list[Problem]) -> Iterator[tuple[str, Path, list[_Photograph]]]:
     for subset in ("training", "validation"):
-        name = f"regular-fundus-{subset}.csv"
-        table = find_file(folder, name)
-        if table is None:
-            raise DataError(f"{folder} does not hold {name}. Unpack the whole of DeepDRiD there.")
+        table = require(folder, f"regular-fundus-{subset}.csv", "DeepDRiD")
         yield subset, table, _read_grades(table, "left_eye_dr_level", "right_eye_dr_level")
 
-    table = find_file(folder, "Challenge1_labels.xlsx")
-    if table is not None and photographs_by_stem(table.parent):
-        yield "evaluation", table, _read_grades(table, "dr_levels", "dr_levels")
-    elif table is not None or find_file(folder, "Challenge1_upload.csv"):
-        lacking = "photographs" if table else "grades (Challenge1_labels.xlsx)"
+    grades = find_file(folder, "Challenge1_labels.xlsx")
+    if grades is not None and Photographs(folder, grades.parent).paths:
+        yield "evaluation", grades, _read_grades(grades, "dr_levels", "dr_levels")
+    elif grades is not None or find_file(folder, "Challenge1_upload.csv"):
+        lacking = "photographs" if grades else "grades (Challenge1_labels.xlsx)"
         message = f"The online-evaluation set is left out, as its {lacking} are absent."
         problems.append(Problem("subset_left_out", message))
 
@@ -78,17 +77,9 @@ def _read_grades(table: Path, left: str, right: str) -> list[_Photograph]:
     for line, (image_id, *cells) in read_sheet(table, columns).records(*columns):
         name = _IMAGE_ID.fullmatch(image_id.lower().removesuffix(".jpg"))
         if name is None:
-            raise DataError(
-                f"{table}, line {line}: {image_id!r} is not an image id such as 12_l1. "
-                "Correct it, or restore the publisher's file."
-            )
+            raise unexpected(table, line, image_id, "an image id such as 12_l1")
         cell = cells["lr".index(name[2])]
-        grade = parse_grade(cell, GRADES)
-        if cell and grade is None:
-            raise DataError(
-                f"{table}, line {line}: {cell!r} is not a grade from 0 to {GRADES - 1}. "
-                "Correct it, or restore the publisher's file."
-            )
+        grade = grade_in(table, line, cell) if cell else None
         photographs.append(_Photograph(name[1], name[2], int(name[3]), grade))
     return photographs
 
@@ -104,12 +95,7 @@ def _fault(rows: list[_Photograph]) -> str | None:
 
 
 def _eyes(
-    rows: list[_Photograph],
-    subset: str,
-    subset_folder: Path,
-    files: dict[str, Path],
-    root: Path,
-    problems: list[Problem],
+    rows: list[_Photograph], subset: str, files: Photographs, problems: list[Problem]
 ) -> Iterator[Sample]:
     patient = rows[0].patient
     grades = {row.side: row.grade for row in rows if row.grade is not None}
@@ -119,8 +105,7 @@ def _eyes(
         for view in (1, 2):
             stem = f"{patient}_{side}{view}"
             if (side, view) in listed:
-                path = files.get(stem, subset_folder / "Images" / patient / f"{stem}.jpg")
-                images.append(Path(os.path.relpath(path, root)).as_posix())
+                images.append(files.find(f"Images/{patient}/{stem}.jpg"))
             else:
                 images.append(None)
                 problems.append(Problem("missing_view", f"Eye {patient}_{side} lacks view {view}."))

@@ -1,44 +1,38 @@
-"""Finding a publisher's files, however the archive was unpacked."""
+"""Finding a publisher's photographs, whatever became of their extensions and wrappers."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.errors import DataError
+from fundusgraph.core.search import find_file, walk
+from fundusgraph.data.images import SUFFIXES, stem
 
-MAX_DEPTH = 4
-
-
-def find_file(root: Path, name: str) -> Path | None:
-    """The file of this name, in any letter case, nearest to `root`. Archives add wrappers."""
-    level = [root]
-    for _ in range(MAX_DEPTH + 1):
-        entries = [entry for folder in level for entry in _entries(folder)]
-        found = sorted(entry.path for entry in entries if entry.name.lower() == name.lower())
-        if len(found) > 1:
-            raise DataError(
-                f"{root} holds {name} more than once. Set the dataset's 'folder' to the copy "
-                f"that you mean:{listing(found)}"
-            )
-        if found:
-            return Path(found[0])
-        level = [Path(entry.path) for entry in entries if entry.is_dir()]
-    return None
+__all__ = ["Photographs", "find_file", "photographs_by_stem", "require", "stem"]
 
 
-def photographs_by_stem(folder: Path) -> dict[str, Path]:
-    """Every photograph under `folder`, by its name in lower case without the extension."""
-    found = {}
-    for entry in sorted(_entries(folder), key=lambda entry: entry.name):
-        path = Path(entry.path)
-        if entry.is_dir():
-            found.update(photographs_by_stem(path))
-        elif path.suffix.lower() in (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp"):
-            found[path.stem.lower()] = path
+def require(root: Path, name: str, dataset: str) -> Path:
+    found = find_file(root, name)
+    if found is None:
+        raise DataError(f"{root} does not hold {name}. Unpack the whole of {dataset} there.")
     return found
 
 
-def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
-    if folder.is_dir():
-        with os.scandir(folder) as entries:
-            yield from (e for e in entries if not e.name.startswith((".", "__MACOSX")))
+def photographs_by_stem(folder: Path) -> dict[str, Path]:
+    """Every photograph under `folder`, by its `stem`."""
+    return {stem(e.name): Path(e.path) for e in walk(folder) if e.name.lower().endswith(SUFFIXES)}
+
+
+class Photographs:
+    """The pictures under `folder`, as paths from the dataset's `root`."""
+
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._prefix = PurePosixPath(Path(os.path.relpath(folder, root)).as_posix())
+        found = photographs_by_stem(folder).items()
+        self.paths = {key: str(self._prefix / p.relative_to(folder).as_posix()) for key, p in found}
+
+    def get(self, name: str) -> str | None:
+        return self.paths.get(stem(name.rpartition("/")[2]))
+
+    def find(self, expected: str) -> str:
+        """Where the file is, or else where it should be, so that the check can name it."""
+        return self.get(expected) or str(self._prefix / expected)

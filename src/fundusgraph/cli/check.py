@@ -1,0 +1,85 @@
+"""Check a dataset for missing and unusable photographs, copies and leaks."""
+
+import json
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.cli.options import positive
+from fundusgraph.core.errors import DataError
+from fundusgraph.study.documents import check
+from fundusgraph.study.settings import Settings
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", type=Path, metavar="PATH", help="a dataset's folder, a label table or a study file")
+    add("--json", action="store_true", help="print only JSON")
+    add("--all", action="store_true", help="list every problem, however many of a kind there are")
+    add("--contact-sheet", type=Path, metavar="FILE", help="draw what was found, as PNG or JPEG")
+    add(
+        "--against",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="also look for photographs that this other dataset has",
+    )
+    add("--dataset", metavar="NAME", help="which dataset, of the folder or of the study")
+    add("--data-root", metavar="DIR", help="where a study's public datasets are")
+    add("--threads", type=positive, default=os.cpu_count() or 1)
+    add = parser.add_argument_group("for a label table").add_argument
+    add("--images", metavar="DIR", help="where its paths start (default: the table's folder)")
+    add("--column", type=_pair, action="append", metavar="ROLE=NAME", help="as in grade=level")
+    add("--grades", metavar="NAMES", help="the scale in order, as in R0,R1,R2,R3")
+    add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
+
+
+def run(options: Namespace) -> None:
+    from fundusgraph.data.check import check_dataset, findings
+    from fundusgraph.data.check.contact_sheet import write_contact_sheet
+    from fundusgraph.data.check.overlap import Checked, overlap
+    from fundusgraph.data.check.targets import targets
+
+    settings = Settings.load({"data_root": options.data_root} if options.data_root else {})
+    own = targets(options.path, settings, options.dataset, _table_settings(options))
+    if len(own) > 1:
+        names = ", ".join(target.dataset.name for target in own)
+        raise DataError(
+            f"{options.path} has several datasets ({names}). Choose one with --dataset."
+        )
+    others = [target for path in options.against for target in targets(path, settings)]
+    audits = [check_dataset(t.dataset, t.protocol, t.folder, options.threads) for t in own + others]
+    first, *rest = (Checked(a.dataset.title, a.usable, a.protocol, a.signatures) for a in audits)
+    audit = audits[0].with_problems([p for other in rest for p in overlap([first, other])])
+
+    if options.json:
+        print(json.dumps(findings.as_json(audit, options.all)))
+    else:
+        print(findings.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
+    if options.contact_sheet:
+        write_contact_sheet(options.contact_sheet, audit.usable.root, audit.problems)
+    findings.require_sound(audit)
+
+
+def _table_settings(options: Namespace) -> dict[str, Any]:
+    """The options, as the keys of a dataset's entry in a study."""
+    given = {
+        "images": options.images,
+        "columns": options.column and dict(options.column),
+        "grades": options.grades and [name.strip() for name in options.grades.split(",")],
+        "sheet": options.sheet,
+        "pattern": options.pattern,
+    }
+    entry = {key: value for key, value in given.items() if value}
+    check(entry, "dataset", "the options")
+    return entry
+
+
+def _pair(text: str) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, as in grade=level")
+    return role, name

@@ -1,0 +1,63 @@
+"""Finding a publisher's files, however the archive was unpacked."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from fundusgraph.core.errors import DataError, listing
+
+MAX_DEPTH = 6
+# A folder with more subfolders than this holds patients, and not wrappers around a dataset.
+_MOST_WRAPPERS = 200
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, by name, without hidden files and the litter of macOS and Office."""
+    try:
+        with os.scandir(folder) as found:
+            visible = [e for e in found if not e.name.startswith((".", "__MACOSX", "~$"))]
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def walk(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """Every file under `folder`. Links are followed, to each folder once."""
+    pending, seen = deque([os.fspath(folder)]), {os.path.realpath(folder)}
+    while pending:
+        for entry in entries(pending.popleft()):
+            if not entry.is_dir():
+                yield entry
+            elif (real := os.path.realpath(entry.path)) not in seen:
+                seen.add(real)
+                pending.append(entry.path)
+
+
+def levels(root: Path) -> Iterator[list[os.DirEntry[str]]]:
+    """The entries of `root`, then those of its subfolders, and so on."""
+    folders = [str(root)]
+    for _ in range(MAX_DEPTH + 1):
+        listed = [entries(folder) for folder in folders]
+        yield [entry for own in listed for entry in own]
+        inner = ([entry.path for entry in own if entry.is_dir()] for own in listed)
+        folders = [path for own in inner if len(own) <= _MOST_WRAPPERS for path in own]
+
+
+def find_all(root: Path, name: str) -> list[Path]:
+    """The files or folders of this name, in any letter case, that are nearest to `root`."""
+    for level in levels(root):
+        if found := [Path(entry.path) for entry in level if entry.name.lower() == name.lower()]:
+            return found
+    return []
+
+
+def find_file(root: Path, name: str) -> Path | None:
+    """The one nearest file or folder of this name."""
+    found = find_all(root, name)
+    if len(found) > 1:
+        raise DataError(
+            f"{root} holds {name} more than once. Set the dataset's 'folder' to the copy "
+            f"that you mean:{listing(list(map(str, found)))}"
+        )
+    return found[0] if found else None

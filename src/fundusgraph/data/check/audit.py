@@ -1,0 +1,146 @@
+"""The whole check of one dataset."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fundusgraph.core.search import entries
+from fundusgraph.data.check import leaks
+from fundusgraph.data.check.copies import group_copies
+from fundusgraph.data.check.inspection import Inspection, inspect
+from fundusgraph.data.check.kinds import KINDS
+from fundusgraph.data.images import SUFFIXES
+from fundusgraph.data.manifest import Manifest, Problem
+from fundusgraph.data.readers import read_dataset
+from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+
+_FATAL = ("invalid_row", "missing_image", "unreadable_image")
+# A publisher's split is not the user's to mend, so there these are handled and reported.
+_FATAL_IN_OWN_SPLIT = ("patient_leak", "duplicate_leak")
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`listed` is what the labels say. `usable` is what is left of it, with every problem."""
+
+    dataset: DatasetSpec
+    protocol: SplitProtocol
+    listed: Manifest
+    usable: Manifest
+    signatures: Mapping[str, bytes]
+
+    @property
+    def problems(self) -> dict[str, list[Problem]]:
+        """By kind, the gravest first."""
+        grouped: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
+        for problem in self.usable.problems:
+            grouped.setdefault(problem.kind, []).append(problem)
+        return {kind: own for kind, own in grouped.items() if own}
+
+    @property
+    def blocking(self) -> list[str]:
+        """The kinds of problem that were found, and stop the workflow."""
+        fatal = {*_FATAL, *(_FATAL_IN_OWN_SPLIT if self.dataset.table else ())}
+        fatal = {"no_data", *fatal.difference(self.dataset.allow)}
+        return [kind for kind in self.problems if kind in fatal]
+
+    def with_problems(self, more: Sequence[Problem]) -> "Audit":
+        return replace(self, usable=replace(self.usable, problems=[*self.usable.problems, *more]))
+
+
+def check_dataset(
+    dataset: DatasetSpec,
+    protocol: SplitProtocol,
+    folder: Path,
+    threads: int = 1,
+    known: Mapping[str, bytes] | None = None,
+) -> Audit:
+    """`known` are signatures from an earlier check, by checksum."""
+    listed = read_dataset(dataset, folder)
+    protocol = protocol.given({sample.subset for sample in listed.samples})
+    inspection = inspect(listed, dataset.fundus, threads, known or {})
+    usable = _screened(listed, inspection)
+    uses = leaks.uses_by_picture(usable, protocol)
+    found = [
+        *_count_mismatches(dataset, listed),
+        *_missing_views(listed, usable),
+        *leaks.patient_leaks(listed, protocol),
+        *leaks.duplicates(usable, uses),
+        *leaks.annotated_copies(usable, uses),
+        *_unlisted(listed),
+    ]
+    if not usable.samples and (listed.samples or not usable.annotations):
+        cure = "Name the folder with the photographs" if dataset.table else "Unpack it afresh"
+        message = f"{listed.root} has no graded photograph that can be used. {cure}."
+        found.append(Problem("no_data", message))
+    return Audit(dataset, protocol, listed, usable, inspection.signatures).with_problems(found)
+
+
+def grade_counts(manifest: Manifest, grades: int) -> dict[str, list[int]]:
+    """Eyes of each grade, by subset."""
+    counts = Counter((sample.subset, sample.grade) for sample in manifest.samples)
+    return {subset: [counts[subset, grade] for grade in range(grades)] for subset, _ in counts}
+
+
+def _screened(listed: Manifest, inspection: Inspection) -> Manifest:
+    """An eye loses each view that cannot be used, and goes with its last one."""
+    faults = inspection.faults
+    problems = [*listed.problems, *(faults[image] for image in listed.images if image in faults)]
+    samples = []
+    for sample in listed.samples:
+        images = tuple(None if image in faults else image for image in sample.images)
+        if any(images):
+            samples.append(sample if images == sample.images else replace(sample, images=images))
+    annotations = []
+    for annotation in listed.annotations:
+        if bad := [file for file in (annotation.image, *annotation.mask_files) if file in faults]:
+            problems.append(replace(faults[bad[0]], kind="unusable_annotation"))
+        else:
+            annotations.append(annotation)
+    usable = replace(listed, samples=samples, problems=problems, annotations=annotations)
+    kept = [*usable.images, *(file for a in annotations for file in (a.image, *a.mask_files))]
+    checksums = {file: inspection.checksums[file] for file in kept}
+    return replace(usable, checksums=checksums, copies=group_copies(inspection.signatures))
+
+
+def _count_mismatches(dataset: DatasetSpec, listed: Manifest) -> Iterator[Problem]:
+    for subset, counts in grade_counts(listed, len(dataset.grades)).items():
+        published = dataset.published.get(subset)
+        if published and list(published) != counts:
+            found, expected = (f"{sum(n):,} ({'/'.join(map(str, n))})" for n in (counts, published))
+            message = f"The subset {subset} has {found} eyes, where {expected} are published."
+            yield Problem("count_mismatch", message)
+
+
+def _missing_views(listed: Manifest, usable: Manifest) -> Iterator[Problem]:
+    said = set(listed.problems)
+    kept = {sample.id: sample.images for sample in usable.samples}
+    for sample in listed.samples:
+        # An eye whose files are all lost is reported through them.
+        for view, image in enumerate(kept.get(sample.id, sample.images), 1):
+            if image is None:
+                problem = Problem("missing_view", f"Eye {sample.id} lacks view {view}.")
+                if problem not in said:
+                    yield problem
+
+
+def _unlisted(listed: Manifest) -> Iterator[Problem]:
+    """Pictures that lie beside the listed ones, and that nothing accounts for."""
+    named = [
+        *listed.images,
+        *(file for a in listed.annotations for file in (a.image, *a.mask_files)),
+    ]
+    folders: dict[str, set[str]] = defaultdict(set)
+    for path in named:
+        folders[path.rpartition("/")[0]] = set()
+    for path in (*named, *(image for problem in listed.problems for image in problem.images)):
+        folder, _, name = path.rpartition("/")
+        if folder in folders:
+            folders[folder].add(name.lower())
+    for folder, names in folders.items():
+        for entry in entries(os.path.join(listed.root, folder)):  # noqa: PTH118 (Path is slow)
+            if entry.name.lower().endswith(SUFFIXES) and entry.name.lower() not in names:
+                path = f"{folder}/{entry.name}" if folder else entry.name
+                yield Problem("unlisted_image", f"{entry.path} has no label.", (path,))

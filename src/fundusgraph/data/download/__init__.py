@@ -1,0 +1,92 @@
+"""Bringing a dataset's files into its folder, beside whatever is there already."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.progress import say
+from fundusgraph.core.search import find_all
+from fundusgraph.data.download.archives import DamagedArchiveError, unpack
+from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle
+from fundusgraph.data.download.https import fetch
+from fundusgraph.study.preflight import absent_data
+from fundusgraph.study.sources import Source, archives_in, lacking
+from fundusgraph.study.specs import DatasetSpec
+
+
+def obtain(dataset: DatasetSpec, folder: Path, download: bool = True) -> None:
+    """Unpack each source that `folder` lacks into a new subfolder, fetching it if need be."""
+    if faults := absent_data(dataset, folder, download):
+        raise DataError(f"This must be done by hand:{listing(faults)}")
+    for source in lacking(dataset.sources, folder):
+        if source.placed(folder):
+            _install(source, source.placed(folder), folder)
+        elif download and source.scriptable:
+            try:
+                _download(source, folder)
+            except DataError as error:
+                raise DataError(
+                    f"{dataset.title}: {error}\nOr do it by hand: {source.by_hand(folder)}"
+                ) from None
+
+
+def _download(source: Source, folder: Path) -> None:
+    _require_room(source, folder)
+    staging = folder.parent / f".{folder.name}.{source.name}.download"
+    try:
+        staging.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DataError(
+            f"{folder.parent} cannot be written to ({error.strerror}). Choose another data_root."
+        ) from None
+    say(f"Downloading {source.archive or folder.name} for {folder}.")
+    try:
+        if source.url:
+            fetch(
+                source.url, staging / (source.archive or "data.zip"), source.size, source.checksum
+            )
+        elif source.drive_folder:
+            fetch_drive_folder(source.drive_folder, staging)
+        else:
+            fetch_kaggle(source.kaggle_dataset, source.kaggle_competition, staging)
+        if not archives_in(staging):
+            raise DamagedArchiveError([], "The download held no archive. Try again later.")
+        _install(source, archives_in(staging), folder)
+    except DamagedArchiveError as error:
+        # Sound parts stay for the next attempt, which would take a bad one for finished.
+        for file in error.files:
+            file.unlink(missing_ok=True)
+        raise
+    else:
+        shutil.rmtree(staging)
+    finally:
+        with suppress(OSError):
+            staging.rmdir()
+
+
+def _install(source: Source, archives: list[Path], folder: Path) -> None:
+    _require_room(source, folder)
+    was_there = folder.exists()
+    try:
+        with atomic_folder(folder / source.name) as partial:
+            unpack(archives, partial, source.parts)
+            if not find_all(partial, source.provides):
+                raise DamagedArchiveError(
+                    archives,
+                    f"{archives[0]} does not hold {source.provides}, so it is not the archive "
+                    "that is needed. Replace it.",
+                )
+    finally:
+        if not was_there:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _require_room(source: Source, folder: Path) -> None:
+    if (folder / source.name).exists():
+        raise DataError(
+            f"{folder / source.name} lacks {source.provides}, and is never overwritten. "
+            "Restore that, or move the folder away."
+        )

@@ -1,0 +1,189 @@
+"""Unpacking zip archives, whole or cut into .001, .002, ..."""
+
+import bisect
+import io
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.download.https import is_web_page
+
+_PART = re.compile(r"(.+\.zip)\.(\d{3})", re.IGNORECASE)
+
+
+class DamagedArchiveError(DataError):
+    """`files` have to be fetched again."""
+
+    def __init__(self, files: Sequence[Path], message: str) -> None:
+        super().__init__(message)
+        self.files = files
+
+
+def unpack(files: Sequence[Path], folder: Path, parts: int | None = None) -> None:
+    """Unpack into `folder`, several archives each into a subfolder. `files` are only read.
+
+    `parts` is the number of parts that a split archive should have, if that is known.
+    """
+    for file in files:
+        _require_zip(file)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        bare = [part for file in files for part in _unwrapped(file, Path(scratch))]
+        archives = _grouped(bare, parts)
+        for name, own in archives.items():
+            _extract(own, folder / Path(name).stem if len(archives) > 1 else folder)
+
+
+def _require_zip(file: Path) -> None:
+    with file.open("rb") as content:
+        start = content.read(512)
+    part = _PART.fullmatch(file.name)
+    if is_web_page(start) and (not part or b"html" in start.lower()):
+        raise DamagedArchiveError(
+            [file],
+            f"{file} is a web page, perhaps about a quota or a login, and not an archive. "
+            "Download it again, later or with a browser.",
+        )
+    if not part and file.suffix.lower() != ".zip":
+        raise DataError(f"{file} is not a zip archive. Unpack it yourself, in the same folder.")
+
+
+def _unwrapped(file: Path, scratch: Path) -> list[Path]:
+    """A browser may put the parts that it downloads into a zip of its own."""
+    if _PART.fullmatch(file.name):
+        return [file]
+    with _opened([file]) as archive:
+        names = [Path(member.filename).name for member in _members(archive)]
+    if not names or not all(map(_PART.fullmatch, names)):
+        return [file]
+    _extract([file], scratch / file.name)
+    return [path for path in (scratch / file.name).rglob("*") if path.name in names]
+
+
+def _grouped(files: Sequence[Path], expected: int | None) -> dict[str, list[Path]]:
+    whole = {file.name: [file] for file in files if not _PART.fullmatch(file.name)}
+    split: dict[str, dict[int, Path]] = defaultdict(dict)
+    for file in files:
+        if part := _PART.fullmatch(file.name):
+            split[part[1]][int(part[2])] = file
+    for name, parts in split.items():
+        if name in whole:  # The user has joined them already.
+            continue
+        numbers = range(1, max(*parts, expected or 1) + 1)
+        if absent := [f"{name}.{number:03}" for number in numbers if number not in parts]:
+            raise DataError(
+                f"{name} cannot be unpacked without {', '.join(absent)}. Download what is missing, "
+                "and put it with the other parts."
+            )
+        whole[name] = [parts[number] for number in numbers]
+    return whole
+
+
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    return [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
+
+
+def _extract(files: Sequence[Path], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with _opened(files) as archive:
+        members = _members(archive)
+        targets = [folder / _inside(files[0], member.filename) for member in members]
+        if any(member.flag_bits & 1 for member in members):
+            raise DataError(f"{files[0]} needs a password. Unpack it yourself, in the same folder.")
+        needed, free = sum(m.file_size for m in members), shutil.disk_usage(folder).free
+        if needed > free:
+            raise DataError(
+                f"{files[0]} unpacks to {needed / 1e9:,.1f} GB, and its disk has "
+                f"{free / 1e9:,.1f} GB free. Make room, or choose another data_root."
+            )
+        progress = Progress(f"Unpacking {files[0].name}", len(members))
+        for member, target in zip(members, targets, strict=True):
+            # Only plain files are written, so no link can lead a later member outside.
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with archive.open(member) as packed, target.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+            progress.advance()
+
+
+def _inside(archive: Path, name: str) -> Path:
+    path = PureWindowsPath(name)  # It takes both kinds of slash, and knows drive letters.
+    if path.anchor or ".." in path.parts:
+        raise DamagedArchiveError(
+            [archive],
+            f"{archive} would write outside its folder, to {name!r}. Nothing was unpacked. "
+            "Get the archive from its publisher.",
+        )
+    return Path(*path.parts)
+
+
+@contextmanager
+def _opened(files: Sequence[Path]) -> Iterator[zipfile.ZipFile]:
+    try:
+        with _Joined(files) as joined, zipfile.ZipFile(io.BufferedReader(joined)) as archive:
+            yield archive
+    except NotImplementedError as error:
+        raise DataError(f"{files[0]}: {error}. Unpack it yourself, in the same folder.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        suspects, hint = _suspects(files)
+        raise DamagedArchiveError(
+            suspects, f"{files[0]} is damaged or incomplete ({error}). {hint}"
+        ) from None
+
+
+def _suspects(files: Sequence[Path]) -> tuple[Sequence[Path], str]:
+    """Every part of a split archive but the last has the same size."""
+    part = _PART.fullmatch(files[-1].name)
+    if not part:
+        return files, "Download it again."
+    sizes = [file.stat().st_size for file in files]
+    if short := [file for file, size in zip(files[:-1], sizes, strict=False) if size < max(sizes)]:
+        return short, f"Download {', '.join(file.name for file in short)} again: it is cut short."
+    if sizes[-1] == max(sizes):
+        return files, f"Is {part[1]}.{len(files) + 1:03} missing? If not, download all again."
+    return files, f"Download {files[-1].name} again, and if that fails, every part."
+
+
+class _Joined(io.RawIOBase):
+    """Files read as if end to end, which spares the disk a joined copy."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._stack = ExitStack()
+        self._files = [self._stack.enter_context(io.FileIO(path)) for path in paths]
+        self._starts = [0, *accumulate(path.stat().st_size for path in paths)]
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._starts[-1])[whence]
+        if position < 0:
+            # zipfile expects this while it probes the end; elsewhere it means that bytes are lost.
+            raise (OSError if whence == io.SEEK_END else EOFError)("it is too short")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        index = bisect.bisect_right(self._starts, self._position) - 1
+        if index == len(self._files):
+            return 0
+        self._files[index].seek(self._position - self._starts[index])
+        count = self._files[index].readinto(buffer) or 0
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        self._stack.close()
+        super().close()

@@ -1,0 +1,136 @@
+"""From a name in a user's table to a photograph on disk."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+from fundusgraph.core.search import walk
+from fundusgraph.data.images import SUFFIXES, stem
+
+_SAME_FORMAT = {".jpeg": ".jpg", ".jpe": ".jpg", ".tiff": ".tif", ".dicom": ".dcm"}
+_CODE_PAGES = (
+    "cp1252",
+    "mac_roman",
+    "cp1250",
+    "cp1251",
+    "cp1254",
+    "cp850",
+    "gbk",
+    "cp932",
+    "cp949",
+)
+_NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]?\d{1,12})?")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~/")
+
+
+def normalised(cell: str) -> str:
+    name = cell.removeprefix("'").strip('"').replace("\\", "/").removeprefix("file://")
+    return os.path.normpath(name).replace(os.sep, "/")
+
+
+class Finder:
+    """Finds photographs under `root`. `listed` are all the names that the table has."""
+
+    def __init__(self, root: Path, listed: Collection[str], encoding: str | None = None) -> None:
+        self._root, self._listed, self._encoding = os.fspath(root), listed, encoding
+
+    def candidates(self, name: str) -> list[str]:
+        """The files that `name` could mean, as paths from the root: ideally one."""
+        return next(filter(None, map(self._matches, self._spellings(name))), [])
+
+    def _spellings(self, name: str) -> Iterator[str]:
+        """A few accents cannot tell old code pages apart, but the files on disk can."""
+        yield name
+        if self._encoding and not (name.isascii() or self._encoding.startswith("utf")):
+            for page in _CODE_PAGES:
+                with suppress(UnicodeError):
+                    yield normalised(name.encode(self._encoding).decode(page))
+
+    def _matches(self, name: str) -> list[str]:
+        """Never a file in a folder that the name contradicts.
+
+        A name may differ in letter case, lack its extension or its first folders, or be a whole
+        path on another computer.
+        """
+        if os.path.isfile(os.path.join(self._root, name)):  # noqa: PTH113, PTH118 (Path is slow)
+            return [name]
+        key, suffix = _key(name), _suffix(name)
+        keys = [key]
+        if _ABSOLUTE.match(name):
+            keys += _endings(key)
+        elif key.startswith(own := f"{_key(self._folder_name)}/"):
+            keys.append(key.removeprefix(own))
+        groups = [self._by_path.get(it, ()) for it in keys]
+        groups.append(self._by_ending.get(key, ()))
+        for group in groups:
+            # Another format is another file: a.png beside a lost a.jpg may well be its mask.
+            if found := [path for path in group if suffix in ("", _suffix(path))]:
+                return found
+        return []
+
+    def renumbered(self, name: str) -> list[str]:
+        """Files named 007 or 12e45, where a spreadsheet has made 7 or 1.2E+46 of the id."""
+        number = _number(name.lower())
+        found = [] if number is None else self._by_number.get(number, [])
+        return [path for path in found if _key(path).rpartition("/")[2] not in self._stems_listed]
+
+    @cached_property
+    def _folder_name(self) -> str:
+        return Path(self._root).resolve().name
+
+    @cached_property
+    def _stems_listed(self) -> set[str]:
+        return {_key(name).rpartition("/")[2] for name in self._listed}
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[str]]:
+        start = len(os.path.join(self._root, ""))  # noqa: PTH118
+        found = defaultdict(list)
+        for entry in walk(self._root):
+            # DICOM files often have no extension.
+            if entry.name.lower().endswith(SUFFIXES) or "." not in entry.name:
+                path = entry.path[start:].replace(os.sep, "/")
+                found[_key(path)].append(path)
+        return found
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for key, paths in self._by_path.items():
+            for ending in _endings(key):
+                found[ending] += paths
+        return found
+
+    @cached_property
+    def _by_number(self) -> dict[Decimal, list[str]]:
+        found: dict[Decimal, list[str]] = defaultdict(list)
+        for key, paths in self._by_path.items():
+            if (number := _number(key.rpartition("/")[2])) is not None:
+                found[number] += paths
+        return found
+
+
+def _key(path: str) -> str:
+    # macOS stores an accent apart from its letter.
+    return stem(path if path.isascii() else unicodedata.normalize("NFC", path))
+
+
+def _suffix(path: str) -> str:
+    suffix = path.lower()[len(stem(path)) :]
+    return _SAME_FORMAT.get(suffix, suffix)
+
+
+def _endings(key: str) -> list[str]:
+    """For a/b/c: b/c and c."""
+    parts = key.split("/")
+    return ["/".join(parts[start:]) for start in range(1, len(parts))]
+
+
+def _number(name: str) -> Decimal | None:
+    return Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else None

@@ -1,0 +1,159 @@
+"""From rows, one for each photograph, to eyes with their views in order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.data.images import stem
+from fundusgraph.data.labels.rows import SIDES, Row
+from fundusgraph.data.manifest import Manifest, Problem, Sample
+from fundusgraph.study.specs import LabelTable
+
+MAX_VIEWS = 16
+
+_SIDE_IN_NAME = re.compile(r"\d[_-](left|right)\b", re.IGNORECASE)
+
+
+def group_into_eyes(table: LabelTable, rows: Sequence[Row]) -> Manifest:
+    """The result does not depend on the order of the rows."""
+    name_eye, notes = _naming(table, rows)
+    eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        eyes[*name_eye(row), row.split].append(row)
+    views = _view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
+    if views:
+        notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
+
+    problems: list[Problem] = []
+    graded = {}
+    for key in sorted(eyes):
+        if (grade := _grade(table, eyes[key], problems)) is not None:
+            graded[key] = grade, _arranged(table, eyes[key], views, problems)
+    width = max((len(images) for _, images in graded.values()), default=0)
+    if width > 1 and not views:
+        notes.append("No view is named, so an eye's photographs are its views in order of name.")
+    samples = [
+        Sample(name, key[0], key[-1], grade, (*images, *[None] * (width - len(images))))
+        for name, (key, (grade, images)) in zip(_ids(list(graded)), graded.items(), strict=True)
+    ]
+    return Manifest(table.root, samples, problems, notes=notes)
+
+
+def _naming(
+    table: LabelTable, rows: Sequence[Row]
+) -> tuple[Callable[[Row], tuple[str, str, str, str]], list[str]]:
+    """A function from a row to (patient, eye, photograph, visit), and what users should know.
+
+    The photograph is empty unless it has to stand for its eye.
+    """
+    patients = any(row.patient for row in rows)
+    eyes = {row.eye for row in rows} - {""}
+    notes = []
+    # Without patients, "left" or 1 names no eye, whereas an id of its own does.
+    eye_ids = not patients and len(eyes) > 2 and not eyes.intersection(SIDES)
+    one_eye_each = patients and not eyes and len({row.view for row in rows}) > 1
+    if one_eye_each:
+        _require_one_eye_each(table, rows)
+        notes.append("No eye is named, so a patient's views at one visit count as one eye.")
+    elif patients and not eyes:
+        notes.append("No eye is named, so each photograph counts as an eye.")
+    elif not patients:
+        unit = "eye" if eye_ids else "photograph"
+        notes.append(
+            f"No patient is named, so each {unit} counts as one, and a person's two eyes may fall "
+            "on both sides of a split."
+        )
+        if any(_SIDE_IN_NAME.search(row.image) for row in rows[:100]):
+            notes.append(
+                "The file names seem to say whose eye each is. To use that, set 'pattern' or "
+                r"--pattern to '(?P<patient>\d+)_(?P<eye>left|right)'."
+            )
+
+    def name_eye(row: Row) -> tuple[str, str, str, str]:
+        if one_eye_each or (row.eye and (patients or eye_ids)):
+            return row.patient or row.eye, row.eye if patients else "", "", row.visit
+        return row.patient or row.image, "", row.image, ""
+
+    return name_eye, notes
+
+
+def _require_one_eye_each(table: LabelTable, rows: Sequence[Row]) -> None:
+    seen: dict[tuple[str, str, str], Row] = {}
+    for row in rows:
+        first = seen.setdefault((row.patient, row.visit, row.view), row)
+        if first.image != row.image:
+            raise DataError(
+                f"{table.labels} is ambiguous: lines {first.line} and {row.line} are the same view "
+                "of one patient, and nothing says which views belong together. Add the column "
+                "'eye', or 'visit' for repeat visits."
+            )
+
+
+def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
+    names = {row.view for row in rows}
+    if len(names) > MAX_VIEWS:
+        raise DataError(
+            f"{table.labels} names {len(names):,} different views, and the limit is {MAX_VIEWS}. "
+            "Give a kind of view the same name for every eye, or have the column ignored with "
+            "'columns: {view: null}' or --column view=."
+        )
+    # The macula comes first, as in the public datasets.
+    order = sorted(names, key=lambda n: (not n, "macula" not in n, "disc" not in n, _natural(n)))
+    return order if any(names) else []
+
+
+def _grade(table: LabelTable, rows: Sequence[Row], problems: list[Problem]) -> int | None:
+    grades = [row.grade for row in rows]
+    if min(grades) == max(grades):
+        return grades[0]
+    worst = table.eye_grade == "worst"
+    outcome = (
+        "It takes the worst."
+        if worst
+        else "It is left out. Correct them, add the column 'visit' if these are repeat visits, "
+        "or set 'eye_grade: worst'."
+    )
+    said = ", ".join(f"{row.grade} ({row.image}, line {row.line})" for row in rows[:MAX_VIEWS])
+    message = f"{table.labels.name}: one eye has the conflicting grades {said}. {outcome}"
+    problems.append(Problem("conflicting_grades", message, tuple(row.image for row in rows)))
+    return max(grades) if worst else None
+
+
+def _arranged(
+    table: LabelTable, rows: Sequence[Row], views: Sequence[str], problems: list[Problem]
+) -> list[str | None]:
+    placed: dict[int, str] = {}
+    for row in sorted(rows, key=lambda row: _natural(row.image)) if len(rows) > 1 else rows:
+        slot = views.index(row.view) if row.view in views else len(placed)
+        if row.image in placed.values():
+            kind, why = "repeated_row", "is listed again, and counts once"
+        elif slot in placed or slot >= MAX_VIEWS:
+            kind = "extra_photograph"
+            why = (
+                f"is left out, as its eye has {placed.get(slot, f'{MAX_VIEWS} views')} already. "
+                "For repeat visits, add the column 'visit'"
+            )
+        else:
+            placed[slot] = row.image
+            continue
+        message = f"{table.labels.name}, line {row.line}: {row.image} {why}."
+        problems.append(Problem(kind, message, (row.image,)))
+    return [placed.get(slot) for slot in range(len(views) or len(placed))]
+
+
+def _ids(keys: Sequence[tuple[str, ...]]) -> Iterator[str]:
+    taken: set[str] = set()
+    for patient, eye, image, visit, _ in keys:
+        name = base = image or "_".join(filter(None, (patient, eye, visit)))
+        copy = 1
+        while name in taken:  # One eye in two splits, which the check then reports.
+            copy += 1
+            name = f"{base} ({copy})"
+        taken.add(name)
+        yield name
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """Sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), stem(name)), name

@@ -1,0 +1,158 @@
+"""The rows of a user's table, each understood or else reported."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from fundusgraph.data.labels.files import Finder, normalised
+from fundusgraph.data.labels.scale import NoGrade, Scale
+from fundusgraph.data.manifest import Problem
+from fundusgraph.data.spreadsheet import Sheet, column_key
+from fundusgraph.study.specs import LabelTable
+
+SIDES = ("left", "right")
+
+_SIDES = {
+    **dict.fromkeys(("l", "le", "os", "o_s", "left_eye", "lt"), "left"),
+    **dict.fromkeys(("r", "re", "od", "o_d", "right_eye", "rt"), "right"),
+}
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
+    **dict.fromkeys(("validation", "validate", "valid", "val", "dev", "tuning"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout", "hold_out", "held_out"), "test"),
+}
+_IDENTIFIERS = ("patient", "eye", "visit", "view")
+_ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown", '"')
+_FOOTER = re.compile(r"(?i)(grand |sub)?(totals?|sum|count|mean|average):?")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """The identifiers are empty where the table does not give them."""
+
+    line: int
+    image: str
+    grade: int
+    split: str
+    patient: str = ""
+    eye: str = ""
+    visit: str = ""
+    view: str = ""
+
+
+class _LeftOut(Exception):
+    """Its arguments are the kind of problem, and the reason."""
+
+
+def read_rows(
+    table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
+) -> tuple[list[Row], list[Problem]]:
+    reader = _Reader(table, sheet, columns, scale)
+    rows = []
+    for line, cells in sheet.records(*columns.values()):
+        record = dict(zip(columns, cells, strict=True))
+        try:
+            rows.append(reader.row(line, record))
+        except _LeftOut as left_out:
+            kind, reason = left_out.args
+            reader.report(kind, line, reason, record["image"])
+    return rows, reader.problems
+
+
+class _Reader:
+    def __init__(
+        self, table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
+    ) -> None:
+        self.problems: list[Problem] = []
+        self._file, self._scale = table.labels.name, scale
+        self._grades = scale.read_column({c[0] for _, c in sheet.records(columns["grade"])})
+        self._pattern = table.pattern and re.compile(table.pattern, re.IGNORECASE)
+        names = [cells[0] for _, cells in sheet.records(columns["image"])]
+        self._finder = Finder(table.root, names, sheet.encoding)
+        # A column that is there and wholly blank says nothing, and then demands nothing.
+        self._filled = {
+            role for role, key in columns.items() if any(c[0] for _, c in sheet.records(key))
+        }
+
+    def report(self, kind: str, line: int, reason: str, cell: str) -> None:
+        found = self._finder.candidates(normalised(cell)) if cell else []
+        self.problems.append(Problem(kind, f"{self._file}, line {line}: {reason}", (*found[:4],)))
+
+    def row(self, line: int, record: dict[str, str]) -> Row:
+        name = record["image"]
+        grade = self._grades[record["grade"]]
+        if not name and grade is NoGrade.BLANK:
+            raise _LeftOut("ungraded", "it has neither a photograph nor a grade, and is left out.")
+        if any(map(_FOOTER.fullmatch, (name, record.get("patient", "")))):
+            raise _LeftOut("ungraded", "it is a row of totals, and is left out.")
+        if not name or "\0" in name:
+            raise _LeftOut(
+                "invalid_row", "it names no photograph. Fill that in, or delete the row."
+            )
+        if grade is NoGrade.UNKNOWN:
+            raise _LeftOut(grade.value, self._scale.explain(record["grade"]))
+        if isinstance(grade, NoGrade):
+            raise _LeftOut(grade.value, f"{name} is {grade.value}, and is left out.")
+        identifiers = self._identifiers(record)
+        return Row(line, self._image(line, name), grade, self._split(record), **identifiers)
+
+    def _image(self, line: int, cell: str) -> str:
+        name = normalised(cell)
+        found = self._finder.candidates(name)
+        if not found and len(found := self._finder.renumbered(name)) == 1:
+            reason = f"{cell} is taken for {found[0]}, as spreadsheets turn such ids into numbers."
+            self.report("id_read_as_number", line, reason, found[0])
+        if len(found) > 1:
+            raise _LeftOut(
+                "invalid_row",
+                f"{cell} is ambiguous: it could be {' or '.join(found[:3])}. Write its whole path, "
+                "or name the photographs' folder with 'images' in the study or with --images.",
+            )
+        return found[0] if found else name
+
+    def _identifiers(self, record: dict[str, str]) -> dict[str, str]:
+        cells = {role: record[role] for role in _IDENTIFIERS if role in self._filled}
+        if self._pattern:
+            if not (match := self._pattern.search(normalised(record["image"]))):
+                raise _LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")
+            cells = {role: text or "" for role, text in match.groupdict().items()} | cells
+        values = {role: _identifier(cell) for role, cell in cells.items()}
+        if values.get("patient") == "":
+            raise _LeftOut(
+                "invalid_row",
+                "it names no patient, so it could land on the wrong side of a split. Fill that in "
+                "on every row.",
+            )
+        if "eye" in values:
+            values["eye"] = _side(values["eye"])
+        return values
+
+    def _split(self, record: dict[str, str]) -> str:
+        if "split" not in self._filled:
+            return "train"
+        if split := _split(record["split"]):
+            return split
+        raise _LeftOut(
+            "invalid_row",
+            f"the split {record['split']!r} is not train, validation or test. Correct it, or have "
+            "the column ignored with 'columns: {split: null}' or --column split=.",
+        )
+
+
+def _identifier(cell: str) -> str:
+    """Text, so that 007 is not 7. But 7.0 is what pandas makes of 7 beside a blank."""
+    text = cell.removeprefix("'").casefold()
+    if text.endswith(".0") and text[:-2].isdecimal():
+        return text[:-2]
+    return "" if text in _ABSENT else text
+
+
+@cache
+def _side(text: str) -> str:
+    return _SIDES.get(column_key(text), text)
+
+
+@cache
+def _split(cell: str) -> str | None:
+    return _SPLITS.get(column_key(cell).removesuffix("_set"))

@@ -1,0 +1,104 @@
+"""Grades as people write them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.data.spreadsheet import parse_number
+from fundusgraph.study.specs import ICDR
+
+
+class NoGrade(Enum):
+    """The value is the kind of problem that such a row gives."""
+
+    UNGRADABLE = "ungradable"
+    BLANK = "ungraded"
+    UNKNOWN = "invalid_row"
+
+
+_UNGRADABLE = {
+    *("ungradable", "ungradeable", "notgradable", "notgradeable", "nongradable", "cannotgrade"),
+    *("unreadable", "unassessable", "poorquality", "inadequate", "u", "ug"),
+}
+_BLANK = {"", "na", "nan", "null", "missing", "unknown", "ungraded", "notgraded", "pending"}
+_DISEASE = "(?:dr|diabeticretinopathy|retinopathy)?"
+_NPDR = f"(?:np|nonproliferative)?{_DISEASE}"
+_ICDR_WORDS = (
+    f"no(?:apparent)?{_DISEASE}|none|normal|healthy",
+    f"mild{_NPDR}",
+    f"mod(?:erate)?{_NPDR}",
+    f"severe{_NPDR}",
+    f"pdr|proliferat(?:ive|e){_DISEASE}",
+)
+
+
+class Scale:
+    """`names` are the grades in order. `aliases` give a grade, or "ungradable", to other cells."""
+
+    def __init__(self, names: Sequence[str], aliases: Mapping[str, int | str]) -> None:
+        self._names = tuple(names)
+        self._known: dict[str, int | NoGrade] = {}
+        # On a scale named 1 to 5, or mapped from 10, 20, 35, a number is no position.
+        self._positions = all(parse_number(name) is None for name in names)
+        if self._positions:
+            self._known = {_key(str(grade)): grade for grade in range(len(names))}
+        self._known |= {_key(name): grade for grade, name in enumerate(names)}
+        mapped = {_key(cell): self._target(cell, str(to)) for cell, to in aliases.items()}
+        self._known |= mapped
+
+    def read(self, cell: str) -> int | NoGrade:
+        key = _key(cell)
+        if key in self._known:
+            return self._known[key]
+        if key in _UNGRADABLE:
+            return NoGrade.UNGRADABLE
+        if key in _BLANK:
+            return NoGrade.BLANK
+        if self._names == ICDR:
+            for grade, words in enumerate(_ICDR_WORDS):
+                if re.fullmatch(words, key):
+                    return grade
+        return self._compound(cell)
+
+    def read_column(self, cells: Collection[str]) -> dict[str, int | NoGrade]:
+        """Among names "None" is a healthy eye, but among numbers it is Python's blank."""
+        grades = {cell: self.read(cell) for cell in cells}
+        if "none" not in self._known and any(parse_number(cell) is not None for cell in cells):
+            grades |= {cell: NoGrade.BLANK for cell in cells if _key(cell) == "none"}
+        return grades
+
+    def explain(self, cell: str) -> str:
+        scale = ", ".join(self._names)
+        scale = f"0 to {len(self._names) - 1} ({scale})" if self._positions else scale
+        return (
+            f"{cell!r} is not a grade on the scale {scale}. Correct it; or in the study, name the "
+            "scale in 'grades', or give this value a grade or 'ungradable' in 'grade_map'."
+        )
+
+    def _compound(self, cell: str) -> int | NoGrade:
+        """Cells such as "Grade 2", "2 - Moderate" and "Moderate (2)", if both halves agree."""
+        if prefixed := re.fullmatch(r"(?i)(?:grade|level|stage|class)[\s_:]*(\d+)", cell):
+            return self.read(prefixed[1])
+        halves = re.fullmatch(r"(\d+)[\s\-–:=.)(]+(\D+)|(\D+?)[\s\-–:=(]+(\d+)\)?", cell)
+        readings = {self.read(half) for half in halves.groups() if half} if halves else set()
+        return readings.pop() if len(readings) == 1 else NoGrade.UNKNOWN
+
+    def _target(self, cell: str, to: str) -> int | NoGrade:
+        grade = self.read(to)
+        if grade in (NoGrade.UNKNOWN, NoGrade.BLANK):
+            raise ConfigError(
+                f"grade_map gives {cell!r} the grade {to!r}. Choose from: "
+                f"{', '.join(self._names)}, ungradable."
+            )
+        return grade
+
+
+def _key(cell: str) -> str:
+    """One spelling for 2, 2.0 and 2,0, and one for "No DR" and "no_dr"."""
+    number = None if "%" in cell else parse_number(cell.replace("\N{MINUS SIGN}", "-"))
+    if number is not None:
+        return f"={number + 0.0}"
+    # Beside a digit, signs matter: 1-2, 2+ and 2? are no grade 2 or 12.
+    ignored = r"\s+" if re.search(r"\d", cell) else r"[\s_\-–—./#?'\"()]+"
+    return re.sub(ignored, "", cell.casefold())

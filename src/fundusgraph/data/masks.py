@@ -1,0 +1,29 @@
+"""Reading a mask, in any of the ways in which publishers store one."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageOps
+
+from fundusgraph.data.images import opened
+
+LESIONS = ("microaneurysms", "haemorrhages", "hard_exudates", "soft_exudates")
+
+
+def read_mask(path: Path) -> NDArray[np.bool_]:
+    """(height, width), true on the structure.
+
+    The brightest channel counts, as red turns into a dark grey, and alpha does not, as it is
+    opaque everywhere. A mask of one value beside 0 is that value; any other is cut at half scale.
+    """
+    with opened(path) as stored:
+        image = ImageOps.exif_transpose(stored)
+        deep = image.mode.startswith(("I", "F"))
+        values = np.asarray(image if deep or image.mode == "L" else image.convert("RGB"))
+    if values.ndim == 3:
+        values = np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
+    marked, peak = values > 0, values.max()
+    if (values[marked] == peak).all():
+        return marked
+    return values > (peak / 2 if deep else 127)

@@ -1,0 +1,57 @@
+"""Messidor-2: photographs and the pairing of eyes from ADCIS, and grades from Google."""
+
+from pathlib import Path
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.core.search import find_file
+from fundusgraph.data.manifest import Manifest, Problem, Sample
+from fundusgraph.data.readers.cells import grade_in, ungradable
+from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.spreadsheet import parse_number, read_sheets
+
+# A re-upload that is widely used has renamed the two columns.
+_HEADERS = (("image_id", "adjudicated_dr_grade"), ("id_code", "diagnosis"))
+
+
+def read_messidor2(folder: Path) -> Manifest:
+    table = find_file(folder, "messidor_data.csv")
+    if table is None:
+        raise DataError(
+            f"{folder} has no grades, as Messidor-2's photographs come without them. Put "
+            "messidor_data.csv there, from "
+            "https://www.kaggle.com/datasets/google-brain/messidor2-dr-grades."
+        )
+    files = Photographs(folder, require(folder, "IMAGES", "Messidor-2"))
+    patients = _patients(folder)
+    wanted = ", ".join(_HEADERS[0])
+    sheet = next(read_sheets(table, lambda keys: bool(_header(keys)), wanted))
+    gradable = ["adjudicated_gradable"] * ("adjudicated_gradable" in sheet.columns)
+    samples, problems = [], []
+    for line, (name, cell, *flag) in sheet.records(*_header(sheet.columns), *gradable):
+        image = files.find(name)
+        if not cell or (flag and parse_number(flag[0]) == 0):
+            problems.append(ungradable(table, line, image))
+            continue
+        if stem(name) not in patients:
+            message = f"{name} is not in messidor-2.csv, and counts as a patient of its own."
+            problems.append(Problem("unknown_patient", message, (image,)))
+        patient = patients.get(stem(name), stem(name))
+        samples.append(Sample(stem(name), patient, "all", grade_in(table, line, cell), (image,)))
+    return Manifest(folder, samples, problems)
+
+
+def _header(keys: list[str]) -> tuple[str, ...]:
+    return next((header for header in _HEADERS if set(header) <= set(keys)), ())
+
+
+def _patients(folder: Path) -> dict[str, str]:
+    """The number inside a name is no patient id. Only this table pairs the eyes."""
+    table = find_file(folder, "messidor-2.csv")
+    if table is None:
+        raise DataError(
+            f"{folder} does not hold messidor-2.csv, which alone says which eyes are one patient's."
+            " Put it there, from https://www.adcis.net/en/third-party/messidor2/."
+        )
+    sheet = next(read_sheets(table, lambda keys: {"left", "right"} <= set(keys), "left, right"))
+    pairs = ([stem(name) for name in names if name] for _, names in sheet.records("left", "right"))
+    return {name: pair[0] for pair in pairs for name in pair}

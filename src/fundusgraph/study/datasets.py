@@ -1,0 +1,104 @@
+"""From a dataset's entry in the config to its `DatasetSpec` and `SplitProtocol`."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.documents import lookup
+from fundusgraph.study.sources import Source
+from fundusgraph.study.specs import ICDR, DatasetSpec, LabelTable, PhantomSpec, SplitProtocol
+
+Entry = dict[str, Any]
+
+_TABLE_KEYS = [field.name for field in fields(LabelTable)]
+_NAME_PARTS = ("patient", "eye", "visit", "view")
+
+
+def anchor_paths(entry: Entry, beside: Path) -> None:
+    """Make the files that a study names start from the study's own folder."""
+    options = entry.get("options", {})
+    places = [(entry, "labels"), (entry, "images"), *((options, key) for key in _files(options))]
+    for holder, key in places:
+        if isinstance(holder.get(key), str):
+            holder[key] = str(beside / Path(holder[key].replace("\\", "/")).expanduser())
+
+
+def with_defaults(entry: Entry) -> Entry:
+    """A user's own dataset needs only `labels`."""
+    own = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
+    return {**own, **entry} if "labels" in entry else entry
+
+
+def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
+    own = entry["reader"] == "table"
+    misplaced = ["folder", "sources", "options"] if own else _TABLE_KEYS
+    if wrong := [key for key in misplaced if key in entry]:
+        raise ConfigError(
+            f"{place}: '{wrong[0]}' has no effect with the reader '{entry['reader']}'. "
+            + ("Take it out." if own else "For a table of your own, use another dataset name.")
+        )
+    options = entry.get("options", {})
+    sources = {key: source for key, source in entry.get("sources", {}).items() if source}
+    return DatasetSpec(
+        name=name,
+        title=entry.get("title", name),
+        reader=entry["reader"],
+        views=entry["views"],
+        grades=tuple(map(str, entry["grades"])),
+        folder=entry.get("folder"),
+        phantom=PhantomSpec(**entry["phantom"]) if entry["reader"] == "phantom" else None,
+        obtain=entry.get("obtain", ""),
+        credit=entry.get("credit", ""),
+        caveat=entry.get("caveat", ""),
+        table=label_table(entry, place) if own else None,
+        options={**options, **{key: Path(options[key]) for key in _files(options)}},
+        sources=tuple(
+            Source(key, **{"obtain": entry.get("obtain", ""), **source})
+            for key, source in sources.items()
+        ),
+        published={subset: tuple(n) for subset, n in entry.get("published", {}).items()},
+        allow=tuple(entry.get("allow", ())),
+        fundus=entry.get("fundus", True),
+    )
+
+
+def label_table(entry: Entry, place: str) -> LabelTable:
+    settings = {key: entry[key] for key in _TABLE_KEYS if key in entry}
+    if "pattern" in settings:
+        _check_pattern(settings["pattern"], place)
+    settings |= {key: Path(settings[key]) for key in ("labels", "images") if key in settings}
+    settings["grade_map"] = {str(k): v for k, v in entry.get("grade_map", {}).items()}
+    settings["columns"] = {k: v or "" for k, v in entry.get("columns", {}).items()}
+    return LabelTable(**settings)
+
+
+def split_protocol(entry: Entry, papers: bool, place: str) -> SplitProtocol:
+    settings = {**entry["split"], **(entry.get("paper_split", {}) if papers else {})}
+    named = {key: tuple(settings.get(key, ())) for key in ("train_on", "validate_on", "test_on")}
+    for subset, count in Counter(name for names in named.values() for name in names).items():
+        if count > 1:
+            keys = " and ".join(key for key, names in named.items() if subset in names)
+            raise ConfigError(f"{place}: '{subset}' is in both {keys}. Take it out of one.")
+    if any(named.values()) and not named["train_on"]:
+        raise ConfigError(f"{place}: the split names subsets, but none in train_on. Add it.")
+    return SplitProtocol(**{**settings, **named})
+
+
+def _files(options: Mapping[str, Any]) -> list[str]:
+    return [key for key in options if str(key).endswith("_file")]
+
+
+def _check_pattern(pattern: str, place: str) -> None:
+    example = r"Write it like '(?P<patient>\d+)_(?P<eye>left|right)'."
+    try:
+        groups = re.compile(pattern).groupindex
+    except re.error as error:
+        raise ConfigError(f"{place}: 'pattern' cannot be read ({error}). {example}") from None
+    if not groups:
+        raise ConfigError(f"{place}: 'pattern' has no named group. {example}")
+    for group in groups:
+        lookup(dict.fromkeys(_NAME_PARTS), group, "group in 'pattern'", place)

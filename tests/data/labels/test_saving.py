@@ -1,0 +1,131 @@
+"""One table, saved in every way that we know of, is one manifest."""
+
+import csv
+import io
+import unicodedata
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fundusgraph.data.labels import read_labels
+from fundusgraph.data.manifest import Sample
+from fundusgraph.study.specs import ICDR, LabelTable
+
+HEADER = ["image", "grade", "patient", "eye", "view", "split"]
+ROWS = [
+    ["img/007.jpg", "2", "007", "left", "macula", "train"],
+    ["img/12e45.png", "2", "007", "left", "disc", "train"],
+    ["img/Müller é, 1.JPG", "0", "7", "right", "macula", "validation"],
+    ["img/v1.2.tif", "4", "12e45", "right", "disc", "test"],
+]
+EXPECTED = [
+    Sample("007_left", "007", "train", 2, ("img/007.jpg", "img/12e45.png")),
+    Sample("12e45_right", "12e45", "test", 4, (None, "img/v1.2.tif")),
+    Sample("7_right", "7", "validation", 0, ("img/Müller é, 1.JPG", None)),
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clinic")
+    (folder / "img").mkdir()
+    for row in ROWS:
+        (folder / row[0]).touch()
+    return folder
+
+
+def text(rows=(HEADER, *ROWS), **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows(rows)
+    return file.getvalue()
+
+
+def changed(column, change):
+    place = HEADER.index(column)
+    return text([HEADER, *([*r[:place], change(r[place]), *r[place + 1 :]] for r in ROWS)])
+
+
+def assert_same(path):
+    manifest = read_labels(LabelTable(path))
+    assert (manifest.samples, manifest.problems) == (EXPECTED, [])
+
+
+WAYS = {
+    "plain": text(),
+    "semicolons": text(delimiter=";"),
+    "tabs": text(delimiter="\t"),
+    "pipes": text(delimiter="|"),
+    "sep line": "sep=;\r\n" + text(delimiter=";"),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "old Mac lines": text(lineterminator="\r"),
+    "no last line end": text().rstrip(),
+    "BOM": text().encode("utf-8-sig"),
+    "UTF-16": text(delimiter="\t").encode("utf-16"),
+    "Windows": text(delimiter=";").encode("cp1252"),
+    "Mac Roman": text().encode("mac_roman"),
+    "accents apart": unicodedata.normalize("NFD", text()),
+    "title rows": "Screening, 2026\nimage grades\n\n" + text(),
+    "blank rows": text([[], HEADER, [], *ROWS[:2], [""] * 6, *ROWS[2:], [], []]),
+    "header again": text([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "padded": text([[f" {cell} " for cell in row] for row in (HEADER, *ROWS)]),
+    "empty columns": text([["", *row, "", ""] for row in (HEADER, *ROWS)]),
+    "pandas index": text([["", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]),
+    "columns reversed": text([row[::-1] for row in (HEADER, *ROWS)]),
+    "capitals": text().upper(),
+    "Kaggle names": text([["id_code", "diagnosis", *HEADER[2:]], *ROWS]),
+    "clinic names": text(
+        [["File Name", "DR level", "PatientID", "Laterality", "Field", "Set"], *ROWS]
+    ),
+    "further columns": text(
+        [[*HEADER, "id", "label", "notes"], *([*r, 1, "x", "a\nb"] for r in ROWS)]
+    ),
+    "grades as 2.0": changed("grade", lambda cell: f"{cell}.0"),
+    "grades as 2,0": changed("grade", lambda cell: f"{cell},0"),
+    "grades as names": changed("grade", lambda cell: ICDR[int(cell)]),
+    "grades as terms": changed("grade", {"0": "None", "2": "moderate NPDR", "4": "PDR"}.get),
+    "grades as both": changed("grade", lambda cell: f"{cell} - {ICDR[int(cell)]}"),
+    "backslashes": changed("image", lambda cell: f".\\{cell}".replace("/", "\\")),
+    "no extension": changed("image", lambda cell: cell.rpartition(".")[0]),
+    "bare ids": changed("image", lambda cell: cell[4:].rpartition(".")[0]),
+    "jpeg for jpg": changed("image", lambda cell: cell.replace(".jpg", ".jpeg")),
+    "another computer": changed("image", lambda cell: f"C:\\Users\\me\\{cell}"),
+    "OD and OS": changed("eye", {"left": "OS", "right": "OD"}.get),
+    "L and R": changed("eye", lambda cell: cell[0].upper()),
+    "forced text": changed("patient", lambda cell: f"'{cell}"),
+    "short splits": changed(
+        "split", {"train": "Training", "validation": "val", "test": "TEST"}.get
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_as_text(folder, way):
+    content = WAYS[way]
+    (folder / "labels.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    assert_same(folder / "labels.csv")
+
+
+@pytest.mark.parametrize("way", ["plain", "second sheet", "merged", "padded numbers"])
+def test_as_a_workbook(folder, way):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["About this study"])
+    sheet = workbook.create_sheet("labels") if way == "second sheet" else workbook.active
+    first = sheet.max_row + (way != "second sheet") + 1
+    for row in (HEADER, *([r[0], int(r[1]), *r[2:]] for r in ROWS)):
+        sheet.append(row)
+    if way == "merged":
+        for column in "BCD":
+            sheet.merge_cells(f"{column}{first}:{column}{first + 1}")
+    if way == "padded numbers":
+        for row in (first, first + 1):
+            sheet[f"C{row}"], sheet[f"C{row}"].number_format = 7, "000"
+    workbook.save(folder / "labels.xlsx")
+    assert_same(folder / "labels.xlsx")
+
+
+@given(rows=st.permutations(ROWS))
+def test_in_any_order(folder, rows):
+    (folder / "shuffled.csv").write_text(text([HEADER, *rows]), encoding="utf-8")
+    assert_same(folder / "shuffled.csv")

@@ -1,0 +1,132 @@
+import cv2
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom.encaps import encapsulate
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.data.images import read_photograph
+from fundusgraph.data.masks import read_mask
+from fundusgraph.data.preparation import prepare
+from fundusgraph.study.specs import Preparation
+from tests.helpers import fundus
+
+PICTURE = np.random.default_rng(0).integers(20, 200, (6, 8, 3), dtype=np.uint8)
+GREY = PICTURE[..., 0].copy()
+LESION = np.pad(np.ones((3, 3), np.uint8), 4)
+
+
+def deepened(values, bits):
+    return np.rint(values * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+def write_dicom(path, values, colours, bits=8, **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
+    data.set_pixel_data(values, colours, bits)
+    data.update(tags)
+    data.save_as(path, enforce_file_format=True)
+    return path
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("values", [PICTURE, GREY[..., None]], ids=["colour", "grey"])
+def test_a_deep_picture_reads_as_its_8_bit_copy(tmp_path, bits, suffix, values):
+    cv2.imwrite(str(tmp_path / f"p.{suffix}"), deepened(values[..., ::-1], bits))
+    expected = np.broadcast_to(values, PICTURE.shape)
+    np.testing.assert_array_equal(read_photograph(tmp_path / f"p.{suffix}"), expected)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "BMP", "PNG"])
+def test_content_counts_and_not_the_extension(tmp_path, kind):
+    Image.fromarray(PICTURE).save(tmp_path / "p.jpg", kind)
+    np.testing.assert_array_equal(read_photograph(tmp_path / "p.jpg"), PICTURE)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_a_photograph_on_its_side_is_turned_once(tmp_path, suffix):
+    upright, exif = fundus(centre=(70, 60), radii=(50, 50)), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(upright)).save(tmp_path / f"p.{suffix}", exif=exif)
+    assert np.abs(read_photograph(tmp_path / f"p.{suffix}") - upright.astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize(
+    ("stored", "colours", "bits", "expected"),
+    [
+        (PICTURE, "RGB", 8, PICTURE),
+        (GREY, "MONOCHROME2", 8, GREY[..., None]),
+        (deepened(GREY, 12), "MONOCHROME2", 12, GREY[..., None]),
+        (deepened(255 - GREY, 12), "MONOCHROME1", 12, GREY[..., None]),
+    ],
+)
+def test_dicom_is_read_whatever_its_name(tmp_path, stored, colours, bits, expected):
+    path = write_dicom(tmp_path / "IM0001", stored, colours, bits)
+    np.testing.assert_array_equal(read_photograph(path), np.broadcast_to(expected, PICTURE.shape))
+
+
+def test_a_jpeg_inside_dicom_comes_out_as_rgb(tmp_path):
+    Image.fromarray(fundus()).save(tmp_path / "p.jpg", quality=95, subsampling="4:2:2")
+    data = pydicom.dcmread(write_dicom(tmp_path / "p.dcm", fundus(), "RGB"))
+    data.PixelData = encapsulate([(tmp_path / "p.jpg").read_bytes()])
+    data["PixelData"].is_undefined_length = True
+    data.PhotometricInterpretation = "YBR_FULL_422"
+    data.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+    data.save_as(tmp_path / "p.dcm")
+    assert read_photograph(tmp_path / "p.dcm")[80, 100] == pytest.approx((190, 90, 40), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"Rows": 10_001, "Columns": 10_000}, "has over 100 megapixels"),
+        ({"NumberOfFrames": 49}, "holds 49 frames"),
+        ({"Rows": 60}, "cannot be decoded as DICOM"),
+    ],
+)
+def test_unusable_dicom_is_named(tmp_path, tags, cause):
+    with pytest.raises(DataError, match=f"p.dcm {cause}"):
+        read_photograph(write_dicom(tmp_path / "p.dcm", PICTURE, "RGB", **tags))
+
+
+def test_noise_with_a_caption_is_blank_and_a_texture_without_a_field_is_not(tmp_path):
+    rng = np.random.default_rng(0)
+    dark = rng.integers(0, 12, (200, 200, 3), dtype=np.uint8)
+    Image.fromarray(cv2.putText(dark, "OD", (5, 20), 0, 0.5, (255, 255, 255))).save(
+        tmp_path / "a.png"
+    )
+    with pytest.raises(DataError, match="is blank"):
+        prepare(tmp_path / "a.png", Preparation(32))
+    Image.fromarray(rng.integers(0, 256, (64, 64, 3), dtype=np.uint8)).save(tmp_path / "b.png")
+    assert prepare(tmp_path / "b.png", Preparation(32)).box == (0, 0, 1, 1)
+
+
+def red_palette():
+    image = Image.frombytes("P", LESION.shape, LESION.tobytes())
+    image.putpalette([0, 0, 0, 255, 0, 0])
+    return image
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        red_palette(),
+        red_palette().convert("L"),
+        red_palette().convert("RGBA"),
+        Image.fromarray(LESION * 255),
+        Image.fromarray(LESION),
+        Image.fromarray(LESION.astype(bool)),
+        Image.fromarray(LESION.astype(np.uint16) * 65535),
+        Image.fromarray(np.where(LESION, 200, np.eye(11) * 100).astype(np.uint8)).convert("RGB"),
+    ],
+    ids=["palette", "dark grey", "opaque", "0-255", "0-1", "bits", "deep", "in between"],
+)
+def test_a_mask_has_the_same_nine_pixels_however_it_is_stored(tmp_path, image):
+    image.save(tmp_path / "mask.tif")
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.tif"), LESION)
+
+
+def test_idrids_one_rgba_mask(data_root):
+    assert read_mask(next(data_root.glob("IDRiD/**/IDRiD_81_EX.tif"))).sum() == 312_918
