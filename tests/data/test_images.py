@@ -67,6 +67,25 @@ def test_dicom_is_read_whatever_its_name(tmp_path, stored, colours, bits, expect
     np.testing.assert_array_equal(read_photograph(path), np.broadcast_to(expected, PICTURE.shape))
 
 
+def test_a_tiffs_thumbnail_is_passed_over_and_several_photographs_are_refused(tmp_path):
+    whole = Image.fromarray(PICTURE)
+    whole.resize((2, 2)).save(tmp_path / "p.tif", save_all=True, append_images=[whole])
+    np.testing.assert_array_equal(read_photograph(tmp_path / "p.tif"), PICTURE)
+    whole.save(tmp_path / "p.tif", save_all=True, append_images=[whole])
+    with pytest.raises(DataError, match="holds 2 pages"):
+        read_photograph(tmp_path / "p.tif")
+
+
+def test_a_jpeg_may_be_padded_with_zeros_but_not_filled_with_them(tmp_path):
+    Image.fromarray(fundus()).save(path := tmp_path / "p.jpg")
+    content, expected = path.read_bytes(), read_photograph(path)
+    path.write_bytes(content + bytes(2000))
+    np.testing.assert_array_equal(read_photograph(path), expected)
+    path.write_bytes(content[:-500] + bytes(2000))
+    with pytest.raises(DataError, match="ends in zeros"):
+        read_photograph(path)
+
+
 def test_a_jpeg_inside_dicom_comes_out_as_rgb(tmp_path):
     Image.fromarray(fundus()).save(tmp_path / "p.jpg", quality=95, subsampling="4:2:2")
     data = pydicom.dcmread(write_dicom(tmp_path / "p.dcm", fundus(), "RGB"))

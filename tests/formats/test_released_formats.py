@@ -9,6 +9,7 @@ import pytest
 from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
+from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.readers.phantom import read_phantoms
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.resolve import load_study
@@ -50,3 +51,18 @@ def test_stored_predictions_give_their_table(study):
             max("01234", key=lambda g, e=eye: float(e[f"p{g}"])) == eye["label"] for eye in eyes
         ]
         assert float(row["accuracy_mean"]) == sum(right) / 4
+
+
+def test_a_version_2_manifest_opens_with_its_masks_landmarks_and_copies():
+    """It was made from the miniature of IDRiD, with one photograph resized into the test set."""
+    manifest = Manifest.load(Path(__file__).parent / "v2/manifest")
+    assert [(s.id, s.grade) for s in manifest.samples] == [
+        ("train/IDRiD_001", 3),
+        ("test/IDRiD_001", 1),
+    ]
+    assert len({manifest.picture(image) for image in manifest.images}) == 1
+    assert len({manifest.checksums[image] for image in manifest.images}) == 2
+    assert [len(a.mask_files) for a in manifest.segmentations()] == [4, 4]
+    assert manifest.annotations[-1].points == {"disc": (70, 1), "fovea": (40, 1)}
+    (leak,) = (problem for problem in manifest.problems if problem.kind == "duplicate_leak")
+    assert list(leak.images) == manifest.images

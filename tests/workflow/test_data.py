@@ -85,9 +85,10 @@ def test_an_empty_image_folder_stops_before_training_even_if_missing_files_are_a
 
 
 def test_missing_files_and_leaks_stop_until_allowed_and_then_are_not_trained_on(own, capsys):
+    assert stages(own, "manifest") == [0]
     (own.folder / "0.png").unlink()
     shutil.copy(own.folder / "9.png", own.folder / "1.png")
-    assert stages(own, "manifest") == [1]
+    assert stages(own, "manifest", "split") == [1, 1]
     assert "allow: [missing_image, duplicate_leak]" in capsys.readouterr().err
     (listed,) = own.output.glob("data/checks/*/problems.csv")
     assert [row["kind"] for row in read_csv(listed)] == ["missing_image", "duplicate_leak"]
@@ -121,9 +122,13 @@ def test_the_publishers_archives_alone_give_a_table(tmp_path):
     for name, content in placed.items():
         (folder / name).write_bytes(content)
     project = study_of(tmp_path, "messidor2")
+    with (tmp_path / "tiny.yaml").open("a") as study:
+        study.write("protocol: paper\n")
     result = project.snakemake("download=false")
     assert result.returncode == 0, result.stdout
-    assert "Messidor-2" in (project.output / "tables/main.md").read_text()
+    table = (project.output / "tables/main.md").read_text()
+    assert "Split by photograph" in table
+    assert "keeps its last epoch" in table
     assert placed.items() < tree(folder).items()
     assert "Nothing to be done" in project.snakemake("download=false").stdout
 

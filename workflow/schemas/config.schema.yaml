@@ -64,7 +64,7 @@ $defs:
       sources: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/source"}}
       labels: {type: string}
       images: {type: string}
-      sheet: {type: string}
+      sheet: {type: [string, integer]}
       pattern: {type: string}
       eye_grade: {enum: [agreed, worst]}
       columns:

@@ -49,8 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.configure(command)
         command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
-    # Pillow warns a little below our own limit on pixels, which has a message of its own.
-    warnings.filterwarnings("ignore", ".*decompression bomb")
+    # Pillow warns of odd metadata, and just below our own limit on pixels, and names no file.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     try:
         options.run(options)
     except FundusgraphError as error:

@@ -8,6 +8,7 @@ from typing import Any
 
 from fundusgraph.cli.options import positive
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.progress import say
 from fundusgraph.study.documents import check
 from fundusgraph.study.settings import Settings
 
@@ -52,6 +53,12 @@ def run(options: Namespace) -> None:
         )
     others = [target for path in options.against for target in targets(path, settings)]
     audits = [check_dataset(t.dataset, t.protocol, t.folder, options.threads) for t in own + others]
+    for other in audits[1:]:
+        if not other.signatures:
+            raise DataError(
+                f"{other.usable.root} has no photograph to compare with. Check it by itself first."
+            )
+        say(f"Compared with {len(other.signatures):,} photographs of {other.dataset.title}.")
     first, *rest = (Checked(a.dataset.title, a.usable, a.protocol, a.signatures) for a in audits)
     audit = audits[0].with_problems([p for other in rest for p in overlap([first, other])])
 
@@ -59,8 +66,13 @@ def run(options: Namespace) -> None:
         print(json.dumps(findings.as_json(audit, options.all)))
     else:
         print(findings.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
-    if options.contact_sheet:
-        write_contact_sheet(options.contact_sheet, audit.usable.root, audit.problems)
+    if sheet := options.contact_sheet:
+        inputs = (a.listed.root / image for a in audits for image in a.listed.images)
+        if sheet.suffix.lower() not in (".png", ".jpg", ".jpeg") or (
+            sheet.exists() and any(path.exists() and path.samefile(sheet) for path in inputs)
+        ):
+            raise DataError(f"{sheet} cannot be the contact sheet. Name a new .png or .jpg file.")
+        write_contact_sheet(sheet, audit.usable.root, audit.problems)
     findings.require_sound(audit)
 
 

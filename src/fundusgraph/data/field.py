@@ -47,6 +47,8 @@ def find_field(photograph: Pixels) -> Field | None:
     scale = min(1.0, _WORKING_SIZE / max(photograph.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in photograph.shape[:2])
     small = cv2.resize(photograph, (width, height), interpolation=cv2.INTER_AREA)
+    if box := _inside_white_border(np.asarray(small, dtype=np.uint8)):
+        return _field_within(photograph, box)
     mask, surround = _foreground(np.asarray(small, dtype=np.uint8))
     contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(contours, key=cv2.contourArea, default=None)
@@ -67,6 +69,32 @@ def find_field(photograph: Pixels) -> Field | None:
     left, top = np.where(low < 1, 0, (low + 0.5) / frame).tolist()
     right, bottom = np.where(high > frame - 1, 1, (high - 0.5) / frame).tolist()
     return Field(x, y, radius_x, radius_y, fitted is not None, (left, top, right, bottom))
+
+
+def _inside_white_border(small: Pixels) -> Box | None:
+    """The box of a photograph with a dark surround that was pasted on a white page."""
+    content = small.min(axis=2) < 231
+    rows, columns = (np.flatnonzero(content.mean(axis=axis) > 0.1) for axis in (1, 0))
+    if content[[0, 0, -1, -1], [0, -1, 0, -1]].any() or min(len(rows), len(columns)) < 16:
+        return None
+    # The outermost pixels are part border.
+    left, top, right, bottom = columns[0] + 1, rows[0] + 1, columns[-1], rows[-1]
+    corners = small[[top, top, bottom - 1, bottom - 1], [left, right - 1, left, right - 1]]
+    if np.median(corners.max(axis=1)) > _BLACK:
+        return None
+    height, width = small.shape[:2]
+    return left / width, top / height, right / width, bottom / height
+
+
+def _field_within(photograph: Pixels, box: Box) -> Field | None:
+    height, width = photograph.shape[:2]
+    left, top, right, bottom = np.rint(np.multiply(box, [width, height] * 2)).astype(int).tolist()
+    inner = find_field(photograph[top:bottom, left:right])
+    if inner is None:
+        return None
+    across, down = (right - left) / width, (bottom - top) / height
+    x, y = left / width + inner.x * across, top / height + inner.y * down
+    return Field(x, y, inner.radius_x * across, inner.radius_y * down, inner.elliptical, box)
 
 
 def _foreground(small: Pixels) -> tuple[Pixels, float]:

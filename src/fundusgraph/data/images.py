@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from fundusgraph.core.errors import DataError
 
@@ -37,6 +37,10 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
     if _is_dicom(path):
         return _to_rgb(Image.fromarray(_read_dicom(path)))
     with opened(path) as image:
+        if image.format == "TIFF":
+            _turn_to_photograph(image, path)
+        elif image.format == "JPEG":
+            _require_end(path)
         if at_least:
             image.draft("RGB", (at_least, at_least))
         return _to_rgb(ImageOps.exif_transpose(_with_all_bits(image, path)))
@@ -64,12 +68,32 @@ def _require_size(path: Path, pixels: int) -> None:
         raise DataError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
+def _turn_to_photograph(image: Image.Image, path: Path) -> None:
+    """A TIFF may have thumbnails as pages of their own, even as the first."""
+    areas = [page.width * page.height for page in ImageSequence.Iterator(image)]
+    if (pages := areas.count(max(areas))) > 1:
+        raise DataError(f"{path} holds {pages} pages, and not one photograph. Export one.")
+    _require_size(path, max(areas))
+    image.seek(areas.index(max(areas)))
+
+
+def _require_end(path: Path) -> None:
+    """An unfinished copy can have its full length, in zeros, which decode as grey."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 64))
+        if any(file.read()):
+            return
+    content = path.read_bytes()
+    if content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):  # End of image; start of scan.
+        raise DataError(f"{path} ends in zeros, as an unfinished copy does. Replace it.")
+
+
 def _with_all_bits(image: Image.Image, path: Path) -> Image.Image:
     """Of 16-bit colour Pillow keeps the high byte, where a 12-bit sensor leaves next to nothing."""
     if image.mode not in ("RGB", "RGBA") or ";16" not in str(getattr(image, "tile", "")):
         return image
     deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if deep is None or deep.dtype != np.uint16 or deep.ndim != 3:
+    if deep is None or deep.dtype != np.uint16 or deep.ndim != 3 or image.tell():
         return image
     alpha = (deep[..., 3:] // 256).astype(np.uint8)
     result = Image.fromarray(np.dstack([_to_bytes(deep[..., 2::-1]), alpha]))

@@ -22,7 +22,8 @@ MAX_TITLE_ROWS = 30
 class Sheet:
     """Column names in `column_key` form, and each row as (its line in the file, its cells).
 
-    A workbook's sheet has a `name`. Text has an `encoding`, which is a guess unless it is Unicode.
+    A workbook's sheet has a `name` and `siblings`. Text has an `encoding`, which is a guess unless
+    it is Unicode.
     """
 
     path: Path
@@ -30,6 +31,7 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
     name: str | None = None
     encoding: str | None = None
+    siblings: tuple[str, ...] = ()
 
     def records(self, *names: str) -> Iterator[tuple[int, list[str]]]:
         """Each row's line, and its cells in these columns."""
@@ -57,11 +59,16 @@ def read_sheets(path: Path, is_header: Callable[[list[str]], bool], wanted: str)
     found = False
     encoding, readings = _readings(path)
     for name, candidate in readings:
-        lines = ((line, cells) for line, cells in candidate if any(cells))
+        lines: Lines = ((line, cells) for line, cells in candidate if any(cells))
         for cells in _first_rows(lines):
             columns = [column_key(cell) for cell in cells]
             if is_header(columns):
-                yield Sheet(path, columns, list(_body(path, columns, lines)), name, encoding)
+                if name is not None:  # In a workbook, nothing shifts: further cells are notes.
+                    lines = _cut(lines, len(columns))
+                siblings = tuple(other for other, _ in readings if other and other != name)
+                yield Sheet(
+                    path, columns, list(_body(path, columns, lines)), name, encoding, siblings
+                )
                 if name is None:
                     return
                 found = True
@@ -101,6 +108,10 @@ def _first_rows(lines: Lines) -> Iterator[list[str]]:
     # Under the wrong separator quotes seem misplaced, which only rules that separator out.
     with suppress(DataError):
         yield from (cells for _, cells in islice(lines, MAX_TITLE_ROWS))
+
+
+def _cut(lines: Lines, width: int) -> Lines:
+    return ((line, cells[:width]) for line, cells in lines if any(cells[:width]))
 
 
 def _body(path: Path, columns: list[str], lines: Lines) -> Lines:
@@ -143,13 +154,18 @@ def _decoded(path: Path, content: bytes) -> CharsetMatch:
 
 
 def _delimited(path: Path, text: str, separator: str) -> Lines:
-    file = io.StringIO(text, newline=None)
+    lines = io.StringIO(text, newline=None).readlines()
     # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]
-    except csv.Error as error:
-        raise DataError(
-            f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed."
-        ) from None
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while (start := reader.line_num) < len(lines):
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            line = lines[start]
+            if reader.line_num > start + 1 or line.count('"') % 2 or "limit" in str(error):
+                raise DataError(
+                    f"{path}, line {start + 1}: {error}. Look for a quote that is never closed."
+                ) from None
+            # Text follows a closing quote, as people type it.
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import CACHE, CHECK, CHECK_SUMMARY, SPLIT
+from fundusgraph.core.formats import CACHE, CHECK, CHECK_SUMMARY, MANIFEST, SPLIT
 from fundusgraph.core.progress import say
 from fundusgraph.core.receipts import write_path_list
 from fundusgraph.data.cache import build_cache, cache_checksum
@@ -33,6 +33,8 @@ def make_manifest(
             read_dataset(dataset, source).with_checksums(threads)
         except (DataError, FormatError):
             write_phantoms(source, dataset.phantom, dataset.views, threads)
+    # Or the later stages, run by hand, would go on with data that has since failed its check.
+    MANIFEST.path(layout.manifest(dataset)).unlink(missing_ok=True)
     known = load_signatures(folder / _signatures_name(dataset))
     audit = check_dataset(dataset, protocol or SplitProtocol(()), source, threads, known)
     with atomic_folder(folder) as partial:

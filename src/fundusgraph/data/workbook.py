@@ -21,7 +21,7 @@ _MOST_MERGED_ROWS = 1000
 
 
 def worksheets(path: Path, content: bytes, most_bytes: int) -> Iterator[tuple[str, Lines]]:
-    """Each sheet's name and rows."""
+    """Each sheet's name and rows. A hidden sheet has no rows."""
     import openpyxl  # Slow to import, and most tables are CSV.
 
     try:
@@ -29,18 +29,29 @@ def worksheets(path: Path, content: bytes, most_bytes: int) -> Iterator[tuple[st
             size = sum(member.file_size for member in archive.infolist())
             if size > most_bytes:
                 raise DataError(f"{path} unpacks to over {most_bytes >> 20} MiB. Split the table.")
-            whole = size < _MOST_BYTES_TO_LOAD and _has_merged_rows(archive)
+            sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+            xml = b"".join(sheets)
+            whole = size < _MOST_BYTES_TO_LOAD and _has_merged_rows(xml)
         with warnings.catch_warnings(action="ignore"):  # About styles and other things not read.
             workbook = openpyxl.load_workbook(io.BytesIO(content), not whole, data_only=True)
     except _FAULTS as error:
         raise _damaged(path, error) from None
-    return ((sheet.title, _lines(path, sheet, whole)) for sheet in workbook.worksheets)
+    # A formula that gives empty text is marked t="str". These have never been worked out.
+    if bare := re.search(
+        rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>', xml
+    ):
+        raise DataError(
+            f"{path}: the formula in cell {bare[1].decode()} has no value, as no spreadsheet has "
+            "worked it out. Open the workbook and save it."
+        )
+    for sheet in workbook.worksheets:
+        rows = _lines(path, sheet, whole) if sheet.sheet_state == "visible" else iter(())
+        yield sheet.title, rows
 
 
-def _has_merged_rows(archive: zipfile.ZipFile) -> bool:
-    sheets = [archive.read(name) for name in archive.namelist() if "worksheets/" in name]
-    merged = rb'mergeCell ref="[A-Z]+(\d+):[A-Z]+(\d+)"'
-    heights = [int(last) - int(first) for xml in sheets for first, last in re.findall(merged, xml)]
+def _has_merged_rows(xml: bytes) -> bool:
+    merged = re.findall(rb'mergeCell ref="[A-Z]+(\d+):[A-Z]+(\d+)"', xml)
+    heights = [int(last) - int(first) for first, last in merged]
     return 0 < max(heights, default=0) < _MOST_MERGED_ROWS
 
 

@@ -109,7 +109,11 @@ def _require_one_dataset(spec: TableSpec, results: Sequence[RowResult]) -> None:
 def _notes(spec: TableSpec, lines: Sequence[Line]) -> list[str]:
     notes = [SYNTHETIC_NOTICE] if spec.dataset.synthetic else []
     if run := [line for line in lines if line.result.splits]:
-        notes += [_data_note(spec, run[0].result), *_network_notes(run)]
+        notes += [
+            _data_note(spec, run[0].result),
+            *_protocol_notes(run[0].result),
+            *_network_notes(run),
+        ]
     for line in run:
         splits = line.result.splits.values()
         if line.result.picks_view:
@@ -142,6 +146,20 @@ def _data_note(spec: TableSpec, result: RowResult) -> str:
         weighted = _joined(HEADINGS[m] for m in spec.columns if m.endswith("_weighted"))
         note += f" Weighted by each grade's count: {weighted.removesuffix('.')}."
     return note
+
+
+def _protocol_notes(result: RowResult) -> list[str]:
+    """What a reader would not assume."""
+    split = result.first.run.split
+    notes = []
+    if split.protocol.by != "patient":
+        notes.append("Split by photograph, so a patient's two eyes can lie on both sides.")
+    if not result.first.predictions.validation.ids:
+        notes.append("No validation data: each run keeps its last epoch.")
+    if options := split.dataset.options.items():
+        said = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)
+        notes.append(f"The dataset's options are {_joined(said)}.")
+    return notes
 
 
 def _network_notes(lines: Sequence[Line]) -> list[str]:

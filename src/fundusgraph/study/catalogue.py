@@ -17,7 +17,8 @@ class Catalogue:
         self._source = source
         self._recipes = {"default": {}, **study.get("recipes", {})}
         self._models = merge(_entries(config_dir, "models"), study.get("models", {}))
-        datasets = merge(_entries(config_dir, "datasets"), study.get("datasets", {}))
+        self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
+        datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
         self._papers_splits = study.get("protocol") == "paper"
         # Resolving all now catches a misspelt name, which would otherwise be an unused entry.
@@ -50,17 +51,14 @@ class Catalogue:
         check(entry, "resolved_model", place)
         return {**entry, "label": chain[name].get("label", name)}
 
-    @property
-    def dataset_names(self) -> list[str]:
-        return list(self._datasets)
-
     def dataset(self, name: str, place: str) -> DatasetSpec:
         entry = self._dataset_entry(name, place)
         return dataset_spec(name, entry, f"{self._source}, dataset '{name}'")
 
     def protocol(self, dataset: str) -> SplitProtocol:
         place = f"{self._source}, dataset '{dataset}'"
-        return split_protocol(self._datasets[dataset], self._papers_splits, place)
+        layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
+        return split_protocol(layers, self._papers_splits, place)
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, under the model's."""

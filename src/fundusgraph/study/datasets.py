@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.study.documents import lookup
+from fundusgraph.study.documents import lookup, merge
 from fundusgraph.study.sources import Source
 from fundusgraph.study.specs import ICDR, DatasetSpec, LabelTable, PhantomSpec, SplitProtocol
 
@@ -57,7 +57,7 @@ def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
         table=label_table(entry, place) if own else None,
         options={**options, **{key: Path(options[key]) for key in _files(options)}},
         sources=tuple(
-            Source(key, **{"obtain": entry.get("obtain", ""), **source})
+            Source(key, alone=len(sources) == 1, **{"obtain": entry.get("obtain", ""), **source})
             for key, source in sources.items()
         ),
         published={subset: tuple(n) for subset, n in entry.get("published", {}).items()},
@@ -71,13 +71,17 @@ def label_table(entry: Entry, place: str) -> LabelTable:
     if "pattern" in settings:
         _check_pattern(settings["pattern"], place)
     settings |= {key: Path(settings[key]) for key in ("labels", "images") if key in settings}
+    if "sheet" in settings:
+        settings["sheet"] = str(settings["sheet"])
     settings["grade_map"] = {str(k): v for k, v in entry.get("grade_map", {}).items()}
     settings["columns"] = {k: v or "" for k, v in entry.get("columns", {}).items()}
     return LabelTable(**settings)
 
 
-def split_protocol(entry: Entry, papers: bool, place: str) -> SplitProtocol:
-    settings = {**entry["split"], **(entry.get("paper_split", {}) if papers else {})}
+def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitProtocol:
+    """`layers` are the shipped entry and the study's, whose own `split` outranks the paper's."""
+    kinds = ("split", "paper_split") if papers else ("split",)
+    settings = merge(*(layer.get(kind, {}) for layer in layers for kind in kinds))
     named = {key: tuple(settings.get(key, ())) for key in ("train_on", "validate_on", "test_on")}
     for subset, count in Counter(name for names in named.values() for name in names).items():
         if count > 1:

@@ -63,6 +63,8 @@ class Jobs:
 
     def drop_void_receipts(self) -> None:
         """Make Snakemake notice deleted results and changed data, which it does not track."""
+        if not self.by_stage["overlap"]:
+            self._study.layout.overlap.unlink(missing_ok=True)
         vouched = {stage: vouched_for(self._study, stage) for stage in STAGES}
         for stage, jobs in self.by_stage.items():
             for job in jobs.values():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.formats import PREDICTIONS
-from fundusgraph.core.search import entries
+from fundusgraph.core.search import entries, find_all
 from fundusgraph.study.plan import Study
 from fundusgraph.study.sources import lacking
 from fundusgraph.study.specs import DatasetSpec
@@ -41,8 +41,22 @@ def absent_data(dataset: DatasetSpec, folder: Path, download: bool) -> list[str]
         faults.append(
             f"{dataset.title} is not at {folder.absolute()}. {dataset.obtain} {elsewhere}"
         )
+    if dataset.sources and folder.is_symlink() and not folder.exists():
+        return [f"{dataset.title}: {folder} is a link to nowhere. Mount its disk, or remove it."]
     for source in lacking(dataset.sources, folder):
-        if not (source.optional or source.placed(folder) or (download and source.scriptable)):
+        if source.optional or source.placed(folder):
+            continue
+        if (
+            source.scriptable
+            and not folder.exists()
+            and (found := find_all(folder.parent, source.provides))
+        ):
+            faults.append(
+                f"{dataset.title} is not at {folder}, but {found[0]} seems to be part of it. "
+                "Move it there, or name its folder with the dataset's 'folder'. To download it "
+                f"all the same, make the empty folder {folder}."
+            )
+        elif not (download and source.scriptable):
             state = f"lacks {source.provides}" if entries(folder) else f"is not at {folder}"
             faults.append(f"{dataset.title} {state}. {source.by_hand(folder)} {elsewhere}")
     return faults

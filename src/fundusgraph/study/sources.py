@@ -1,6 +1,7 @@
 """Where a dataset comes from, and which of its parts are already on disk."""
 
 import re
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ class Source:
     kaggle_competition: str | None = None
     optional: bool = False
     obtain: str = ""
+    # Whether the dataset has no other source, so that any archive in its folder is this one's.
+    alone: bool = True
 
     @property
     def scriptable(self) -> bool:
@@ -34,13 +37,23 @@ class Source:
 
     def placed(self, folder: Path) -> list[Path]:
         """The archives that the user has put in the dataset's folder, or by name beside it."""
-        if self.archive is None:
-            return archives_in(folder)
-        start = _plain(self.archive.removesuffix(".zip"))
-        for place in (folder, folder.parent):
-            if found := [p for p in archives_in(place) if _plain(p.name).startswith(start)]:
-                return found
-        return []
+        inside = [path for path in archives_in(folder) if self.alone or self._is_ours(path)]
+        # Beside the folder lies anything, so only the very name counts, or a browser's "name (1)".
+        name = re.compile(rf"{_plain(self.archive or '').removesuffix('zip')}\d?zip(\d{{3}})?")
+        beside = archives_in(folder.parent) if self.archive else []
+        return inside or [path for path in beside if name.fullmatch(_plain(path.name))]
+
+    def _is_ours(self, path: Path) -> bool:
+        start = _plain(self.archive or self.name).removesuffix("zip")
+        if _plain(path.name).startswith(start):
+            return True
+        try:
+            with zipfile.ZipFile(path) as archive:
+                names = {part for name in archive.namelist() for part in name.lower().split("/")}
+        except (OSError, zipfile.BadZipFile):
+            return False
+        wrapped = any(_plain(name).startswith(f"{start}zip") for name in names)
+        return wrapped or self.provides.lower() in names
 
     def by_hand(self, folder: Path) -> str:
         """The cure for every download that fails."""
@@ -56,12 +69,13 @@ def archives_in(folder: Path) -> list[Path]:
 def lacking(sources: Sequence[Source], folder: Path) -> list[Source]:
     """The sources to unpack or fetch, in order.
 
-    A dataset that can be used as it is causes no download, so an optional source comes only with
-    a needed one. It goes first, or an interruption would leave it out for good.
+    A dataset that can be had without a download causes none, so an optional source is fetched only
+    with a needed one. It goes first, or an interruption would leave it out for good.
     """
     absent = [source for source in sources if not find_all(folder, source.provides)]
     needed = [source for source in absent if not source.optional]
-    return [s for s in absent if s.optional and (needed or s.placed(folder))] + needed
+    fetching = any(not source.placed(folder) for source in needed)
+    return [s for s in absent if s.optional and (fetching or s.placed(folder))] + needed
 
 
 def _plain(name: str) -> str:

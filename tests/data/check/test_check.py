@@ -76,6 +76,26 @@ def test_one_file_on_both_sides_is_a_leak_even_without_patients(tmp_path, check)
     assert check(put_text(tmp_path / "t.csv", *rows)).blocking == ["duplicate_leak"]
 
 
+def test_a_patient_may_share_a_name_with_their_file(tmp_path, check):
+    for name in ("007", "007_2"):
+        retina(name).save(tmp_path / name, "PNG")
+    rows = ("image,grade,patient,split", "007,1,007,train", "007_2,1,007,test")
+    assert check(put_text(tmp_path / "t.csv", *rows)).blocking == ["patient_leak"]
+
+
+def test_a_folder_that_no_row_names_and_a_table_without_training_rows(tmp_path, check):
+    put(tmp_path, "A/1.png", "B/1.png", "B/2.png")
+    report = check(put_text(tmp_path / "t.csv", "image,grade,split", "A/1.png,0,test"))
+    assert "/B holds 2 pictures" in report.messages["unlisted_image"][0]
+    assert report.blocking == ["no_data"]
+
+
+def test_the_contact_sheet_never_replaces_an_input(table, check):
+    for path in (table, table.parent / "3.png"):
+        before = path.read_bytes()
+        assert (check(table, "--contact-sheet", path).status, path.read_bytes()) == (1, before)
+
+
 def test_an_eye_that_loses_one_view_is_kept(tmp_path, check):
     put(tmp_path, "a.png")
     Image.new("RGB", (96, 96)).save(tmp_path / "b.png")

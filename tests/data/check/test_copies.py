@@ -39,6 +39,13 @@ def test_a_changed_copy_joins_its_original_and_no_other_eye(change):
     assert groups == {name: n for n in "0123" for name in (n, f"{n} again")}
 
 
+def test_a_real_photograph_on_a_white_page_is_recognised(data_root):
+    for file in sorted(data_root.glob("IDRiD/B*/1*/b*/*.jpg"))[:10]:
+        image = Image.open(file)
+        pasted = recompressed(ImageOps.expand(image, 60, "white"), 90)
+        assert group_copies({"a": signature(image), "b": signature(pasted)}) == {"a": "a", "b": "a"}
+
+
 def test_pictures_without_detail_are_not_taken_for_copies():
     discs = [Image.fromarray(fundus(colour=(200, 40 + 9 * n, 30))) for n in range(6)]
     assert group_copies({n: signature(recompressed(d, 75)) for n, d in enumerate(discs)}) == {}

@@ -24,7 +24,9 @@ def folder(tmp_path):
 
 
 def dataset(*others, **source):
-    release = Source("release", "labels.csv", obtain="Apply at example.org.", **source)
+    release = Source(
+        "release", "labels.csv", obtain="Apply at example.org.", alone=not others, **source
+    )
     return DatasetSpec("set", "Set", "any", 1, ICDR, sources=(release, *others))
 
 
@@ -49,14 +51,16 @@ def test_data_that_is_there_is_not_downloaded_or_touched_and_brings_no_optional_
     server, folder
 ):
     before = place(folder, {"LABELS.CSV": b"mine", "set.zip": ARCHIVE})
-    extra = Source("masks", "masks", "masks.zip", url=server.url, optional=True)
+    extra = Source("masks", "masks", "masks.zip", url=server.url, optional=True, alone=False)
     obtain(dataset(extra, url=server.url), folder)
     assert (tree(folder), server.seen) == (before, [])
 
 
 def test_an_optional_part_comes_first_with_a_needed_one(server, folder):
     server.routes.update({"/set": ARCHIVE, "/masks": zipped({"masks/1.tif": b"1"})})
-    extra = Source("extra", "masks", "masks.zip", url=f"{server.url}/masks", optional=True)
+    extra = Source(
+        "extra", "masks", "masks.zip", url=f"{server.url}/masks", optional=True, alone=False
+    )
     obtain(dataset(extra, url=f"{server.url}/set"), folder)
     assert [path for path, _ in server.seen] == ["/masks", "/set"]
     assert tree(folder) == {**UNPACKED, "extra/masks/1.tif": b"1"}
@@ -81,8 +85,23 @@ def test_what_cannot_be_fetched_says_where_to_apply_and_where_to_put_it(server, 
             **{name: part for name, part in PARTS.items() if name != "set.zip.004"},
             "set-20260101T000000Z-001.zip": zipped({"set/set.zip.004": PARTS["set.zip.004"]}),
         },
+        {"drive-download-001.zip": zipped({**PARTS, "README.md": b""})},
+        {"outer.zip": zipped({"set.zip": ARCHIVE})},
+        {f"Set-00{n}.zip": zipped({name: FILES[name]}) for n, name in enumerate(FILES)},
+        {"set.zip": ARCHIVE, "set (1).zip": ARCHIVE},
+        {"set.zip": zipped({"top\\": b"", **{k.replace("/", "\\"): v for k, v in FILES.items()}})},
     ],
-    ids=["whole", "ten parts", "joined as well", "wrapped by a browser"],
+    ids=[
+        "whole",
+        "ten parts",
+        "joined too",
+        "one wrapped",
+        "all wrapped",
+        "zip in zip",
+        "slices",
+        "twice",
+        "Windows",
+    ],
 )
 def test_archives_placed_by_hand_are_unpacked_and_kept(folder, files):
     place(folder, files)
@@ -91,15 +110,41 @@ def test_archives_placed_by_hand_are_unpacked_and_kept(folder, files):
 
 
 def test_an_archive_is_found_by_name_beside_the_folder(folder):
-    place(folder.parent, {"A.%20Set.zip": ARCHIVE, "other.zip": b""})
+    place(folder.parent, {"A.%20Set.zip": ARCHIVE, "A. Set of mine.zip": b""})
     obtain(dataset(archive="A. Set.zip"), folder)
     assert tree(folder) == UNPACKED
 
 
-def test_several_archives_each_get_a_folder(folder):
+def test_archives_that_disagree_each_get_a_folder(folder):
     place(folder, {"batch 1.zip": ARCHIVE, "batch 2.zip": zipped({"top/labels.csv": b"2"})})
     obtain(dataset(), folder)
     assert tree(folder / "release/batch 2") == {"top/labels.csv": b"2"}
+
+
+@pytest.mark.parametrize("files", [FILES, {**FILES, "masks/1.tif": b"1"}], ids=["one", "both"])
+def test_an_archive_is_known_by_its_content_and_causes_no_download(server, folder, files):
+    place(folder, {"archive.zip": zipped(files)})
+    extra = Source("extra", "masks", "masks.zip", url=server.url, optional=True, alone=False)
+    obtain(dataset(extra, archive="set.zip", url=server.url), folder)
+    assert (len(tree(folder)), server.seen) == (1 + len(files), [])
+
+
+def test_an_optional_part_that_fails_is_said_and_stops_nothing(server, folder, capsys):
+    server.routes["/set"] = ARCHIVE
+    extra = Source("extra", "masks", url=f"{server.url}/gone", optional=True, alone=False)
+    obtain(dataset(extra, url=f"{server.url}/set"), folder)
+    assert tree(folder) == UNPACKED
+    assert "HTTP 404" in capsys.readouterr().err
+
+
+def test_data_in_another_folder_or_behind_a_dead_link_is_not_downloaded(server, folder):
+    place(folder.parent / "publishers-name", {"labels.csv": b""})
+    with pytest.raises(DataError, match=r"publishers-name/labels\.csv seems to be part of it"):
+        obtain(dataset(url=server.url), folder)
+    folder.symlink_to("unmounted")
+    with pytest.raises(DataError, match="link to nowhere"):
+        obtain(dataset(url=server.url), folder)
+    assert server.seen == []
 
 
 def without(name):

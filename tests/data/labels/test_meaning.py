@@ -35,8 +35,20 @@ def kinds(manifest):
     [
         (["0", "0.0", "-0", "No_DR", "no apparent retinopathy", "Normal", "Grade 0"], 0),
         (["3", "3,0", "severe", "Severe NPDR", "Severe non-proliferative DR", "Severe (3)"], 3),
-        (["Proliferate_DR", "proliferative diabetic retinopathy", "4: PDR"], 4),
-        (["Ungradable", "UNGRADEABLE", "not gradable", "U"], NoGrade.UNGRADABLE),
+        (
+            [
+                "Proliferate_DR",
+                "proliferative diabetic retinopathy",
+                "4: PDR",
+                "Proliferative (PDR)",
+            ],
+            4,
+        ),
+        (["Grade 2 - Moderate", "2-Moderate", "2. moderate", "2 (Moderate)"], 2),
+        (
+            ["Ungradable", "UNGRADEABLE", "not gradable", "U", "Ungradable - cataract"],
+            NoGrade.UNGRADABLE,
+        ),
         (["", "NA", "n/a", "#N/A", "NaN", "-", "?"], NoGrade.BLANK),
         (["5", "-1", "2.5", "1-2", "2+", "2?", "200%", "NPDR", "3 - Mild", "yes"], NoGrade.UNKNOWN),
     ],
@@ -51,6 +63,9 @@ def test_other_scales():
     assert [named.read(cell) for cell in ("r1", "R3A", "9", "10", "Mild")] == [
         *(1, 2, NoGrade.UNGRADABLE, 0, NoGrade.UNKNOWN)
     ]
+    assert Scale(["R1", "R2"], {}).read("1") is NoGrade.UNKNOWN
+    assert [Scale(ICDR, {"1": 0, "2": 1}).read(cell) for cell in "012"] == [NoGrade.UNKNOWN, 0, 1]
+    assert [Scale(ICDR, {"5": "ungradable"}).read(cell) for cell in "45"] == [4, NoGrade.UNGRADABLE]
     with pytest.raises(ConfigError, match="gives '9' the grade 'R7'"):
         Scale(["R0", "R1"], {"9": "R7"})
 
@@ -99,6 +114,21 @@ def test_repeated_rows_count_once_and_retakes_are_listed(read):
             ["image,grade,eye id", "a,0,x", "b,0,x", "c,0,y", "d,0,z"],
             [("x", 2), ("y", 1), ("z", 1)],
         ),
+        (["image,grade,eye", "a,0,0", "b,0,0", "c,0,1", "d,0,9"], [(name, 1) for name in "abcd"]),
+        (["image,grade,ID", "a,0,p", "b,1,p"], [("p", 1), ("p", 1)]),
+        (
+            ["image,grade,patient,eye", "a,0,Jo  Müller,Left (OS)", "b,0,jo\xa0Mu\u0308ller,O.S."],
+            [("jo müller", 2)],
+        ),
+        (
+            [
+                "image,grade,patient,eye,date",
+                "a,0,p,L,2026-01-05 10:01",
+                "b,0,p,L,2026-01-05 10:02",
+            ],
+            [("p", 2)],
+        ),
+        (["image,grade,patient", "a,0,Sum"], [("sum", 1)]),
         (["image,grade,patient,eye", "a,0,,", "b,0,,"], [("a", 1), ("b", 1)]),
     ],
 )
@@ -116,12 +146,44 @@ def test_patients_in_file_names_are_pointed_out_and_can_be_used(read):
 
 
 @pytest.mark.parametrize(
-    ("row", "why"), [("b,0,,train", "names no patient"), ("b,0,2,fold 3", "is not train")]
+    ("row", "why"),
+    [
+        ("b,0,,train", "names no patient"),
+        ("b,0,1.23457E+11,train", "has rounded"),
+        ("b,0,2,fold 3", "is not train"),
+    ],
 )
 def test_a_row_that_could_leak_is_not_guessed_at(read, row, why):
     manifest = read("image,grade,patient,split", "a,0,1,test", row)
     assert kinds(manifest) == ["invalid_row"]
     assert why in manifest.problems[0].message
+
+
+def test_ids_that_may_be_one_person_are_pointed_out_and_count_as_a_leak_across_a_split(read):
+    rows = ("a,0,017,train", "b,0,17,test", "c,0,P 2,train", "d,0,p2,train", "e,0,1_7,test")
+    manifest = read("image,grade,patient,cohort", *rows)
+    assert len({sample.patient for sample in manifest.samples}) == 5
+    assert kinds(manifest) == ["patient_leak", "similar_patients"]
+
+
+def test_among_sides_any_other_eye_is_a_fault(read):
+    assert kinds(read("image,grade,patient,eye", "a,0,1,L", "b,0,1,R", "c,0,2,OU")) == [
+        "invalid_row"
+    ]
+
+
+def test_two_paths_from_another_computer_do_not_share_a_file(read):
+    manifest = read("image,grade", r"C:\p1\a.jpg,0", r"C:\p2\a.jpg,0", files=["a.jpg"])
+    assert manifest.images == ["C:/p1/a.jpg", "C:/p2/a.jpg"]
+
+
+def test_a_formula_without_a_value_is_not_a_blank(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["image", "grade", "patient"])
+    workbook.active.append(["a", 1, "=LEFT(A2,1)"])
+    workbook.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match="cell C2 has no value"):
+        read_labels(LabelTable(tmp_path / "t.xlsx"))
 
 
 def test_a_name_never_matches_another_folders_file_or_another_format(read):
@@ -151,6 +213,8 @@ def test_ids_that_a_spreadsheet_made_into_numbers_are_found_unless_taken(read):
     ("lines", "why"),
     [
         (["image,level,diagnosis", "a,1,2"], "could be in the column 'level' or 'diagnosis'"),
+        (["image,DR,label", "a,3,1"], "could be in the column 'dr' or 'label'"),
+        (["image,grade", "a,1", '"b,1', "c,1"], "line 3.*never closed"),
         (["image,grade,Grade", "a,1,2"], "more than one column 'grade'"),
         (["image,grade,patient,view", "a,1,p,1", "b,1,p,1", "c,1,p,2"], "lines 2 and 3"),
         (["image,score", "a,1"], "no header with: image and grade"),
@@ -167,7 +231,7 @@ def test_columns_can_be_named_or_ignored(read):
     columns = {"image": "Foto", "grade": "Level", "split": ""}
     manifest = read("Foto,level,diagnosis,split", "a,1,2,fold 3", columns=columns)
     assert eyes(manifest) == {"a": (1, "a")}
-    assert manifest.notes[1] == "Columns not read: diagnosis, split."
+    assert manifest.notes[1] == "Columns not read, or blank: diagnosis, split."
 
 
 def test_two_sheets_of_labels_must_be_chosen_from(tmp_path):

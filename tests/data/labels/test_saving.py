@@ -17,13 +17,13 @@ HEADER = ["image", "grade", "patient", "eye", "view", "split"]
 ROWS = [
     ["img/007.jpg", "2", "007", "left", "macula", "train"],
     ["img/12e45.png", "2", "007", "left", "disc", "train"],
-    ["img/Müller é, 1.JPG", "0", "7", "right", "macula", "validation"],
+    ["img/Müller é, 1.JPG", "0", "70", "right", "macula", "validation"],
     ["img/v1.2.tif", "4", "12e45", "right", "disc", "test"],
 ]
 EXPECTED = [
     Sample("007_left", "007", "train", 2, ("img/007.jpg", "img/12e45.png")),
     Sample("12e45_right", "12e45", "test", 4, (None, "img/v1.2.tif")),
-    Sample("7_right", "7", "validation", 0, ("img/Müller é, 1.JPG", None)),
+    Sample("70_right", "70", "validation", 0, ("img/Müller é, 1.JPG", None)),
 ]
 
 
@@ -59,6 +59,7 @@ WAYS = {
     "pipes": text(delimiter="|"),
     "sep line": "sep=;\r\n" + text(delimiter=";"),
     "all quoted": text(quoting=csv.QUOTE_ALL),
+    "space after a quote": text().replace('JPG",', 'JPG" ,'),
     "old Mac lines": text(lineterminator="\r"),
     "no last line end": text().rstrip(),
     "BOM": text().encode("utf-8-sig"),
@@ -107,7 +108,9 @@ def test_as_text(folder, way):
     assert_same(folder / "labels.csv")
 
 
-@pytest.mark.parametrize("way", ["plain", "second sheet", "merged", "padded numbers"])
+@pytest.mark.parametrize(
+    "way", ["plain", "second sheet", "merged", "padded numbers", "side note", "hidden copy"]
+)
 def test_as_a_workbook(folder, way):
     workbook = openpyxl.Workbook()
     workbook.active.append(["About this study"])
@@ -121,6 +124,10 @@ def test_as_a_workbook(folder, way):
     if way == "padded numbers":
         for row in (first, first + 1):
             sheet[f"C{row}"], sheet[f"C{row}"].number_format = 7, "000"
+    if way == "side note":
+        sheet[f"J{first}"] = sheet[f"J{first + 9}"] = "ask again"
+    if way == "hidden copy":
+        workbook.copy_worksheet(sheet).sheet_state = "hidden"
     workbook.save(folder / "labels.xlsx")
     assert_same(folder / "labels.xlsx")
 

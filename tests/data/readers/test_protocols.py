@@ -50,3 +50,9 @@ def test_only_the_papers_protocol_parts_messidor2s_fellow_eyes(protocol, share):
         sides[sample.patient].add(parts[sample.id])
     parted = sum(len(own) > 1 for own in sides.values()) / len(sides)
     assert parted == pytest.approx(share, rel=0.2)
+
+
+def test_a_studys_own_split_outranks_the_papers():
+    study = {"protocol": "paper", "datasets": {"messidor2": {"split": {"by": "patient"}}}}
+    protocol = Catalogue(REPOSITORY / "config", study, Path("study.yaml")).protocol("messidor2")
+    assert (protocol.by, protocol.validation_fraction) == ("patient", 0)

@@ -153,7 +153,37 @@ def test_aptos_keeps_ids_as_text_and_can_keep_a_users_selection(read, tmp_path):
     assert [s.grade for s in chosen.samples] == [2, 4]
     assert chosen.problems[-1].message == "123456e78901 is not in ids.txt."
     with pytest.raises(DataError, match=r"(?s)lacks.*\n  1234567890"):
-        read("aptos", ids_file=put_text(ids, "id_code", "1234567890"))
+        read("aptos", ids_file=put_text(ids, "1234567890"))
+
+
+def test_a_users_own_pictures_never_stand_in_for_the_publishers(read, tmp_path):
+    before = read("aptos").images
+    miniatures.put(tmp_path / "train_images", "vessels/0a1b2c3d4e5f.png", "123456e78901.jpg")
+    (tmp_path / before[0]).unlink()
+    assert read("aptos").images == before
+
+
+def test_a_lone_wrapper_around_the_photographs_is_entered(read, tmp_path):
+    read("aptos")
+    (tmp_path / "train_images").rename(tmp_path / "moved")
+    shutil.move(tmp_path / "moved", tmp_path / "train_images/train_images")
+    assert read("aptos").with_checksums().images[0] == "train_images/train_images/0a1b2c3d4e5f.png"
+
+
+def test_idrid_without_a_table_of_landmarks_still_grades(read, tmp_path):
+    read("idrid")
+    next(tmp_path.rglob("IDRiD_Fovea_Center_Testing*")).unlink()
+    manifest = read("idrid")
+    assert (len(manifest.samples), len(manifest.annotations)) == (2, 3)
+    assert "IDRiD_Fovea_Center_Testing" in manifest.problems[0].message
+
+
+def test_fgadr_can_test_on_what_teaches_a_segmenter_and_an_archive_is_pointed_out(tmp_path, check):
+    miniatures.write_fgadr(tmp_path)
+    assert check(tmp_path).messages["segmenter_leak"][0].startswith("2 photographs")
+    next(tmp_path.rglob("Original_Images/0000_1.png")).unlink()
+    (tmp_path / "rest.zip").touch()
+    assert "rest.zip" in check(tmp_path).messages["packed_archive"][0]
 
 
 def test_idrid_reads_all_three_parts_and_is_stored_whole(read, tmp_path):

@@ -1,6 +1,7 @@
 """The whole check of one dataset."""
 
 import os
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from fundusgraph.data.check.kinds import KINDS
 from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.data.readers import read_dataset
+from fundusgraph.study.sources import archives_in
 from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 _FATAL = ("invalid_row", "missing_image", "unreadable_image")
@@ -71,10 +73,13 @@ def check_dataset(
         *leaks.annotated_copies(usable, uses),
         *_unlisted(listed),
     ]
-    if not usable.samples and (listed.samples or not usable.annotations):
-        cure = "Name the folder with the photographs" if dataset.table else "Unpack it afresh"
-        message = f"{listed.root} has no graded photograph that can be used. {cure}."
-        found.append(Problem("no_data", message))
+    if dataset.table:
+        found += _unlisted_folders(listed)
+    elif any(it.kind in ("missing_image", "no_masks") for it in usable.problems):
+        why = "is unpacked for you only into a folder without the dataset. Unpack it yourself."
+        found += [Problem("packed_archive", f"{path} {why}") for path in archives_in(folder)]
+    if lack := _lack(dataset, protocol, listed, usable):
+        found.append(Problem("no_data", lack))
     return Audit(dataset, protocol, listed, usable, inspection.signatures).with_problems(found)
 
 
@@ -82,6 +87,18 @@ def grade_counts(manifest: Manifest, grades: int) -> dict[str, list[int]]:
     """Eyes of each grade, by subset."""
     counts = Counter((sample.subset, sample.grade) for sample in manifest.samples)
     return {subset: [counts[subset, grade] for grade in range(grades)] for subset, _ in counts}
+
+
+def _lack(dataset: DatasetSpec, protocol: SplitProtocol, listed: Manifest, usable: Manifest) -> str:
+    """Why there is nothing to train on, if that is so."""
+    if dataset.table and not listed.samples:
+        return f"{dataset.table.labels} has no row that can be used. Mend those listed below."
+    if not usable.samples and (listed.samples or not usable.annotations):
+        cure = "Name the folder with the photographs" if dataset.table else "Unpack it afresh"
+        return f"{listed.root} has no graded photograph that can be used. {cure}."
+    if dataset.table and not any(s.subset in protocol.train_on for s in usable.samples):
+        return f"{dataset.table.labels} has no usable row whose split is train. Add some."
+    return ""
 
 
 def _screened(listed: Manifest, inspection: Inspection) -> Manifest:
@@ -144,3 +161,16 @@ def _unlisted(listed: Manifest) -> Iterator[Problem]:
             if entry.name.lower().endswith(SUFFIXES) and entry.name.lower() not in names:
                 path = f"{folder}/{entry.name}" if folder else entry.name
                 yield Problem("unlisted_image", f"{entry.path} has no label.", (path,))
+
+
+def _unlisted_folders(listed: Manifest) -> Iterator[Problem]:
+    """Folders of pictures that lie beside the listed folders, and that no row names."""
+    named = [*listed.images, *(image for problem in listed.problems for image in problem.images)]
+    used = {path.rpartition("/")[0] for path in named}
+    for parent in sorted({folder.rpartition("/")[0] for folder in used if folder}):
+        for entry in entries(listed.root / parent):
+            if entry.is_dir() and posixpath.join(parent, entry.name) not in used:
+                count = sum(it.name.lower().endswith(SUFFIXES) for it in entries(entry.path))
+                if count:
+                    message = f"{entry.path} holds {count:,} pictures, and none has a label."
+                    yield Problem("unlisted_image", message)

@@ -71,6 +71,8 @@ def as_text(audit: Audit, everything: bool = False) -> str:
         lines += ["", f"{heading} {kind_of(kind).outcome}".strip() + messages]
     if not audit.problems:
         lines += ["", "No problem was found."]
+        if figures["patients"] == figures["samples"]:
+            lines.append("No two eyes are known to be one patient's, so that leak is unchecked.")
     return "\n".join(lines)
 
 

@@ -36,11 +36,11 @@ def patient_leaks(manifest: Manifest, protocol: SplitProtocol) -> Iterator[Probl
     parts = protocol.parts
     patients = defaultdict(list)
     for sample in manifest.samples:
-        # A photograph that stands for an unknown patient is reported as a duplicate.
-        if sample.subset in parts and sample.patient not in sample.images:
+        if sample.subset in parts:
             patients[sample.patient].append(sample)
     for patient, eyes in patients.items():
-        if len({parts[eye.subset] for eye in eyes}) > 1:
+        # One photograph that is listed on both sides is reported as a duplicate.
+        if len({parts[eye.subset] for eye in eyes}) > 1 and len({e.images for e in eyes}) > 1:
             subsets = " and ".join(sorted({eye.subset for eye in eyes}))
             images = tuple(image for eye in eyes for image in eye.images if image)
             yield Problem("patient_leak", f"Patient {patient} is in both {subsets}.", images)
@@ -68,6 +68,13 @@ def duplicates(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterato
 
 def annotated_copies(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterator[Problem]:
     """Where the photographs that teach a segmenter turn up among the graded ones."""
+    testable = {use.image for own in uses.values() for use in own if use.tested}
+    if both := testable.intersection(a.image for a in manifest.annotations if a.subset != "test"):
+        message = (
+            f"{len(both):,} photographs would teach a segmenter, and can themselves be in this "
+            "dataset's grading test set."
+        )
+        yield Problem("segmenter_leak", message)
     for annotation in manifest.annotations:
         others = uses.get(manifest.picture(annotation.image), [])
         others = [use for use in others if use.image != annotation.image]

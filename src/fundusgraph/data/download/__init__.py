@@ -21,15 +21,18 @@ def obtain(dataset: DatasetSpec, folder: Path, download: bool = True) -> None:
     if faults := absent_data(dataset, folder, download):
         raise DataError(f"This must be done by hand:{listing(faults)}")
     for source in lacking(dataset.sources, folder):
-        if source.placed(folder):
-            _install(source, source.placed(folder), folder)
+        if find_all(folder, source.provides):  # It came in one archive with another source.
+            continue
+        if archives := source.placed(folder):
+            _install(source, archives, folder)
         elif download and source.scriptable:
             try:
                 _download(source, folder)
             except DataError as error:
-                raise DataError(
-                    f"{dataset.title}: {error}\nOr do it by hand: {source.by_hand(folder)}"
-                ) from None
+                message = f"{dataset.title}: {error}\nOr do it by hand: {source.by_hand(folder)}"
+                if not source.optional:
+                    raise DataError(message) from None
+                say(f"{message}\nGoing on without this optional part.")
 
 
 def _download(source: Source, folder: Path) -> None:

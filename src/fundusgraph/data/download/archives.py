@@ -19,6 +19,7 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.data.download.https import is_web_page
 
 _PART = re.compile(r"(.+\.zip)\.(\d{3})", re.IGNORECASE)
+_ASIDE = re.compile(r"readme|licen[cs]e|\.", re.IGNORECASE)
 
 
 class DamagedArchiveError(DataError):
@@ -30,7 +31,7 @@ class DamagedArchiveError(DataError):
 
 
 def unpack(files: Sequence[Path], folder: Path, parts: int | None = None) -> None:
-    """Unpack into `folder`, several archives each into a subfolder. `files` are only read.
+    """Unpack into `folder`; archives that disagree, each into a subfolder. `files` are only read.
 
     `parts` is the number of parts that a split archive should have, if that is known.
     """
@@ -39,8 +40,19 @@ def unpack(files: Sequence[Path], folder: Path, parts: int | None = None) -> Non
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         bare = [part for file in files for part in _unwrapped(file, Path(scratch))]
         archives = _grouped(bare, parts)
+        apart = _disagree(list(archives.values()))
         for name, own in archives.items():
-            _extract(own, folder / Path(name).stem if len(archives) > 1 else folder)
+            _extract(own, folder / Path(name).stem if apart else folder)
+
+
+def _disagree(archives: Sequence[Sequence[Path]]) -> bool:
+    """Whether two hold different files under one name. If not, they are slices of one tree."""
+    checksums: dict[str, int] = {}
+    for files in archives:
+        with _opened(files) as archive:
+            if any(checksums.setdefault(m.filename, m.CRC) != m.CRC for m in _members(archive)):
+                return True
+    return False
 
 
 def _require_zip(file: Path) -> None:
@@ -58,15 +70,16 @@ def _require_zip(file: Path) -> None:
 
 
 def _unwrapped(file: Path, scratch: Path) -> list[Path]:
-    """A browser may put the parts that it downloads into a zip of its own."""
+    """A browser may put what it downloads into a zip of its own, perhaps with a README."""
     if _PART.fullmatch(file.name):
         return [file]
     with _opened([file]) as archive:
-        names = [Path(member.filename).name for member in _members(archive)]
-    if not names or not all(map(_PART.fullmatch, names)):
+        names = [PureWindowsPath(member.filename).name for member in _members(archive)]
+    inner = [name for name in names if _PART.fullmatch(name) or name.lower().endswith(".zip")]
+    if not inner or not all(name in inner or _ASIDE.match(name) for name in names):
         return [file]
     _extract([file], scratch / file.name)
-    return [path for path in (scratch / file.name).rglob("*") if path.name in names]
+    return [path for path in (scratch / file.name).rglob("*") if path.name in inner]
 
 
 def _grouped(files: Sequence[Path], expected: int | None) -> dict[str, list[Path]]:
@@ -89,7 +102,8 @@ def _grouped(files: Sequence[Path], expected: int | None) -> dict[str, list[Path
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
+    files = (member for member in archive.infolist() if not member.filename.endswith(("/", "\\")))
+    return [member for member in files if "__MACOSX" not in member.filename]
 
 
 def _extract(files: Sequence[Path], folder: Path) -> None:

@@ -24,11 +24,13 @@ def read_labels(table: LabelTable, grades: Sequence[str] = ICDR) -> Manifest:
     if not table.root.is_dir():
         raise DataError(f"{table.root} is not a folder. Name the one with the photographs.")
     rows, problems = read_rows(table, sheet, columns, scale)
-    manifest = group_into_eyes(table, rows)
+    manifest = group_into_eyes(table, rows, columns.get("eye", "").endswith("id"))
     read = ", ".join(role if role == key else f"{role} ({key})" for role, key in columns.items())
     notes = [f"Columns read: {read}."]
     if others := [key for key in sheet.columns if key and key not in columns.values()]:
-        notes.append(f"Columns not read: {', '.join(others)}.")
+        notes.append(f"Columns not read, or blank: {', '.join(others)}.")
+    if sheet.siblings:
+        notes.append(f"Sheet read: {sheet.name}. Not read: {', '.join(sheet.siblings)}.")
     return replace(
         manifest, problems=[*problems, *manifest.problems], notes=[*notes, *manifest.notes]
     )

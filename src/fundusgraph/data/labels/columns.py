@@ -1,6 +1,7 @@
 """Which column of a user's table holds what."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from fundusgraph.core.errors import DataError, suggest
 from fundusgraph.data.spreadsheet import Sheet, column_key, read_sheets
@@ -20,13 +21,13 @@ _NAMES = {
     "grade": (
         "grade",
         "drgrade drlevel drlevels drstage drseverity retinopathygrade adjudicateddrgrade icdr"
-        " icdrgrade dricdr diagnosis level label grades grading severity stage class",
-        "dr retinopathy target",
+        " icdrgrade dricdr diagnosis level label grades grading severity stage class dr"
+        " retinopathy target",
     ),
     "patient": (
         "patient",
         "patientid patid patientno patientnr patientnumber patientcode pid subject subjectid mrn"
-        " participant participantid person personid",
+        " participant participantid person personid ptid ptno pt",
     ),
     "eye": ("eye", "laterality imagelaterality side eyeside exameye lr leftright odos", "eyeid"),
     "visit": (
@@ -35,9 +36,19 @@ _NAMES = {
         "visitdate examdate studydate date",
     ),
     "view": ("view", "viewid viewname viewno viewnumber viewtype field fieldid fieldno"),
-    "split": ("split", "subset set partition datasplit", "usage"),
+    "split": ("split", "subset set partition datasplit traintest", "usage"),
+}
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
+    **dict.fromkeys(("validation", "validate", "valid", "val", "dev", "tuning"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout", "hold_out", "held_out"), "test"),
 }
 _RANKS = {role: [set(rank.split()) for rank in ranks] for role, ranks in _NAMES.items()}
+
+
+@lru_cache(maxsize=256)
+def read_split(cell: str) -> str | None:
+    return _SPLITS.get(column_key(cell).removesuffix("_set"))
 
 
 def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
@@ -52,7 +63,7 @@ def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
     columns = {}
     for role in _NAMES:
         keys = _candidates(role, sheet.columns, table.columns)
-        if len(set(keys)) > 1:
+        if len({_values(sheet, key) for key in keys}) > 1:
             raise DataError(
                 f"{table.labels} is ambiguous: the {role} could be in the column "
                 f"{' or '.join(map(repr, keys))}. Choose with 'columns: {{{role}: {keys[0]}}}' in "
@@ -63,7 +74,32 @@ def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
         elif name := table.columns.get(role):
             hint = suggest(name, filter(None, sheet.columns))
             raise DataError(f"{table.labels} has no column '{name}' for the {role}. {hint}")
-    return sheet, columns
+    # A column that is wholly blank says nothing, and so demands nothing of each row.
+    for role, key in list(columns.items()):
+        if role not in REQUIRED and not any(_values(sheet, key)):
+            del columns[role]
+    return sheet, {**columns, **_by_content(sheet, columns, table.columns)}
+
+
+def _values(sheet: Sheet, key: str) -> tuple[str, ...]:
+    return tuple(cells[0] for _, cells in sheet.records(key))
+
+
+def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
+    """Columns that guard against leaks, under names that do not give them away."""
+    roles: dict[str, str] = {}
+    taken = set(found.values())
+    for key in (key for key in sheet.columns if sheet.columns.count(key) == 1 and key not in taken):
+        values = _values(sheet, key)
+        parts = set(map(read_split, set(values) - {""}))
+        if "split" not in found and len(parts) > 1 and None not in parts:
+            roles.setdefault("split", key)
+        elif "patient" not in found and key == "id" and all(values):
+            if len(set(values)) < len(values):  # Otherwise it only numbers the rows.
+                roles["patient"] = key
+        elif "patient" not in found and key.replace("_", "") == "eyeid" and any(values):
+            roles["eye"] = key
+    return {role: key for role, key in roles.items() if role not in named}
 
 
 def _candidates(role: str, keys: Sequence[str], named: Mapping[str, str]) -> list[str]:

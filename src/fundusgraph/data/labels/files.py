@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -63,7 +63,7 @@ class Finder:
         key, suffix = _key(name), _suffix(name)
         keys = [key]
         if _ABSOLUTE.match(name):
-            keys += _endings(key)
+            keys += [ending for ending in _endings(key) if self._claims[ending] < 2]
         elif key.startswith(own := f"{_key(self._folder_name)}/"):
             keys.append(key.removeprefix(own))
         groups = [self._by_path.get(it, ()) for it in keys]
@@ -83,6 +83,12 @@ class Finder:
     @cached_property
     def _folder_name(self) -> str:
         return Path(self._root).resolve().name
+
+    @cached_property
+    def _claims(self) -> Counter[str]:
+        """How many different paths in the table end in each way."""
+        keys = {_key(normalised(name)) for name in self._listed}
+        return Counter(ending for key in keys for ending in _endings(key))
 
     @cached_property
     def _stems_listed(self) -> set[str]:

@@ -15,9 +15,12 @@ MAX_VIEWS = 16
 _SIDE_IN_NAME = re.compile(r"\d[_-](left|right)\b", re.IGNORECASE)
 
 
-def group_into_eyes(table: LabelTable, rows: Sequence[Row]) -> Manifest:
-    """The result does not depend on the order of the rows."""
-    name_eye, notes = _naming(table, rows)
+def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Manifest:
+    """The result does not depend on the order of the rows.
+
+    `eye_ids` says that the eye's column is headed as one of ids.
+    """
+    name_eye, notes = _naming(table, rows, eye_ids)
     eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in rows:
         eyes[*name_eye(row), row.split].append(row)
@@ -25,7 +28,7 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row]) -> Manifest:
     if views:
         notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
 
-    problems: list[Problem] = []
+    problems = list(_similar_patients(table, rows))
     graded = {}
     for key in sorted(eyes):
         if (grade := _grade(table, eyes[key], problems)) is not None:
@@ -41,7 +44,7 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row]) -> Manifest:
 
 
 def _naming(
-    table: LabelTable, rows: Sequence[Row]
+    table: LabelTable, rows: Sequence[Row], eye_ids: bool
 ) -> tuple[Callable[[Row], tuple[str, str, str, str]], list[str]]:
     """A function from a row to (patient, eye, photograph, visit), and what users should know.
 
@@ -51,7 +54,7 @@ def _naming(
     eyes = {row.eye for row in rows} - {""}
     notes = []
     # Without patients, "left" or 1 names no eye, whereas an id of its own does.
-    eye_ids = not patients and len(eyes) > 2 and not eyes.intersection(SIDES)
+    eye_ids = not patients and len(eyes) > (2 if eye_ids else 5) and not eyes.intersection(SIDES)
     one_eye_each = patients and not eyes and len({row.view for row in rows}) > 1
     if one_eye_each:
         _require_one_eye_each(table, rows)
@@ -88,6 +91,21 @@ def _require_one_eye_each(table: LabelTable, rows: Sequence[Row]) -> None:
                 "of one patient, and nothing says which views belong together. Add the column "
                 "'eye', or 'visit' for repeat visits."
             )
+
+
+def _similar_patients(table: LabelTable, rows: Sequence[Row]) -> Iterator[Problem]:
+    """Ids such as 017 and 17 stay apart, but a spreadsheet may have made one from the other."""
+    spellings: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
+    for patient, split in {(row.patient, row.split) for row in rows if row.patient}:
+        key = tuple(word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", patient))
+        spellings[key].setdefault(patient, set()).add(split)
+    for _, own in sorted(item for item in spellings.items() if len(item[1]) > 1):
+        splits = sorted(set().union(*own.values()))
+        message = (
+            f"{table.labels.name}: {' and '.join(map(repr, sorted(own)))} count as different "
+            f"patients, in {' and '.join(splits)}. If they are one person, write the id one way."
+        )
+        yield Problem("patient_leak" if len(splits) > 1 else "similar_patients", message)
 
 
 def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:

@@ -1,10 +1,13 @@
 """The rows of a user's table, each understood or else reported."""
 
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from fundusgraph.data.labels.columns import read_split
 from fundusgraph.data.labels.files import Finder, normalised
 from fundusgraph.data.labels.scale import NoGrade, Scale
 from fundusgraph.data.manifest import Problem
@@ -14,16 +17,13 @@ from fundusgraph.study.specs import LabelTable
 SIDES = ("left", "right")
 
 _SIDES = {
-    **dict.fromkeys(("l", "le", "os", "o_s", "left_eye", "lt"), "left"),
-    **dict.fromkeys(("r", "re", "od", "o_d", "right_eye", "rt"), "right"),
-}
-_SPLITS = {
-    **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
-    **dict.fromkeys(("validation", "validate", "valid", "val", "dev", "tuning"), "validation"),
-    **dict.fromkeys(("test", "testing", "holdout", "hold_out", "held_out"), "test"),
+    **dict.fromkeys(("left", "l", "le", "os", "lt"), "left"),
+    **dict.fromkeys(("right", "r", "re", "od", "rt"), "right"),
 }
 _IDENTIFIERS = ("patient", "eye", "visit", "view")
 _ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown", '"')
+_ROUNDED = re.compile(r"\d[.,]\d{4,}e\+\d+")
+_TIME_OF_DAY = re.compile(r"(?<=\d)[ t]\d{1,2}:\d\d.*")
 _FOOTER = re.compile(r"(?i)(grand |sub)?(totals?|sum|count|mean|average):?")
 
 
@@ -52,6 +52,8 @@ def read_rows(
     rows = []
     for line, cells in sheet.records(*columns.values()):
         record = dict(zip(columns, cells, strict=True))
+        if record["grade"][:1].isalpha() and column_key(record["grade"]) == columns["grade"]:
+            continue  # The lower half of a header that is merged over two rows.
         try:
             rows.append(reader.row(line, record))
         except _LeftOut as left_out:
@@ -70,10 +72,7 @@ class _Reader:
         self._pattern = table.pattern and re.compile(table.pattern, re.IGNORECASE)
         names = [cells[0] for _, cells in sheet.records(columns["image"])]
         self._finder = Finder(table.root, names, sheet.encoding)
-        # A column that is there and wholly blank says nothing, and then demands nothing.
-        self._filled = {
-            role for role, key in columns.items() if any(c[0] for _, c in sheet.records(key))
-        }
+        self._sided = "eye" in columns and _mostly_sides(sheet.records(columns["eye"]))
 
     def report(self, kind: str, line: int, reason: str, cell: str) -> None:
         found = self._finder.candidates(normalised(cell)) if cell else []
@@ -84,7 +83,7 @@ class _Reader:
         grade = self._grades[record["grade"]]
         if not name and grade is NoGrade.BLANK:
             raise _LeftOut("ungraded", "it has neither a photograph nor a grade, and is left out.")
-        if any(map(_FOOTER.fullmatch, (name, record.get("patient", "")))):
+        if _FOOTER.fullmatch(name or record.get("patient", "")):
             raise _LeftOut("ungraded", "it is a row of totals, and is left out.")
         if not name or "\0" in name:
             raise _LeftOut(
@@ -93,7 +92,7 @@ class _Reader:
         if grade is NoGrade.UNKNOWN:
             raise _LeftOut(grade.value, self._scale.explain(record["grade"]))
         if isinstance(grade, NoGrade):
-            raise _LeftOut(grade.value, f"{name} is {grade.value}, and is left out.")
+            raise _LeftOut(grade.value, f"{name} is {grade.value}, and the row is left out.")
         identifiers = self._identifiers(record)
         return Row(line, self._image(line, name), grade, self._split(record), **identifiers)
 
@@ -112,7 +111,7 @@ class _Reader:
         return found[0] if found else name
 
     def _identifiers(self, record: dict[str, str]) -> dict[str, str]:
-        cells = {role: record[role] for role in _IDENTIFIERS if role in self._filled}
+        cells = {role: record[role] for role in _IDENTIFIERS if role in record}
         if self._pattern:
             if not (match := self._pattern.search(normalised(record["image"]))):
                 raise _LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")
@@ -124,14 +123,25 @@ class _Reader:
                 "it names no patient, so it could land on the wrong side of a split. Fill that in "
                 "on every row.",
             )
-        if "eye" in values:
+        if _ROUNDED.fullmatch(values.get("patient", "")):
+            raise _LeftOut(
+                "invalid_row",
+                f"a spreadsheet has rounded the patient's id to {cells['patient']}, which others "
+                "may share. Export the table again, with that column as text.",
+            )
+        if values.get("eye"):
             values["eye"] = _side(values["eye"])
+            if self._sided and values["eye"] not in SIDES:
+                reason = f"the eye {cells['eye']!r} is neither left nor right. Correct it."
+                raise _LeftOut("invalid_row", reason)
+        if values.get("visit"):  # The views of one visit are taken minutes apart.
+            values["visit"] = _TIME_OF_DAY.sub("", values["visit"])
         return values
 
     def _split(self, record: dict[str, str]) -> str:
-        if "split" not in self._filled:
+        if "split" not in record:
             return "train"
-        if split := _split(record["split"]):
+        if split := read_split(record["split"]):
             return split
         raise _LeftOut(
             "invalid_row",
@@ -142,7 +152,7 @@ class _Reader:
 
 def _identifier(cell: str) -> str:
     """Text, so that 007 is not 7. But 7.0 is what pandas makes of 7 beside a blank."""
-    text = cell.removeprefix("'").casefold()
+    text = " ".join(unicodedata.normalize("NFKC", cell).removeprefix("'").casefold().split())
     if text.endswith(".0") and text[:-2].isdecimal():
         return text[:-2]
     return "" if text in _ABSENT else text
@@ -150,9 +160,12 @@ def _identifier(cell: str) -> str:
 
 @cache
 def _side(text: str) -> str:
-    return _SIDES.get(column_key(text), text)
+    """Left or right, if that is all that the text says, as in "Left eye (OS)" or "O.D."."""
+    words = column_key(text.replace(".", "")).split("_")
+    sides = {_SIDES.get(word) for word in words if word != "eye"}
+    return (sides.pop() if len(sides) == 1 else None) or text
 
 
-@cache
-def _split(cell: str) -> str | None:
-    return _SPLITS.get(column_key(cell).removesuffix("_set"))
+def _mostly_sides(records: Iterable[tuple[int, list[str]]]) -> bool:
+    eyes = Counter(cells[0] for _, cells in records if cells[0])
+    return 2 * sum(n for eye, n in eyes.items() if _side(_identifier(eye)) in SIDES) > eyes.total()

@@ -28,7 +28,7 @@ _ICDR_WORDS = (
     f"no(?:apparent)?{_DISEASE}|none|normal|healthy",
     f"mild{_NPDR}",
     f"mod(?:erate)?{_NPDR}",
-    f"severe{_NPDR}",
+    f"(?:very)?severe{_NPDR}",
     f"pdr|proliferat(?:ive|e){_DISEASE}",
 )
 
@@ -38,14 +38,19 @@ class Scale:
 
     def __init__(self, names: Sequence[str], aliases: Mapping[str, int | str]) -> None:
         self._names = tuple(names)
-        self._known: dict[str, int | NoGrade] = {}
-        # On a scale named 1 to 5, or mapped from 10, 20, 35, a number is no position.
-        self._positions = all(parse_number(name) is None for name in names)
-        if self._positions:
-            self._known = {_key(str(grade)): grade for grade in range(len(names))}
-        self._known |= {_key(name): grade for grade, name in enumerate(names)}
+        # On a scale such as 1 to 5, or R1 to R5, a bare number is no position.
+        numbered = all(re.findall(r"\d+", name) in ([], [str(n)]) for n, name in enumerate(names))
+        positions = {_key(str(n)): n for n in range(len(names))} if numbered else {}
+        named = {_key(name): grade for grade, name in enumerate(names)}
+        self._known: dict[str, int | NoGrade] = {**positions, **named}
         mapped = {_key(cell): self._target(cell, str(to)) for cell, to in aliases.items()}
-        self._known |= mapped
+        # Nor is it where the table's numbers are mapped from another scale.
+        if any(parse_number(c) is not None and isinstance(mapped[_key(c)], int) for c in aliases):
+            positions = {}
+        self._known = {**positions, **named, **mapped}
+        self._accepted = ", ".join([*names, *aliases])
+        if positions:
+            self._accepted = f"0 to {len(names) - 1} ({self._accepted})"
 
     def read(self, cell: str) -> int | NoGrade:
         key = _key(cell)
@@ -69,20 +74,22 @@ class Scale:
         return grades
 
     def explain(self, cell: str) -> str:
-        scale = ", ".join(self._names)
-        scale = f"0 to {len(self._names) - 1} ({scale})" if self._positions else scale
         return (
-            f"{cell!r} is not a grade on the scale {scale}. Correct it; or in the study, name the "
-            "scale in 'grades', or give this value a grade or 'ungradable' in 'grade_map'."
+            f"{cell!r} is not a grade on the scale {self._accepted}. Correct it; or in the study, "
+            "name the scale in 'grades', or give this value a grade or 'ungradable' in 'grade_map'."
         )
 
     def _compound(self, cell: str) -> int | NoGrade:
-        """Cells such as "Grade 2", "2 - Moderate" and "Moderate (2)", if both halves agree."""
-        if prefixed := re.fullmatch(r"(?i)(?:grade|level|stage|class)[\s_:]*(\d+)", cell):
-            return self.read(prefixed[1])
-        halves = re.fullmatch(r"(\d+)[\s\-–:=.)(]+(\D+)|(\D+?)[\s\-–:=(]+(\d+)\)?", cell)
-        readings = {self.read(half) for half in halves.groups() if half} if halves else set()
-        return readings.pop() if len(readings) == 1 else NoGrade.UNKNOWN
+        """Cells such as "Grade 2", "2 - Moderate" and "Proliferative (PDR)", if the parts agree."""
+        bare = re.sub(r"(?i)^(?:grade|level|stage|class)[\s_:]*(?=\d)", "", cell)
+        parts = re.split(r"\s+[-–]\s+|[:=()]|(?<=\d)[\s\-–.]+(?=[^\W\d])", bare)
+        parts = [part.strip() for part in parts if part.strip()]
+        if parts == [cell] or not parts:
+            return NoGrade.UNKNOWN
+        readings = [self.read(part) for part in parts]
+        # What follows "ungradable" is the reason.
+        agreed = len(set(readings)) == 1 or readings[0] is NoGrade.UNGRADABLE
+        return readings[0] if agreed else NoGrade.UNKNOWN
 
     def _target(self, cell: str, to: str) -> int | NoGrade:
         grade = self.read(to)

@@ -45,7 +45,9 @@ def read_aptos(folder: Path, ids_file: Path | None = None) -> Manifest:
 
 def _listed(file: Path, known: set[str]) -> set[str]:
     names = [stem(re.split(r"[\s,;]", cells[0])[0].strip('"')) for _, cells in read_pairs(file)]
-    if unknown := [name for name in names[1:] if name not in known]:  # The first may be a header.
+    if names and not re.search(r"\d", names[0]) and names[0] not in known:
+        del names[0]  # A header.
+    if unknown := [name for name in names if name not in known]:
         raise DataError(
             f"{file} lists ids that APTOS lacks. If a spreadsheet has turned them into numbers, "
             f"save the column as text:{listing(unknown)}"

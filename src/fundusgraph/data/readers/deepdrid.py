@@ -62,7 +62,7 @@ def _tables(folder: Path, problems: list[Problem]) -> Iterator[tuple[str, Path, 
         yield subset, table, _read_grades(table, "left_eye_dr_level", "right_eye_dr_level")
 
     grades = find_file(folder, "Challenge1_labels.xlsx")
-    if grades is not None and Photographs(folder, grades.parent).paths:
+    if grades is not None and Photographs(folder, grades.parent):
         yield "evaluation", grades, _read_grades(grades, "dr_levels", "dr_levels")
     elif grades is not None or find_file(folder, "Challenge1_upload.csv"):
         lacking = "photographs" if grades else "grades (Challenge1_labels.xlsx)"
@@ -105,7 +105,8 @@ def _eyes(
         for view in (1, 2):
             stem = f"{patient}_{side}{view}"
             if (side, view) in listed:
-                images.append(files.find(f"Images/{patient}/{stem}.jpg"))
+                name = f"{patient}/{stem}.jpg"
+                images.append(files.get(name) or files.find(f"Images/{name}"))
             else:
                 images.append(None)
                 problems.append(Problem("missing_view", f"Eye {patient}_{side} lacks view {view}."))

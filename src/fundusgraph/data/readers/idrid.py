@@ -46,14 +46,17 @@ def read_idrid(folder: Path) -> Manifest:
     ]
     for subset in _SETS:
         graded = _photographs(folder, grades.parents[1], subset) if grades else None
-        if grades and graded:
+        if grades and graded is not None:
             samples += _samples(grades.parent, subset, graded)
         if masks:
             annotations += _segmented(folder, masks, subset, problems)
         if points:
             own = _photographs(folder, points.parents[1], subset)
             # C repeats B's photographs, and copies of the dataset often spare themselves that.
-            annotations += _located(points.parent, subset, own if own.paths else graded or own)
+            try:
+                annotations += _located(points.parent, subset, own or graded or own)
+            except DataError as error:  # Grading does not need them.
+                problems.append(Problem("subset_left_out", f"Landmarks are left out. {error}"))
     return Manifest(folder, samples, problems, annotations=annotations)
 
 
@@ -80,17 +83,21 @@ def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) ->
         message = f"{folder / absent[0]} is missing, so this set's masks are left out. Restore it."
         problems.append(Problem("no_masks", message))
         return []
-    files, photographs = Photographs(root, folder), _photographs(root, truth.parent, subset)
-    names = {*photographs.paths, *(name.rpartition("_")[0] for name in files.paths)}
+    photographs = _photographs(root, truth.parent, subset)
+    files = [Photographs(root, folder / name) for name in _MASK_FOLDERS]
+    names = {*photographs.paths, *(name.rpartition("_")[0] for own in files for name in own.paths)}
     annotations = []
     for name in sorted(name.replace("idrid", "IDRiD") for name in names):
-        masks = {structure: files.get(f"{name}_{code}") for structure, code in _MASKS.items()}
-        masks["disc"] = files.find(f"{_MASK_FOLDERS[-1]}/{name}_OD.tif")  # Every eye has one.
+        masks = {
+            structure: own.get(f"{name}_{code}.tif")
+            for (structure, code), own in zip(_MASKS.items(), files, strict=True)
+        }
+        masks["disc"] = files[-1].find(f"{name}_OD.tif")  # Every eye has one.
         annotations.append(Annotation(f"A/{name}", subset, photographs.find(f"{name}.jpg"), masks))
     return annotations
 
 
-def _located(truth: Path, subset: str, files: Photographs) -> Iterator[Annotation]:
+def _located(truth: Path, subset: str, files: Photographs) -> list[Annotation]:
     points: dict[str, dict[str, tuple[float, float]]] = {}
     columns = ("image_no", "x_coordinate", "y_coordinate")
     for landmark, pattern in _POINTS.items():
@@ -100,5 +107,7 @@ def _located(truth: Path, subset: str, files: Photographs) -> Iterator[Annotatio
             if x is None or y is None:
                 raise unexpected(table, line, ", ".join(cells), "a point")
             points.setdefault(name, {})[landmark] = (x, y)
-    for name, own in points.items():
-        yield Annotation(f"C/{subset}/{name}", subset, files.find(f"{name}.jpg"), points=own)
+    return [
+        Annotation(f"C/{subset}/{name}", subset, files.find(f"{name}.jpg"), points=own)
+        for name, own in points.items()
+    ]
