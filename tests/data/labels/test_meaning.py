@@ -85,7 +85,7 @@ def test_a_row_without_a_usable_grade_is_listed_and_is_never_grade_0(read):
 
 
 def test_visits_are_separate_samples_of_one_patient(read):
-    manifest = read("image,grade,patient,eye,visit", "a,0,P1,L,2025", "b,2,p1,left,2026")
+    manifest = read("image,grade,patient,eye,visit", "a,0,P1,L,2025", "b,2,p\u200b1,left,2026")
     assert eyes(manifest) == {"p1_left_2025": (0, "a"), "p1_left_2026": (2, "b")}
     assert {sample.patient for sample in manifest.samples} == {"p1"}
 

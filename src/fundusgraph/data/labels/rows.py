@@ -153,6 +153,8 @@ class _Reader:
 def _identifier(cell: str) -> str:
     """Text, so that 007 is not 7. But 7.0 is what pandas makes of 7 beside a blank."""
     text = " ".join(unicodedata.normalize("NFKC", cell).removeprefix("'").casefold().split())
+    if not text.isprintable():  # Zero-width marks come along with text that is pasted.
+        text = "".join(filter(str.isprintable, text))
     if text.endswith(".0") and text[:-2].isdecimal():
         return text[:-2]
     return "" if text in _ABSENT else text
