@@ -7,10 +7,12 @@ BIN := .venv/bin
 LIGHT := .venv/.tables-installed
 FULL := .venv/.dev-installed
 
-.PHONY: demo test lint tables bench lock
+.PHONY: demo install test lint tables bench lock
 
 demo: $(FULL)
 	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=demo $(CONFIG)
+
+install: $(FULL)
 
 test: $(FULL)
 	$(BIN)/pytest

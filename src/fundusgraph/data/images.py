@@ -138,6 +138,8 @@ def _read_dicom(path: Path) -> Pixels:
 
     try:
         data = pydicom.dcmread(path, defer_size="1 MB", force=True)
+        if "Rows" not in data:
+            raise DataError(f"{path} is not a picture, though it starts like DICOM. Replace it.")
         _require_size(path, data.Rows * data.Columns)
         if (frames := int(data.get("NumberOfFrames") or 1)) > 1:
             raise DataError(f"{path} holds {frames} frames, and not one photograph. Export one.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.workbook import Lines, worksheets
@@ -85,7 +85,7 @@ def read_sheets(path: Path, is_header: Callable[[list[str]], bool], wanted: str)
 
 def read_pairs(path: Path) -> Lines:
     """A list without a header: on each line a name, then a space or a separator, then a value."""
-    for line, text in enumerate(str(_decoded(path, _content(path))).splitlines(), 1):
+    for line, text in enumerate(_decoded(path, _content(path))[0].splitlines(), 1):
         if text := text.strip(" \t,;\ufeff\x1a"):
             pair = re.fullmatch(r'"?(.+?)"?[\s,;]+"?([^\s,;"]+)"?', text)
             yield line, list(pair.groups()) if pair else [text, ""]
@@ -131,8 +131,8 @@ def _readings(path: Path) -> tuple[str | None, list[tuple[str | None, Lines]]]:
     content = _content(path)
     if content.startswith(b"PK\x03\x04"):
         return None, list(worksheets(path, content, 4 * MAX_BYTES))
-    text = _decoded(path, content)
-    return text.encoding, [(None, _delimited(path, str(text), separator)) for separator in ",;\t|"]
+    text, encoding = _decoded(path, content)
+    return encoding, [(None, _delimited(path, text, separator)) for separator in ",;\t|"]
 
 
 def _content(path: Path) -> bytes:
@@ -146,11 +146,16 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _decoded(path: Path, content: bytes) -> CharsetMatch:
-    text = from_bytes(content).best()
-    if text is None:
+def _decoded(path: Path, content: bytes) -> tuple[str, str]:
+    """The text, and its encoding."""
+    # Left to guess, the library can take UTF-8 with one odd character for an old code page.
+    if content.count(0) < 0.1 * len(content):  # UTF-16 is about half zeros.
+        with suppress(UnicodeDecodeError):
+            return content.decode("utf-8-sig"), "utf_8"
+    guess = from_bytes(content).best()
+    if guess is None:
         raise DataError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
-    return text
+    return str(guess), guess.encoding
 
 
 def _delimited(path: Path, text: str, separator: str) -> Lines:

@@ -64,6 +64,7 @@ WAYS = {
     "no last line end": text().rstrip(),
     "BOM": text().encode("utf-8-sig"),
     "UTF-16": text(delimiter="\t").encode("utf-16"),
+    "UTF-16 without a BOM": text().encode("utf-16-le"),
     "Windows": text(delimiter=";").encode("cp1252"),
     "Mac Roman": text().encode("mac_roman"),
     "accents apart": unicodedata.normalize("NFD", text()),
