@@ -4,6 +4,8 @@ import argparse
 import json
 import os
 import platform
+import subprocess
+import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +13,6 @@ from pathlib import Path
 import torch
 
 from benchmarks.inputs import cached_eyes, full_size_photographs, input_speedup
-from benchmarks.scale import measure_scale
 from benchmarks.steps import RECIPE, allocator_speedup, loop_speeds, mvgfdr_step_cost
 from benchmarks.timing import peak_memory_mb
 from fundusgraph.core.files import write_text
@@ -30,7 +31,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default="results/bench.json")
     options = parser.parse_args()
 
-    scale = measure_scale()
+    # In a process without torch, whose memory would count towards each peak.
+    scale = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.scale"]))
     hardware = set_up_hardware(precision="float32")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
