@@ -108,7 +108,7 @@ def test_predictions_alone_rebuild_the_same_files_without_torch(finished, tmp_pa
     succeed(reviewer, "from_predictions=true", path=[no_torch])
     assert outputs(reviewer) == outputs(finished)
 
-    missing = min((reviewer.output / "predictions").iterdir())
+    missing = min(reviewer.output.glob("predictions/*-split*"))
     shutil.rmtree(missing)
     result = reviewer.snakemake("from_predictions=true")
     assert result.returncode == 1
