@@ -10,12 +10,13 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from benchmarks.timing import Comparison, compare
+from fundusgraph.core.search import walk
 from fundusgraph.data.cache import ImageCache, build_cache
 from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
-from fundusgraph.data.readers.folders import photographs_by_stem
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.batches import training_batches
 
@@ -24,8 +25,9 @@ MFIDDR_SIZE = (2124, 2056)
 
 def full_size_photographs(data_root: Path, scratch: Path) -> tuple[list[Path], str]:
     """Up to 32 files, and what they are."""
-    if real := list(photographs_by_stem(data_root / "MFIDDR").values())[:32]:
-        return real, "MFIDDR"
+    real = [Path(e.path) for e in walk(data_root / "MFIDDR") if e.name.lower().endswith(SUFFIXES)]
+    if real:
+        return real[:32], "MFIDDR"
     rng = np.random.default_rng(0)
     files = [scratch / f"{number}.jpg" for number in range(4)]
     for file in files:

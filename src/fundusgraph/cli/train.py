@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
+from fundusgraph.cli.options import add_job_options, sign_off, study_from
+from fundusgraph.cli.runs import unfinished
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -10,16 +11,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from fundusgraph.data.eyes import RunData
-
     study = study_from(options)
-    for spec in chosen(options, study.runs):
-        data = RunData(study.layout, spec)
-        if not data.is_trained():
-            # Importing torch takes seconds, which a job with nothing to do is spared.
-            from fundusgraph.training.hardware import set_up_hardware
-            from fundusgraph.training.stages import train_run
+    for data, hardware in unfinished(options, study, lambda data: data.is_trained()):
+        from fundusgraph.training.stages import train_run
 
-            compute = study.compute
-            train_run(data, set_up_hardware(compute.device, compute.precision, options.threads))
+        train_run(data, hardware)
     sign_off(options, study, "train")

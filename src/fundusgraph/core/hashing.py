@@ -22,9 +22,9 @@ def short_digest(value: object) -> str:
     return digest(value)[:12]
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, method: str = "sha256") -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, method).hexdigest()
 
 
 def stat_fingerprint(path: Path) -> str | None:

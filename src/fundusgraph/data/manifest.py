@@ -50,6 +50,14 @@ class Annotation:
     def mask_files(self) -> list[str]:
         return list(filter(None, self.masks.values()))
 
+    @property
+    def files(self) -> list[str]:
+        return [self.image, *self.mask_files]
+
+    @property
+    def teaches(self) -> bool:
+        return self.subset != "test"
+
 
 @dataclass(frozen=True, slots=True)
 class Problem:

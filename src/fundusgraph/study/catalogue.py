@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import ConfigError, suggest
-from fundusgraph.study.datasets import dataset_spec, split_protocol, with_defaults
+from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.specs import DatasetSpec, Recipe, SplitProtocol
-
-Entry = dict[str, Any]
 
 
 class Catalogue:

@@ -10,12 +10,18 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.documents import lookup, merge
 from fundusgraph.study.sources import Source
-from fundusgraph.study.specs import ICDR, DatasetSpec, LabelTable, PhantomSpec, SplitProtocol
+from fundusgraph.study.specs import (
+    ICDR,
+    IDENTIFIERS,
+    DatasetSpec,
+    LabelTable,
+    PhantomSpec,
+    SplitProtocol,
+)
 
 Entry = dict[str, Any]
 
 _TABLE_KEYS = [field.name for field in fields(LabelTable)]
-_NAME_PARTS = ("patient", "eye", "visit", "view")
 
 
 def anchor_paths(entry: Entry, beside: Path) -> None:
@@ -105,4 +111,4 @@ def _check_pattern(pattern: str, place: str) -> None:
     if not groups:
         raise ConfigError(f"{place}: 'pattern' has no named group. {example}")
     for group in groups:
-        lookup(dict.fromkeys(_NAME_PARTS), group, "group in 'pattern'", place)
+        lookup(dict.fromkeys(IDENTIFIERS), group, "group in 'pattern'", place)

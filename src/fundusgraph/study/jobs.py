@@ -40,7 +40,7 @@ class Jobs:
             fetched = [self._add("download", [name], [])] if dataset.sources else []
             # These change what the check says and whether it passes, but not the dataset's id.
             terms = [CHECK_VERSION, dataset.allow, dataset.published, dataset.fundus]
-            terms += [own[0].split.protocol.settings, dataset.table and str(dataset.table.root)]
+            terms += [study.protocol(dataset).settings, dataset.table and str(dataset.table.root)]
             manifest = self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
             manifests.append(manifest)
             self._add("split", _distinct(run.split.id for run in own), [manifest])

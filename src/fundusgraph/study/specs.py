@@ -20,6 +20,8 @@ CHECK_VERSION = 1
 
 # The international clinical scale for diabetic retinopathy.
 ICDR = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
+# What a label table, or a pattern over its paths, can say about where a photograph belongs.
+IDENTIFIERS = ("patient", "eye", "visit", "view")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import os
 import posixpath
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from fundusgraph.core.search import entries
@@ -33,7 +34,7 @@ class Audit:
     usable: Manifest
     signatures: Mapping[str, bytes]
 
-    @property
+    @cached_property
     def problems(self) -> dict[str, list[Problem]]:
         """By kind, the gravest first."""
         grouped: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
@@ -112,12 +113,12 @@ def _screened(listed: Manifest, inspection: Inspection) -> Manifest:
             samples.append(sample if images == sample.images else replace(sample, images=images))
     annotations = []
     for annotation in listed.annotations:
-        if bad := [file for file in (annotation.image, *annotation.mask_files) if file in faults]:
+        if bad := [file for file in annotation.files if file in faults]:
             problems.append(replace(faults[bad[0]], kind="unusable_annotation"))
         else:
             annotations.append(annotation)
     usable = replace(listed, samples=samples, problems=problems, annotations=annotations)
-    kept = [*usable.images, *(file for a in annotations for file in (a.image, *a.mask_files))]
+    kept = [*usable.images, *(file for a in annotations for file in a.files)]
     checksums = {file: inspection.checksums[file] for file in kept}
     return replace(usable, checksums=checksums, copies=group_copies(inspection.signatures))
 
@@ -147,11 +148,9 @@ def _unlisted(listed: Manifest) -> Iterator[Problem]:
     """Pictures that lie beside the listed ones, and that nothing accounts for."""
     named = [
         *listed.images,
-        *(file for a in listed.annotations for file in (a.image, *a.mask_files)),
+        *(file for a in listed.annotations for file in a.files),
     ]
-    folders: dict[str, set[str]] = defaultdict(set)
-    for path in named:
-        folders[path.rpartition("/")[0]] = set()
+    folders: dict[str, set[str]] = {path.rpartition("/")[0]: set() for path in named}
     for path in (*named, *(image for problem in listed.problems for image in problem.images)):
         folder, _, name = path.rpartition("/")
         if folder in folders:

@@ -30,6 +30,16 @@ def uses_by_picture(manifest: Manifest, protocol: SplitProtocol) -> dict[str, li
     return uses
 
 
+def testable(uses: Mapping[str, Sequence[Use]]) -> set[str]:
+    """The photographs that can be in a grading test set."""
+    return {use.image for own in uses.values() for use in own if use.tested}
+
+
+def teaching(manifest: Manifest) -> set[str]:
+    """The photographs that would teach a segmenter."""
+    return {annotation.image for annotation in manifest.annotations if annotation.teaches}
+
+
 def patient_leaks(manifest: Manifest, protocol: SplitProtocol) -> Iterator[Problem]:
     if protocol.by != "patient":
         return
@@ -68,8 +78,7 @@ def duplicates(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterato
 
 def annotated_copies(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterator[Problem]:
     """Where the photographs that teach a segmenter turn up among the graded ones."""
-    testable = {use.image for own in uses.values() for use in own if use.tested}
-    if both := testable.intersection(a.image for a in manifest.annotations if a.subset != "test"):
+    if both := testable(uses) & teaching(manifest):
         message = (
             f"{len(both):,} photographs would teach a segmenter, and can themselves be in this "
             "dataset's grading test set."
@@ -83,7 +92,7 @@ def annotated_copies(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> I
             said = _named([use.image for use in others])
             message = f"{annotation.image} has masks, and is graded as its copy {said}."
             yield Problem("segmentation_duplicate", message, images)
-        if annotation.subset != "test" and (tested := [u.image for u in others if u.tested]):
+        if annotation.teaches and (tested := [u.image for u in others if u.tested]):
             taught = "masks" if annotation.masks else "landmarks"
             message = (
                 f"{annotation.image} would teach a segmenter {taught}, and its copy "

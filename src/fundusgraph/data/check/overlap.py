@@ -1,12 +1,12 @@
 """Photographs that several datasets have in common."""
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.leaks import uses_by_picture
+from fundusgraph.data.check.leaks import teaching, testable, uses_by_picture
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.study.specs import SplitProtocol
 
@@ -31,17 +31,17 @@ class _Place:
 
 def overlap(datasets: Sequence[Checked]) -> Iterator[Problem]:
     """The problems' `images` are whole paths."""
-    copies = group_copies(ChainMap(*(dict(dataset.signatures) for dataset in datasets)))
+    copies = group_copies(
+        {key: it for dataset in datasets for key, it in dataset.signatures.items()}
+    )
     places: dict[str, list[_Place]] = defaultdict(list)
     for number, dataset in enumerate(datasets):
         manifest = dataset.manifest
         protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-        uses = [use for own in uses_by_picture(manifest, protocol).values() for use in own]
-        tested = {use.image for use in uses if use.tested}
-        teaching = {a.image for a in manifest.annotations if a.subset != "test"}
+        tested, teachers = testable(uses_by_picture(manifest, protocol)), teaching(manifest)
         for image in dict.fromkeys([*manifest.images, *(a.image for a in manifest.annotations)]):
             content, path = manifest.checksums[image], str((manifest.root / image).absolute())
-            place = _Place(number, path, image in teaching, image in tested)
+            place = _Place(number, path, image in teachers, image in tested)
             places[copies.get(content, content)].append(place)
 
     for own in places.values():

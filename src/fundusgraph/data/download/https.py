@@ -1,6 +1,5 @@
 """Downloading one file, so that a broken connection costs only what was not yet received."""
 
-import hashlib
 import re
 import time
 from pathlib import Path
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 import requests
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import Progress, say
 
 # Seconds to wait before each retry. They start again after an attempt that got further.
@@ -113,8 +113,7 @@ def _mismatch(file: Path, size: int | None, checksum: str | None) -> str | None:
         return f"it has {_size(file):,} bytes instead of {size:,}"
     if checksum:
         method, _, expected = checksum.partition(":")
-        with file.open("rb") as content:
-            found = hashlib.file_digest(content, method).hexdigest()
+        found = file_digest(file, method)
         if found != expected.lower():
             return f"its {method} checksum is {found} instead of {expected}"
     return None

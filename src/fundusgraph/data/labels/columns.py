@@ -63,7 +63,7 @@ def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
     columns = {}
     for role in _NAMES:
         keys = _candidates(role, sheet.columns, table.columns)
-        if len({_values(sheet, key) for key in keys}) > 1:
+        if len(keys) > 1 and len({_values(sheet, key) for key in keys}) > 1:
             raise DataError(
                 f"{table.labels} is ambiguous: the {role} could be in the column "
                 f"{' or '.join(map(repr, keys))}. Choose with 'columns: {{{role}: {keys[0]}}}' in "

@@ -12,7 +12,7 @@ from fundusgraph.data.labels.files import Finder, normalised
 from fundusgraph.data.labels.scale import NoGrade, Scale
 from fundusgraph.data.manifest import Problem
 from fundusgraph.data.spreadsheet import Sheet, column_key
-from fundusgraph.study.specs import LabelTable
+from fundusgraph.study.specs import IDENTIFIERS, LabelTable
 
 SIDES = ("left", "right")
 
@@ -20,7 +20,6 @@ _SIDES = {
     **dict.fromkeys(("left", "l", "le", "os", "lt"), "left"),
     **dict.fromkeys(("right", "r", "re", "od", "rt"), "right"),
 }
-_IDENTIFIERS = ("patient", "eye", "visit", "view")
 _ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown", '"')
 _ROUNDED = re.compile(r"\d[.,]\d{4,}e\+\d+")
 _TIME_OF_DAY = re.compile(r"(?<=\d)[ t]\d{1,2}:\d\d.*")
@@ -111,7 +110,7 @@ class _Reader:
         return found[0] if found else name
 
     def _identifiers(self, record: dict[str, str]) -> dict[str, str]:
-        cells = {role: record[role] for role in _IDENTIFIERS if role in record}
+        cells = {role: record[role] for role in IDENTIFIERS if role in record}
         if self._pattern:
             if not (match := self._pattern.search(normalised(record["image"]))):
                 raise _LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")

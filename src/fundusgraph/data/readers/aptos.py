@@ -5,9 +5,10 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.search import find_file
+from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.readers.cells import grade_in
-from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import read_pairs, read_sheet
 
 _COLUMNS = ("id_code", "diagnosis")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import find_file
+from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.readers.cells import grade_in, ungradable
-from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import read_pairs
 
 _UNGRADABLE = 5

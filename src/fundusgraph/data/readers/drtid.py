@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.readers.cells import grade_in
-from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import read_sheet
 
 _TABLES = {"train": "a. DR_grade_Training.csv", "test": "b. DR_grade_Testing.csv"}

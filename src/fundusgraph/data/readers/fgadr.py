@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.readers.cells import grade_in
-from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import read_pairs
 
 _MASK_FOLDERS = {

@@ -8,19 +8,12 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import entries, find_file, walk
 from fundusgraph.data.images import SUFFIXES, stem
 
-__all__ = ["Photographs", "find_file", "photographs_by_stem", "require", "stem"]
-
 
 def require(root: Path, name: str, dataset: str) -> Path:
     found = find_file(root, name)
     if found is None:
         raise DataError(f"{root} does not hold {name}. Unpack the whole of {dataset} there.")
     return found
-
-
-def photographs_by_stem(folder: Path) -> dict[str, Path]:
-    """Every photograph under `folder`, by its `stem`."""
-    return {stem(e.name): Path(e.path) for e in walk(folder) if e.name.lower().endswith(SUFFIXES)}
 
 
 class Photographs:

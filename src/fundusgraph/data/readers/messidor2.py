@@ -4,9 +4,10 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import find_file
+from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.readers.cells import grade_in, ungradable
-from fundusgraph.data.readers.folders import Photographs, require, stem
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import parse_number, read_sheets
 
 # A re-upload that is widely used has renamed the two columns.

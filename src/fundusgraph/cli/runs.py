@@ -1,0 +1,31 @@
+"""What the commands that train and predict share."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from fundusgraph.cli.options import chosen
+from fundusgraph.study.plan import Study
+
+if TYPE_CHECKING:
+    from fundusgraph.data.eyes import RunData
+    from fundusgraph.training.hardware import Hardware
+
+
+def unfinished(
+    options: Namespace, study: Study, is_finished: Callable[["RunData"], bool]
+) -> Iterator[tuple["RunData", "Hardware"]]:
+    """Each chosen run that is still to do, and the hardware for it.
+
+    Importing torch takes seconds, which a job with nothing to do is spared. So callers, too, import
+    what needs it inside their loop.
+    """
+    from fundusgraph.data.eyes import RunData
+
+    compute = study.compute
+    for spec in chosen(options, study.runs):
+        data = RunData(study.layout, spec)
+        if not is_finished(data):
+            from fundusgraph.training.hardware import set_up_hardware
+
+            yield data, set_up_hardware(compute.device, compute.precision, options.threads)
