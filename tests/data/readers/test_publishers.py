@@ -51,6 +51,14 @@ def test_it_is_recognised_under_wrappers_and_litter_and_every_file_is_found(tmp_
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_extensions_match_in_any_case(read, tmp_path, name):
+    before = read(name).images
+    for image in before:
+        (tmp_path / image).rename((tmp_path / image).with_suffix(image[-4:].swapcase()))
+    assert read(name).images == [image[:-4] + image[-4:].swapcase() for image in before]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_an_empty_folder_is_named(tmp_path, name):
     with pytest.raises(DataError, match=tmp_path.name):
         READERS[name](tmp_path)

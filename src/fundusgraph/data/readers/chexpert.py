@@ -10,7 +10,7 @@ from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.search import MAX_DEPTH, entries, find_file
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.readers.cells import unexpected
-from fundusgraph.data.readers.folders import require
+from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import column_key, parse_number, read_sheet
 
 _VIEWS = ("frontal", "lateral")
@@ -37,15 +37,16 @@ def read_chexpert(
         tables["valid"] = valid
     else:
         problems.append(Problem("subset_left_out", f"{folder} does not hold valid.csv."))
-    homes = _homes(folder)
+    homes, pictures = _homes(folder), Photographs(folder, folder)
     samples = []
     for subset, table in tables.items():
         usual = Path(os.path.relpath(table.parent / subset, folder)).as_posix()
         for (patient, study), (files, labels) in _studies(table, target).items():
             name, home = f"{patient}/{study}", homes.get(patient, usual)
-            paths = tuple(f"{home}/{path}" for _, _, path in files)
+            found = {path: pictures.find(f"{home}/{path}") for _, _, path in files}
+            paths = tuple(found[path] for _, _, path in files)
             # As earlier work does, keep the highest-numbered radiograph of each view.
-            kept = {view: f"{home}/{path}" for _, view, path in sorted(files)}
+            kept = {view: found[path] for _, view, path in sorted(files)}
             grade, *others = {_UNCERTAIN[uncertain] if it is None else it for it in labels}
             if others:
                 kind, why = "conflicting_grades", f"its radiographs differ on {target}"
