@@ -11,7 +11,9 @@ include: "workflow/rules/common.smk"
 if not SETTINGS.from_predictions:
 
     include: "workflow/rules/data.smk"
+    include: "workflow/rules/segment.smk"
     include: "workflow/rules/train.smk"
+    include: "workflow/rules/explain.smk"
 
 
 include: "workflow/rules/report.smk"

@@ -10,6 +10,14 @@ phantom:
   phantom: {train_patients: 200, test_patients: 100, size: 128, seed: 0}
   split: {train_on: [train], test_on: [test], validation_fraction: 0.2}
 
+lesion_phantom:
+  title: Drawn phantoms with masks
+  reader: phantom
+  views: 1
+  grades: *icdr
+  phantom: {train_patients: 150, test_patients: 50, size: 128, seed: 1, annotated: true}
+  split: {train_on: [train], test_on: [test], validation_fraction: 0.2}
+
 deepdrid:
   title: DeepDRiD
   reader: deepdrid

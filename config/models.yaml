@@ -7,6 +7,11 @@ single_view:
   version: 1
   each_view: true
 
+backbone:
+  label: Backbone alone
+  model: fundusgraph.models.baselines.single_view:SingleView
+  version: 1
+
 view_concat:
   label: View concatenation
   model: fundusgraph.models.baselines.view_concat:ViewConcat
@@ -49,3 +54,64 @@ mvgfdr_no3:
   label: MVGFDR No.3
   extends: mvgfdr
   settings: {node_selection: false}
+
+paragraph:
+  label: PARAGraph
+  model: fundusgraph.models.paragraph:PARAGraph
+  version: 1
+  segmenters: default
+  settings:
+    width: 256
+    heads: 4
+    layers: 3
+    dropout: 0.3
+    most_lesions: 100
+    lesions: true
+    categories: true
+    regions: true
+    priors: true
+    global_node: true
+    late_fusion: true
+    position_bias: true
+    gating: true
+
+# The ablations of the paper's Table II. The last is in the authors' README only.
+paragraph_no_lesions:
+  label: PARAGraph, no lesion graph
+  extends: paragraph
+  settings: {lesions: false}
+
+paragraph_lesions:
+  label: PARAGraph, lesion nodes only
+  extends: paragraph
+  settings: {categories: false, regions: false}
+
+paragraph_no_regions:
+  label: PARAGraph, no regions
+  extends: paragraph
+  settings: {regions: false}
+
+paragraph_no_priors:
+  label: PARAGraph, no priors
+  extends: paragraph
+  settings: {priors: false}
+
+paragraph_no_late_fusion:
+  label: PARAGraph, no late fusion
+  extends: paragraph
+  settings: {late_fusion: false}
+
+paragraph_no_global:
+  label: PARAGraph, no global pathway
+  extends: paragraph
+  settings: {late_fusion: false, global_node: false}
+
+paragraph_no_bias:
+  label: PARAGraph, no positional bias
+  extends: paragraph
+  settings: {position_bias: false}
+
+paragraph_no_gating:
+  label: PARAGraph, no gating
+  extends: paragraph
+  settings: {gating: false}

@@ -1,4 +1,4 @@
-# Training and prediction. conda takes a CUDA build of torch where it finds a driver.
+# Everything that runs a network. conda takes a CUDA build of torch where it finds a driver.
 channels: [conda-forge]
 dependencies:
   - python>=3.11
@@ -16,6 +16,7 @@ dependencies:
   - scikit-learn>=1.5
   - scipy>=1.13
   - pytorch>=2.13
+  - pytorch_geometric>=2.6
   - safetensors>=0.4
   - timm>=1.0.20
   - torchvision>=0.28

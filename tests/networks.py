@@ -1,9 +1,12 @@
 """Small networks and batches for the tests."""
 
+from dataclasses import replace
+
 import torch
 
-from fundusgraph.models import Batch, ModelContext
+from fundusgraph.models import Batch, Findings, ModelContext
 from fundusgraph.models.mvgfdr import MVGFDR
+from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.study.specs import BackboneSpec
 from tests.helpers import TINY_BACKBONE
 
@@ -28,3 +31,25 @@ def batch(eyes=3, views=2, size=64, seed=0):
     images = torch.rand(eyes, views, 3, size, size, generator=torch.Generator().manual_seed(seed))
     present = torch.ones(eyes, views, dtype=torch.bool)
     return Batch(tuple(map(str, range(eyes))), images, present, torch.arange(eyes) % 5)
+
+
+def paragraph(backbone=RESNET, size=64, **settings):
+    """With every part that starts at zero shaken, so that it has an effect to test."""
+    torch.manual_seed(0)
+    model = PARAGraph(context(1, backbone, size), **{"width": 16, "heads": 2, **settings})
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.2)
+    return model.eval()
+
+
+def batch_with(photographs, views=1, size=64):
+    """`photographs` are each one's findings, eye by eye."""
+    findings = Findings.stack(photographs).map(lambda tensor: tensor.unflatten(0, (-1, views)))
+    return replace(batch(len(photographs) // views, views, size), findings=findings)
+
+
+def evidence_of(model, photographs):
+    with torch.no_grad():
+        return model.encoder(batch(len(photographs), 1).images[:, 0], Findings.stack(photographs))

@@ -11,6 +11,19 @@ recipes:
     # These weights were made with a high rate. The paper's 1e-5 is for PVT and 100 epochs.
     learning_rate: 1e-3
     weight_decay: 0.05
+  # One photograph an eye, with PARAGraph's loss, sampler and clipping.
+  single_photograph:
+    preparation: {size: 256}
+    augmentation: {rotation: 180, zoom: 0.15, shift: 0.05}
+    epochs: 10
+    batch_size: 8
+    learning_rate: 5e-4
+    focal_gamma: 0
+    sampling: balanced
+    clip_norm: 1
+
+datasets:
+  idrid: {recipe: single_photograph}
 
 tables:
   mvgfdr_table2:
@@ -33,6 +46,24 @@ tables:
       Selection: [mvgfdr_no2, mvgfdr]
       Reconstruction: [mvgfdr_no3, mvgfdr]
     columns: [accuracy, precision_weighted, specificity_weighted, kappa, f1_weighted, qwk]
+  paragraph_table1:
+    caption: Grading from one photograph
+    dataset: idrid
+    rows: [backbone, paragraph]
+    columns: &paragraph_columns [qwk, accuracy, f1_macro, specificity_macro]
+  paragraph_table2:
+    caption: Ablation of PARAGraph's components
+    dataset: idrid
+    rows:
+      - paragraph_no_lesions
+      - paragraph_lesions
+      - paragraph_no_regions
+      - paragraph_no_priors
+      - paragraph_no_late_fusion
+      - paragraph_no_global
+      - paragraph_no_bias
+      - paragraph
+    columns: *paragraph_columns
 
 figures:
   mvgfdr_fig6:
@@ -40,3 +71,25 @@ figures:
     caption: t-SNE of the test eyes' embeddings
     dataset: deepdrid
     rows: [mvgfdr]
+  paragraph_fig2:
+    kind: faithfulness
+    caption: Deleting and inserting lesions
+    dataset: idrid
+    rows: [paragraph]
+    # The paper uses true masks, but few of IDRiD's graded test photographs have any.
+    lesions: segmented
+  paragraph_fig3:
+    kind: degradation
+    caption: Grading with faulty masks
+    dataset: idrid
+    rows: [paragraph]
+  paragraph_fig4:
+    kind: attribution
+    caption: Integrated Gradients of the correct predictions
+    dataset: idrid
+    rows: [paragraph]
+  paragraph_fig5:
+    kind: tsne
+    caption: t-SNE of the test eyes' embeddings
+    dataset: idrid
+    rows: [backbone, paragraph]

@@ -13,6 +13,7 @@ ON_CONDA = {
     "matplotlib": "matplotlib-base",
     "opencv-python-headless": "py-opencv",
     "torch": "pytorch",
+    "torch-geometric": "pytorch_geometric",
 }
 
 

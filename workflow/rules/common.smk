@@ -14,7 +14,7 @@ if SOURCE:
     sys.path.insert(0, str(SOURCE))
 
 from fundusgraph.core.errors import FundusgraphError
-from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.formats import ANALYSIS, PREDICTIONS, SEGMENTER_SCORES
 from fundusgraph.core.progress import say
 from fundusgraph.study.appearance import appearances, drop_outdated
 from fundusgraph.study.jobs import Jobs
@@ -52,7 +52,7 @@ ALL_CORES = 64
 
 SYNTHETIC = (
     "\nThis study uses SYNTHETIC phantoms: its figures say nothing about real eyes.\n"
-    "For real photographs, run this. It downloads DeepDRiD into DIR, unless it is there:\n"
+    "For real photographs, run this. It downloads DeepDRiD and IDRiD into DIR, if need be:\n"
     "    snakemake --cores all --config study=open data_root=DIR\n"
 )
 
@@ -85,6 +85,19 @@ def predictions_of(rows):
     if SETTINGS.from_predictions:
         return [PREDICTIONS.path(LAYOUT.predictions(run)) for run in runs_of(rows).values()]
     return JOBS.predictions_for(rows)
+
+
+def analyses_of(analyses):
+    if SETTINGS.from_predictions:
+        return [ANALYSIS.path(LAYOUT.analysis(analysis)) for analysis in analyses]
+    return JOBS.receipts_for("explain", (analysis.id for analysis in analyses))
+
+
+def segmenter_scores():
+    if SETTINGS.from_predictions:
+        folders = map(LAYOUT.segmenter_scores, STUDY.scored_sets.values())
+        return list(map(SEGMENTER_SCORES.path, folders))
+    return JOBS.receipts_for("score", STUDY.scored_sets)
 
 
 def appearance(wildcards, output):

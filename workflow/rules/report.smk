@@ -25,6 +25,7 @@ rule figure:
     localrule: True
     input:
         lambda w: predictions_of(STUDY.figures[w.name].rows),
+        lambda w: analyses_of(STUDY.figures[w.name].analyses),
     output:
         **LAYOUT.figure("{name}"),
         receipt=LAYOUT.receipt("figure", "{name}"),
@@ -44,6 +45,8 @@ rule report:
     localrule: True
     input:
         predictions_of(STUDY.rows),
+        analyses_of(STUDY.analyses.values()),
+        segmenter_scores(),
         [LAYOUT.figure(name)["png"] for name in STUDY.figures],
     output:
         LAYOUT.report,

@@ -36,6 +36,7 @@ $defs:
           precision: {$ref: "#/$defs/precision"}
       datasets: {$ref: "#/$defs/datasets"}
       models: {$ref: "#/$defs/models"}
+      segmenters: {$ref: "#/$defs/segmenters"}
       recipes: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/recipe"}}
       tables: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/table"}}
       figures: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/figure"}}
@@ -64,6 +65,7 @@ $defs:
       sources: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/source"}}
       labels: {type: string}
       images: {type: string}
+      masks: {type: [string, "null"]}
       sheet: {type: [string, integer]}
       pattern: {type: string}
       eye_grade: {enum: [agreed, worst]}
@@ -93,6 +95,7 @@ $defs:
           test_patients: {$ref: "#/$defs/count"}
           size: {type: integer, minimum: 48, maximum: 2048}
           seed: {type: integer, minimum: 0}
+          annotated: {type: boolean}
       split: {$ref: "#/$defs/split"}
       paper_split: {$ref: "#/$defs/split"}
   split:
@@ -168,25 +171,77 @@ $defs:
       each_view: {type: boolean}
       min_views: {$ref: "#/$defs/count"}
       recipe: {type: string}
+      segmenters: {type: [string, "null"]}
       settings: {type: object}
   # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
   resolved_model:
-    if: {properties: {model: {const: "fundusgraph.models.mvgfdr:MVGFDR"}}}
-    then:
-      properties:
-        settings:
-          additionalProperties: false
+    allOf:
+      - if: {properties: {model: {const: "fundusgraph.models.mvgfdr:MVGFDR"}}}
+        then:
           properties:
-            nodes: {type: integer, minimum: 2}
-            k_theta: {$ref: "#/$defs/fraction"}
-            node_selection: {type: boolean}
-            reprojection: {enum: [shared, per_view]}
-            reconstructor: {enum: [cvr, gcr, none]}
-            eta: {type: number, exclusiveMinimum: 0, maximum: 1}
-            alpha: {type: number, minimum: 0}
-            reconstructor_width: {$ref: "#/$defs/count"}
-            reconstructor_depth: {$ref: "#/$defs/count"}
-            reconstructor_heads: {$ref: "#/$defs/count"}
+            settings:
+              additionalProperties: false
+              properties:
+                nodes: {type: integer, minimum: 2}
+                k_theta: {$ref: "#/$defs/fraction"}
+                node_selection: {type: boolean}
+                reprojection: {enum: [shared, per_view]}
+                reconstructor: {enum: [cvr, gcr, none]}
+                eta: {type: number, exclusiveMinimum: 0, maximum: 1}
+                alpha: {type: number, minimum: 0}
+                reconstructor_width: {$ref: "#/$defs/count"}
+                reconstructor_depth: {$ref: "#/$defs/count"}
+                reconstructor_heads: {$ref: "#/$defs/count"}
+      - if: {properties: {model: {const: "fundusgraph.models.paragraph:PARAGraph"}}}
+        then:
+          required: [segmenters]
+          properties:
+            segmenters: {type: string}
+            settings:
+              additionalProperties: false
+              properties:
+                width: {$ref: "#/$defs/count"}
+                heads: {$ref: "#/$defs/count"}
+                layers: {$ref: "#/$defs/count"}
+                dropout: {$ref: "#/$defs/share"}
+                most_lesions: {$ref: "#/$defs/count"}
+                lesions: {type: boolean}
+                categories: {type: boolean}
+                regions: {type: boolean}
+                priors: {type: boolean}
+                global_node: {type: boolean}
+                late_fusion: {type: boolean}
+                position_bias: {type: boolean}
+                gating: {type: boolean}
+
+  segmenters: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/segmenter_set"}}
+  segmenter_set:
+    type: object
+    additionalProperties: false
+    properties:
+      datasets: {$ref: "#/$defs/names"}
+      optional_datasets: {type: array, items: {type: string}, uniqueItems: true}
+      threshold: {$ref: "#/$defs/fraction"}
+      half_turn: {type: boolean}
+      lesions: {$ref: "#/$defs/segmenter"}
+      disc: {$ref: "#/$defs/segmenter"}
+      fovea: {$ref: "#/$defs/segmenter"}
+  segmenter:
+    type: [object, "null"]
+    additionalProperties: false
+    properties:
+      weights: {type: [string, "null"]}
+      decoder: {enum: [light, paper]}
+      widths: {type: array, items: {$ref: "#/$defs/count"}, minItems: 1, maxItems: 4}
+      even_lighting: {type: boolean}
+      loss: {enum: [bce_dice, focal_dice, bce_mse]}
+      patch: {type: [integer, "null"], minimum: 32}
+      samples: {type: [integer, "null"], minimum: 1}
+      validation_fraction: {$ref: "#/$defs/share"}
+      centres: {type: boolean}
+      sigma: {type: number, exclusiveMinimum: 0}
+      encoder_of_disc: {type: boolean}
+      recipe: {$ref: "#/$defs/recipe"}
 
   recipe:
     type: object
@@ -215,6 +270,12 @@ $defs:
           zoom: {$ref: "#/$defs/share"}
           brightness: {$ref: "#/$defs/share"}
           saturation: {$ref: "#/$defs/share"}
+          shift: {$ref: "#/$defs/share"}
+          contrast: {$ref: "#/$defs/share"}
+          hue: {type: number, minimum: 0, maximum: 0.5}
+          tint: {$ref: "#/$defs/share"}
+          blur: {type: number, minimum: 0, maximum: 1}
+          noise: {$ref: "#/$defs/share"}
       epochs: {$ref: "#/$defs/count"}
       batch_size: {$ref: "#/$defs/count"}
       micro_batch_size: {type: [integer, "null"], minimum: 1}
@@ -225,6 +286,10 @@ $defs:
       focal_gamma: {type: number, minimum: 0}
       select_by: {$ref: "#/$defs/metric"}
       seed: {type: integer, minimum: 0}
+      sampling: {enum: [shuffled, balanced]}
+      backbone_rate_factor: {type: number, minimum: 0}
+      final_learning_rate: {type: number, minimum: 0}
+      clip_norm: {type: [number, "null"], exclusiveMinimum: 0}
 
   table:
     type: [object, "null"]
@@ -245,7 +310,8 @@ $defs:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      kind: {enum: [tsne]}
+      kind: {enum: [tsne, faithfulness, degradation, attribution]}
+      lesions: {enum: [segmented, annotated]}
       caption: {type: string}
       dataset: {type: string}
       rows: {$ref: "#/$defs/names"}

@@ -1,7 +1,7 @@
 """The `fundusgraph` command.
 
 A command is a module with `configure` and `run`. It imports its libraries inside `run`, so that
-`--help` is instant and only training and predicting need torch.
+`--help` is instant and only what runs a network needs torch.
 """
 
 import argparse
@@ -13,12 +13,17 @@ from fundusgraph.cli import (
     cache,
     check,
     download,
+    explain,
     figure,
+    findings,
     manifest,
     metrics,
     overlap,
     predict,
     report,
+    score,
+    segment,
+    segmenter,
     split,
     table,
     train,
@@ -26,10 +31,13 @@ from fundusgraph.cli import (
 from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say
 
-_STAGES = (download, manifest, overlap, split, cache, train, predict, table, figure, report)
-_COMMANDS = (check, metrics, *_STAGES)
+_STAGES = (
+    *(download, manifest, overlap, split, cache, segmenter, score, findings),
+    *(train, predict, explain, table, figure, report),
+)
+_COMMANDS = (check, metrics, segment, *_STAGES)
 _EXTRAS = {
-    **dict.fromkeys(("safetensors", "timm", "torch", "torchvision"), "train"),
+    **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("gdown", "kaggle"), "download"),
 }
 
@@ -51,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     # Pillow warns of odd metadata, and just below our own limit on pixels, and names no file.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    # torch-geometric calls this as it is imported, which no user can help.
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     try:
         options.run(options)
     except FundusgraphError as error:

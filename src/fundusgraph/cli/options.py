@@ -2,7 +2,7 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,16 +33,21 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_study_options(parser: ArgumentParser) -> None:
-    for name, meaning in _SETTINGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", help=meaning)
+def add_study_options(parser: ArgumentParser, only: Iterable[str] = _SETTINGS) -> None:
+    parser.set_defaults(**dict.fromkeys(_SETTINGS))
+    for name in only:
+        parser.add_argument(f"--{name.replace('_', '-')}", help=_SETTINGS[name])
     parser.add_argument("--config-dir", type=Path, help="the folder with config.yaml")
+
+
+def add_threads(parser: ArgumentParser) -> None:
+    parser.add_argument("--threads", type=positive, default=os.cpu_count() or 1)
 
 
 def add_job_options(parser: ArgumentParser, items: str) -> None:
     add_study_options(parser)
     parser.add_argument("ids", nargs="*", metavar="ID", help=f"{items} (default: all)")
-    parser.add_argument("--threads", type=positive, default=os.cpu_count() or 1)
+    add_threads(parser)
     parser.add_argument("--receipt", type=Path, help="write this file once all are done")
 
 

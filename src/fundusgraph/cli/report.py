@@ -11,11 +11,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from fundusgraph.reporting.html import write_report
-    from fundusgraph.reporting.listings import write_metrics, write_runs
+    from fundusgraph.reporting.listings import lesion_graph_metrics, write_metrics, write_runs
     from fundusgraph.reporting.results import load_row
 
     study = study_from(options)
     rows = [load_row(study.layout, row) for row in study.rows]
-    write_metrics(study.layout.metrics, rows)
+    write_metrics(study.layout.metrics, rows, lesion_graph_metrics(study, rows))
     write_runs(study.layout.runs, rows)
     write_report(study, rows)

@@ -1,4 +1,4 @@
-"""What the commands that train and predict share."""
+"""What the commands that run a network share."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -22,10 +22,13 @@ def unfinished(
     """
     from fundusgraph.data.eyes import RunData
 
-    compute = study.compute
     for spec in chosen(options, study.runs):
         data = RunData(study.layout, spec)
         if not is_finished(data):
-            from fundusgraph.training.hardware import set_up_hardware
+            yield data, hardware_for(options, study)
 
-            yield data, set_up_hardware(compute.device, compute.precision, options.threads)
+
+def hardware_for(options: Namespace, study: Study) -> "Hardware":
+    from fundusgraph.training.hardware import set_up_hardware
+
+    return set_up_hardware(study.compute.device, study.compute.precision, options.threads)

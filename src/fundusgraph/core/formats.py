@@ -56,10 +56,10 @@ class Format:
             )
         return record
 
-    def is_current(self, folder: Path, checksum: str) -> bool:
+    def is_current(self, folder: Path, checksum: str, key: str = "checksum") -> bool:
         """Whether `folder` is whole and was built from the inputs that have this checksum."""
         whole = self.path(folder).exists() and all((folder / name).exists() for name in self.files)
-        return whole and self.read(folder).get("checksum") == checksum
+        return whole and self.read(folder).get(key) == checksum
 
 
 PHANTOMS = Format("phantoms", 1, ("labels.csv",))
@@ -73,3 +73,7 @@ MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
 PREDICTIONS = Format(
     "predictions", 1, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")
 )
+SEGMENTER = Format("segmenter", 1, ("weights.safetensors", "history.csv", "taught.npz"))
+SEGMENTER_SCORES = Format("scores", 1, ())
+FINDINGS = Format("findings", 1, ("findings.npz",))
+ANALYSIS = Format("analysis", 1, ("values.npz",))

@@ -24,13 +24,13 @@ ABSENT = -1
 
 
 class ImageCache:
-    """`pixels` is (photographs, size, size, 3). A photograph is found by its file's checksum."""
+    """`pixels` is (photographs, size, size, 3). `index` has the row for each file's checksum."""
 
     def __init__(self, folder: Path) -> None:
         CACHE.read(folder)
         self._folder = folder
         index = read_csv(folder / "index.csv", ["sha256"])
-        self._rows = {entry["sha256"]: row for row, entry in enumerate(index)}
+        self.index = {entry["sha256"]: row for row, entry in enumerate(index)}
         try:
             self.pixels: Pixels = np.load(folder / "images.npy", mmap_mode="r")
         except (OSError, ValueError, EOFError) as error:
@@ -42,7 +42,7 @@ class ImageCache:
     def rows(self, manifest: Manifest, samples: Sequence[Sample]) -> NDArray[np.int64]:
         """(eyes, views): where each view lies in `pixels`, or `ABSENT`."""
         try:
-            rows = [[self._rows[c] if c else ABSENT for c in manifest.contents(s)] for s in samples]
+            rows = [[self.index[c] if c else ABSENT for c in manifest.contents(s)] for s in samples]
         except KeyError:
             raise FormatError(
                 f"{self._folder} holds other photographs than the manifest lists. "

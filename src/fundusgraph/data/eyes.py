@@ -1,14 +1,16 @@
 """The eyes of one run, as arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import MODEL, PREDICTIONS, SPLIT
+from fundusgraph.core.formats import FINDINGS, MODEL, PREDICTIONS, SPLIT
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.data.cache import ABSENT, ImageCache
+from fundusgraph.data.findings import NOTHING, Found, load_findings
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
@@ -20,13 +22,14 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Eyes:
-    """`rows` is (eyes, views): where each view lies in `pixels`, or `ABSENT`."""
+    """`rows` is (eyes, views): where each view lies in `pixels` and `findings`, or `ABSENT`."""
 
     ids: tuple[str, ...]
     patients: tuple[str, ...]
     labels: Indices
     rows: Indices
     pixels: Pixels
+    findings: Mapping[int, Found] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -38,6 +41,11 @@ class Eyes:
         images = np.asarray(self.pixels[rows])
         images[~present] = 0
         return images, present
+
+    def found(self, indices: Indices) -> list[Found]:
+        """The findings of these eyes' views, eye by eye."""
+        assert self.findings is not None
+        return [NOTHING if row == ABSENT else self.findings[row] for row in self.rows[indices].flat]
 
 
 class RunData:
@@ -63,6 +71,7 @@ class RunData:
             labels=np.array([sample.grade for sample in samples], dtype=np.int64),
             rows=cache.rows(self.manifest, samples)[:, self.run.views],
             pixels=cache.pixels,
+            findings=self._findings(cache),
         )
 
     def checksum(self, part: str) -> str:
@@ -72,6 +81,8 @@ class RunData:
         """Covers all that training reads, which leaves out the test set."""
         weights = self.run.recipe.backbone.weights_file
         parts = [self.checksum("train"), self.checksum("validation")]
+        if self.run.findings:
+            parts.append(FINDINGS.read(self.layout.findings(self.run.findings))["basis"])
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:
@@ -91,3 +102,14 @@ class RunData:
 
     def is_predicted(self) -> bool:
         return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())
+
+    def _findings(self, cache: ImageCache) -> dict[int, Found] | None:
+        if not self.run.findings:
+            return None
+        folder = self.layout.findings(self.run.findings)
+        findings = load_findings(folder)
+        if not findings.keys() >= cache.index.keys():
+            raise FormatError(
+                f"{folder} lacks some photographs. Run the workflow, which adds them."
+            )
+        return {row: findings[content] for content, row in cache.index.items()}

@@ -46,6 +46,17 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
         return _to_rgb(ImageOps.exif_transpose(_with_all_bits(image, path)))
 
 
+def photograph_shape(path: Path) -> tuple[int, int]:
+    """The height and width that `read_photograph` gives in full. A JPEG is not decoded."""
+    if not _is_dicom(path):
+        with opened(path) as image:
+            if image.format in ("JPEG", "MPO"):
+                on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+                return image.size if on_its_side else (image.height, image.width)
+    height, width, _ = read_photograph(path).shape
+    return height, width
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """The picture, not yet decoded. Whatever goes wrong with it becomes a `DataError`."""

@@ -9,6 +9,8 @@ from PIL import ImageOps
 from fundusgraph.data.images import opened
 
 LESIONS = ("microaneurysms", "haemorrhages", "hard_exudates", "soft_exudates")
+# IDRiD's abbreviations, which the field uses.
+CODES = dict(zip((*LESIONS, "disc"), ("MA", "HE", "EX", "SE", "OD"), strict=True))
 
 
 def read_mask(path: Path) -> NDArray[np.bool_]:

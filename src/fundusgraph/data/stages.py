@@ -66,17 +66,21 @@ def _watched(audit: Audit, results: Path) -> set[str]:
     return set(map(str, paths))
 
 
+def load_checked(layout: Layout, dataset: DatasetSpec, protocol: SplitProtocol) -> Checked:
+    manifest = Manifest.load(layout.manifest(dataset))
+    signatures = load_signatures(layout.check(dataset) / _signatures_name(dataset))
+    if any(manifest.checksums[image] not in signatures for image in manifest.images):
+        # Without them, a search for copies would find none, and so pass.
+        raise FormatError(
+            f"{layout.check(dataset)} lacks the photographs' signatures. Run the workflow, which "
+            "checks the dataset again."
+        )
+    return Checked(dataset.title, manifest, protocol, signatures)
+
+
 def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitProtocol]]) -> None:
     """Each dataset's models are tested on that dataset, so nothing found here stops the study."""
-    datasets = [
-        Checked(
-            dataset.title,
-            Manifest.load(layout.manifest(dataset)),
-            protocol,
-            load_signatures(layout.check(dataset) / _signatures_name(dataset)),
-        )
-        for dataset, protocol in protocols
-    ]
+    datasets = [load_checked(layout, dataset, protocol) for dataset, protocol in protocols]
     problems = list(overlap(datasets))
     findings.write_problems(layout.overlap, problems)
     say(

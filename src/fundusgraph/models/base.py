@@ -8,28 +8,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fundusgraph.models.findings import Findings
 from fundusgraph.study.specs import BackboneSpec
 
 
 @dataclass(frozen=True)
 class Batch:
     """Shapes:
-    images:  (eyes, views, 3, size, size), RGB from 0 to 1
-    present: (eyes, views), false where an eye lacks a view
-    labels:  (eyes,), given in training only
+    images:   (eyes, views, 3, size, size), RGB from 0 to 1
+    present:  (eyes, views), false where an eye lacks a view
+    labels:   (eyes,), given in training only
+    findings: (eyes, views, ...), given if the model's entry names segmenters
     """
 
     ids: tuple[str, ...]
     images: Tensor
     present: Tensor
     labels: Tensor | None = None
+    findings: Findings | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, eyes: slice) -> Self:
         labels = None if self.labels is None else self.labels[eyes]
-        return type(self)(self.ids[eyes], self.images[eyes], self.present[eyes], labels)
+        findings = self.findings and self.findings.map(lambda tensor: tensor[eyes])
+        return type(self)(self.ids[eyes], self.images[eyes], self.present[eyes], labels, findings)
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,12 @@ class GradingModel(nn.Module, ABC):
         )
 
     def _group(self, batch: Batch, first: int) -> Batch:
-        chosen = slice(first, first + self.context.views)
-        images, present = batch.images[:, chosen], batch.present[:, chosen]
-        if lacking := self.context.views - present.shape[1]:
-            images = functional.pad(images, (0, 0, 0, 0, 0, 0, 0, lacking))
-            present = functional.pad(present, (0, lacking))
-        return replace(batch, images=images, present=present)
+        def views(tensor: Tensor) -> Tensor:
+            chosen = tensor[:, first : first + self.context.views]
+            if lacking := self.context.views - chosen.shape[1]:
+                return functional.pad(chosen, (0, 0) * (chosen.ndim - 2) + (0, lacking))
+            return chosen
+
+        images, present = views(batch.images), views(batch.present)
+        findings = batch.findings and batch.findings.map(views)
+        return replace(batch, images=images, present=present, findings=findings)

@@ -11,7 +11,7 @@ from fundusgraph.core.files import write_text
 from fundusgraph.core.formats import CHECK_SUMMARY
 from fundusgraph.core.progress import duration
 from fundusgraph.reporting.curves import draw_curves
-from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
+from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_segmenter_scores
 from fundusgraph.reporting.style import figure_style, render
 from fundusgraph.reporting.summary import summarise
 from fundusgraph.study.plan import Study
@@ -55,6 +55,7 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
         tables=tables,
         figures=figures,
         models=models,
+        segmenters=load_segmenter_scores(study),
         checks=[CHECK_SUMMARY.read(it) for it in checks if CHECK_SUMMARY.path(it).exists()],
         version=__version__,
     )

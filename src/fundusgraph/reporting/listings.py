@@ -1,20 +1,42 @@
 """The study in long form: every score, and the run behind every row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from fundusgraph.core.csvfile import write_csv
-from fundusgraph.reporting.results import RowResult
+from fundusgraph.metrics.analyses import faithfulness_scores
+from fundusgraph.reporting.results import RowResult, load_analyses, load_segmenter_scores
+from fundusgraph.study.plan import Study
 
 
-def write_metrics(path: Path, results: Sequence[RowResult]) -> None:
+def write_metrics(
+    path: Path, results: Sequence[RowResult], more: Iterable[Sequence[object]] = ()
+) -> None:
     rows = (
         (result.row.dataset.name, run.predictions.record["test_dataset"], result.row.name, n, *item)
         for result in results
         for n, run in result.splits.items()
         for item in run.predictions.test.scores.flat().items()
     )
-    write_csv(path, ("dataset", "test_dataset", "model", "split", "metric", "value"), rows)
+    header = ("dataset", "test_dataset", "model", "split", "metric", "value")
+    write_csv(path, header, chain(rows, more))
+
+
+def lesion_graph_metrics(study: Study, results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
+    """More rows for `write_metrics`. A segmenter serves every split, so its rows name none."""
+    by_row = {(result.row.dataset.name, result.row.name): result for result in results}
+    for figure in (it for it in study.figures.values() if it.kind == "faithfulness"):
+        data = figure.dataset.name
+        for row in figure.rows:
+            for n, values in load_analyses(study.layout, figure, by_row[data, row.name]).items():
+                for name, value in faithfulness_scores(values).items():
+                    yield data, data, row.name, n, f"{name}_{figure.lesions}", value
+    for record in load_segmenter_scores(study):
+        for test in record["tests"]:
+            data, model = test["dataset"], f"segmenters/{record['name']}"
+            for name, score in test["scores"].items():
+                yield data, data, model, None, name, score["value"]
 
 
 def write_runs(path: Path, results: Sequence[RowResult]) -> None:

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 
 from fundusgraph.core.errors import FormatError
+from fundusgraph.core.formats import ANALYSIS, SEGMENTER_SCORES, Record
 from fundusgraph.core.hashing import source_fingerprint
+from fundusgraph.metrics.analyses import Values, load_analysis
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.plan import Row
+from fundusgraph.study.plan import FigureSpec, Row, Study
 from fundusgraph.study.specs import RunSpec
 
 SYNTHETIC_NOTICE = "SYNTHETIC: made from drawn phantoms. It says nothing about real eyes."
@@ -69,3 +71,22 @@ def _load_run(layout: Layout, run: RunSpec) -> RunResult:
             "Delete it and run the workflow to rebuild it."
         )
     return RunResult(run, predictions)
+
+
+def load_analyses(layout: Layout, figure: FigureSpec, result: RowResult) -> dict[int, Values]:
+    """What the figure shows of this row, by split."""
+    analyses = {}
+    for number, run in result.splits.items():
+        folder = layout.analysis(figure.analysis(run.run))
+        if ANALYSIS.read(folder)["predictions"] != run.predictions.record["checksum"]:
+            raise FormatError(
+                f"{folder} is of another model or other data than the predictions. "
+                "Run the workflow without from_predictions."
+            )
+        analyses[number] = load_analysis(folder)
+    return analyses
+
+
+def load_segmenter_scores(study: Study) -> list[Record]:
+    folders = map(study.layout.segmenter_scores, study.scored_sets.values())
+    return list(map(SEGMENTER_SCORES.read, folders))

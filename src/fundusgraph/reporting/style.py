@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 
@@ -17,3 +18,9 @@ def render(figure: Figure, suffix: str, dpi: int = 200) -> bytes:
     undated = {"CreationDate": None} if suffix == "pdf" else None
     figure.savefig(buffer, format=suffix, dpi=dpi, metadata=undated)
     return buffer.getvalue()
+
+
+def excuse(axes: Axes, reason: str) -> None:
+    """Say in an empty panel why it is empty."""
+    axes.set(xticks=[], yticks=[])
+    axes.text(0.5, 0.5, reason, ha="center", va="center", transform=axes.transAxes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fundusgraph.core.errors import FormatError
 from fundusgraph.reporting.results import NOT_RUN, SYNTHETIC_NOTICE, RowResult
 from fundusgraph.study.plan import TableSpec
+from fundusgraph.study.segmenters import TASKS
 from fundusgraph.study.specs import BackboneSpec
 
 HEADINGS = {
@@ -113,6 +114,7 @@ def _notes(spec: TableSpec, lines: Sequence[Line]) -> list[str]:
             _data_note(spec, run[0].result),
             *_protocol_notes(run[0].result),
             *_network_notes(run),
+            *_findings_notes(run),
         ]
     for line in run:
         splits = line.result.splits.values()
@@ -174,6 +176,18 @@ def _network_notes(lines: Sequence[Line]) -> list[str]:
     return [
         f"Backbone{f' of {_joined(labels)}' if len(users) > 1 else ''}: {network}."
         for network, labels in users.items()
+    ]
+
+
+def _findings_notes(lines: Sequence[Line]) -> list[str]:
+    users: dict[str, list[str]] = {}
+    for line in lines:
+        if findings := line.result.first.predictions.record.get("findings"):
+            sources = (f"{task}: {findings['sources'].get(task, 'none')}" for task in TASKS)
+            users.setdefault("; ".join(sources), []).append(line.label)
+    return [
+        f"Segmenters{f' of {_joined(labels)}' if len(users) > 1 else ''} for {sources}."
+        for sources, labels in users.items()
     ]
 
 

@@ -1,4 +1,4 @@
-"""The models, datasets and recipes that a study can name: config/, with its own on top."""
+"""The models, datasets, segmenters and recipes of config/, with a study's own on top."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
-from fundusgraph.study.specs import DatasetSpec, Recipe, SplitProtocol
+from fundusgraph.study.segmenters import segmenter_set
+from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
 
 
 class Catalogue:
@@ -18,6 +19,10 @@ class Catalogue:
         self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
         datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
+        # A config folder of the user's own need not have segmenters.
+        has_sets = (config_dir / "segmenters.yaml").exists()
+        shipped = _entries(config_dir, "segmenters") if has_sets else {}
+        self._segmenters = merge(shipped, study.get("segmenters", {}))
         self._papers_splits = study.get("protocol") == "paper"
         # Resolving all now catches a misspelt name, which would otherwise be an unused entry.
         for name in self._models:
@@ -32,6 +37,12 @@ class Catalogue:
             raise ConfigError(
                 f"{source}: no model or dataset names the recipe '{unused[0]}', so it would have "
                 f"no effect. {suggest(unused[0], used)}"
+            )
+        named = {entry["segmenters"] for entry in entries if entry.get("segmenters")}
+        if unused := sorted(self._segmenters.keys() - shipped.keys() - named):
+            raise ConfigError(
+                f"{source}: no model names the segmenters '{unused[0]}', so they would have no "
+                f"effect. {suggest(unused[0], named)}"
             )
 
     def model(self, name: str, place: str) -> Entry:
@@ -66,6 +77,16 @@ class Catalogue:
         if not entry.get("fundus", True):
             layers.append({"preparation": {"crop": False}})
         return Recipe.from_settings(merge(*layers))
+
+    def segmenters(self, name: str, crop: bool, place: str) -> SegmenterSet:
+        entry = lookup(self._segmenters, name, "set of segmenters", place)
+        place = f"{self._source}, segmenters '{name}'"
+        needed = entry.get("datasets", [])
+        teachers = [
+            Teacher(self.dataset(dataset, place), self.protocol(dataset), dataset not in needed)
+            for dataset in dict.fromkeys([*needed, *entry.get("optional_datasets", [])])
+        ]
+        return segmenter_set(name, entry, teachers, crop, place)
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
         entry = lookup(self._datasets, name, "dataset", place)

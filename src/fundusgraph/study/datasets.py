@@ -27,7 +27,8 @@ _TABLE_KEYS = [field.name for field in fields(LabelTable)]
 def anchor_paths(entry: Entry, beside: Path) -> None:
     """Make the files that a study names start from the study's own folder."""
     options = entry.get("options", {})
-    places = [(entry, "labels"), (entry, "images"), *((options, key) for key in _files(options))]
+    places = [(entry, key) for key in ("labels", "images", "masks")]
+    places += [(options, key) for key in _files(options)]
     for holder, key in places:
         if isinstance(holder.get(key), str):
             holder[key] = str(beside / Path(holder[key].replace("\\", "/")).expanduser())
@@ -69,6 +70,7 @@ def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
         published={subset: tuple(n) for subset, n in entry.get("published", {}).items()},
         allow=tuple(entry.get("allow", ())),
         fundus=entry.get("fundus", True),
+        masks=Path(entry["masks"]) if entry.get("masks") else None,
     )
 
 

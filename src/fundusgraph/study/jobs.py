@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
@@ -10,9 +11,21 @@ from fundusgraph.core.search import find_all
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Row, Study, runs_of
 from fundusgraph.study.sources import Source
-from fundusgraph.study.specs import CHECK_VERSION, DatasetSpec, RunSpec
+from fundusgraph.study.specs import (
+    CHECK_VERSION,
+    DatasetSpec,
+    Recipe,
+    RunSpec,
+    SegmenterSet,
+    SegmenterSpec,
+)
 
-STAGES = ("download", "manifest", "overlap", "split", "cache", "train", "predict")
+T = TypeVar("T")
+
+STAGES = (
+    *("download", "manifest", "overlap", "split", "cache"),
+    *("segmenter", "score", "findings", "train", "predict", "explain"),
+)
 
 
 @dataclass(frozen=True)
@@ -43,15 +56,21 @@ class Jobs:
             terms += [study.protocol(dataset).settings, dataset.table and str(dataset.table.root)]
             manifest = self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
             manifests.append(manifest)
-            self._add("split", _distinct(run.split.id for run in own), [manifest])
+            if own:  # Or it only teaches segmenters.
+                self._add("split", _distinct(run.split.id for run in own), [manifest])
             for cache in _distinct(run.cache.id for run in own):
                 self._add("cache", [cache], [manifest])
         if len(manifests) > 1:
             self._add("overlap", list(study.datasets), manifests)
 
-        size = study.compute.runs_per_job
-        for start in range(0, len(runs), size):
-            self._add_runs(runs[start : start + size])
+        self._add_segmentation()
+        # Apart, so that the runs which need no segmenter do not wait for one.
+        for segmented in (False, True):
+            for own in self._batched([run for run in runs if bool(run.findings) == segmented]):
+                self._add_runs(own)
+        for analyses in self._batched(sorted(study.analyses.values(), key=lambda it: it.id)):
+            needs = {self._receipts["predict", analysis.run.id] for analysis in analyses}
+            self._add("explain", [analysis.id for analysis in analyses], needs)
 
     @property
     def receipts(self) -> list[Path]:
@@ -59,7 +78,10 @@ class Jobs:
 
     def predictions_for(self, rows: Iterable[Row]) -> list[Path]:
         """The receipts that vouch for these rows' predictions."""
-        return sorted({self._receipts["predict", run] for run in runs_of(rows)})
+        return self.receipts_for("predict", runs_of(rows))
+
+    def receipts_for(self, stage: str, items: Iterable[str]) -> list[Path]:
+        return sorted({self._receipts[stage, item] for item in items})
 
     def drop_void_receipts(self) -> None:
         """Make Snakemake notice deleted results and changed data, which it does not track."""
@@ -72,9 +94,37 @@ class Jobs:
                 if job.receipt.exists() and is_void(job.receipt, paths):
                     job.receipt.unlink(missing_ok=True)
 
+    def _batched(self, items: Sequence[T]) -> list[Sequence[T]]:
+        size = self._study.compute.runs_per_job
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+    def _add_segmentation(self) -> None:
+        study = self._study
+
+        def add(
+            stage: str, name: str, data: list[DatasetSpec], networks: Iterable[SegmenterSpec]
+        ) -> None:
+            checked = self.receipts_for("manifest", (dataset.id for dataset in data))
+            trained = self.receipts_for("segmenter", (it.id for it in networks if not it.weights))
+            # An optional dataset that comes or goes changes the work, and not its id.
+            tail = f"-{short_digest([receipt.name for receipt in checked])}"
+            self._add(stage, [name], [*checked, *trained], tail)
+
+        for name, spec in study.segmenters.items():
+            data = [
+                *(teacher.dataset for teacher in study.teachers(spec)),
+                *study.segmented_by(spec),
+            ]
+            add("segmenter", name, data, filter(None, [spec.encoder_of]))
+        for name, own in study.scored_sets.items():
+            add("score", name, [teacher.dataset for teacher in study.teachers(own)], own.networks)
+        for name, findings in study.findings.items():
+            add("findings", name, [findings.dataset], findings.segmenters.networks)
+
     def _add_runs(self, runs: Sequence[RunSpec]) -> None:
         data = {self._receipts["split", run.split.id] for run in runs}
         data |= {self._receipts["cache", run.cache.id] for run in runs}
+        data |= {self._receipts["findings", run.findings.id] for run in runs if run.findings}
         checked = [job.receipt for job in self.by_stage["overlap"].values()]
         names = [run.id for run in runs]
         self._add("predict", names, [*data, self._add("train", names, [*data, *checked])])
@@ -105,8 +155,25 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":
             return {run.cache.id: [layout.cache(run.cache)] for run in runs.values()}
+        case "segmenter":
+            specs = study.segmenters.items()
+            return {name: [layout.segmenter(it), *_weights(it.recipe)] for name, it in specs}
+        case "score":
+            sets = study.scored_sets.items()
+            return {name: [layout.segmenter_scores(it), *_given(it)] for name, it in sets}
+        case "findings":
+            return {
+                name: [
+                    layout.findings(it),
+                    *_given(it.segmenters),
+                    *filter(None, [it.dataset.masks]),
+                ]
+                for name, it in study.findings.items()
+            }
         case "train":
-            return {name: [layout.model(run), *_weights(run)] for name, run in runs.items()}
+            return {name: [layout.model(run), *_weights(run.recipe)] for name, run in runs.items()}
+        case "explain":
+            return {name: [layout.analysis(it)] for name, it in study.analyses.items()}
         case _:
             return {name: [layout.predictions(run)] for name, run in runs.items()}
 
@@ -122,9 +189,13 @@ def _checked(layout: Layout, dataset: DatasetSpec) -> list[Path]:
     return [*made, data, *dataset.label_files]
 
 
-def _weights(run: RunSpec) -> list[Path]:
-    file = run.recipe.backbone.weights_file
+def _weights(recipe: Recipe) -> list[Path]:
+    file = recipe.backbone.weights_file
     return [file] if file else []
+
+
+def _given(segmenters: SegmenterSet) -> list[Path]:
+    return [network.weights for network in segmenters.networks if network.weights]
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

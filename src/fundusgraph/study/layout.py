@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fundusgraph.core.receipts import PATH_LIST
-from fundusgraph.study.specs import CacheSpec, DatasetSpec, RunSpec, SplitSpec
+from fundusgraph.study.specs import (
+    AnalysisSpec,
+    CacheSpec,
+    DatasetSpec,
+    FindingsSpec,
+    RunSpec,
+    SegmenterSet,
+    SegmenterSpec,
+    SplitSpec,
+)
 
 TABLE_FORMATS = ("csv", "md", "tex")
 FIGURE_FORMATS = ("png", "pdf")
@@ -49,7 +58,17 @@ class Layout:
     def cache(self, cache: CacheSpec) -> Path:
         return self.root / "data/cache" / cache.id
 
-    def checkpoint(self, run: RunSpec) -> Path:
+    def segmenter(self, spec: SegmenterSpec) -> Path:
+        """Its folder, or the user's own folder or file."""
+        return spec.weights or self.root / "segmenters" / spec.id
+
+    def segmenter_scores(self, segmenters: SegmenterSet) -> Path:
+        return self.root / "predictions/segmenters" / segmenters.id
+
+    def findings(self, findings: FindingsSpec) -> Path:
+        return self.root / "data/findings" / findings.id
+
+    def checkpoint(self, run: RunSpec | SegmenterSpec) -> Path:
         return self.root / "checkpoints" / run.id
 
     def model(self, run: RunSpec) -> Path:
@@ -58,6 +77,9 @@ class Layout:
     def predictions(self, run: RunSpec) -> Path:
         """Keyed by the model and by the dataset that it is tested on."""
         return self.root / "predictions" / run.id / run.dataset.name
+
+    def analysis(self, analysis: AnalysisSpec) -> Path:
+        return self.root / "predictions/analyses" / analysis.id
 
     def receipt(self, stage: str, job: str) -> Path:
         return self.root / "receipts" / stage / f"{job}.json"

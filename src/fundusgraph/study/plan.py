@@ -4,7 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import DatasetSpec, RunSpec, SplitProtocol
+from fundusgraph.study.sources import is_at_hand
+from fundusgraph.study.specs import (
+    AnalysisSpec,
+    DatasetSpec,
+    FindingsSpec,
+    RunSpec,
+    SegmenterSet,
+    SegmenterSpec,
+    SplitProtocol,
+    Teacher,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,10 @@ class Row:
     label: str
     dataset: DatasetSpec
     runs: Mapping[int, tuple[RunSpec, ...]]
+
+    @property
+    def findings(self) -> FindingsSpec | None:
+        return next((runs[0].findings for runs in self.runs.values()), None)
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,15 @@ class FigureSpec:
     caption: str
     dataset: DatasetSpec
     rows: tuple[Row, ...]
+    lesions: str = "segmented"
+
+    def analysis(self, run: RunSpec) -> AnalysisSpec:
+        return AnalysisSpec(self.kind, run, self.lesions)
+
+    @property
+    def analyses(self) -> list[AnalysisSpec]:
+        """What it needs beyond predictions."""
+        return [] if self.kind == "tsne" else list(map(self.analysis, runs_of(self.rows).values()))
 
 
 @dataclass(frozen=True)
@@ -75,12 +98,60 @@ class Study:
         return runs_of(self.rows)
 
     @property
+    def findings(self) -> dict[str, FindingsSpec]:
+        used = (row.findings for row in self.rows)
+        return {findings.id: findings for findings in used if findings}
+
+    @property
+    def segmenter_sets(self) -> dict[str, SegmenterSet]:
+        return {it.segmenters.id: it.segmenters for it in self.findings.values()}
+
+    @property
+    def scored_sets(self) -> dict[str, SegmenterSet]:
+        """A set made wholly of the user's weights needs no annotated data, and is not scored."""
+        return {name: it for name, it in self.segmenter_sets.items() if it.teachers}
+
+    @property
+    def segmenters(self) -> dict[str, SegmenterSpec]:
+        """Those to train, each after the one whose encoder it takes."""
+        sets = self.segmenter_sets.values()
+        return {it.id: it for own in sets for it in own.networks if not it.weights}
+
+    @property
+    def analyses(self) -> dict[str, AnalysisSpec]:
+        return {it.id: it for figure in self.figures.values() for it in figure.analyses}
+
+    @property
     def datasets(self) -> dict[str, DatasetSpec]:
-        return {row.dataset.id: row.dataset for row in self.rows if row.runs}
+        """Those that are graded, then those that only teach segmenters."""
+        graded = [row.dataset for row in self.rows if row.runs]
+        return {it.id: it for it in [*graded, *(teacher.dataset for teacher in self._teachers)]}
 
     def protocol(self, dataset: DatasetSpec) -> SplitProtocol:
-        rows = [row for row in self.rows if row.dataset.name == dataset.name and row.runs]
-        return next(iter(rows[0].runs.values()))[0].split.protocol
+        for row in self.rows:
+            if row.dataset.name == dataset.name and row.runs:
+                return next(iter(row.runs.values()))[0].split.protocol
+        return next(it.protocol for it in self._teachers if it.dataset.name == dataset.name)
+
+    def teachers(self, spec: SegmenterSpec | SegmenterSet) -> list[Teacher]:
+        """Less the optional ones that are not on disk."""
+        return [
+            it
+            for it in spec.teachers
+            if not it.optional
+            or it.dataset.synthetic
+            or is_at_hand(it.dataset.sources, self.layout.source(it.dataset))
+        ]
+
+    def segmented_by(self, spec: SegmenterSpec) -> list[DatasetSpec]:
+        """The graded datasets whose test photographs the segmenter must never see."""
+        uses = self.findings.values()
+        own = [it.dataset for it in uses if spec.id in (n.id for n in it.segmenters.networks)]
+        return list({dataset.id: dataset for dataset in own}.values())
+
+    @property
+    def _teachers(self) -> list[Teacher]:
+        return [it for own in self.segmenter_sets.values() for it in self.teachers(own)]
 
     @property
     def synthetic(self) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
-from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.formats import ANALYSIS, PREDICTIONS, SEGMENTER_SCORES
 from fundusgraph.core.search import entries, find_all
 from fundusgraph.study.plan import Study
 from fundusgraph.study.sources import lacking
@@ -16,12 +16,26 @@ def require_inputs(study: Study) -> None:
         for dataset in study.datasets.values()
         for fault in absent_data(dataset, study.layout.source(dataset), study.download)
     ]
-    files = {run.recipe.backbone.weights_file for run in study.runs.values()}
+    recipes = [it.recipe for it in study.runs.values()]
+    recipes += [it.recipe for it in study.segmenters.values()]
+    files = {recipe.backbone.weights_file for recipe in recipes}
     faults += [
         f"The weights file {file.absolute()} does not exist. Correct the recipe's "
         "backbone.weights: a file, 'pretrained' or 'random'."
         for file in sorted(filter(None, files))
         if not file.is_file()
+    ]
+    faults += [
+        f"{network.weights.absolute()} does not exist. Correct 'weights' of the {network.task} "
+        f"segmenter in '{own.name}'."
+        for own in study.segmenter_sets.values()
+        for network in own.networks
+        if network.weights and not network.weights.exists()
+    ]
+    faults += [
+        f"{it.dataset.title}: {it.dataset.masks.absolute()} is not a folder. Correct 'masks'."
+        for it in study.findings.values()
+        if it.dataset.masks and not it.dataset.masks.is_dir()
     ]
     if faults:
         raise DataError(f"The study '{study.name}' cannot start:{listing(faults)}")
@@ -70,6 +84,10 @@ def require_predictions(study: Study) -> None:
         for folder in map(study.layout.predictions, runs)
         if not PREDICTIONS.path(folder).exists()
     ]
+    records = [ANALYSIS.path(study.layout.analysis(it)) for it in study.analyses.values()]
+    scored = map(study.layout.segmenter_scores, study.scored_sets.values())
+    records += map(SEGMENTER_SCORES.path, scored)
+    missing += [str(record.parent) for record in records if not record.exists()]
     if missing:
         raise FormatError(
             "These predictions are missing, or were made with other settings. Run the study "

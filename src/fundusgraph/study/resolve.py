@@ -1,6 +1,7 @@
 """Turn the settings and a study file into a `Study`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from fundusgraph.study.datasets import anchor_paths
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute, FigureSpec, Row, Study, TableSpec
+from fundusgraph.study.segmenters import anchor_weights
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import ModelSpec, RunSpec, SplitSpec
+from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, RunSpec, SplitSpec
 
 DEFAULT_SPLITS = 5
 
@@ -54,6 +56,8 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     check(document, "study", path)
     for entry in document.get("datasets", {}).values():
         anchor_paths(entry, path.parent)
+    for entry in document.get("segmenters", {}).values():
+        anchor_weights(entry, path.parent)
     if "extends" not in document:
         return document
     parent = _study_file(document["extends"], config_dir, path.parent, str(path))
@@ -98,12 +102,22 @@ class _Resolver:
     def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
         place = f"{self._path}, figure '{name}'"
         check(entry, "resolved_figure", place)
+        kind = entry["kind"]
+        if "lesions" in entry and kind != "faithfulness":
+            raise ConfigError(f"{place}: 'lesions' has no effect on a {kind} figure. Take it out.")
+        for row in entry["rows"] if kind != "tsne" else ():
+            if not self._catalogue.model(row, place).get("segmenters"):
+                raise ConfigError(
+                    f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "
+                    "Name a PARAGraph row."
+                )
         return FigureSpec(
             id=name,
-            kind=entry["kind"],
+            kind=kind,
             caption=entry.get("caption", name),
             dataset=self._catalogue.dataset(entry["dataset"], place),
             rows=tuple(self._row(row, entry["dataset"], place) for row in entry["rows"]),
+            lesions=entry.get("lesions", "segmented"),
         )
 
     def _row(self, name: str, dataset_name: str, place: str) -> Row:
@@ -125,12 +139,27 @@ class _Resolver:
                 f"{place}: '{name}' picks its view on validation data, and '{dataset_name}' has "
                 "none. Set its split.validation_fraction above 0, or take the row out."
             )
+        findings = None
+        if entry.get("segmenters"):
+            findings = self._findings(dataset, entry["segmenters"], recipe.preparation.crop, place)
         wanted = not self._wanted_rows or name in self._wanted_rows
         runs = {
             number: tuple(
-                RunSpec(model, recipe, SplitSpec(dataset, protocol, number), seen)
+                RunSpec(model, recipe, SplitSpec(dataset, protocol, number), seen, findings)
                 for seen in candidates
             )
             for number in (self._splits if wanted else ())
         }
         return Row(name, entry["label"], dataset, runs)
+
+    def _findings(self, dataset: DatasetSpec, name: str, crop: bool, place: str) -> FindingsSpec:
+        if not dataset.fundus:
+            raise ConfigError(
+                f"{place}: '{dataset.name}' holds no fundus photographs, so a model with "
+                "segmenters cannot grade it. Take the row out."
+            )
+        segmenters = self._catalogue.segmenters(name, crop, place)
+        if dataset.masks:
+            landmarks = tuple(it for it in segmenters.networks if it.task != "lesions")
+            segmenters = replace(segmenters, networks=landmarks)
+        return FindingsSpec(dataset, segmenters, crop)

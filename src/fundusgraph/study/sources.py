@@ -78,6 +78,12 @@ def lacking(sources: Sequence[Source], folder: Path) -> list[Source]:
     return [s for s in absent if s.optional and (fetching or s.placed(folder))] + needed
 
 
+def is_at_hand(sources: Sequence[Source], folder: Path) -> bool:
+    """Whether the dataset can be had without a download."""
+    needed = [source for source in lacking(sources, folder) if not source.optional]
+    return all(source.placed(folder) for source in needed) if sources else folder.is_dir()
+
+
 def _plain(name: str) -> str:
     """Browsers save "A. Segmentation" as "A.%20Segmentation" or "A._Segmentation"."""
     return re.sub(r"[\W_]", "", unquote(name).lower())

@@ -10,6 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from fundusgraph.core.hashing import short_digest
+from fundusgraph.study.recipe import Augmentation as Augmentation
+from fundusgraph.study.recipe import BackboneSpec as BackboneSpec
+from fundusgraph.study.recipe import Preparation as Preparation
+from fundusgraph.study.recipe import Recipe as Recipe
+from fundusgraph.study.recipe import without_defaults
 from fundusgraph.study.sources import Source
 
 # Raise one when its step would give other output for the same settings.
@@ -17,6 +22,9 @@ SPLIT_METHOD_VERSION = 1
 PREPARATION_VERSION = 1
 PHANTOM_VERSION = 1
 CHECK_VERSION = 1
+SEGMENTER_VERSION = 1
+FINDINGS_VERSION = 1
+ANALYSIS_VERSION = 1
 
 # The international clinical scale for diabetic retinopathy.
 ICDR = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
@@ -25,67 +33,14 @@ IDENTIFIERS = ("patient", "eye", "visit", "view")
 
 
 @dataclass(frozen=True)
-class Preparation:
-    size: int = 224
-    crop: bool = True
-
-
-@dataclass(frozen=True)
-class BackboneSpec:
-    """`weights` is "pretrained", "random" or a file; `options` go to the network's constructor."""
-
-    name: str = "resnet18.a1_in1k"
-    weights: str = "pretrained"
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def weights_file(self) -> Path | None:
-        return None if self.weights in ("pretrained", "random") else Path(self.weights).expanduser()
-
-
-@dataclass(frozen=True)
-class Augmentation:
-    flip: bool = True
-    rotation: float = 30.0
-    zoom: float = 0.1
-    brightness: float = 0.2
-    saturation: float = 0.1
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a model is trained. docs/configuration.md describes each setting."""
-
-    backbone: BackboneSpec = BackboneSpec()
-    preparation: Preparation = Preparation()
-    augmentation: Augmentation = Augmentation()
-    epochs: int = 8
-    batch_size: int = 16
-    micro_batch_size: int | None = None
-    optimiser: str = "adamw"
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.05
-    warmup: float = 0.2
-    focal_gamma: float = 2.0
-    select_by: str = "qwk"
-    seed: int = 0
-
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        parts = {
-            "backbone": BackboneSpec(**settings.get("backbone", {})),
-            "preparation": Preparation(**settings.get("preparation", {})),
-            "augmentation": Augmentation(**settings.get("augmentation", {})),
-        }
-        return cls(**{**settings, **parts})
-
-
-@dataclass(frozen=True)
 class PhantomSpec:
+    """`annotated` phantoms come with a mask for each structure, and so can teach segmenters."""
+
     train_patients: int
     test_patients: int
     size: int = 128
     seed: int = 0
+    annotated: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +65,7 @@ class DatasetSpec:
     """A dataset is drawn (`phantom`), listed in a user's `table`, or found in `folder`.
 
     `options` go to its reader. `published` has the publisher's count of each grade, by subset.
+    `masks` is a folder of ready masks, which take the lesion segmenter's place.
     """
 
     name: str
@@ -128,6 +84,7 @@ class DatasetSpec:
     published: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     allow: tuple[str, ...] = ()
     fundus: bool = True
+    masks: Path | None = None
 
     @property
     def synthetic(self) -> bool:
@@ -141,7 +98,7 @@ class DatasetSpec:
 
     @property
     def id(self) -> str:
-        drawn = self.phantom and [asdict(self.phantom), PHANTOM_VERSION]
+        drawn = self.phantom and [without_defaults(self.phantom, ("annotated",)), PHANTOM_VERSION]
         settings: list[object] = [self.reader, self.views, len(self.grades), drawn]
         # Folders differ between machines. What the files hold is in each run's checksum.
         if self.options:
@@ -188,8 +145,7 @@ class SplitProtocol:
     @property
     def settings(self) -> dict[str, Any]:
         """Later settings count only when set, so that stored splits keep their ids."""
-        unset = {"validate_on": (), "train_fraction": 1.0, "by": "patient"}
-        return {key: value for key, value in asdict(self).items() if unset.get(key) != value}
+        return without_defaults(self, ("validate_on", "train_fraction", "by"))
 
 
 @dataclass(frozen=True)
@@ -216,6 +172,105 @@ class CacheSpec:
 
 
 @dataclass(frozen=True)
+class Teacher:
+    """A dataset with annotations. An `optional` one teaches only where it is on disk."""
+
+    dataset: DatasetSpec
+    protocol: SplitProtocol
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Method:
+    """A segmenter's network, and what it learns from. docs/segmentation.md describes each."""
+
+    decoder: str = "light"
+    widths: tuple[int, ...] = (64, 48, 32)
+    even_lighting: bool = True
+    loss: str = "bce_dice"
+    patch: int | None = None
+    samples: int | None = None
+    validation_fraction: float = 0.1
+    centres: bool = False
+    sigma: float = 15.0
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**{**settings, "widths": tuple(settings.get("widths", cls.widths))})
+
+
+@dataclass(frozen=True)
+class SegmenterSpec:
+    """One network. `task` is lesions, disc or fovea.
+
+    With `weights`, a folder or a file of the user's, it is not trained. With `encoder_of`, it
+    takes that segmenter's encoder, and trains only its own decoder.
+    """
+
+    task: str
+    method: Method
+    recipe: Recipe
+    teachers: tuple[Teacher, ...]
+    encoder_of: "SegmenterSpec | None" = None
+    weights: Path | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "method": asdict(self.method),
+            "recipe": self.recipe.settings,
+            "teachers": [] if self.weights else [it.dataset.id for it in self.teachers],
+            "encoder_of": self.encoder_of and self.encoder_of.id,
+            "weights": self.weights and self.weights.name,
+        }
+
+    @property
+    def id(self) -> str:
+        return f"{self.task}-{short_digest([self.settings, SEGMENTER_VERSION])}"
+
+
+@dataclass(frozen=True)
+class SegmenterSet:
+    """The networks that are used together. What has no network is never found.
+
+    With `half_turn`, lesions are the mean over the picture as it is and upside down.
+    """
+
+    name: str
+    networks: tuple[SegmenterSpec, ...]
+    threshold: float = 0.5
+    half_turn: bool = False
+
+    @property
+    def settings(self) -> list[object]:
+        return [[it.id for it in self.networks], self.threshold, self.half_turn, FINDINGS_VERSION]
+
+    @property
+    def teachers(self) -> tuple[Teacher, ...]:
+        """The datasets that it is trained and scored on."""
+        return next((it.teachers for it in self.networks if not it.weights), ())
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}-{short_digest(self.settings)}"
+
+
+@dataclass(frozen=True)
+class FindingsSpec:
+    """Disc, fovea and lesions of each photograph, which is framed as `crop` says."""
+
+    dataset: DatasetSpec
+    segmenters: SegmenterSet
+    crop: bool
+
+    @property
+    def id(self) -> str:
+        settings = [self.dataset.id, self.segmenters.settings, self.crop, PREPARATION_VERSION]
+        return f"{self.dataset.name}-{short_digest([settings, bool(self.dataset.masks)])}"
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """`target` is "module:Class". `version` is raised by hand when the code's results change."""
 
@@ -232,6 +287,7 @@ class RunSpec:
     recipe: Recipe
     split: SplitSpec
     views: tuple[int, ...]
+    findings: FindingsSpec | None = None
 
     @property
     def dataset(self) -> DatasetSpec:
@@ -243,16 +299,13 @@ class RunSpec:
 
     @property
     def settings(self) -> dict[str, Any]:
-        recipe = asdict(self.recipe)
-        if file := self.recipe.backbone.weights_file:
-            # Its folder differs between machines. Its content is in the run's checksum.
-            recipe["backbone"]["weights"] = f"./{file.name}"
         return {
             "model": asdict(self.model),
-            "recipe": recipe,
+            "recipe": self.recipe.settings,
             "views": list(self.views),
             "split": self.split.id,
             "cache": self.cache.id,
+            **({"findings": self.findings.id} if self.findings else {}),
         }
 
     @property
@@ -264,3 +317,16 @@ class RunSpec:
     def seed(self) -> int:
         """The same for every model on a split, so that all see the same batches."""
         return int(short_digest([self.recipe.seed, self.split.number]), 16)
+
+
+@dataclass(frozen=True)
+class AnalysisSpec:
+    """A look into a trained run. `lesions` says whose it uses: segmented or annotated."""
+
+    kind: str
+    run: RunSpec
+    lesions: str = "segmented"
+
+    @property
+    def id(self) -> str:
+        return f"{self.run.id}-{self.kind}-{short_digest([self.lesions, ANALYSIS_VERSION])[:4]}"

@@ -1,6 +1,8 @@
 """Augmentation of a whole batch at once, on its device: one warp and one colour matrix."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,34 +11,118 @@ from torch.nn import functional
 from fundusgraph.study.specs import Augmentation
 
 _LUMA = (0.299, 0.587, 0.114)
+# A blurred picture's sigma, in pixels, lies between these.
+_SIGMAS = (0.5, 1.5)
 
 
-def augment(images: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
-    """From uint8 (eyes, views, size, size, 3) to floats from 0 to 1 in the same shape.
+@dataclass(frozen=True)
+class Warp:
+    """Where each point of a result is taken from: `matrix @ point + offset`.
 
-    All views of an eye share their flips, so that they still show one eye. Black stays black.
+    Points are (x, y), and run from -1 to 1 across the picture.
+
+    Shapes:
+        matrix: (photographs, 2, 2)
+        offset: (photographs, 2)
     """
-    eyes, views, size = images.shape[:3]
 
-    def jitter(limit: float) -> Tensor:
-        return (2 * torch.rand(eyes * views, 1, 1, generator=generator) - 1) * limit
+    matrix: Tensor
+    offset: Tensor
 
-    flipped = torch.rand(eyes, 2, generator=generator) < (0.5 if settings.flip else 0)
-    signs = (1 - 2 * flipped).repeat_interleave(views, dim=0)[..., None]
-    angle = jitter(math.radians(settings.rotation))
-    cos, sin = angle.cos(), angle.sin()
-    turn = torch.cat([cos, -sin, sin, cos], dim=2).view(-1, 2, 2)
-    warp = (signs * turn / (1 + jitter(settings.zoom))).to(images.device)
+    @classmethod
+    def draw(
+        cls, eyes: int, views: int, settings: Augmentation, generator: torch.Generator
+    ) -> Self:
+        """All views of an eye share their flips, so that they still show one eye."""
+        count = eyes * views
+        flipped = torch.rand(eyes, 2, generator=generator) < (0.5 if settings.flip else 0)
+        signs = (1 - 2 * flipped).repeat_interleave(views, dim=0)[..., None]
+        angle = _jitter(math.radians(settings.rotation), generator, count, 1, 1)
+        cos, sin = angle.cos(), angle.sin()
+        turn = torch.cat([cos, -sin, sin, cos], dim=2).view(-1, 2, 2)
+        matrix = signs * turn / (1 + _jitter(settings.zoom, generator, count, 1, 1))
+        if not settings.shift:
+            return cls(matrix, torch.zeros(count, 2))
+        return cls(matrix, _jitter(2 * settings.shift, generator, count, 2))
 
-    saturation = 1 + jitter(settings.saturation)
-    tint = saturation * torch.eye(3) + (1 - saturation) * torch.tensor(_LUMA)[:, None]
-    colour = (tint * (1 + jitter(settings.brightness)) / 255).to(images.device)
+    def apply(self, images: Tensor) -> Tensor:
+        """To floats (photographs, size, size, 3). What comes into view is black."""
+        size = images.shape[1]
+        matrix, offset = self.matrix.to(images.device), self.offset.to(images.device)
+        # An affine grid is a sum of a row and a column, which is cheaper than `affine_grid`.
+        axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+        across = (axis[:, None] * matrix[:, None, :, 0] + offset[:, None]).flatten(1)
+        down = (axis[:, None] * matrix[:, None, :, 1]).repeat(1, 1, size)
+        grid = down.add_(across[:, None]).view(-1, size, size, 2)
+        planes = images.float().permute(0, 3, 1, 2)
+        return functional.grid_sample(planes, grid, align_corners=False).permute(0, 2, 3, 1)
 
-    # An affine grid is a sum of a row and a column, which is cheaper than `affine_grid`'s product.
-    axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
-    across = (axis[:, None] * warp[:, None, :, 0]).flatten(1)
-    down = (axis[:, None] * warp[:, None, :, 1]).repeat(1, 1, size)
-    grid = down.add_(across[:, None]).view(-1, size, size, 2)
-    planes = images.flatten(0, 1).float().permute(0, 3, 1, 2)
-    warped = functional.grid_sample(planes, grid, align_corners=False)
-    return (warped.flatten(2).transpose(1, 2) @ colour).clamp_(0, 1).view(images.shape)
+    def inverse(self) -> Tensor:
+        """(photographs, 2, 3): takes a point (x, y, 1) to its new place, both from 0 to 1."""
+        linear = torch.linalg.inv(self.matrix)
+        shift = 0.5 - linear @ (1 + self.offset[..., None]) / 2
+        return torch.cat([linear, shift], dim=2)
+
+
+def augment(
+    images: Tensor, settings: Augmentation, generator: torch.Generator, warp: Warp | None = None
+) -> Tensor:
+    """From uint8 (eyes, views, size, size, 3) to floats from 0 to 1 in the same shape."""
+    warp = warp or Warp.draw(images.shape[0], images.shape[1], settings, generator)
+    warped = warp.apply(images.flatten(0, 1))
+    return retouch(warped, settings, generator).clamp_(0, 1).view(images.shape)
+
+
+def retouch(images: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
+    """Change colour and sharpness of (photographs, height, width, 3), and divide it by 255.
+
+    Black stays black, but for blur at its edge.
+    """
+    count, device = len(images), images.device
+    colour = _colour_matrix(count, settings, generator).to(device)
+    result = (images.flatten(1, 2) @ colour).view(images.shape)
+    if settings.contrast or settings.noise:
+        lit = images.ne(0).any(dim=3, keepdim=True)
+    if settings.contrast:
+        mean = result.sum(dim=(1, 2), keepdim=True) / lit.sum(dim=(1, 2), keepdim=True).clamp_min(1)
+        change = _jitter(settings.contrast, generator, count, 1, 1, 1).to(device)
+        result += lit * change * (result - mean)
+    if settings.noise:
+        level = settings.noise * torch.rand(count, 1, 1, 1, generator=generator) ** 2
+        seed = int(torch.randint(2**31, (), generator=generator))
+        own = torch.Generator(device).manual_seed(seed)
+        result += lit * level.to(device) * torch.randn(result.shape, generator=own, device=device)
+    if settings.blur:
+        chosen = (torch.rand(count, generator=generator) < settings.blur).nonzero()[:, 0]
+        sigmas = torch.empty(len(chosen)).uniform_(*_SIGMAS, generator=generator)
+        if len(chosen):
+            result[chosen] = _blurred(result[chosen], sigmas.to(device))
+    return result
+
+
+def _jitter(limit: float, generator: torch.Generator, *shape: int) -> Tensor:
+    return (2 * torch.rand(*shape, generator=generator) - 1) * limit
+
+
+def _colour_matrix(count: int, settings: Augmentation, generator: torch.Generator) -> Tensor:
+    saturation = 1 + _jitter(settings.saturation, generator, count, 1, 1)
+    matrix = saturation * torch.eye(3) + (1 - saturation) * torch.tensor(_LUMA)[:, None]
+    matrix = matrix * (1 + _jitter(settings.brightness, generator, count, 1, 1)) / 255
+    if settings.hue:  # A turn about the grey axis.
+        angle = _jitter(2 * math.pi * settings.hue, generator, count, 1, 1)
+        cross = (torch.eye(3).roll(1, 0) - torch.eye(3).roll(1, 1)) / math.sqrt(3)
+        matrix = matrix @ (angle.cos() * torch.eye(3) + angle.sin() * cross + (1 - angle.cos()) / 3)
+    if settings.tint:
+        matrix = matrix * (1 + _jitter(settings.tint, generator, count, 1, 3))
+    return matrix
+
+
+def _blurred(images: Tensor, sigmas: Tensor) -> Tensor:
+    reach = math.ceil(2 * _SIGMAS[1])
+    steps = torch.arange(-reach, reach + 1, device=images.device)
+    kernel = (-((steps / sigmas[:, None]) ** 2) / 2).softmax(dim=1).repeat_interleave(3, dim=0)
+    planes = images.permute(0, 3, 1, 2).flatten(0, 1)[None]
+    planes = functional.pad(planes, [reach] * 4, mode="replicate")
+    for weight in (kernel[:, None, None, :], kernel[:, None, :, None]):
+        planes = functional.conv2d(planes, weight, groups=len(kernel))
+    return planes[0].unflatten(0, (-1, 3)).permute(0, 2, 3, 1)

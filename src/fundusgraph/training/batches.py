@@ -1,7 +1,8 @@
 """From the image cache to batches on the device."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,9 +11,9 @@ from torch import Tensor
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes, Indices
-from fundusgraph.models import Batch
+from fundusgraph.models import Batch, Findings
 from fundusgraph.study.specs import Recipe
-from fundusgraph.training.augmentation import augment
+from fundusgraph.training.augmentation import Warp, augment
 
 
 def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
@@ -22,22 +23,30 @@ def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
 def training_batches(
     eyes: Eyes, recipe: Recipe, device: torch.device, seed: int
 ) -> Iterator[Batch]:
-    """One epoch: every eye once, shuffled and augmented."""
+    """One epoch, augmented: every eye once, or as many draws with every grade as likely."""
     generator = torch.Generator().manual_seed(seed)
     learnable = _learnable(eyes)
-    order = learnable[torch.randperm(len(learnable), generator=generator).numpy()]
+    if recipe.sampling == "balanced":
+        labels = eyes.labels[learnable]
+        weights = torch.from_numpy(1 / np.bincount(labels)[labels])
+        draws = torch.multinomial(weights, len(labels), replacement=True, generator=generator)
+    else:
+        draws = torch.randperm(len(learnable), generator=generator)
     # Even batches: a last one of a single eye would give wild batch statistics.
-    groups = np.array_split(order, steps_per_epoch(eyes, recipe.batch_size))
-    return _batches(
-        eyes, groups, device, lambda x: augment(x, recipe.augmentation, generator), labelled=True
-    )
+    groups = np.array_split(learnable[draws.numpy()], steps_per_epoch(eyes, recipe.batch_size))
+    for batch in _raw_batches(eyes, groups, device):
+        warp = Warp.draw(len(batch), eyes.rows.shape[1], recipe.augmentation, generator)
+        images = augment(batch.images, recipe.augmentation, generator, warp)
+        findings = batch.findings and batch.findings.moved(warp.inverse().to(device))
+        yield _finished(batch, images, findings)
 
 
 def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Iterator[Batch]:
     """In order, as they are, and without their labels."""
     order = np.arange(len(eyes))
     groups = [order[start : start + batch_size] for start in range(0, len(eyes), batch_size)]
-    return _batches(eyes, groups, device, lambda x: x.float().div_(255), labelled=False)
+    for batch in _raw_batches(eyes, groups, device):
+        yield _finished(replace(batch, labels=None), batch.images.float().div_(255), batch.findings)
 
 
 def _learnable(eyes: Eyes) -> Indices:
@@ -45,13 +54,14 @@ def _learnable(eyes: Eyes) -> Indices:
     return np.flatnonzero((eyes.rows != ABSENT).any(axis=1))
 
 
-def _batches(
-    eyes: Eyes,
-    groups: Sequence[Indices],
-    device: torch.device,
-    to_float: Callable[[Tensor], Tensor],
-    labelled: bool,
-) -> Iterator[Batch]:
+def _finished(raw: Batch, images: Tensor, findings: Findings | None) -> Batch:
+    by_eye = findings and findings.map(lambda tensor: tensor.unflatten(0, raw.present.shape))
+    return replace(raw, images=images.permute(0, 1, 4, 2, 3), findings=by_eye)
+
+
+def _raw_batches(eyes: Eyes, groups: Sequence[Indices], device: torch.device) -> Iterator[Batch]:
+    """With images as they are cached, and findings by photograph."""
+
     def read(indices: Indices) -> list[Tensor]:
         tensors = [torch.from_numpy(x) for x in (*eyes.gather(indices), eyes.labels[indices])]
         if device.type != "cuda":
@@ -63,9 +73,7 @@ def _batches(
     # which is a quarter of the traffic of floats.
     for indices, tensors in zip(groups, ordered_map(read, groups, threads=1), strict=True):
         images, present, labels = (tensor.to(device, non_blocking=True) for tensor in tensors)
-        yield Batch(
-            ids=tuple(eyes.ids[index] for index in indices),
-            images=to_float(images).permute(0, 1, 4, 2, 3),
-            present=present,
-            labels=labels if labelled else None,
-        )
+        findings = None
+        if eyes.findings is not None:
+            findings = Findings.stack(eyes.found(indices)).map(lambda tensor: tensor.to(device))
+        yield Batch(tuple(eyes.ids[index] for index in indices), images, present, labels, findings)

@@ -24,6 +24,10 @@ class Hardware:
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
 
+    def scaler(self) -> torch.GradScaler:
+        """Only float16 has too little range for gradients."""
+        return torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
+
     def place(self, model: Module) -> Module:
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

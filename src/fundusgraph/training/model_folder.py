@@ -7,6 +7,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file, atomic_folder
@@ -21,11 +22,19 @@ from fundusgraph.training.loop import Fitted
 
 def save_model(folder: Path, fitted: Fitted, record: Mapping[str, Any]) -> None:
     with atomic_folder(folder) as partial:
-        with atomic_file(partial / "weights.safetensors") as file:
-            file.write_bytes(save({k: v.contiguous() for k, v in fitted.weights.items()}))
+        checksum = write_weights(partial, fitted.weights)
         write_history(partial / "history.csv", fitted.history)
-        checksum = file_digest(partial / "weights.safetensors")
         MODEL.write(partial, {**record, "weights_sha256": checksum})
+
+
+def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> str:
+    """Returns the file's checksum."""
+    path = folder / "weights.safetensors"
+    with atomic_file(path) as file:
+        file.write_bytes(
+            save({name: tensor.cpu().contiguous() for name, tensor in weights.items()})
+        )
+    return file_digest(path)
 
 
 def load_model(folder: Path) -> GradingModel:

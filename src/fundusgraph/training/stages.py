@@ -5,10 +5,12 @@ import shutil
 import torch
 
 from fundusgraph import __version__
-from fundusgraph.core.formats import MODEL
+from fundusgraph.core.formats import FINDINGS, MODEL
 from fundusgraph.core.hashing import source_fingerprint
 from fundusgraph.core.progress import duration, say
+from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import RunData
+from fundusgraph.data.findings import count_fall_backs
 from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.models import ModelContext
@@ -74,9 +76,24 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         "dataset_checksum": data.dataset_checksum,
         "eyes": {part: len(predictions.ids) for part, predictions in parts.items()},
         "model": MODEL.read(folder),
+        **({"findings": _about_findings(data)} if run.findings else {}),
     }
     history = read_history(folder / "history.csv")
     predictions = RunPredictions(
         record, parts["test"], parts["validation"], embeddings["test"], history
     )
     predictions.save(data.layout.predictions(run))
+
+
+def _about_findings(data: RunData) -> dict[str, object]:
+    """Where they came from, and how often each part needs a fall-back."""
+    assert data.run.findings
+    counts = {}
+    for part in ("train", "validation", "test"):
+        eyes = data.eyes(part)
+        assert eyes.findings is not None
+        counts[part] = count_fall_backs(
+            [eyes.findings[row] for row in eyes.rows.flat if row != ABSENT]
+        )
+    sources = FINDINGS.read(data.layout.findings(data.run.findings))["sources"]
+    return {"sources": sources, "fall_backs": counts}

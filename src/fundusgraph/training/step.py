@@ -12,7 +12,7 @@ from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import MicroBatcher
-from fundusgraph.training.optimisation import build_optimiser, focal_loss
+from fundusgraph.training.optimisation import build_optimiser, focal_loss, update
 
 
 class Learner:
@@ -22,10 +22,7 @@ class Learner:
         self.model, self.recipe, self.hardware = hardware.place(model), recipe, hardware
         self.optimiser = build_optimiser(self.model, recipe)
         self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
-        # Only float16 has too little range for gradients.
-        self.scaler = torch.GradScaler(
-            hardware.device.type, enabled=hardware.precision == torch.float16
-        )
+        self.scaler = hardware.scaler()
 
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
@@ -34,10 +31,7 @@ class Learner:
         """Returns `loss`, its terms and statistics. A loss that is not finite is not applied."""
         figures = self.batcher.run(self._accumulate, batch)
         if math.isfinite(figures["loss"]):
-            for group in self.optimiser.param_groups:
-                group["lr"] = rate
-            self.scaler.step(self.optimiser)
-            self.scaler.update()
+            update(self.optimiser, self.scaler, rate, self.recipe.clip_norm)
         return figures
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from fundusgraph.data.phantom.anatomy import DISC_RADIUS, LESION_TYPES, Eye, Poi
 
 MASK_VALUES = {name: value for value, name in enumerate((*LESION_TYPES, "disc"), 1)}
 WHITE_SURROUND_SHARE = 0.05
+# The field's least radius, as a fraction of the picture's side.
+SMALLEST_FIELD = 0.44
 
 _RETINA = (196, 98, 48)
 _VESSEL = (150, 52, 36)
@@ -37,7 +39,7 @@ class Photograph:
 
 
 def photograph(eye: Eye, view: int, size: int, rng: np.random.Generator) -> Photograph:
-    radius = size * rng.uniform(0.44, 0.48)
+    radius = size * rng.uniform(SMALLEST_FIELD, 0.48)
     middle = size / 2 + rng.uniform(-0.015, 0.015, 2) * size
     # The disc is on the nasal side: to the left of the fovea in a left eye.
     scale = radius * np.array([-1 if eye.left else 1, 1])

@@ -30,6 +30,8 @@ def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1
     with atomic_folder(folder) as partial:
         (partial / "images").mkdir()
         (partial / "masks").mkdir()
+        if spec.annotated:
+            (partial / "structures").mkdir()
         rows = []
         for own in ordered_map(
             lambda p: _write_patient(partial, spec, views, *p), patients, threads
@@ -38,6 +40,11 @@ def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1
             progress.advance()
         write_csv(partial / "labels.csv", _COLUMNS, rows)
         PHANTOMS.write(partial, {"synthetic": True, "mask_values": MASK_VALUES, **asdict(spec)})
+
+
+def structure_mask(mask: str, code: str) -> str:
+    """The file that has one structure of `mask` alone. There is none if it would be empty."""
+    return f"structures/{Path(mask).stem}_{code}.png"
 
 
 def _write_patient(
@@ -58,6 +65,9 @@ def _write_patient(
             )
             Image.fromarray(shot.pixels).save(folder / image, compress_level=1)
             Image.fromarray(shot.mask).save(folder / mask)
+            for code, value in MASK_VALUES.items() if spec.annotated else ():
+                if (own_mask := shot.mask == value).any():
+                    Image.fromarray(own_mask).save(folder / structure_mask(mask, code))
             landmarks = [round(float(value), 2) for value in (*shot.disc, *shot.fovea)]
             rows.append((image, eye.grade, patient, side, view + 1, subset, mask, *landmarks))
     return rows

@@ -9,13 +9,12 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import find_file
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
-from fundusgraph.data.masks import LESIONS
+from fundusgraph.data.masks import CODES
 from fundusgraph.data.readers.cells import grade_in, unexpected
 from fundusgraph.data.readers.folders import Photographs, require
 from fundusgraph.data.spreadsheet import parse_number, read_sheet
 
 _SETS = {"train": ("a", "Training"), "test": ("b", "Testing")}
-_MASKS = dict(zip((*LESIONS, "disc"), ("MA", "HE", "EX", "SE", "OD"), strict=True))
 _MASK_FOLDERS = (
     *("1. Microaneurysms", "2. Haemorrhages", "3. Hard Exudates", "4. Soft Exudates"),
     "5. Optic Disc",
@@ -90,7 +89,7 @@ def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) ->
     for name in sorted(name.replace("idrid", "IDRiD") for name in names):
         masks = {
             structure: own.get(f"{name}_{code}.tif")
-            for (structure, code), own in zip(_MASKS.items(), files, strict=True)
+            for (structure, code), own in zip(CODES.items(), files, strict=True)
         }
         masks["disc"] = files[-1].find(f"{name}_OD.tif")  # Every eye has one.
         annotations.append(Annotation(f"A/{name}", subset, photographs.find(f"{name}.jpg"), masks))

@@ -58,6 +58,15 @@ class StagedBackbone(Backbone, ABC):
     def pool(self, features: Features) -> Tensor:
         """One vector an image, from the last stage's tokens."""
 
+    @torch.no_grad()
+    def stem_width(self, size: int) -> int:
+        """The channels of `stem`, which timm does not list."""
+        training = self.training
+        self.eval()
+        width = self.stem(self.mean.new_zeros(1, 3, size, size)).tokens.shape[2]
+        self.train(training)
+        return width
+
     def forward(self, images: Tensor) -> Tensor:
         features = self.stem(images)
         for index in range(len(self.channels)):

@@ -102,10 +102,12 @@ class PyramidVisionTransformer(StagedBackbone):
                 nn.init.zeros_(module.bias)
 
     def stem(self, images: Tensor) -> Features:
-        return Features.from_map(self.normalise(images))
+        return Features(*self.get_submodule("patch_embed1")(self.normalise(images)))
 
     def stage(self, index: int, features: Features) -> Features:
-        tokens, grid = self.get_submodule(f"patch_embed{index + 1}")(features.to_map())
+        tokens, grid = features
+        if index:
+            tokens, grid = self.get_submodule(f"patch_embed{index + 1}")(features.to_map())
         if index == _LAST:
             tokens = torch.cat([self.cls_token.expand(len(tokens), -1, -1), tokens], dim=1)
         tokens = tokens + self._positions(index, grid)

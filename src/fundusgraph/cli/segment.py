@@ -1,0 +1,60 @@
+"""Write lesion and disc masks, overlays and tables of findings for any photographs."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from fundusgraph.cli.options import add_study_options, add_threads, study_from
+from fundusgraph.cli.runs import hardware_for
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.formats import SEGMENTER
+from fundusgraph.core.progress import say
+from fundusgraph.study.documents import lookup
+from fundusgraph.study.plan import Study
+from fundusgraph.study.segmenters import TASKS
+from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, help="a photograph, or a folder with photographs")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    parser.add_argument("--segmenters", metavar="NAME", help="which set, if the study has several")
+    for task in TASKS:
+        meaning = f"a segmenter's folder, in place of the study's for the {task}"
+        parser.add_argument(f"--{task}", type=Path, metavar="PATH", help=meaning)
+    add_threads(parser)
+    add_study_options(parser, only=("study", "results", "device"))
+    parser.epilog = "The segmenters are those that the open study has trained, unless --study says."
+    parser.set_defaults(study="open")
+
+
+def run(options: Namespace) -> None:
+    study = study_from(options)
+    spec = _segmenters(options, study)
+
+    from fundusgraph.segmentation.export import export, list_photographs
+    from fundusgraph.segmentation.finder import Finder
+
+    photographs = list_photographs(options.input, options.out)
+    finder = Finder(study.layout, spec, hardware_for(options, study))
+    folders = [path for path in map(study.layout.segmenter, spec.networks) if path.is_dir()]
+    if any(SEGMENTER.read(folder)["synthetic"] for folder in folders):
+        say("These segmenters learnt from SYNTHETIC phantoms, and are of no use on real eyes.")
+    export(finder, photographs, options.out)
+
+
+def _segmenters(options: Namespace, study: Study) -> SegmenterSet:
+    # Of two sets with one name, one has lost its lesion network to a dataset's ready masks.
+    sets = {
+        it.name: it for it in sorted(study.segmenter_sets.values(), key=lambda it: len(it.networks))
+    }
+    if not sets:
+        raise ConfigError(f"The study '{study.name}' has no segmenters. Name another with --study.")
+    name = options.segmenters or next(iter(study.segmenter_sets.values())).name
+    spec = lookup(sets, name, "set of segmenters", "--segmenters")
+    networks = {network.task: network for network in spec.networks}
+    for task in TASKS:
+        if path := getattr(options, task):
+            own = networks.get(task, SegmenterSpec(task, Method(), Recipe(), ()))
+            networks[task] = replace(own, weights=path)
+    return replace(spec, networks=tuple(networks.values()))

@@ -1,0 +1,82 @@
+"""Whether the lesions that a model ranks first are those that its grade rests on."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fundusgraph.explanation.cases import Cases
+from fundusgraph.metrics.analyses import FRACTIONS, HEADS, Values
+from fundusgraph.models.paragraph import PARAGraph
+from fundusgraph.models.paragraph.encoder import Evidence
+from fundusgraph.models.paragraph.ordering import sort_by
+
+FEWEST_LESIONS = 3
+MOST_CANDIDATES = 40
+
+
+def faithfulness(model: PARAGraph, batches: Iterable[Cases]) -> Values:
+    """For each photograph with enough lesions, and each of `HEADS`:
+
+    ranked, random, inserted: (photographs, heads, fractions), the expected grade
+    deleting_top, keeping_top: (photographs, heads), the fall in the first answer's probability
+    """
+    rng = np.random.default_rng(0)
+    rows = defaultdict(list)
+    for cases in batches:
+        for index in range(len(cases.evidence)):
+            evidence = model.admitted(cases.evidence[index : index + 1])
+            if evidence.findings.lesions.present.sum() >= FEWEST_LESIONS:
+                for name, values in Deletions(model, evidence).measure(rng).items():
+                    rows[name].append(values)
+    return {name: np.array(values, np.float32) for name, values in rows.items()}
+
+
+class Deletions:
+    """Experiments on one photograph. The most confident lesions are candidates; others stay."""
+
+    def __init__(self, model: PARAGraph, evidence: Evidence) -> None:
+        self._model, self._evidence = model, evidence
+        lesions = evidence.findings.lesions
+        # True masks are all equally sure, and then the larger go first.
+        order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
+        self.candidates = order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
+
+    @torch.no_grad()
+    def probabilities(self, deleted: Tensor) -> Tensor:
+        """(heads, edits, grades), given which candidates each edit lacks: (edits, candidates)."""
+        copies = self._evidence[self.candidates.new_zeros(len(deleted))]
+        present = copies.findings.lesions.present.clone()
+        present[:, self.candidates] = ~deleted.to(present.device)
+        verdict = self._model.judge(copies.edited(present=present))
+        return torch.stack([getattr(verdict, head) for head in HEADS]).softmax(dim=2).cpu()
+
+    def importance(self) -> Tensor:
+        """(heads, candidates): how far the expected grade moves without each."""
+        count = len(self.candidates)
+        one_out = torch.cat([torch.zeros(1, count), torch.eye(count)]).bool()
+        grades = _expected(self.probabilities(one_out))
+        return (grades[:, 1:] - grades[:, :1]).abs()
+
+    def measure(self, rng: np.random.Generator) -> Values:
+        count = len(self.candidates)
+        steps, top = torch.arange(count + 1)[:, None], max(1, count // 5)
+        at_random = self.probabilities(torch.from_numpy(rng.permutation(count)) < steps)
+        rows = defaultdict(list)
+        for head, importance in enumerate(self.importance()):
+            rank = importance.argsort(descending=True, stable=True).argsort()
+            deleted = self.probabilities(rank < steps)[head]
+            inserted = self.probabilities(rank >= steps)[head]
+            curves = {"ranked": deleted, "random": at_random[head], "inserted": inserted}
+            for name, curve in curves.items():
+                rows[name].append(np.interp(FRACTIONS, steps[:, 0] / count, _expected(curve)))
+            answer = deleted[0].argmax()
+            rows["deleting_top"].append((deleted[0, answer] - deleted[top, answer]).numpy())
+            rows["keeping_top"].append((deleted[0, answer] - inserted[top, answer]).numpy())
+        return {name: np.array(values) for name, values in rows.items()}
+
+
+def _expected(probabilities: Tensor) -> Tensor:
+    return probabilities @ torch.arange(probabilities.shape[-1], dtype=probabilities.dtype)

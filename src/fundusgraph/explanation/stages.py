@@ -1,0 +1,84 @@
+"""The workflow's stage for one analysis. It leaves alone what is already up to date."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fundusgraph.core.errors import ConfigError, DataError
+from fundusgraph.core.formats import ANALYSIS
+from fundusgraph.core.hashing import digest
+from fundusgraph.data.cache import ABSENT, ImageCache
+from fundusgraph.data.eyes import Eyes, RunData
+from fundusgraph.data.stages import load_checked
+from fundusgraph.explanation.attribution import attribution
+from fundusgraph.explanation.cases import encode
+from fundusgraph.explanation.degradation import degradation
+from fundusgraph.explanation.faithfulness import faithfulness
+from fundusgraph.metrics.analyses import save_analysis
+from fundusgraph.models.paragraph import PARAGraph
+from fundusgraph.segmentation.components import lesions_of
+from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
+from fundusgraph.study.plan import Study
+from fundusgraph.study.specs import AnalysisSpec
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.memory import explain_lack_of_memory
+from fundusgraph.training.model_folder import load_model
+
+
+@explain_lack_of_memory()
+def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
+    data, folder = RunData(study.layout, spec.run), study.layout.analysis(spec)
+    truths = _annotated(data) if spec.lesions == "annotated" else None
+    predictions = data.prediction_checksum()
+    checksum = digest([predictions, truths and lessons_checksum(truths.values())])
+    if ANALYSIS.is_current(folder, checksum):
+        return
+    model = hardware.place(load_model(study.layout.model(spec.run)))
+    if not isinstance(model, PARAGraph):
+        raise ConfigError(
+            f"A {spec.kind} figure looks into PARAGraph's graph, and {spec.run.model.target} is "
+            "not derived from it. Take the row out of the figure."
+        )
+    eyes = data.eyes("test") if truths is None else _with_true_lesions(data, truths)
+    cases = encode(model, eyes, spec.run.recipe.batch_size, f"{spec.run.id}, {spec.kind}")
+    if spec.kind == "faithfulness":
+        values = faithfulness(model, cases)
+    elif spec.kind == "attribution":
+        values = attribution(model, cases)
+    else:
+        values = {"labels": eyes.labels, **degradation(model, cases, len(eyes))}
+    save_analysis(folder, values, {"checksum": checksum, "predictions": predictions})
+
+
+def _annotated(data: RunData) -> dict[str, Lesson]:
+    """The masks of each test photograph, or of a copy of it, by the photograph's checksum."""
+    manifest, split = data.manifest, data.run.split
+    manifest.segmentations()
+    lessons = lessons_for("lesions", [load_checked(data.layout, split.dataset, split.protocol)])
+    by_picture = {manifest.picture(lesson.annotation.image): lesson for lesson in lessons}
+    images = (it for eye in data.split.samples(manifest, "test") for it in eye.images if it)
+    truths = {
+        manifest.checksums[image]: by_picture[manifest.picture(image)]
+        for image in images
+        if manifest.picture(image) in by_picture
+    }
+    if not truths:
+        raise DataError(
+            f"No test photograph of {split.dataset.title} has lesion masks. Set the figure's "
+            "'lesions' to segmented."
+        )
+    return truths
+
+
+def _with_true_lesions(data: RunData, truths: dict[str, Lesson]) -> Eyes:
+    """The test eyes, with only their annotated views. Disc and fovea stay the segmenters'."""
+    eyes, index = data.eyes("test"), ImageCache(data.layout.cache(data.run.cache)).index
+    assert eyes.findings is not None
+    findings = {}
+    for content, lesson in truths.items():
+        shot = take_shot(lesson.path, data.run.recipe.preparation.crop)
+        lesions, _ = lesions_of(shot.lesion_maps(lesson.mask_paths))
+        findings[index[content]] = replace(eyes.findings[index[content]], lesions=lesions)
+    rows = np.where(np.isin(eyes.rows, list(findings)), eyes.rows, ABSENT)
+    return replace(eyes, rows=rows, findings=findings)

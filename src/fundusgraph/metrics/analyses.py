@@ -1,0 +1,72 @@
+"""The stored numbers of an analysis, and the figures that sum them up."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import ANALYSIS
+from fundusgraph.metrics.scores import score
+
+Values = dict[str, NDArray[Any]]
+
+# The logits with late fusion, and the graph's alone. The paper does not say which it used.
+HEADS = ("fused", "graph")
+FRACTIONS = np.linspace(0, 1, 21)
+FAULTS = ("missed", "misclassified", "false_positive")
+RATES = np.arange(11) / 10
+GROUPS = ("disc", "global", "category", "region")
+
+
+def save_analysis(folder: Path, values: Values, record: Mapping[str, Any]) -> None:
+    with atomic_folder(folder) as partial:
+        np.savez_compressed(partial / "values.npz", **values)  # type: ignore[arg-type]
+        ANALYSIS.write(partial, record)
+
+
+def load_analysis(folder: Path) -> Values:
+    ANALYSIS.read(folder)
+    try:
+        with np.load(folder / "values.npz") as stored:
+            return dict(stored)
+    except (BadZipFile, EOFError, OSError, ValueError) as error:
+        raise FormatError(
+            f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
+        ) from None
+
+
+def faithfulness_scores(values: Values) -> dict[str, float]:
+    """Means over the photographs. Empty if none had enough lesions."""
+    if not values:
+        return {}
+    gap = np.trapezoid(values["random"] - values["ranked"], FRACTIONS)
+    figures = {"deletion_gap_auc": gap, **{k: values[k] for k in ("deleting_top", "keeping_top")}}
+    return {
+        f"{name}_{head}": float(mean)
+        for name, each in figures.items()
+        for head, mean in zip(HEADS, np.mean(each, axis=0), strict=True)
+    }
+
+
+def degraded_qwk(values: Values, grades: int) -> NDArray[np.float64]:
+    """(faults, rates), NaN where it is undefined."""
+
+    def qwk(predictions: NDArray[np.int64]) -> float | None:
+        return score(values["labels"], predictions, grades=grades).summary["qwk"]
+
+    return np.array([list(map(qwk, rates)) for rates in values["predictions"]], np.float64)
+
+
+def shares_by_grade(
+    values: Values, name: str, grades: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The mean shares (grades, 4) over correct predictions, and how many are behind each."""
+    counted = (values["label"] == values["predicted"]) & np.isfinite(values[name]).all(axis=1)
+    members = values["label"][counted] == np.arange(grades)[:, None]
+    counts = members.sum(axis=1)
+    return members @ values[name][counted] / counts.clip(min=1)[:, None], counts

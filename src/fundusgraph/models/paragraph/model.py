@@ -1,0 +1,98 @@
+"""The whole model: encode, build the graph, reason, and fuse."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.backbones import build_staged_backbone
+from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
+from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
+from fundusgraph.models.paragraph.graph import Graph, Tiers, build_graph
+from fundusgraph.models.paragraph.nodes import NodeEmbedding
+from fundusgraph.models.paragraph.ordering import largest, take
+from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
+from fundusgraph.models.views import PresentViews
+
+
+class Verdict(NamedTuple):
+    """The logits with and without late fusion, and the readout's embedding."""
+
+    fused: Tensor
+    graph: Tensor
+    embedding: Tensor
+
+
+class PARAGraph(GradingModel):
+    """Grades one photograph. Given several views, it averages their probabilities."""
+
+    def __init__(
+        self,
+        context: ModelContext,
+        *,
+        width: int = 256,
+        heads: int = 4,
+        layers: int = 3,
+        dropout: float = 0.3,
+        most_lesions: int = 100,
+        lesions: bool = True,
+        categories: bool = True,
+        regions: bool = True,
+        priors: bool = True,
+        global_node: bool = True,
+        late_fusion: bool = True,
+        position_bias: bool = True,
+        gating: bool = True,
+    ) -> None:
+        super().__init__(replace(context, views=1))
+        if width % heads:
+            raise ConfigError(
+                f"PARAGraph's width, {width}, is not a multiple of its {heads} heads. Change one."
+            )
+        self.most_lesions = most_lesions if lesions else 0
+        self.tiers = Tiers(lesions and categories, lesions and regions, global_node)
+        backbone = build_staged_backbone(context.backbone, context.size)
+        self.encoder = AnatomyAwareEncoder(backbone, context.size, width, position_bias)
+        self.nodes = NodeEmbedding(backbone.width, width, heads, dropout, self.tiers, priors)
+        self.reasoning = Reasoning(width, heads, layers, dropout, gating)
+        self.readout = Readout(width, heads, context.grades, dropout)
+        self.global_head = None
+        if late_fusion:
+            self.global_head = nn.Sequential(
+                nn.LayerNorm(backbone.width), nn.Linear(backbone.width, context.grades)
+            )
+
+    def paced_with_backbone(self) -> list[nn.Module]:
+        return [part for part in (self.encoder.position_bias, self.global_head) if part]
+
+    def grade(self, batch: Batch) -> Output:
+        if batch.findings is None:
+            raise ConfigError(
+                "PARAGraph needs each photograph's findings. Name 'segmenters' in its entry."
+            )
+        views = PresentViews(batch.present)
+        findings = batch.findings.map(views.pack)
+        # Spares the encoder the lesions that the graph would drop.
+        index, kept = largest(findings.lesions, self.most_lesions)
+        lesions = replace(findings.lesions.map(lambda tensor: take(tensor, index)), present=kept)
+        evidence = self.encoder(views.pack(batch.images), replace(findings, lesions=lesions))
+        fused, _, embedding = (views.unpack(part)[:, 0] for part in self.judge(evidence))
+        return Output.from_logits(fused, embedding)
+
+    def judge(self, evidence: Evidence) -> Verdict:
+        """All that follows the encoder."""
+        graph, h = self.first_states(evidence)
+        logits, embedding = self.readout(self.reasoning(h, graph), graph)
+        fused = logits + self.global_head(evidence.image) if self.global_head else logits
+        return Verdict(fused, logits, embedding)
+
+    def first_states(self, evidence: Evidence) -> tuple[Graph, Tensor]:
+        evidence = self.admitted(evidence)
+        graph = build_graph(evidence.findings, self.tiers)
+        return graph, self.nodes(evidence, graph)
+
+    def admitted(self, evidence: Evidence) -> Evidence:
+        """With only the lesions that become nodes, in their order."""
+        index, kept = largest(evidence.findings.lesions, self.most_lesions)
+        return evidence.slots(index).edited(present=kept)

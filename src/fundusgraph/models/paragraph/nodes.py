@@ -1,0 +1,108 @@
+"""The nodes' first states."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.utils import scatter, softmax, to_dense_batch
+
+from fundusgraph.models.attention import attend
+from fundusgraph.models.linear import TokenLinear
+from fundusgraph.models.paragraph.encoder import Evidence
+from fundusgraph.models.paragraph.graph import CATEGORIES, PRIORS, Graph, Tiers
+from fundusgraph.models.paragraph.regions import REGIONS
+
+
+class CategoryPool(nn.Module):
+    """Self-attention among the lesions of one type, and then their mean."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = TokenLinear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, vectors: Tensor, group: Tensor, groups: int) -> Tensor:
+        """From (lesions, width), sorted by `group`, to (groups, width)."""
+        if len(vectors):
+            # Only groups with members, as attention over nothing is undefined.
+            dense, member = to_dense_batch(
+                self.qkv(vectors), group.unique_consecutive(return_inverse=True)[1]
+            )
+            q, kv = dense.tensor_split([vectors.shape[1]], dim=2)
+            vectors = attend(q, kv, self.heads, member[:, None, None])[member]
+        return self.out(scatter(vectors.float(), group, dim_size=groups, reduce="mean"))
+
+
+class RegionPool(nn.Module):
+    """One learnt query, shared by all regions, attends to each region's lesions."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.query = nn.Parameter(torch.randn(heads, width // heads) * 0.02)
+        self.kv = TokenLinear(width, 2 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, vectors: Tensor, group: Tensor, groups: int) -> Tensor:
+        """From (lesions, width) to (groups, width)."""
+        keys, values = self.kv(vectors).unflatten(1, (2, *self.query.shape)).unbind(1)
+        scores = (keys * self.query).sum(dim=2) / math.sqrt(self.query.shape[1])
+        weights = softmax(scores, group, num_nodes=groups)
+        return self.out(scatter(weights[..., None] * values, group, dim_size=groups).flatten(1))
+
+
+class NodeEmbedding(nn.Module):
+    """h = MLP([z; priors]), where z is what the encoder saw; without priors, h = z.
+
+    The MLP's first layer holds the paper's three projections, of place, type and area.
+    """
+
+    def __init__(
+        self, image_width: int, width: int, heads: int, dropout: float, tiers: Tiers, priors: bool
+    ) -> None:
+        super().__init__()
+        self.semantic = None
+        if tiers.global_node:
+            self.semantic = nn.Sequential(
+                nn.LayerNorm(image_width),
+                nn.Linear(image_width, width),
+                nn.GELU(),
+                nn.Dropout(dropout),
+            )
+        self.categories = CategoryPool(width, heads) if tiers.categories else None
+        self.regions = RegionPool(width, heads) if tiers.regions else None
+        self.mlp = None
+        if priors:
+            self.mlp = nn.Sequential(
+                TokenLinear(width + PRIORS, width),
+                nn.GELU(),
+                nn.Dropout(dropout),
+                TokenLinear(width, width),
+            )
+
+    def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
+        """(nodes, width). The lesions must be sorted by type."""
+        z = self.appearances(evidence, graph)
+        return self.mlp(torch.cat([z, graph.priors], dim=1)) if self.mlp else z
+
+    def appearances(self, evidence: Evidence, graph: Graph) -> Tensor:
+        """Each node's z."""
+        count, width = evidence.disc.shape
+        photograph = torch.arange(count, device=graph.region.device)[:, None]
+
+        def pooled(pool: nn.Module | None, group: Tensor, member: Tensor, groups: int) -> Tensor:
+            if pool is None:
+                return evidence.disc.new_zeros(count, groups, width)
+            index = (photograph * groups + group)[member]
+            return pool(evidence.lesions[member], index, count * groups).view(count, groups, width)
+
+        lesions = evidence.findings.lesions
+        whole = self.semantic(evidence.image) if self.semantic else torch.zeros_like(evidence.disc)
+        slots = [
+            evidence.disc[:, None],
+            whole[:, None],
+            pooled(self.categories, lesions.type, lesions.present, CATEGORIES),
+            pooled(self.regions, graph.region, graph.region >= 0, REGIONS),
+            evidence.lesions,
+        ]
+        return torch.cat([part.float() for part in slots], dim=1)[graph.filled]

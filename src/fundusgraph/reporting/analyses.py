@@ -1,0 +1,129 @@
+"""Figures that look into a lesion graph. Each row of the figure gets a band of panels."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import PercentFormatter
+
+from fundusgraph.metrics.analyses import (
+    FAULTS,
+    FRACTIONS,
+    GROUPS,
+    HEADS,
+    RATES,
+    Values,
+    degraded_qwk,
+    faithfulness_scores,
+    shares_by_grade,
+)
+from fundusgraph.reporting.results import NOT_RUN, RowResult, load_analyses
+from fundusgraph.reporting.style import excuse
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import FigureSpec
+
+Splits = Mapping[int, Values]
+
+_HEADS = {"fused": "With late fusion", "graph": "Graph alone"}
+_LESIONS = ("Microaneurysms", "Haemorrhages", "Hard exudates", "Soft exudates")
+
+
+def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    draw, (width, height) = {
+        "faithfulness": (_faithfulness, (9.5, 5.6)),
+        "degradation": (_degradation, (6, 3.6)),
+        "attribution": (_attribution, (9.5, 3.8)),
+    }[spec.kind]
+    figure = Figure(figsize=(width, 0.5 + height * len(results)))
+    bands = figure.subfigures(len(results), squeeze=False)[:, 0]
+    for band, result in zip(bands, results, strict=True):
+        title = result.row.label
+        if splits := load_analyses(layout, spec, result):
+            over = f"{len(splits)} splits" if len(splits) > 1 else f"split {min(splits)}"
+            title += f", {over}{draw(band, splits, spec)}"
+        else:
+            excuse(band.subplots(), f"Not run: {NOT_RUN}")
+        band.suptitle(title + ", STALE" * result.stale, fontsize="medium")
+    return figure
+
+
+def _pooled(splits: Splits) -> Values:
+    parts = [values for values in splits.values() if values]
+    names = parts[0] if parts else ()
+    return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+
+def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    if not (values := _pooled(splits)):
+        excuse(band.subplots(), "Not drawn: no test photograph has three lesions in its graph")
+        return ""
+    scores = faithfulness_scores(values)
+    panels = band.subplots(len(HEADS), 3, sharey="col", width_ratios=[3, 3, 2])
+    for index, (head, (deletion, insertion, falls)) in enumerate(zip(HEADS, panels, strict=True)):
+        ranked, random, inserted = (
+            values[name][:, index].mean(axis=0) for name in ("ranked", "random", "inserted")
+        )
+        deletion.plot(FRACTIONS, ranked, label="Most important first")
+        deletion.plot(FRACTIONS, random, "--", color="#555", label="At random")
+        gap = f"Gap AUC {scores[f'deletion_gap_auc_{head}']:.3f}"
+        deletion.fill_between(FRACTIONS, ranked, random, alpha=0.2, lw=0, label=gap)
+        deletion.set(title=f"{_HEADS[head]}: deletion", xlabel="Lesions deleted")
+        deletion.legend()
+        insertion.plot(FRACTIONS, inserted)
+        insertion.set(title="Insertion, most important first", xlabel="Lesions inserted")
+        for axes in (deletion, insertion):
+            axes.set_ylabel("Expected grade")
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        heights = [scores[f"{name}_top_{head}"] for name in ("deleting", "keeping")]
+        bars = falls.bar(["Deleted", "Kept alone"], heights, width=0.6)
+        falls.bar_label(bars, fmt="%.3f")
+        falls.axhline(0, color="black", lw=0.6)
+        falls.margins(y=0.15)
+        falls.set(title="The top 20%", ylabel="Fall in the answer's probability")
+    count = round(len(values["ranked"]) / len(splits))
+    return f", {count:,} photographs{' each' * (len(splits) > 1)}, {spec.lesions} lesions"
+
+
+def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    axes = band.subplots()
+    qwk = 100 * np.array([degraded_qwk(it, len(spec.dataset.grades)) for it in splits.values()])
+    for fault, runs, marker in zip(FAULTS, qwk.swapaxes(0, 1), "os^", strict=True):
+        mean, label = runs.mean(axis=0), fault.replace("_", " ").capitalize()
+        axes.plot(RATES, mean, marker=marker, markersize=4, label=label)
+        if len(runs) > 1:
+            sd = runs.std(axis=0, ddof=1)
+            axes.fill_between(RATES, mean - sd, mean + sd, alpha=0.15, lw=0)
+    axes.set(xlabel="Share of each photograph's lesions", ylabel="QWK × 100")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return ", mean ± sd" * (len(splits) > 1)
+
+
+def _attribution(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    values, (groups, types) = _pooled(splits), band.subplots(1, 2, sharey=True)
+    _shares(groups, values, "groups", [name.capitalize() for name in GROUPS], spec, first_colour=0)
+    _shares(types, values, "types", _LESIONS, spec, first_colour=3)
+    groups.set(title="By group of nodes", ylabel="Share of the attribution")
+    types.set_title("By lesion type, where there is a lesion")
+    return " pooled" * (len(splits) > 1)
+
+
+def _shares(
+    axes: Axes,
+    values: Values,
+    name: str,
+    labels: Sequence[str],
+    spec: FigureSpec,
+    first_colour: int,
+) -> None:
+    grades = np.arange(len(spec.dataset.grades))
+    shares, counts = shares_by_grade(values, name, len(grades))
+    for index, label in enumerate(labels):
+        offset = 0.2 * (index - (len(labels) - 1) / 2)
+        axes.bar(
+            grades + offset, shares[:, index], 0.2, label=label, color=f"C{first_colour + index}"
+        )
+    axes.set_xticks(grades, [f"{grade}\nn = {n:,}" for grade, n in enumerate(counts)])
+    axes.set_xlabel("Grade")
+    axes.legend(ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.3))

@@ -1,0 +1,1 @@
+"""The lesion, disc and fovea networks, and the findings that they give."""

@@ -1,0 +1,85 @@
+"""From square maps of probabilities to findings. Pixel constants scale with the map's size."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.data.findings import LESION, Rows, landmark
+from fundusgraph.data.framing import Plane
+
+Mask = NDArray[np.bool_]
+
+# Pixel constants are those of a picture of this size.
+REFERENCE_SIZE = 1024
+_DISC_CLOSING, _DISC_OPENING, _LEAST_DISC = 15, 5, 500
+# In the order of `LESIONS`: a microaneurysm can be a single pixel.
+_LEAST_LESION = (1, 5, 5, 5)
+# A heat map is trained to peak at 1, and an unsure one spreads out and peaks lower.
+FOVEA_IN_VIEW = 0.3
+
+
+def disc_mask(probabilities: Plane) -> Mask:
+    """The largest component, after smoothing. Empty if the disc is not in view."""
+    scale = len(probabilities) / REFERENCE_SIZE
+    mask = (probabilities > 0.5).astype(np.uint8)
+    for operation, width in ((cv2.MORPH_CLOSE, _DISC_CLOSING), (cv2.MORPH_OPEN, _DISC_OPENING)):
+        side = 2 * round((width * scale - 1) / 2) + 1
+        kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(side, 1),) * 2)
+        mask = np.asarray(cv2.morphologyEx(mask, operation, kernel), dtype=np.uint8)
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask)
+    areas = statistics[1:, cv2.CC_STAT_AREA]
+    if areas.max(initial=0) < _LEAST_DISC * scale**2:
+        return np.zeros(mask.shape, bool)
+    return np.asarray(labels == 1 + areas.argmax())
+
+
+def disc_of(mask: Mask) -> Rows:
+    """Its confidence says how convex and round the outline is."""
+    if not mask.any():
+        return landmark()
+    size, pixels = len(mask), np.argwhere(mask)[:, ::-1]
+    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    outline = max(contours, key=cv2.contourArea)
+    area = cv2.contourArea(outline)
+    solidity = area / max(cv2.contourArea(cv2.convexHull(outline)), 1)
+    circularity = 4 * math.pi * area / max(cv2.arcLength(outline, True), 1) ** 2
+    diameter = 2 * math.sqrt(len(pixels) / math.pi) / size
+    confidence = 0.6 * solidity + 0.4 * min(circularity, 1)
+    return landmark((pixels.mean(axis=0) + 0.5) / size, diameter, confidence)
+
+
+def fovea_of(heat: Plane, least: float = FOVEA_IN_VIEW) -> Rows:
+    """The centroid of the highest peak's upper half.
+
+    The authors' code takes the mean under a softmax of the whole map. That drifts to the middle of
+    the picture, lands between two peaks, and can never say that the fovea is not in view.
+    """
+    peak = float(heat.max())
+    if peak <= least:
+        return landmark()
+    _, labels = cv2.connectedComponents((heat > peak / 2).astype(np.uint8))
+    summit = labels == labels.flat[heat.argmax()]
+    centre = np.average(np.argwhere(summit)[:, ::-1], axis=0, weights=heat[summit] - peak / 2)
+    return landmark((centre + 0.5) / len(heat), confidence=peak)
+
+
+def lesions_of(probabilities: Plane, threshold: float = 0.5) -> tuple[Rows, Mask]:
+    """From (types, size, size): the 8-connected components of some size, and their mask."""
+    size = probabilities.shape[1]
+    found, masks = [], []
+    for kind, plane in enumerate(probabilities):
+        above = plane > threshold
+        count, labels, statistics, centres = cv2.connectedComponentsWithStats(above.view(np.uint8))
+        areas = statistics[:, cv2.CC_STAT_AREA]
+        kept = areas >= _LEAST_LESION[kind] * (size / REFERENCE_SIZE) ** 2
+        kept[0] = False
+        rows = np.zeros(kept.sum(), LESION)
+        rows["type"] = kind
+        rows["position"] = (centres[kept] + 0.5) / size
+        rows["area"] = areas[kept] / size**2
+        rows["confidence"] = np.bincount(labels[above], plane[above], count)[kept] / areas[kept]
+        found.append(rows)
+        masks.append(kept[labels])
+    return np.concatenate(found), np.stack(masks)

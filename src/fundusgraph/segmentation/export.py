@@ -1,0 +1,131 @@
+"""`fundusgraph segment`: masks, overlays and tables for any photographs."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.files import atomic_file
+from fundusgraph.core.progress import Progress, say
+from fundusgraph.core.search import walk
+from fundusgraph.data.findings import Rows
+from fundusgraph.data.framing import unframe, unframe_point
+from fundusgraph.data.images import SUFFIXES
+from fundusgraph.data.masks import CODES, LESIONS
+from fundusgraph.segmentation.finder import Finder, Segmented
+from fundusgraph.segmentation.overlays import draw_overlay
+from fundusgraph.segmentation.shot import Shot, take_shot
+
+Row = list[object]
+
+_PHOTOGRAPHS = (
+    *("photograph", "status", "disc_x", "disc_y", "disc_diameter", "disc_confidence"),
+    *("fovea_x", "fovea_y", "fovea_confidence", *LESIONS),
+)
+_LESIONS = ("photograph", "type", "x", "y", "area", "confidence")
+_PICTURES = ("masks", "overlays")
+
+
+def list_photographs(source: Path, out: Path) -> dict[str, Path]:
+    """By their paths from `source`, less the pictures that were written to `out` before."""
+    if source.is_file():
+        return {source.name: source}
+    if not source.is_dir():
+        raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
+    ours = {(out / name).resolve() for name in _PICTURES}
+    paths = [Path(entry.path) for entry in walk(source) if entry.name.lower().endswith(SUFFIXES)]
+    paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
+    if not paths:
+        raise DataError(
+            f"{source} holds no JPEG, PNG, TIFF, BMP or DICOM file. Name a folder that does."
+        )
+    return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
+
+
+def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
+    """A photograph that cannot be used is an error, once all the others are written."""
+    crop = all(it.spec.recipe.preparation.crop for it in finder.segmenters.values())
+    stems = _stems(list(photographs))
+    rows: list[Row] = []
+    lesions: list[Row] = []
+    faults = []
+    progress = Progress("Segmenting", len(photographs))
+    for name, path in photographs.items():
+        shown = os.fsencode(name).decode(errors="replace")
+        try:
+            shot = take_shot(path, crop, finder.size)
+        except DataError as error:
+            faults.append(str(error))
+            rows.append([shown, "unusable", *[None] * (len(_PHOTOGRAPHS) - 2)])
+        else:
+            segmented = finder.find(shot)
+            _write_pictures(out, stems[name], shot, segmented, finder)
+            rows.append([shown, "ok", *_summary(shot, segmented, finder)])
+            lesions += ([shown, *row] for row in _lesion_rows(shot, segmented.found.lesions))
+        progress.advance()
+    write_csv(out / "photographs.csv", _PHOTOGRAPHS, rows)
+    write_csv(out / "lesions.csv", _LESIONS, lesions)
+    say(f"Photographs segmented: {len(rows) - len(faults):,}. The results are in {out}.")
+    if faults:
+        raise DataError(
+            f"{len(faults):,} of {len(rows):,} photographs cannot be used:{listing(faults)}"
+        )
+
+
+def _stems(names: Sequence[str]) -> dict[str, str]:
+    """Without the extension, unless that alone tells two photographs apart."""
+    stems = {name: name.rpartition(".")[0] or name for name in names}
+    counts = Counter(stem.lower() for stem in stems.values())
+    return {name: stem if counts[stem.lower()] == 1 else name for name, stem in stems.items()}
+
+
+def _write_pictures(out: Path, stem: str, shot: Shot, segmented: Segmented, finder: Finder) -> None:
+    masks = (
+        dict(zip(LESIONS, segmented.lesions, strict=True)) if "lesions" in finder.segmenters else {}
+    )
+    if "disc" in finder.segmenters:
+        masks["disc"] = segmented.disc
+    for structure, mask in masks.items():
+        placed = unframe(mask.astype(np.float32), shot.box, shot.shape) > 0.5
+        with atomic_file(out / "masks" / f"{stem}_{CODES[structure]}.png") as partial:
+            Image.fromarray(placed).save(partial, "PNG")
+    with atomic_file(out / "overlays" / f"{stem}.jpg") as partial:
+        Image.fromarray(draw_overlay(shot, segmented)).save(
+            partial, "JPEG", quality=90, subsampling=0
+        )
+
+
+def _summary(shot: Shot, segmented: Segmented, finder: Finder) -> Row:
+    disc, fovea, lesions = segmented.found.disc, segmented.found.fovea, segmented.found.lesions
+    diameter = round(float(disc["diameter"]) * _area(shot) ** 0.5, 1)
+    cells = [
+        (disc["found"], [*_place(shot, disc), diameter, _confidence(disc)]),
+        (fovea["found"], [*_place(shot, fovea), _confidence(fovea)]),
+        ("lesions" in finder.segmenters, np.bincount(lesions["type"], minlength=len(LESIONS))),
+    ]
+    return [value if known else None for known, values in cells for value in values]
+
+
+def _lesion_rows(shot: Shot, lesions: Rows) -> Iterator[Row]:
+    for lesion in lesions:
+        area = round(float(lesion["area"]) * _area(shot), 1)
+        yield [LESIONS[lesion["type"]], *_place(shot, lesion), area, _confidence(lesion)]
+
+
+def _place(shot: Shot, finding: Rows) -> list[float]:
+    return unframe_point(finding["position"], shot.box, shot.shape).round(1).tolist()
+
+
+def _confidence(finding: Rows) -> float:
+    return round(float(finding["confidence"]), 3)
+
+
+def _area(shot: Shot) -> float:
+    """Of the prepared picture, in the photograph's pixels."""
+    left, top, right, bottom = shot.box
+    return (right - left) * (bottom - top) * shot.shape[0] * shot.shape[1]

@@ -1,0 +1,77 @@
+"""A set of frozen segmenters, applied to a photograph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.data.findings import Found
+from fundusgraph.data.framing import Plane
+from fundusgraph.data.preparation import cut_out
+from fundusgraph.segmentation.components import (
+    REFERENCE_SIZE,
+    Mask,
+    disc_mask,
+    disc_of,
+    fovea_of,
+    lesions_of,
+)
+from fundusgraph.segmentation.networks import STRUCTURES
+from fundusgraph.segmentation.segmenter import Segmenter
+from fundusgraph.segmentation.shot import Shot
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import Preparation, SegmenterSet
+from fundusgraph.training.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """`lesions` (types, size, size) and `disc` are the masks that the findings stand for."""
+
+    found: Found
+    lesions: Mask
+    disc: Mask
+
+
+class Finder:
+    def __init__(self, layout: Layout, spec: SegmenterSet, hardware: Hardware) -> None:
+        self.spec = spec
+        self.segmenters: dict[str, Segmenter] = {}
+        for network in spec.networks:
+            if not (path := layout.segmenter(network)).exists():
+                raise FormatError(
+                    f"{path} does not exist. Train the segmenters with `snakemake --cores all "
+                    "segmenters --config study=...`, or name ready ones."
+                )
+            self.segmenters[network.task] = Segmenter.load(path, network)
+            hardware.place(self.segmenters[network.task].network)
+        sizes = [it.spec.recipe.preparation.size for it in self.segmenters.values()]
+        self.size = max(sizes, default=REFERENCE_SIZE)
+
+    def maps(self, shot: Shot, task: str) -> Plane:
+        """Probabilities (structures, size, size). Without a network, nothing is there."""
+        if task not in self.segmenters:
+            return np.zeros((len(STRUCTURES[task]), 1, 1), np.float32)
+        segmenter = self.segmenters[task]
+        preparation = Preparation(segmenter.spec.recipe.preparation.size, shot.crop)
+        pixels = cut_out(shot.pixels, shot.field, preparation).pixels
+        return segmenter.segment(pixels, self.spec.half_turn and task == "lesions")
+
+    def disc(self, shot: Shot) -> Mask:
+        """At the finest working size, which gives a coarse network's outline a smooth edge."""
+        probabilities = cv2.resize(self.maps(shot, "disc")[0], (self.size, self.size))
+        return disc_mask(np.asarray(probabilities, dtype=np.float32))
+
+    def find(self, shot: Shot, ready: Mapping[str, Path] | None = None) -> Segmented:
+        """`ready` masks stand for all lesions, and for the disc if they have it."""
+        if ready and "disc" in ready:
+            disc = disc_mask(shot.framed(ready["disc"], self.size).astype(np.float32))
+        else:
+            disc = self.disc(shot)
+        maps = self.maps(shot, "lesions") if ready is None else shot.lesion_maps(ready)
+        lesions, masks = lesions_of(maps, self.spec.threshold)
+        fovea = fovea_of(self.maps(shot, "fovea")[0])
+        return Segmented(Found(disc_of(disc), fovea, lesions), masks, disc)

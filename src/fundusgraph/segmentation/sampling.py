@@ -1,0 +1,116 @@
+"""What a segmenter is shown in training: patches near lesions, or the view of a shifted camera."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.data.images import Pixels
+from fundusgraph.segmentation.components import REFERENCE_SIZE
+from fundusgraph.segmentation.examples import Example
+from fundusgraph.segmentation.lighting import NEUTRAL
+from fundusgraph.study.specs import SegmenterSpec
+
+Targets = NDArray[np.float32]
+
+_NEAR_LESION = 0.65
+_BACKFILLED = 0.75
+# Of the side: a faded landmark is gone within the first distance, and untouched beyond the second.
+_FADE = (0.11, 0.17)
+# Of the typical radius: around a marked centre, this much is surely disc, and beyond that none is.
+_SURELY_DISC, _SURELY_NOT = 0.6, 1.5
+
+
+class Sampler:
+    def __init__(self, examples: Sequence[Example], spec: SegmenterSpec) -> None:
+        self._examples, self._spec = examples, spec
+        self._size = spec.recipe.preparation.size
+        self._side = spec.method.patch or self._size
+        self.background = NEUTRAL if spec.method.even_lighting else 0
+        # The root is a middle way between a few crowded photographs and many near-empty ones.
+        self._richness = np.sqrt([it.areas for it in examples])
+        masked = np.array([it.masks is not None for it in examples])
+        # Masks alone show an outline, so they get half of the draws, however few they are.
+        self._chances = 1 / np.where(masked, masked.sum(), (~masked).sum())
+        areas = [it.areas[0] for it in examples if it.areas[0]]
+        self._disc_radius = math.sqrt(np.median(areas) / math.pi) if areas else 0.0
+        self._y, self._x = np.mgrid[: self._side, : self._side].astype(np.float32)
+        middle = (self._side - 1) / 2
+        self._outside = np.hypot(self._x - middle, self._y - middle) > 0.49 * self._side
+
+    def batch(self, count: int, rng: np.random.Generator) -> tuple[Pixels, Targets]:
+        """Pictures (count, side, side, 3), and targets (count, side, side, structures)."""
+        pictures, targets = zip(*(self._draw(rng) for _ in range(count)), strict=True)
+        return np.stack(pictures), np.stack(targets)
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Pixels, Targets]:
+        example, aim = self._aim(rng)
+        settings = self._spec.recipe.augmentation
+        angle = math.radians(rng.uniform(-1, 1) * settings.rotation)
+        zoom = (1 + settings.zoom) ** rng.uniform(-1, 1)
+        signs = rng.choice([-1, 1], (2, 1)) if settings.flip else 1
+        cos, sin = math.cos(angle), math.sin(angle)
+        linear = zoom * signs * np.array([[cos, -sin], [sin, cos]])
+        matrix = np.column_stack([linear, (self._side - 1) / 2 - linear @ aim])
+        shape, fill = (self._side, self._side), (self.background,) * 3
+        picture = np.asarray(cv2.warpAffine(example.picture, matrix, shape, borderValue=fill))
+        if example.masks is not None:
+            moved = cv2.warpAffine(example.masks, matrix, shape).reshape(*shape, -1)
+            targets = moved.astype(np.float32) / np.float32(255)
+        else:
+            x, y = matrix @ [*(example.centres[self._spec.task] * self._size - 0.5), 1]
+            targets = self._around(np.hypot(self._x - x, self._y - y), zoom)[..., None]
+        seamless = self._spec.method.even_lighting and self._spec.task != "lesions"
+        if seamless and rng.random() < _BACKFILLED:
+            empty = (picture == NEUTRAL).all(axis=2, keepdims=True)
+            picture = np.where(empty, self._other_retina(rng), picture)
+        if self._spec.recipe.preparation.crop and not self._spec.method.patch:
+            # The aperture moves with the camera, and can leave a landmark out of view.
+            picture[self._outside], targets[self._outside] = self.background, 0
+        return picture, targets
+
+    def _other_retina(self, rng: np.random.Generator) -> Pixels:
+        """Another picture, turned, with its landmarks faded out.
+
+        A shifted camera sees retina beyond the annotated field. Were that left blank, the network
+        would learn that the fovea lies in the middle of whatever is shown.
+        """
+        other = self._examples[rng.integers(len(self._examples))]
+        contrast = other.picture.astype(np.float32) - NEUTRAL
+        for x, y in other.centres.values():
+            distance = np.hypot(self._x / self._size - x, self._y / self._size - y)
+            contrast *= np.interp(distance, _FADE, (0, 1))[..., None]
+        turn = cv2.getRotationMatrix2D((self._size / 2,) * 2, rng.uniform(0, 360), 1.2)
+        turned = np.asarray(cv2.warpAffine(contrast, turn, (self._size,) * 2))
+        return np.rint(turned + NEUTRAL).astype(np.uint8)
+
+    def _aim(self, rng: np.random.Generator) -> tuple[Example, NDArray[np.float64]]:
+        """An example, and the pixel of it that comes to lie in the middle."""
+        middle, seen = (self._size - 1) / 2, np.flatnonzero(self._richness.any(axis=0))
+        if not self._spec.method.patch:
+            # Small shifts are the more common, as are photographs aimed like the annotated ones.
+            reach = self._spec.recipe.augmentation.shift * self._size * rng.random()
+        elif len(seen) and rng.random() < _NEAR_LESION:
+            structure = rng.choice(seen)
+            example = self._pick(self._richness[:, structure], rng)
+            spot = rng.choice(example.spots[structure])
+            return example, spot + rng.uniform(-0.4, 0.4, 2) * self._side
+        else:
+            reach = middle * math.sqrt(rng.random())
+        heading = rng.uniform(0, 2 * math.pi)
+        aim = middle + reach * np.array([math.cos(heading), math.sin(heading)])
+        return self._pick(self._chances, rng), aim
+
+    def _pick(self, weights: NDArray[np.float64], rng: np.random.Generator) -> Example:
+        return self._examples[rng.choice(len(weights), p=weights / weights.sum())]
+
+    def _around(self, distance: NDArray[np.floating], zoom: float) -> Targets:
+        """The target for a landmark of which only the centre is known."""
+        if self._spec.task == "fovea":
+            sigma = self._spec.method.sigma * self._size / REFERENCE_SIZE
+            return np.exp(-((distance / sigma) ** 2) / 2).astype(np.float32)
+        radii = distance / (zoom * self._disc_radius)
+        targets = np.select([radii < _SURELY_DISC, radii < _SURELY_NOT], [1, np.nan], 0)
+        return targets.astype(np.float32)

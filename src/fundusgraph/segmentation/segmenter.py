@@ -1,0 +1,88 @@
+"""One segmenter: applying it, and its folder on disk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from fundusgraph.core.errors import ConfigError, FormatError
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import SEGMENTER
+from fundusgraph.data.check.inspection import save_signatures
+from fundusgraph.data.framing import Plane
+from fundusgraph.data.images import Pixels
+from fundusgraph.metrics.history import History, write_history
+from fundusgraph.models.backbones.weights import read_weights
+from fundusgraph.segmentation.lighting import even_lighting
+from fundusgraph.segmentation.networks import UNet
+from fundusgraph.study.specs import Method, Recipe, SegmenterSpec
+from fundusgraph.training.model_folder import write_weights
+
+TAUGHT = "taught.npz"
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    spec: SegmenterSpec
+    network: UNet
+
+    @classmethod
+    def build(cls, spec: SegmenterSpec, pretrained: bool = True) -> Self:
+        backbone = spec.recipe.backbone
+        backbone = backbone if pretrained else replace(backbone, weights="random")
+        return cls(spec, UNet(spec.task, spec.method, backbone, spec.recipe.preparation.size))
+
+    @classmethod
+    def load(cls, path: Path, spec: SegmenterSpec) -> Self:
+        """Frozen, on the CPU. A folder says what network it holds; a bare file must fit `spec`."""
+        if path.is_dir():
+            settings = SEGMENTER.read(path)["settings"]
+            if settings["task"] != spec.task:
+                raise ConfigError(
+                    f"{path} holds a {settings['task']} segmenter, and is named for the "
+                    f"{spec.task}. Correct the segmenter's 'weights'."
+                )
+            method = Method.from_settings(settings["method"])
+            spec = replace(spec, method=method, recipe=Recipe.from_settings(settings["recipe"]))
+            path = path / "weights.safetensors"
+        segmenter = cls.build(spec, pretrained=False)
+        try:
+            segmenter.network.load_state_dict(read_weights(path))
+        except RuntimeError as error:
+            raise FormatError(
+                f"{path} does not fit the {spec.task} segmenter "
+                f"({' '.join(str(error).split())[:200]}). Make the segmenter's decoder, widths and "
+                "backbone those that it was trained with, or name its whole folder."
+            ) from None
+        segmenter.network.requires_grad_(False).eval()
+        return segmenter
+
+    def save(
+        self, folder: Path, history: History, taught: Mapping[str, bytes], record: Mapping[str, Any]
+    ) -> None:
+        """`taught` has the signatures of its photographs, by which a later use can find leaks."""
+        with atomic_folder(folder) as partial:
+            checksum = write_weights(partial, self.network.state_dict())
+            write_history(partial / "history.csv", history)
+            save_signatures(partial / TAUGHT, taught)
+            SEGMENTER.write(
+                partial, {**record, "settings": self.spec.settings, "weights_sha256": checksum}
+            )
+
+    def segment(self, prepared: Pixels, half_turn: bool = False) -> Plane:
+        """Probabilities (structures, size, size) for a prepared picture."""
+        picture = even_lighting(prepared) if self.spec.method.even_lighting else prepared
+        return self.probabilities(picture, half_turn)
+
+    @torch.no_grad()
+    def probabilities(self, picture: Pixels, half_turn: bool = False) -> Plane:
+        """For a picture that is lit as the network expects."""
+        device = next(self.network.eval().parameters()).device
+        x = torch.from_numpy(np.array(picture)).to(device)[None].permute(0, 3, 1, 2) / 255
+        result = self.network(x).sigmoid()
+        if half_turn:
+            result = (result + self.network(x.flip(2, 3)).sigmoid().flip(2, 3)) / 2
+        return result[0].contiguous().cpu().numpy()

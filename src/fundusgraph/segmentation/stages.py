@@ -1,0 +1,200 @@
+"""The workflow's segmentation stages. Each leaves alone what is already up to date."""
+
+import shutil
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fundusgraph import __version__
+from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import FINDINGS, SEGMENTER, SEGMENTER_SCORES
+from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.core.parallel import ordered_map
+from fundusgraph.core.progress import Progress, duration, say
+from fundusgraph.data.check.inspection import load_signatures
+from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
+from fundusgraph.data.ready_masks import match_masks
+from fundusgraph.data.stages import load_checked
+from fundusgraph.segmentation.examples import prepare_examples
+from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.fitting import fit_segmenter
+from fundusgraph.segmentation.scoring import Exam
+from fundusgraph.segmentation.segmenter import TAUGHT, Segmenter
+from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
+from fundusgraph.segmentation.validation import validate
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import Study
+from fundusgraph.study.specs import DatasetSpec, FindingsSpec, SegmenterSet, SegmenterSpec
+from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.memory import explain_lack_of_memory
+
+# Seconds of segmenting that a killed job can lose.
+_SAVE_EVERY = 60
+
+
+@explain_lack_of_memory()
+def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> None:
+    layout, folder = study.layout, study.layout.segmenter(spec)
+    teachers = [_checked(study, teacher.dataset) for teacher in study.teachers(spec)]
+    graded = [_checked(study, dataset) for dataset in study.segmented_by(spec)]
+    syllabus = draw_syllabus(spec, teachers, graded)
+    lender, start = spec.encoder_of, spec.recipe.backbone.weights_file
+    checksum = digest(
+        [
+            syllabus.checksum,
+            start and file_digest(start),
+            lender and _weights_digest(layout, lender),
+        ]
+    )
+    if SEGMENTER.is_current(folder, checksum) and (
+        SEGMENTER.read(folder)["weights_sha256"] == _weights_digest(layout, spec)
+    ):
+        return
+    say(
+        f"{spec.id}: {len(syllabus.train):,} photographs teach, {len(syllabus.validation):,} "
+        f"validate, and {len(syllabus.withheld):,} are withheld as copies of test photographs."
+    )
+    torch.manual_seed(spec.recipe.seed)
+    segmenter = Segmenter.build(spec, pretrained=not lender)
+    if lender:
+        encoder = Segmenter.load(layout.segmenter(lender), lender).network.encoder
+        segmenter.network.encoder.load_state_dict(encoder.state_dict())
+    checkpoint = Checkpoint(layout.checkpoint(spec), checksum)
+    train, validation = (
+        prepare_examples(lessons, spec, checkpoint.folder, torch.get_num_threads())
+        for lessons in (syllabus.train, syllabus.validation)
+    )
+    history = fit_segmenter(
+        segmenter.network,
+        spec,
+        train,
+        lambda: validate(segmenter, validation),
+        hardware,
+        checkpoint,
+    )
+    seconds = sum(epoch["seconds"] or 0 for epoch in history)
+    record = {
+        "segmenter": spec.id,
+        "synthetic": any(teacher.dataset.synthetic for teacher in study.teachers(spec)),
+        "taught_by": dict(Counter(lesson.source.title for lesson in syllabus.train)),
+        "validation_photographs": len(syllabus.validation),
+        "withheld_photographs": len(syllabus.withheld),
+        "seconds": round(seconds, 2),
+        "checksum": checksum,
+        "hardware": hardware.describe(),
+        "fundusgraph": __version__,
+    }
+    segmenter.save(folder, history, syllabus.signatures, record)
+    shutil.rmtree(checkpoint.folder, ignore_errors=True)
+    say(f"{spec.id}: trained in {duration(seconds)}.")
+
+
+@explain_lack_of_memory()
+def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
+    layout, crop = study.layout, spec.networks[0].recipe.preparation.crop
+    datasets = [teacher.dataset for teacher in study.teachers(spec)]
+    exams = [Exam(_checked(study, dataset), crop) for dataset in datasets]
+    weights = [_weights_digest(layout, network) for network in spec.networks]
+    checksum = digest([weights, [exam.checksum for exam in exams]])
+    if SEGMENTER_SCORES.is_current(layout.segmenter_scores(spec), checksum):
+        return
+    finder, tests = Finder(layout, spec, hardware), []
+    for dataset, exam in zip(datasets, exams, strict=True):
+        if scores := exam.take(finder):
+            about = {
+                "title": dataset.title,
+                "synthetic": dataset.synthetic,
+                "credit": dataset.credit,
+            }
+            tests.append({"dataset": dataset.name, **about, "scores": scores})
+            lines = [f"{name}: {score['value']:.3f}" for name, score in scores.items()]
+            say(f"Segmenters '{spec.name}' on {dataset.title}:{listing(lines, len(lines))}")
+    networks = {network.task: _provenance(layout, network) for network in spec.networks}
+    record = {"name": spec.name, "checksum": checksum, "networks": networks, "tests": tests}
+    with atomic_folder(layout.segmenter_scores(spec)) as partial:
+        SEGMENTER_SCORES.write(partial, record)
+
+
+@explain_lack_of_memory()
+def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
+    """Segment each photograph that has no findings yet from these weights and masks."""
+    layout, folder, networks = study.layout, study.layout.findings(spec), spec.segmenters.networks
+    dataset = _checked(study, spec.dataset)
+    manifest = dataset.manifest
+    for network in networks:
+        _require_unseen(layout.segmenter(network), dataset)
+    ready = match_masks(spec.dataset.masks, manifest.images) if spec.dataset.masks else {}
+    images = {manifest.checksums[image]: image for image in manifest.images}
+    masks = {
+        content: {name: file_digest(path) for name, path in ready[image].items()}
+        for content, image in images.items()
+        if ready
+    }
+    basis = digest([[_weights_digest(layout, network) for network in networks], masks])
+    checksum = digest([basis, sorted(images)])
+    if FINDINGS.is_current(folder, checksum):
+        return
+    sources = {network.task: _provenance(layout, network)["source"] for network in networks}
+    if ready:
+        sources["lesions"] = "ready masks"
+    record = {"basis": basis, "sources": sources}
+    stored = FINDINGS.is_current(folder, basis, key="basis")
+    findings = {k: v for k, v in load_findings(folder).items() if k in images} if stored else {}
+    due = [content for content in images if content not in findings]
+
+    finder = Finder(layout, spec.segmenters, hardware)
+    paths = (manifest.root / images[content] for content in due)
+    shots = ordered_map(lambda path: take_shot(path, spec.crop, finder.size), paths, threads=1)
+    progress = Progress(f"Segmenting {spec.dataset.title}", len(images), done=len(findings))
+    saved = time.monotonic()
+    for content, shot in zip(due, shots, strict=True):
+        findings[content] = finder.find(shot, ready.get(images[content])).found
+        if time.monotonic() - saved > _SAVE_EVERY:
+            save_findings(folder, findings, record)
+            saved = time.monotonic()
+        progress.advance()
+    save_findings(folder, findings, {**record, "checksum": checksum})
+    counts = count_fall_backs(list(findings.values()))
+    say(
+        f"{spec.dataset.title}: of {len(findings):,} photographs, {counts['no_disc']:,} show no "
+        f"disc, {counts['no_fovea']:,} no fovea and {counts['no_lesion']:,} no lesion."
+    )
+
+
+def _require_unseen(segmenter: Path, dataset: Checked) -> None:
+    """A segmenter from another study was not kept from this dataset's test photographs."""
+    if seen := seen_in_training(load_signatures(segmenter / TAUGHT), dataset):
+        raise DataError(
+            f"The segmenter {segmenter} was trained on copies of {len(seen):,} photographs that "
+            f"can be in a test set of {dataset.title}. Take its 'weights' out, so that one is "
+            f"trained without them:{listing(seen, 5)}"
+        )
+
+
+def _provenance(layout: Layout, spec: SegmenterSpec) -> dict[str, Any]:
+    """What a reader of the results must know of a network. It names no photograph."""
+    if not (path := layout.segmenter(spec)).is_dir():
+        return {"source": f"{path.name}, whose training photographs are unknown"}
+    record = SEGMENTER.read(path)
+    recipe = record["settings"]["recipe"]
+    data = " and ".join(f"{n:,} photographs of {title}" for title, n in record["taught_by"].items())
+    network = f"{recipe['backbone']['name']} at {recipe['preparation']['size']} px"
+    data += ", synthetic" * record["synthetic"]
+    kept = ("seconds", "hardware", "validation_photographs", "withheld_photographs")
+    return {"source": f"{network}, trained on {data}", **{key: record[key] for key in kept}}
+
+
+def _checked(study: Study, dataset: DatasetSpec) -> Checked:
+    return load_checked(study.layout, dataset, study.protocol(dataset))
+
+
+def _weights_digest(layout: Layout, spec: SegmenterSpec) -> str:
+    path = layout.segmenter(spec)
+    return file_digest(path / "weights.safetensors" if path.is_dir() else path)

@@ -1,0 +1,147 @@
+"""Which annotated photographs teach a segmenter, which check it, and which are kept from it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.core.hashing import digest
+from fundusgraph.data.check.copies import group_copies
+from fundusgraph.data.check.leaks import testable, uses_by_picture
+from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.manifest import Annotation
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.study.specs import SegmenterSpec
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """An annotation, and the checked dataset that it belongs to."""
+
+    annotation: Annotation
+    source: Checked
+
+    @property
+    def root(self) -> Path:
+        return self.source.manifest.root
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.annotation.image
+
+    @property
+    def mask_paths(self) -> dict[str, Path]:
+        return {name: self.root / file for name, file in self.annotation.masks.items() if file}
+
+    @property
+    def content(self) -> str:
+        return self.source.manifest.checksums[self.annotation.image]
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    """`withheld` would teach, but for a copy in a test set."""
+
+    train: Sequence[Lesson]
+    validation: Sequence[Lesson]
+    withheld: Sequence[Lesson]
+
+    @property
+    def checksum(self) -> str:
+        return digest([lessons_checksum(self.train), lessons_checksum(self.validation)])
+
+    @property
+    def signatures(self) -> dict[str, bytes]:
+        seen = [*self.train, *self.validation]
+        return {it.content: it.source.signatures[it.content] for it in seen}
+
+
+def draw_syllabus(
+    spec: SegmenterSpec, teachers: Sequence[Checked], graded: Sequence[Checked]
+) -> Syllabus:
+    """`graded` are the datasets that the segmenter will be used on."""
+    everything = [*teachers, *graded]
+    copies = group_copies({key: it for own in everything for key, it in own.signatures.items()})
+    # A teacher that is not graded draws no test set, but may have one from its publisher.
+    examined = [*graded, *(teacher for teacher in teachers if teacher.protocol.test_on)]
+    barred = {content for dataset in examined for content in tested_contents(dataset)}
+    barred |= {it.content for it in _lessons(teachers) if not it.annotation.teaches}
+    barred = {copies.get(content, content) for content in barred}
+
+    def picture(lesson: Lesson) -> str:
+        return copies.get(lesson.content, lesson.content)
+
+    offered = lessons_for(spec.task, teachers, spec.method.centres)
+    offered = [it for it in offered if it.annotation.teaches]
+    allowed = [it for it in offered if picture(it) not in barred]
+    # Masks are few and centres many, so each kind gives its own share.
+    fraction, held = spec.method.validation_fraction, set()
+    for kind in (True, False):
+        own = {picture(it) for it in allowed if bool(it.annotation.masks) == kind}
+        held |= set(sorted(own, key=digest)[: round(fraction * len(own))])
+    train = [it for it in allowed if picture(it) not in held]
+    if not any(it.annotation.masks or spec.task == "fovea" for it in train):
+        raise _nothing_to_learn(spec.task, teachers, len(offered) - len(allowed))
+    return Syllabus(
+        train,
+        [it for it in allowed if picture(it) in held],
+        [it for it in offered if picture(it) in barred],
+    )
+
+
+def lessons_for(task: str, datasets: Iterable[Checked], centres: bool = False) -> list[Lesson]:
+    """With `centres`, a disc's marked centre will do in place of its mask."""
+
+    def suits(annotation: Annotation) -> bool:
+        if task == "lesions":
+            return annotation.masks.keys() >= set(LESIONS)
+        marked = task in annotation.points and (centres or task == "fovea")
+        return marked or task in annotation.masks
+
+    return [lesson for lesson in _lessons(datasets) if suits(lesson.annotation)]
+
+
+def lessons_checksum(lessons: Iterable[Lesson]) -> str:
+    def contents(lesson: Lesson) -> list[object]:
+        checksums, annotation = lesson.source.manifest.checksums, lesson.annotation
+        masks = {name: file and checksums[file] for name, file in annotation.masks.items()}
+        return [lesson.content, masks, annotation.points]
+
+    return digest(list(map(contents, lessons)))
+
+
+def tested_contents(dataset: Checked) -> dict[str, str]:
+    """The path of each photograph that can be in a grading test set, by its checksum."""
+    manifest = dataset.manifest
+    protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
+    images = sorted(testable(uses_by_picture(manifest, protocol)))
+    return {manifest.checksums[image]: str(manifest.root / image) for image in images}
+
+
+def seen_in_training(taught: Mapping[str, bytes], dataset: Checked) -> list[str]:
+    """The photographs of the dataset's grading test sets that are copies of taught ones."""
+    tested = tested_contents(dataset)
+    copies = group_copies({**taught, **{key: dataset.signatures[key] for key in tested}})
+    known = {copies.get(key, key) for key in taught}
+    return [path for key, path in tested.items() if copies.get(key, key) in known]
+
+
+def _lessons(datasets: Iterable[Checked]) -> list[Lesson]:
+    return [Lesson(it, dataset) for dataset in datasets for it in dataset.manifest.annotations]
+
+
+def _nothing_to_learn(task: str, teachers: Sequence[Checked], withheld: int) -> DataError:
+    names = " and ".join(teacher.title for teacher in teachers)
+    causes = [
+        problem.message
+        for teacher in teachers
+        for problem in teacher.manifest.problems
+        if problem.kind == ("subset_left_out" if task == "fovea" else "no_masks")
+    ]
+    if withheld:
+        causes.append(f"{withheld:,} annotated photographs can be in a test set, and are withheld.")
+    return DataError(
+        f"The {task} segmenter has nothing to learn from in {names}. "
+        + "".join(f"{cause} " for cause in causes)
+        + "Name other 'datasets' for the segmenters, or ready 'weights'."
+    )

@@ -1,0 +1,89 @@
+"""How a network is trained. docs/configuration.md describes each setting."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+# These count towards an id only when they are set, so that stored runs keep theirs.
+_LATER = ("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm")
+_LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise")
+
+
+@dataclass(frozen=True)
+class Preparation:
+    size: int = 224
+    crop: bool = True
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """`weights` is "pretrained", "random" or a file; `options` go to the network's constructor."""
+
+    name: str = "resnet18.a1_in1k"
+    weights: str = "pretrained"
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def weights_file(self) -> Path | None:
+        return None if self.weights in ("pretrained", "random") else Path(self.weights).expanduser()
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flip: bool = True
+    rotation: float = 30.0
+    zoom: float = 0.1
+    brightness: float = 0.2
+    saturation: float = 0.1
+    shift: float = 0.0
+    contrast: float = 0.0
+    hue: float = 0.0
+    tint: float = 0.0
+    blur: float = 0.0
+    noise: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    backbone: BackboneSpec = BackboneSpec()
+    preparation: Preparation = Preparation()
+    augmentation: Augmentation = Augmentation()
+    epochs: int = 8
+    batch_size: int = 16
+    micro_batch_size: int | None = None
+    optimiser: str = "adamw"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.05
+    warmup: float = 0.2
+    focal_gamma: float = 2.0
+    select_by: str = "qwk"
+    seed: int = 0
+    sampling: str = "shuffled"
+    backbone_rate_factor: float = 1.0
+    final_learning_rate: float = 0.0
+    clip_norm: float | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        parts = {
+            "backbone": BackboneSpec(**settings.get("backbone", {})),
+            "preparation": Preparation(**settings.get("preparation", {})),
+            "augmentation": Augmentation(**settings.get("augmentation", {})),
+        }
+        return cls(**{**settings, **parts})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings = without_defaults(self, _LATER)
+        settings["augmentation"] = without_defaults(self.augmentation, _LATER_AUGMENTATION)
+        if file := self.backbone.weights_file:
+            # Its folder differs between machines. Its content is in the run's checksum.
+            settings["backbone"]["weights"] = f"./{file.name}"
+        return settings
+
+
+def without_defaults(spec: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """A dataclass's fields, less those of `names` that have their default."""
+    unset = [name for name in names if getattr(spec, name) == getattr(type(spec), name)]
+    return {name: value for name, value in asdict(spec).items() if name not in unset}

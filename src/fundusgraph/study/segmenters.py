@@ -1,0 +1,80 @@
+"""From a set's entry in the config to its `SegmenterSet`."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.datasets import Entry
+from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec, Teacher
+
+TASKS = ("lesions", "disc", "fovea")
+
+# The tasks on which a setting has an effect, where that is not all.
+_ONLY_FOR = {"patch": "lesions", "centres": "disc", "sigma": "fovea", "encoder_of_disc": "fovea"}
+
+
+def anchor_weights(entry: Entry, beside: Path) -> None:
+    """Make the weights that a study names start from the study's own folder."""
+    for network in filter(None, map(entry.get, TASKS)):
+        if network.get("weights"):
+            network["weights"] = str(beside / Path(network["weights"]).expanduser())
+
+
+def segmenter_set(
+    name: str, entry: Entry, teachers: Sequence[Teacher], crop: bool, place: str
+) -> SegmenterSet:
+    """`crop` is the grading model's, so that both see a photograph in the same frame."""
+    networks: dict[str, SegmenterSpec] = {}
+    for task in TASKS:
+        if (own := entry.get(task)) is None:
+            continue
+        here = f"{place}, {task}"
+        recipe = _recipe(own.get("recipe", {}), crop, here)
+        method = _method(task, own, recipe, here)
+        weights = Path(own["weights"]) if own.get("weights") else None
+        if not (weights or any(not teacher.optional for teacher in teachers)):
+            raise ConfigError(f"{here}: it has nothing to learn from. Add 'datasets' or 'weights'.")
+        lender = None
+        if own.get("encoder_of_disc") and not weights:
+            lender = _lender(networks.get("disc"), method, recipe, here)
+        networks[task] = SegmenterSpec(task, method, recipe, tuple(teachers), lender, weights)
+    options = {key: entry[key] for key in ("threshold", "half_turn") if key in entry}
+    return SegmenterSet(name, tuple(networks.values()), **options)
+
+
+def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
+    if "crop" in settings.get("preparation", {}):
+        raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")
+    if idle := [key for key in ("select_by", "sampling") if key in settings]:
+        raise ConfigError(f"{place}: '{idle[0]}' has no effect on a segmenter. Take it out.")
+    recipe = Recipe.from_settings(settings)
+    return replace(recipe, preparation=replace(recipe.preparation, crop=crop))
+
+
+def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
+    if idle := [key for key, owner in _ONLY_FOR.items() if entry.get(key) and owner != task]:
+        raise ConfigError(f"{place}: '{idle[0]}' is only for {_ONLY_FOR[idle[0]]}. Take it out.")
+    method = Method.from_settings(
+        {f.name: entry[f.name] for f in fields(Method) if f.name in entry}
+    )
+    if method.decoder == "paper" and len(method.widths) != 4:
+        raise ConfigError(f"{place}: the paper's decoder has four blocks. Give four 'widths'.")
+    if (method.patch or 0) > (size := recipe.preparation.size):
+        raise ConfigError(f"{place}: 'patch' is larger than the picture, of {size} px. Lower it.")
+    return method
+
+
+def _lender(
+    disc: SegmenterSpec | None, method: Method, recipe: Recipe, place: str
+) -> SegmenterSpec:
+    if disc is None or not (
+        disc.recipe.backbone == recipe.backbone
+        and disc.recipe.preparation == recipe.preparation
+        and disc.method.even_lighting == method.even_lighting
+    ):
+        raise ConfigError(
+            f"{place}: 'encoder_of_disc' needs a disc segmenter with the same backbone, size and "
+            "even_lighting. Make them agree, or set it to false."
+        )
+    return disc

@@ -1,0 +1,84 @@
+"""No photograph of a test set teaches a segmenter that is used on it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.core.hashing import short_digest
+from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.check.signature import LENGTH
+from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
+from fundusgraph.study.specs import Method, Recipe, SegmenterSpec, SplitProtocol
+
+OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",))
+
+
+def signature(name):
+    """Names with the same first letter are near copies."""
+    own, shared = (np.random.default_rng(int(short_digest(it), 16)) for it in (name, name[0]))
+    return (shared.integers(-99, 99, LENGTH) + own.integers(-9, 9, LENGTH)).astype("i1").tobytes()
+
+
+def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, problems=()):
+    graded = [
+        (name, part) for part, names in (("train", train), ("test", test)) for name in names.split()
+    ]
+    annotations = [
+        Annotation(name, part, name, dict.fromkeys(LESIONS))
+        for part, names in (("train", masked), ("test", masked_test))
+        for name in names.split()
+    ]
+    names = f"{train} {test} {masked} {masked_test}".split()
+    samples = [Sample(name, name, part, 0, (name,)) for name, part in graded]
+    manifest = Manifest(Path(), samples, problems, {name: name for name in names}, annotations)
+    return Checked("Some", manifest, protocol, {name: signature(name) for name in names})
+
+
+def syllabus(teacher, *graded, validation_fraction=0):
+    spec = SegmenterSpec("lesions", Method(validation_fraction=validation_fraction), Recipe(), ())
+    return draw_syllabus(spec, [teacher], graded)
+
+
+def names(lessons):
+    return [lesson.annotation.id for lesson in lessons]
+
+
+def test_copies_of_any_test_photograph_are_withheld():
+    teacher = dataset(train="a2", test="b2", masked="a1 b1 c1 d1 e1", masked_test="c2")
+    drawn = syllabus(teacher, dataset(train="e2", test="d2"))
+    assert (names(drawn.train), names(drawn.withheld)) == (["a1", "e1"], ["b1", "c1", "d1"])
+
+
+def test_where_test_sets_are_drawn_every_graded_photograph_is_barred():
+    teacher = dataset(train="a1 b1", masked="a1 b1", protocol=DRAWN)
+    assert names(syllabus(teacher).train) == ["a1", "b1"]
+    assert names(syllabus(teacher, dataset(train="b2", protocol=DRAWN)).train) == ["a1"]
+    with pytest.raises(DataError, match="2 annotated photographs can be in a test set"):
+        syllabus(teacher, teacher)
+
+
+def test_copies_stay_on_one_side_of_the_validation_split():
+    masked = " ".join(f"{letter}{n}" for letter in "abcdefgh" for n in (1, 2))
+    drawn = syllabus(dataset(masked=masked), validation_fraction=0.25)
+    assert len(drawn.validation) == 4
+    assert not {name[0] for name in names(drawn.train)} & {it[0] for it in names(drawn.validation)}
+
+
+def test_another_dataset_changes_the_checksum_only_if_it_bars_a_photograph():
+    teacher = dataset(masked="a1 b1")
+    assert syllabus(teacher).checksum == syllabus(teacher, dataset(test="z1")).checksum
+    assert syllabus(teacher).checksum != syllabus(teacher, dataset(test="b2")).checksum
+
+
+def test_a_finished_segmenter_knows_what_it_has_seen():
+    taught = syllabus(dataset(masked="a1 b1")).signatures
+    assert seen_in_training(taught, dataset(train="a2", test="b2 c2")) == ["b2"]
+
+
+def test_a_teacher_without_its_masks_names_the_missing_folder():
+    with pytest.raises(DataError, match="lacks 'A. Segmentation'"):
+        syllabus(dataset(train="a1", problems=[Problem("no_masks", "It lacks 'A. Segmentation'.")]))
