@@ -13,7 +13,13 @@ from pathlib import Path
 import torch
 
 from benchmarks.inputs import cached_eyes, full_size_photographs, input_speedup
-from benchmarks.steps import RECIPE, allocator_speedup, loop_speeds, mvgfdr_step_cost
+from benchmarks.steps import (
+    RECIPE,
+    allocator_speedup,
+    loop_speeds,
+    mvgfdr_step_cost,
+    paragraph_step_cost,
+)
 from benchmarks.timing import peak_memory_mb
 from fundusgraph.core.files import write_text
 from fundusgraph.core.progress import say
@@ -42,6 +48,7 @@ def main() -> None:
         compared = {"input_speedup": input_speedup(files, eyes, RECIPE)}
         speeds = loop_speeds(eyes, hardware, scratch)
     compared["mvgfdr_step_cost"] = mvgfdr_step_cost(hardware)
+    compared["paragraph_step_cost"] = paragraph_step_cost(hardware)
     compared["allocator_speedup"] = allocator_speedup()
 
     ratios = {

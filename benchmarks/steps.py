@@ -7,15 +7,19 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from benchmarks.timing import Comparison, compare, timed
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.models import Batch, GradingModel, ModelContext
+from fundusgraph.data.findings import LESION, Found, landmark
+from fundusgraph.models import Batch, Findings, GradingModel, ModelContext
+from fundusgraph.models.baselines.single_view import SingleView
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.models.mvgfdr import MVGFDR
-from fundusgraph.study.specs import BackboneSpec, Recipe
+from fundusgraph.models.paragraph import PARAGraph
+from fundusgraph.study.specs import BackboneSpec, Preparation, Recipe
 from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware, set_up_hardware
@@ -26,21 +30,26 @@ from fundusgraph.training.step import Learner
 
 # ResNet-18 at 224 px, 16 eyes a batch. Speed does not depend on the weights.
 RECIPE = Recipe(backbone=BackboneSpec("resnet18", weights="random"))
+# The paper's size and batch. On Swin-T, which costs over twice as much, the graph would weigh less.
+LESION_RECIPE = replace(RECIPE, preparation=Preparation(512), batch_size=8)
+LESIONS = 100
 # The heap grows over the first steps, and those are slower.
 WARM_UP = 5
 
 
-def make_learner(model: type[GradingModel], hardware: Hardware) -> Learner:
-    context = ModelContext(2, 5, RECIPE.preparation.size, RECIPE.backbone)
-    return Learner(model(context), RECIPE, hardware)
+def make_learner(model: type[GradingModel], hardware: Hardware, recipe: Recipe = RECIPE) -> Learner:
+    context = ModelContext(2, 5, recipe.preparation.size, recipe.backbone)
+    return Learner(model(context), recipe, hardware)
 
 
-def bare_step(learner: Learner) -> Callable[[], None]:
+def bare_step(learner: Learner, findings: Findings | None = None) -> Callable[[], None]:
     """Forward, backward and update on a tensor that is ready on the device."""
-    eyes, size = RECIPE.batch_size, RECIPE.preparation.size
+    eyes, size = learner.recipe.batch_size, learner.recipe.preparation.size
+    views = learner.model.context.views
     with learner.hardware.device:
-        images = torch.rand(eyes, 2, size, size, 3).permute(0, 1, 4, 2, 3)
-        batch = Batch(("",) * eyes, images, torch.ones(eyes, 2, dtype=torch.bool))
+        images = torch.rand(eyes, views, size, size, 3).permute(0, 1, 4, 2, 3)
+        present = torch.ones(eyes, views, dtype=torch.bool)
+        batch = Batch(("",) * eyes, images, present, findings=findings)
         labels = torch.arange(eyes) % 5
 
     def step() -> None:
@@ -57,6 +66,22 @@ def bare_step(learner: Learner) -> Callable[[], None]:
 def mvgfdr_step_cost(hardware: Hardware) -> Comparison:
     ours, plain = (bare_step(make_learner(m, hardware)) for m in (MVGFDR, ViewConcat))
     return compare("mvgfdr_step_cost", ours, plain, rounds=40, warm_up=WARM_UP)
+
+
+def paragraph_step_cost(hardware: Hardware) -> Comparison:
+    rng, photographs = np.random.default_rng(0), []
+    for _ in range(LESION_RECIPE.batch_size):
+        lesions = np.zeros(LESIONS, LESION)
+        lesions["type"] = rng.integers(4, size=LESIONS)
+        lesions["position"] = rng.uniform(0.1, 0.9, (LESIONS, 2))
+        lesions["area"], lesions["confidence"] = rng.uniform((0, 0.5), (1e-3, 1), (LESIONS, 2)).T
+        photographs.append(Found(landmark((0.2, 0.5), 0.15, 1), landmark((0.55, 0.5)), lesions))
+    findings = Findings.stack(photographs).map(lambda tensor: tensor[:, None].to(hardware.device))
+    ours, plain = (
+        bare_step(make_learner(model, hardware, LESION_RECIPE), findings)
+        for model in (PARAGraph, SingleView)
+    )
+    return compare("paragraph_step_cost", ours, plain, rounds=16, warm_up=3)
 
 
 def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, float]:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from fundusgraph.cli import main
-from tests.helpers import Project
+from tests.helpers import LESION_STAGES, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,8 +25,7 @@ def data_root():
 def _finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("finished"))
     project.write_study()
-    for stage in ("manifest", "split", "cache", "train", "predict"):
-        assert main([stage, *project.options, "--threads=1"]) == 0
+    assert not any(project.run("manifest", "split", "cache", "train", "predict"))
     return project
 
 
@@ -34,6 +33,19 @@ def _finished(tmp_path_factory):
 def finished(_finished, tmp_path):
     """A copy of the tiny study, trained and predicted."""
     return Project(shutil.copytree(_finished.folder, tmp_path / "project"))
+
+
+@pytest.fixture(scope="session")
+def _segmented(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("segmented")).write_lesion_study()
+    assert not any(project.run(*LESION_STAGES))
+    return project
+
+
+@pytest.fixture
+def segmented(_segmented, tmp_path):
+    """A copy of the tiny study of PARAGraph, with all but its tables and figures."""
+    return Project(shutil.copytree(_segmented.folder, tmp_path / "project"))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from fundusgraph.cli import main
 from fundusgraph.study.documents import merge
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
@@ -42,6 +43,53 @@ TINY_STUDY = {
     },
     "figures": {"map": {"kind": "tsne", "dataset": "phantom", "rows": ["mvgfdr"]}},
 }
+_TINY_SEGMENTER = {
+    "widths": [8, 8],
+    "samples": 16,
+    "recipe": {"backbone": TINY_BACKBONE, "preparation": {"size": 64}, "epochs": 2},
+}
+# Laid over the tiny study. Only the lesion segmenter trains long enough to find anything.
+LESION_STUDY = {
+    "splits": 1,
+    "datasets": {
+        "lesion_phantom": {"phantom": {"train_patients": 10, "test_patients": 5, "size": 64}}
+    },
+    "segmenters": {
+        "default": {
+            "datasets": ["lesion_phantom"],
+            "optional_datasets": [],
+            "lesions": merge(
+                _TINY_SEGMENTER, {"patch": 32, "samples": 400, "recipe": {"learning_rate": 0.03}}
+            ),
+            "disc": _TINY_SEGMENTER,
+            "fovea": {**_TINY_SEGMENTER, "encoder_of_disc": True},
+        }
+    },
+    "models": {"paragraph": {"settings": {"width": 8, "heads": 2}}},
+    "tables": {"main": {"dataset": "lesion_phantom", "rows": ["paragraph"]}},
+    "figures": {
+        "map": None,
+        **{
+            kind: {"kind": kind, "dataset": "lesion_phantom", "rows": ["paragraph"], **more}
+            for kind, more in (
+                ("faithfulness", {"lesions": "annotated"}),
+                ("degradation", {}),
+                ("attribution", {}),
+            )
+        },
+    },
+}
+LESION_STAGES = (
+    "manifest",
+    "split",
+    "cache",
+    "segmenter",
+    "score",
+    "findings",
+    "train",
+    "predict",
+    "explain",
+)
 DEEPDRID_HEADER = (
     "patient_id,image_id,image_path,Overall quality,left_eye_DR_Level,right_eye_DR_Level,"
     "patient_DR_Level,Clarity,Field definition,Artifact"
@@ -58,6 +106,13 @@ class Project:
         document = merge(TINY_STUDY, changes)
         (self.folder / "tiny.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
         return self
+
+    def write_lesion_study(self, **changes):
+        return self.write_study(**merge(LESION_STUDY, changes))
+
+    def run(self, *stages):
+        """Each stage's exit status."""
+        return [main([stage, *self.options, "--threads=1"]) for stage in stages]
 
     @property
     def settings(self):

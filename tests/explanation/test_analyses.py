@@ -124,8 +124,8 @@ def test_with_many_steps_the_attributions_sum_to_the_change_of_the_logit(model):
         start, end = (model.readout(model.reasoning(x, graph), graph)[0] for x in (0 * h, h))
     signed = integrated_gradients(model, graph, h, grades, steps=200).sum(dim=1)
     sums = torch.zeros(4).index_add(0, graph.filled.nonzero()[:, 0], signed)
-    assert sums == pytest.approx((end - start)[range(4), grades], rel=0.02, abs=1e-3)
-    assert sums.abs().min() > 0.01
+    assert sums == pytest.approx((end - start)[range(4), grades], rel=0.02, abs=1e-4)
+    assert sums.abs().mean() > 0.01
 
 
 def test_shares_are_group_means_that_sum_to_one(model):

@@ -80,5 +80,5 @@ def test_a_finished_segmenter_knows_what_it_has_seen():
 
 
 def test_a_teacher_without_its_masks_names_the_missing_folder():
-    with pytest.raises(DataError, match="lacks 'A. Segmentation'"):
+    with pytest.raises(DataError, match=r"lacks 'A\. Segmentation'"):
         syllabus(dataset(train="a1", problems=[Problem("no_masks", "It lacks 'A. Segmentation'.")]))

@@ -57,3 +57,26 @@ def test_black_stays_black_and_a_seed_repeats(images):
     assert not run(torch.zeros_like(images), **everything).any()
     assert torch.equal(run(images, 1, **everything), run(images, 1, **everything))
     assert not torch.equal(run(images, 1, **everything), run(images, 2, **everything))
+
+
+def test_a_turn_of_hue_keeps_grey_and_each_pixels_sum(images):
+    images = 100 + images // 8
+    images[:, :, 0, 0] = 120
+    turned = run(images, hue=0.5) * 255
+    assert torch.allclose(turned.sum(dim=4), images.sum(dim=4).float(), atol=0.01)
+    assert torch.allclose(turned[:, :, 0, 0], torch.tensor(120.0), atol=0.01)
+    assert (turned - images).abs().mean() > 3
+
+
+@pytest.mark.parametrize("setting", ["contrast", "noise", "tint"])
+def test_the_surround_stays_black(images, setting):
+    images[:, :, :3] = 0
+    changed = run(images, **{setting: 0.5})
+    assert not changed[:, :, :3].any()
+    assert (changed - images / 255).abs().mean() > 0.02
+
+
+def test_blur_smooths_its_share_of_the_pictures(images):
+    spread = run(images, blur=0.5).std(dim=(2, 3, 4)) / (images / 255).std(dim=(2, 3, 4))
+    assert ((spread < 0.8) | (spread > 0.999)).all()
+    assert 0.35 < (spread < 0.8).float().mean() < 0.65

@@ -100,3 +100,21 @@ def test_focal_loss_by_hand():
 def test_the_rate_rises_in_a_line_and_falls_as_a_cosine():
     rates = [learning_rate(Recipe(learning_rate=3, warmup=0.25), step, 8) for step in range(8)]
     assert rates == pytest.approx([1, 2, 3, 2.799, 2.25, 1.5, 0.75, 0.201], abs=1e-3)
+
+
+def test_the_rate_falls_to_the_final_one():
+    recipe = Recipe(learning_rate=1.0, warmup=0, final_learning_rate=0.2)
+    assert [learning_rate(recipe, step, 2) for step in range(3)] == pytest.approx([1, 0.6, 0.2])
+
+
+def test_gradients_are_clipped_and_the_backbone_keeps_its_own_pace():
+    subject = learner(clip_norm=1e-3, backbone_rate_factor=0.0)
+    before = {name: value.clone() for name, value in subject.model.named_parameters()}
+    subject.step(batch(7), 0.1)
+    norm = torch.nn.utils.get_total_norm([p.grad for p in subject.model.parameters()])
+    assert norm == pytest.approx(1e-3, rel=1e-3)
+    moved = {
+        name for name, p in subject.model.named_parameters() if not torch.equal(p, before[name])
+    }
+    assert moved
+    assert not any(name.startswith("backbone.") for name in moved)

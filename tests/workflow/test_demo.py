@@ -25,3 +25,19 @@ def test_mvgfdr_learns_and_beats_the_best_single_view(demo):
     assert len(ours) == len(single) == 5
     assert min(ours) > 0.6
     assert statistics.mean(ours) > statistics.mean(single) + 0.1
+
+
+def values(demo, model, metric):
+    rows = read_csv(demo / "metrics.csv")
+    return [float(row["value"]) for row in rows if (row["model"], row["metric"]) == (model, metric)]
+
+
+def test_paragraph_learns(demo):
+    assert len(values(demo, "paragraph", "qwk")) == 5
+    assert min(values(demo, "paragraph", "qwk")) > 0.7
+
+
+def test_deleting_the_top_lesions_changes_the_grade_faster_than_deleting_at_random(demo):
+    gaps = values(demo, "paragraph", "deletion_gap_auc_fused_annotated")
+    assert len(gaps) == 5
+    assert min(gaps) > 0

@@ -219,11 +219,11 @@ def test_it_learns_grades_that_only_the_lesions_show(device, precision):
         findings=data.findings.map(lambda tensor: tensor.to(device)),
     )
     recipe = Recipe(focal_gamma=0, clip_norm=1)
-    learner = Learner(
-        paragraph(size=32, dropout=0), recipe, Hardware(torch.device(device), precision)
-    )
+    torch.manual_seed(0)
+    model = PARAGraph(context(1, size=32), width=32, heads=2, dropout=0)
+    learner = Learner(model, recipe, Hardware(torch.device(device), precision))
     learner.start_epoch(0)
-    losses = [learner.step(data, 1e-2)["loss"] for _ in range(40)]
+    losses = [learner.step(data, 3e-3)["loss"] for _ in range(40)]
     assert losses[-1] < 0.3 < np.log(4) < losses[0]
 
 
