@@ -16,6 +16,11 @@ PVT = BackboneSpec(
     "random",
     {"depths": [1, 1, 1, 1], "widths": [8, 16, 16, 24], "heads": [1, 2, 2, 4]},
 )
+SWIN = BackboneSpec(
+    "swin_tiny_patch4_window7_224",
+    "random",
+    {"embed_dim": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 2, 2]},
+)
 
 
 def context(views=2, backbone=RESNET, size=64):

@@ -70,3 +70,12 @@ def test_what_is_missing_is_explained(segmented, photographs, tmp_path, capsys):
         assert segment(segmented, arguments[0], tmp_path / "out", *arguments[1:]) == 1
         assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_users_own_masks_are_not_overwritten(segmented, photographs, capsys):
+    source, _ = photographs
+    (source / "masks").mkdir()
+    (source / "masks/=eye.png_MA.png").write_text("mine")
+    assert segment(segmented, source, source) == 1
+    assert "would be overwritten" in capsys.readouterr().err
+    assert (source / "masks/=eye.png_MA.png").read_text() == "mine"

@@ -75,10 +75,12 @@ def test_the_gap_is_the_area_between_the_curves():
     ranked = np.broadcast_to(2 * (1 - FRACTIONS) ** 2, (3, 2, 21))
     random = np.broadcast_to(2 * (1 - FRACTIONS), (3, 2, 21))
     falls = np.array([[0.1, 0.2]] * 3)
-    scores = faithfulness_scores(
-        {"ranked": ranked, "random": random, "deleting_top": falls, "keeping_top": -falls}
-    )
+    values = {"ranked": ranked, "random": random, "deleting_top": falls, "keeping_top": -falls}
+    scores = faithfulness_scores(values)
     assert scores["deletion_gap_auc_fused"] == pytest.approx(1 / 3, abs=1e-3)
+    rising = faithfulness_scores({**values, "ranked": 4 - ranked, "random": 4 - random})
+    assert rising["deletion_gap_auc_fused"] == pytest.approx(-1 / 3, abs=1e-3)
+    assert rising["deletion_change_auc_fused"] == pytest.approx(1 / 3, abs=1e-3)
     assert (scores["deleting_top_graph"], scores["keeping_top_fused"]) == pytest.approx((0.2, -0.1))
 
 

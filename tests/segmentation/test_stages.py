@@ -11,18 +11,21 @@ from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.formats import ANALYSIS, FINDINGS, SEGMENTER, SEGMENTER_SCORES
+from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.findings import load_findings
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.stages import load_checked
-from fundusgraph.segmentation import stages
+from fundusgraph.segmentation import stages, syllabus
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.scoring import Exam
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.study.specs import Preparation
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from tests.helpers import LESION_STAGES
+from tests.networks import SWIN
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
@@ -162,6 +165,8 @@ def test_a_users_own_weights_give_the_same_findings_without_training(segmented, 
     expected = as_bytes(findings_of(segmented))
     for task in ("lesions", "disc", "fovea"):
         shutil.move(folder_of(segmented, task), segmented.folder / task)
+        if name:
+            (segmented.folder / task / "segmenter.json").unlink()
     own = {task: {"weights": f"{task}/{name}"} for task in ("lesions", "disc", "fovea")}
     segmented.write_lesion_study(segmenters={"default": {"datasets": ["idrid"], **own}})
     assert list(segmented.study().datasets.values()) == [only(segmented.study().runs).dataset]
@@ -183,12 +188,33 @@ def test_weights_that_have_seen_a_test_photograph_are_refused(segmented, capsys)
     )
     assert segmented.run("findings") == [1]
     assert "was trained on copies of 20 photographs" in capsys.readouterr().err
+    (folder_of(segmented, "lesions") / "taught.npz").unlink()
+    assert segmented.run("findings") == [1]
+    assert "a leak cannot be ruled out" in capsys.readouterr().err
+
+
+def test_a_segmenter_is_trained_again_for_a_new_leak_but_not_when_one_goes(segmented, monkeypatch):
+    study, tested = segmented.study(), syllabus.tested_contents
+    spec = next(it for it in study.segmenters.values() if it.task == "disc")
+    path = folder_of(segmented, "disc") / "taught.npz"
+    leak = min(load_signatures(path))
+    with monkeypatch.context() as patch:
+        patch.setattr(syllabus, "tested_contents", lambda dataset: {**tested(dataset), leak: ""})
+        stages.make_segmenter(study, spec, CPU)
+    assert leak not in load_signatures(path)
+    stages.make_segmenter(study, spec, CPU)
+    assert leak not in load_signatures(path)
 
 
 def test_weights_of_another_network_are_explained(segmented):
     spec = next(iter(segmented.study().segmenters.values()))
     with pytest.raises(ConfigError, match="holds a disc segmenter, and is named for the lesions"):
         Segmenter.load(folder_of(segmented, "disc"), spec)
+    uncropped = replace(spec, recipe=replace(spec.recipe, preparation=Preparation(64, crop=False)))
+    with pytest.raises(ConfigError, match=r"trained with preparation\.crop true"):
+        Segmenter.load(folder_of(segmented, "lesions"), uncropped)
+    with pytest.raises(ConfigError, match="Set the segmenter's 'patch' to null"):
+        Segmenter.build(replace(spec, recipe=replace(spec.recipe, backbone=SWIN)))
     wider = replace(spec, method=replace(spec.method, widths=(9, 9)))
     with pytest.raises(
         FormatError, match=r"weights\.safetensors does not fit the lesions segmenter"
@@ -210,6 +236,10 @@ def test_ready_masks_take_the_lesion_segmenters_place(segmented):
             it for it in LESIONS if annotation.masks[it]
         }
         assert found.disc["diameter"] == pytest.approx(0.13, abs=0.02)
+
+    Image.new("L", (64, 64)).save(min(masks.glob("*-test-*_MA.png")))
+    assert segmented.run("findings") == [0]
+    assert (data.is_trained(), data.is_predicted()) == (True, False)
 
     # Black masks are healthy eyes, and a changed mask makes the model out of date.
     for path in masks.glob("*_[MHES]?.png"):

@@ -81,3 +81,22 @@ def test_absent_weights_and_masks_stop_the_study_before_it_starts(tmp_path):
     )
     with pytest.raises(DataError, match=r"(?s)mine does not exist.*theirs is not a folder"):
         require_inputs(project.study())
+
+
+def test_weights_with_one_name_in_two_folders_are_two_runs(tmp_path):
+    sets = {name: {"lesions": {"weights": f"{name}/weights.safetensors"}} for name in "ab"}
+    project = Project(tmp_path).write_lesion_study(
+        segmenters=sets,
+        models={name: {"extends": "paragraph", "segmenters": name} for name in "ab"},
+        tables={"main": {"rows": ["a", "b"]}},
+    )
+    assert len(project.study(rows="a,b").runs) == 2
+
+
+def test_an_inherited_recipe_may_be_left_unused(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        "{extends: open, recipes: {mine: {epochs: 3}}, datasets: {idrid: {recipe: mine}}}"
+    )
+    study = load_study(Settings.load({"study": str(path), "rows": "paragraph"}))
+    assert {run.recipe.epochs for run in study.runs.values()} == {3}

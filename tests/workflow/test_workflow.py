@@ -143,6 +143,21 @@ def test_planning_needs_only_what_snakemake_brings(tmp_path):
     assert "rule train:" in log
 
 
+def test_a_lesion_study_is_completed_and_then_rebuilt_without_torch_or_data(segmented, tmp_path):
+    shutil.rmtree(next(segmented.output.glob("predictions/analyses/*-attribution-*")))
+    weights = segmented.times("*/*/weights.safetensors")
+    succeed(segmented)
+    assert segmented.times("*/*/weights.safetensors") == weights
+    assert "Nothing to be done" in succeed(segmented)
+
+    made = {path: path.read_bytes() for path in segmented.output.glob("figures/*.png")}
+    for name in ("data", "segmenters", "models", "figures", "receipts"):
+        shutil.rmtree(segmented.output / name)
+    succeed(segmented, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
+    assert len(made) == 3
+    assert {path: path.read_bytes() for path in made} == made
+
+
 def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(finished, tmp_path):
     build = [
         sys.executable,

@@ -77,3 +77,4 @@ SEGMENTER = Format("segmenter", 1, ("weights.safetensors", "history.csv", "taugh
 SEGMENTER_SCORES = Format("scores", 1, ())
 FINDINGS = Format("findings", 1, ("findings.npz",))
 ANALYSIS = Format("analysis", 1, ("values.npz",))
+SEGMENTATION = Format("segmentation", 1, ("photographs.csv", "lesions.csv"))

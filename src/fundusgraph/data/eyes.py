@@ -45,7 +45,8 @@ class Eyes:
     def found(self, indices: Indices) -> list[Found]:
         """The findings of these eyes' views, eye by eye."""
         assert self.findings is not None
-        return [NOTHING if row == ABSENT else self.findings[row] for row in self.rows[indices].flat]
+        rows = self.rows[indices].ravel().tolist()
+        return [NOTHING if row == ABSENT else self.findings[row] for row in rows]
 
 
 class RunData:
@@ -81,8 +82,7 @@ class RunData:
         """Covers all that training reads, which leaves out the test set."""
         weights = self.run.recipe.backbone.weights_file
         parts = [self.checksum("train"), self.checksum("validation")]
-        if self.run.findings:
-            parts.append(FINDINGS.read(self.layout.findings(self.run.findings))["basis"])
+        parts += self._findings_checksums("train", "validation")
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:
@@ -92,7 +92,8 @@ class RunData:
                 f"{self.layout.model(self.run)} is missing, damaged or trained on other data. "
                 "Run the workflow, which trains it."
             )
-        return digest([MODEL.read(self.layout.model(self.run)), self.dataset_checksum])
+        model = MODEL.read(self.layout.model(self.run))
+        return digest([model, self.dataset_checksum, *self._findings_checksums("test")])
 
     def is_trained(self) -> bool:
         folder = self.layout.model(self.run)
@@ -102,6 +103,15 @@ class RunData:
 
     def is_predicted(self) -> bool:
         return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())
+
+    def _findings_checksums(self, *parts: str) -> list[str]:
+        """Of the weights and ready masks behind them. The findings round by the hardware."""
+        if not self.run.findings:
+            return []
+        record = FINDINGS.read(self.layout.findings(self.run.findings))
+        eyes = [eye for part in parts for eye in self.split.samples(self.manifest, part)]
+        masks = [record["masks"].get(it) for eye in eyes for it in self.manifest.contents(eye)]
+        return [digest([record["weights"], masks])]
 
     def _findings(self, cache: ImageCache) -> dict[int, Found] | None:
         if not self.run.findings:

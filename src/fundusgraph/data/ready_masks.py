@@ -1,11 +1,12 @@
 """Matching a folder of the user's own masks to photographs. docs/segmentation.md has the rules."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.progress import say
 from fundusgraph.core.search import walk
 from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.masks import CODES
@@ -16,31 +17,37 @@ Place = tuple[str, ...]
 
 _ALIASES = {
     "microaneurysms": ("microaneurysm",),
-    "haemorrhages": ("haemorrhage", "hemorrhage", "hemohedge"),
-    "hard_exudates": ("hardexudate",),
-    "soft_exudates": ("softexudate", "cottonwoolspot"),
+    "haemorrhages": ("haemorrhage", "hemorrhage", "hemohedge", "hem"),
+    "hard_exudates": ("hardexudate", "exudate"),
+    "soft_exudates": ("softexudate", "cottonwoolspot", "cws"),
     "disc": ("disc", "opticdisc"),
 }
 _STRUCTURES = {
     word: name for name, words in _ALIASES.items() for word in (CODES[name].lower(), *words)
 }
-_ENDING = re.compile(rf"(.+)[_ -]({'|'.join(CODES.values())})", re.IGNORECASE)
 _SUFFIXES = (*SUFFIXES, ".gif")
 
 
-def match_masks(folder: Path, images: Iterable[str]) -> dict[str, Masks]:
+def match_masks(folder: Path, images: Sequence[str]) -> dict[str, Masks]:
     """Each photograph's masks by structure. A structure without a file is absent from it."""
     by_name: dict[str, dict[Place, Masks]] = defaultdict(dict)
-    for place, masks in _index(folder).items():
+    pictures = [Path(it.path) for it in walk(folder) if it.name.lower().endswith(_SUFFIXES)]
+    for place, masks in _index(folder, pictures).items():
         by_name[place[-1]][place] = masks
     matched: dict[str, Masks] = {}
     owners: dict[Place, str] = {}
     lacking, unclear = [], []
+    theirs = {part for image in images for part in image.lower().split("/")[:-1]}
     for image in images:
         path = PurePosixPath(image.lower())
         candidates = by_name.get(path.name) or by_name.get(path.stem) or {}
         # Publishers number each subset from 1, so a name alone can fit several.
-        shared = {place: len({*place[:-1]} & {*path.parts[:-1]}) for place in candidates}
+        foreign = theirs.difference(path.parts)
+        shared = {
+            place: len({*place[:-1]} & {*path.parts[:-1]})
+            for place in candidates
+            if foreign.isdisjoint(place[:-1])
+        }
         best = [place for place, count in shared.items() if count == max(shared.values())]
         if not best:
             lacking.append(image)
@@ -63,26 +70,44 @@ def match_masks(folder: Path, images: Iterable[str]) -> dict[str, Masks]:
             f"{folder}: it is unclear which masks belong to which photograph. Put them in folders "
             f"that are named like the photographs' own:{listing(unclear, 5)}"
         )
+    if not (counts := Counter(name for own in matched.values() for name in own)).keys() - {"disc"}:
+        raise DataError(
+            f"{folder} has masks of the disc only, so every eye would seem healthy. Add the "
+            "lesions' masks, or take 'masks' out."
+        )
+    say(f"Masks in {folder}: " + ", ".join(f"{counts[it]:,} {CODES[it]}" for it in CODES) + ".")
+    used = {path for own in matched.values() for path in own.values()}
+    if spare := [str(path) for path in pictures if path not in used]:
+        say(f"{len(spare):,} pictures there are not used, as no name fits:{listing(spare, 5)}")
     return matched
 
 
-def _index(folder: Path) -> dict[Place, Masks]:
+def _index(folder: Path, pictures: Sequence[Path]) -> dict[Place, Masks]:
     index: dict[Place, Masks] = defaultdict(dict)
-    for path in (Path(entry.path) for entry in walk(folder)):
-        if path.suffix.lower() not in _SUFFIXES:
-            continue
-        name, folders = path.stem.lower(), path.relative_to(folder).parts[:-1]
-        named = [structure for structure in map(_structure, folders) if structure]
-        if ending := _ENDING.fullmatch(name):
-            name, named = ending[1], [_STRUCTURES[ending[2]]]
-        if named:
-            place = (*(part.lower() for part in folders if not _structure(part)), name)
-            if (other := index[place].setdefault(named[-1], path)) != path:
+    for path in pictures:
+        folders = path.relative_to(folder).parts[:-1]
+        for name, structure in _readings(path.stem.lower(), folders):
+            place = (*(part.lower() for part in folders if _structure(part) != structure), name)
+            if (other := index[place].setdefault(structure, path)) != path:
                 raise DataError(f"{other} and {path} are masks of the same thing. Keep one.")
     return index
 
 
-def _structure(folder: str) -> str | None:
-    """Of a folder such as MA, "1. Microaneurysms" or HardExudate_Masks."""
-    word = re.sub("[^a-z]|masks?", "", folder.lower())
+def _readings(stem: str, folders: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Which photograph's name, and which structure, a file can stand for."""
+    by_folder = next(filter(None, map(_structure, reversed(folders))), None)
+    endings = (
+        (stem[: it.start()], _structure(stem[it.end() :])) for it in re.finditer("[_ -]", stem)
+    )
+    name, by_name = next(((name, it) for name, it in endings if it), (stem, None))
+    # OD also stands for the right eye, so it gives way to any other word.
+    if by_name and (by_name != "disc" or by_folder in (None, "disc")):
+        yield name, by_name
+    if by_folder and (by_folder != "disc" or by_name in (None, "disc")):
+        yield stem, by_folder
+
+
+def _structure(name: str) -> str | None:
+    """Of a name such as MA, "1. Microaneurysms" or HardExudate_Masks."""
+    word = re.sub(r"^\d+\. |[_ -]|masks?", "", name.lower())
     return _STRUCTURES.get(word) or _STRUCTURES.get(word.removesuffix("s"))

@@ -44,8 +44,13 @@ def faithfulness_scores(values: Values) -> dict[str, float]:
     """Means over the photographs. Empty if none had enough lesions."""
     if not values:
         return {}
-    gap = np.trapezoid(values["random"] - values["ranked"], FRACTIONS)
-    figures = {"deletion_gap_auc": gap, **{k: values[k] for k in ("deleting_top", "keeping_top")}}
+    ranked, random = (values[name] - values[name][..., :1] for name in ("ranked", "random"))
+    figures = {
+        "deletion_gap_auc": np.trapezoid(random - ranked, FRACTIONS),
+        # Lesions are ranked by how far they move the grade, and some move it up when they go.
+        "deletion_change_auc": np.trapezoid(np.abs(ranked) - np.abs(random), FRACTIONS),
+        **{name: values[name] for name in ("deleting_top", "keeping_top")},
+    }
     return {
         f"{name}_{head}": float(mean)
         for name, each in figures.items()

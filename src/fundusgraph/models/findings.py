@@ -64,7 +64,7 @@ class Findings:
         discs = np.stack([found.disc for found in photographs])
         foveae = np.stack([found.fovea for found in photographs])
         disc, fovea, lesions = (
-            {name: torch.from_numpy(table[name].copy()) for name in table.dtype.names}
+            {name: torch.from_numpy(table[name].copy()) for name in table.dtype.names or ()}
             for table in (discs, foveae, rows)
         )
         lesions |= {"present": torch.from_numpy(present), "type": lesions["type"].long()}

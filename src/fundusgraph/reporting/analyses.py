@@ -66,7 +66,7 @@ def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
         )
         deletion.plot(FRACTIONS, ranked, label="Most important first")
         deletion.plot(FRACTIONS, random, "--", color="#555", label="At random")
-        gap = f"Gap AUC {scores[f'deletion_gap_auc_{head}']:.3f}"
+        gap = f"Gap AUC {scores[f'deletion_gap_auc_{head}']:z.3f}"
         deletion.fill_between(FRACTIONS, ranked, random, alpha=0.2, lw=0, label=gap)
         deletion.set(title=f"{_HEADS[head]}: deletion", xlabel="Lesions deleted")
         deletion.legend()
@@ -77,7 +77,7 @@ def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
         heights = [scores[f"{name}_top_{head}"] for name in ("deleting", "keeping")]
         bars = falls.bar(["Deleted", "Kept alone"], heights, width=0.6)
-        falls.bar_label(bars, fmt="%.3f")
+        falls.bar_label(bars, fmt="{:z.3f}")
         falls.axhline(0, color="black", lw=0.6)
         falls.margins(y=0.15)
         falls.set(title="The top 20%", ylabel="Fall in the answer's probability")
@@ -125,5 +125,5 @@ def _shares(
             grades + offset, shares[:, index], 0.2, label=label, color=f"C{first_colour + index}"
         )
     axes.set_xticks(grades, [f"{grade}\nn = {n:,}" for grade, n in enumerate(counts)])
-    axes.set_xlabel("Grade")
-    axes.legend(ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.3))
+    axes.set(xlabel="Grade", ylim=(0, 1.22), yticks=np.linspace(0, 1, 6))
+    axes.legend(ncols=2, loc="upper center", borderaxespad=0)

@@ -1,5 +1,6 @@
 """The study in long form: every score, and the run behind every row."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -32,9 +33,13 @@ def lesion_graph_metrics(study: Study, results: Sequence[RowResult]) -> Iterator
             for n, values in load_analyses(study.layout, figure, by_row[data, row.name]).items():
                 for name, value in faithfulness_scores(values).items():
                     yield data, data, row.name, n, f"{name}_{figure.lesions}", value
-    for record in load_segmenter_scores(study):
+    names = Counter(spec.name for spec in study.scored_sets.values())
+    for spec, record in zip(study.scored_sets.values(), load_segmenter_scores(study), strict=True):
         for test in record["tests"]:
-            data, model = test["dataset"], f"segmenters/{record['name']}"
+            data, model = (
+                test["dataset"],
+                f"segmenters/{spec.id if names[spec.name] > 1 else spec.name}",
+            )
             for name, score in test["scores"].items():
                 yield data, data, model, None, name, score["value"]
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fundusgraph import __version__
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import atomic_file
+from fundusgraph.core.formats import SEGMENTATION
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
@@ -49,6 +51,7 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
 
 def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
     """A photograph that cannot be used is an error, once all the others are written."""
+    _claim(out)
     crop = all(it.spec.recipe.preparation.crop for it in finder.segmenters.values())
     stems = _stems(list(photographs))
     rows: list[Row] = []
@@ -77,6 +80,17 @@ def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
         )
 
 
+def _claim(out: Path) -> None:
+    """A user's own masks can have the very names of ours."""
+    if not SEGMENTATION.path(out).exists():
+        for name in (*_PICTURES, *SEGMENTATION.files):
+            if (out / name).exists():
+                raise DataError(
+                    f"{out / name} exists, and would be overwritten. Choose another --out."
+                )
+    SEGMENTATION.write(out, {"fundusgraph": __version__})
+
+
 def _stems(names: Sequence[str]) -> dict[str, str]:
     """Without the extension, unless that alone tells two photographs apart."""
     stems = {name: name.rpartition(".")[0] or name for name in names}
@@ -103,10 +117,11 @@ def _write_pictures(out: Path, stem: str, shot: Shot, segmented: Segmented, find
 def _summary(shot: Shot, segmented: Segmented, finder: Finder) -> Row:
     disc, fovea, lesions = segmented.found.disc, segmented.found.fovea, segmented.found.lesions
     diameter = round(float(disc["diameter"]) * _area(shot) ** 0.5, 1)
-    cells = [
+    counts = np.bincount(lesions["type"], minlength=len(LESIONS)).tolist()
+    cells: list[tuple[object, list[float]]] = [
         (disc["found"], [*_place(shot, disc), diameter, _confidence(disc)]),
         (fovea["found"], [*_place(shot, fovea), _confidence(fovea)]),
-        ("lesions" in finder.segmenters, np.bincount(lesions["type"], minlength=len(LESIONS))),
+        ("lesions" in finder.segmenters, counts),
     ]
     return [value if known else None for known, values in cells for value in values]
 

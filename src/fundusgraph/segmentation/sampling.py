@@ -69,7 +69,7 @@ class Sampler:
         if self._spec.recipe.preparation.crop and not self._spec.method.patch:
             # The aperture moves with the camera, and can leave a landmark out of view.
             picture[self._outside], targets[self._outside] = self.background, 0
-        return picture, targets
+        return np.asarray(picture, dtype=np.uint8), np.asarray(targets, dtype=np.float32)
 
     def _other_retina(self, rng: np.random.Generator) -> Pixels:
         """Another picture, turned, with its landmarks faded out.
@@ -77,7 +77,7 @@ class Sampler:
         A shifted camera sees retina beyond the annotated field. Were that left blank, the network
         would learn that the fovea lies in the middle of whatever is shown.
         """
-        other = self._examples[rng.integers(len(self._examples))]
+        other = self._examples[int(rng.integers(len(self._examples)))]
         contrast = other.picture.astype(np.float32) - NEUTRAL
         for x, y in other.centres.values():
             distance = np.hypot(self._x / self._size - x, self._y / self._size - y)

@@ -33,7 +33,17 @@ class Segmenter:
     def build(cls, spec: SegmenterSpec, pretrained: bool = True) -> Self:
         backbone = spec.recipe.backbone
         backbone = backbone if pretrained else replace(backbone, weights="random")
-        return cls(spec, UNet(spec.task, spec.method, backbone, spec.recipe.preparation.size))
+        network = UNet(spec.task, spec.method, backbone, spec.recipe.preparation.size)
+        if patch := spec.method.patch:
+            try:
+                with torch.no_grad():
+                    network.eval()(torch.zeros(1, 3, patch, patch))
+            except (AssertionError, RuntimeError) as error:
+                raise ConfigError(
+                    f"The backbone '{backbone.name}' cannot take both whole pictures and patches "
+                    f"of {patch} px ({error}). Set the segmenter's 'patch' to null."
+                ) from None
+        return cls(spec, network)
 
     @classmethod
     def load(cls, path: Path, spec: SegmenterSpec) -> Self:
@@ -45,8 +55,13 @@ class Segmenter:
                     f"{path} holds a {settings['task']} segmenter, and is named for the "
                     f"{spec.task}. Correct the segmenter's 'weights'."
                 )
-            method = Method.from_settings(settings["method"])
-            spec = replace(spec, method=method, recipe=Recipe.from_settings(settings["recipe"]))
+            recipe = Recipe.from_settings(settings["recipe"])
+            if (crop := recipe.preparation.crop) != spec.recipe.preparation.crop:
+                raise ConfigError(
+                    f"{path} was trained with preparation.crop {str(crop).lower()}, and would see "
+                    "photographs in another frame. Set that in the grading model's recipe."
+                )
+            spec = replace(spec, method=Method.from_settings(settings["method"]), recipe=recipe)
             path = path / "weights.safetensors"
         segmenter = cls.build(spec, pretrained=False)
         try:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from fundusgraph import __version__
-from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import FINDINGS, SEGMENTER, SEGMENTER_SCORES
-from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
@@ -30,6 +30,7 @@ from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
 from fundusgraph.segmentation.validation import validate
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
+from fundusgraph.study.segmenters import require_lendable
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, SegmenterSet, SegmenterSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
@@ -46,14 +47,13 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     graded = [_checked(study, dataset) for dataset in study.segmented_by(spec)]
     syllabus = draw_syllabus(spec, teachers, graded)
     lender, start = spec.encoder_of, spec.recipe.backbone.weights_file
-    checksum = digest(
-        [
-            syllabus.checksum,
-            start and file_digest(start),
-            lender and _weights_digest(layout, lender),
-        ]
+    starts = [start and file_digest(start), lender and _weights_digest(layout, lender)]
+    checksum, basis = (digest([it, *starts]) for it in (syllabus.checksum, syllabus.offered))
+    # One that was kept from more photographs than need be stays, so `rows` never retrains it.
+    stricter = SEGMENTER.is_current(folder, basis, key="basis") and (
+        set() < load_signatures(folder / TAUGHT).keys() <= syllabus.signatures.keys()
     )
-    if SEGMENTER.is_current(folder, checksum) and (
+    if (stricter or SEGMENTER.is_current(folder, checksum)) and (
         SEGMENTER.read(folder)["weights_sha256"] == _weights_digest(layout, spec)
     ):
         return
@@ -64,8 +64,9 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     torch.manual_seed(spec.recipe.seed)
     segmenter = Segmenter.build(spec, pretrained=not lender)
     if lender:
-        encoder = Segmenter.load(layout.segmenter(lender), lender).network.encoder
-        segmenter.network.encoder.load_state_dict(encoder.state_dict())
+        lent = Segmenter.load(layout.segmenter(lender), lender)
+        require_lendable(lent.spec, spec.method, spec.recipe, str(layout.segmenter(lender)))
+        segmenter.network.encoder.load_state_dict(lent.network.encoder.state_dict())
     checkpoint = Checkpoint(layout.checkpoint(spec), checksum)
     train, validation = (
         prepare_examples(lessons, spec, checkpoint.folder, torch.get_num_threads())
@@ -88,6 +89,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
         "withheld_photographs": len(syllabus.withheld),
         "seconds": round(seconds, 2),
         "checksum": checksum,
+        "basis": basis,
         "hardware": hardware.describe(),
         "fundusgraph": __version__,
     }
@@ -133,18 +135,19 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     ready = match_masks(spec.dataset.masks, manifest.images) if spec.dataset.masks else {}
     images = {manifest.checksums[image]: image for image in manifest.images}
     masks = {
-        content: {name: file_digest(path) for name, path in ready[image].items()}
+        content: short_digest({name: file_digest(path) for name, path in ready[image].items()})
         for content, image in images.items()
         if ready
     }
-    basis = digest([[_weights_digest(layout, network) for network in networks], masks])
+    weights = [_weights_digest(layout, network) for network in networks]
+    basis = digest([weights, masks])
     checksum = digest([basis, sorted(images)])
     if FINDINGS.is_current(folder, checksum):
         return
     sources = {network.task: _provenance(layout, network)["source"] for network in networks}
     if ready:
         sources["lesions"] = "ready masks"
-    record = {"basis": basis, "sources": sources}
+    record = {"basis": basis, "sources": sources, "weights": weights, "masks": masks}
     stored = FINDINGS.is_current(folder, basis, key="basis")
     findings = {k: v for k, v in load_findings(folder).items() if k in images} if stored else {}
     due = [content for content in images if content not in findings]
@@ -170,7 +173,15 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
 
 def _require_unseen(segmenter: Path, dataset: Checked) -> None:
     """A segmenter from another study was not kept from this dataset's test photographs."""
-    if seen := seen_in_training(load_signatures(segmenter / TAUGHT), dataset):
+    if not segmenter.is_dir():
+        return
+    SEGMENTER.read(segmenter)
+    if not (taught := load_signatures(segmenter / TAUGHT)):
+        raise FormatError(
+            f"{segmenter / TAUGHT} is missing or damaged, so a leak cannot be ruled out. "
+            "Copy the segmenter's whole folder."
+        )
+    if seen := seen_in_training(taught, dataset):
         raise DataError(
             f"The segmenter {segmenter} was trained on copies of {len(seen):,} photographs that "
             f"can be in a test set of {dataset.title}. Take its 'weights' out, so that one is "

@@ -40,11 +40,12 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Syllabus:
-    """`withheld` would teach, but for a copy in a test set."""
+    """`withheld` would teach, but for a copy in a test set. `offered` is a checksum of all."""
 
     train: Sequence[Lesson]
     validation: Sequence[Lesson]
     withheld: Sequence[Lesson]
+    offered: str
 
     @property
     def checksum(self) -> str:
@@ -86,6 +87,7 @@ def draw_syllabus(
         train,
         [it for it in allowed if picture(it) in held],
         [it for it in offered if picture(it) in barred],
+        lessons_checksum(offered),
     )
 
 

@@ -33,13 +33,14 @@ class Catalogue:
         used = {entry.get("recipe", "default") for entry in entries} | {"default"}
         for name in sorted(used):
             lookup(self._recipes, name, "recipe", str(source))
-        if unused := sorted(self._recipes.keys() - used):
+        inherited = set(study.get("inherited", ()))
+        if unused := sorted(self._recipes.keys() - used - inherited):
             raise ConfigError(
                 f"{source}: no model or dataset names the recipe '{unused[0]}', so it would have "
                 f"no effect. {suggest(unused[0], used)}"
             )
         named = {entry["segmenters"] for entry in entries if entry.get("segmenters")}
-        if unused := sorted(self._segmenters.keys() - shipped.keys() - named):
+        if unused := sorted(self._segmenters.keys() - shipped.keys() - named - inherited):
             raise ConfigError(
                 f"{source}: no model names the segmenters '{unused[0]}', so they would have no "
                 f"effect. {suggest(unused[0], named)}"

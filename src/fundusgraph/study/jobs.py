@@ -16,7 +16,6 @@ from fundusgraph.study.specs import (
     DatasetSpec,
     Recipe,
     RunSpec,
-    SegmenterSet,
     SegmenterSpec,
 )
 
@@ -66,8 +65,8 @@ class Jobs:
         self._add_segmentation()
         # Apart, so that the runs which need no segmenter do not wait for one.
         for segmented in (False, True):
-            for own in self._batched([run for run in runs if bool(run.findings) == segmented]):
-                self._add_runs(own)
+            for job in self._batched([run for run in runs if bool(run.findings) == segmented]):
+                self._add_runs(job)
         for analyses in self._batched(sorted(study.analyses.values(), key=lambda it: it.id)):
             needs = {self._receipts["predict", analysis.run.id] for analysis in analyses}
             self._add("explain", [analysis.id for analysis in analyses], needs)
@@ -156,16 +155,18 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "cache":
             return {run.cache.id: [layout.cache(run.cache)] for run in runs.values()}
         case "segmenter":
-            specs = study.segmenters.items()
-            return {name: [layout.segmenter(it), *_weights(it.recipe)] for name, it in specs}
+            return {
+                name: [layout.segmenter(it), *_weights(it.recipe), *_given([it.encoder_of])]
+                for name, it in study.segmenters.items()
+            }
         case "score":
             sets = study.scored_sets.items()
-            return {name: [layout.segmenter_scores(it), *_given(it)] for name, it in sets}
+            return {name: [layout.segmenter_scores(it), *_given(it.networks)] for name, it in sets}
         case "findings":
             return {
                 name: [
                     layout.findings(it),
-                    *_given(it.segmenters),
+                    *_given(it.segmenters.networks),
                     *filter(None, [it.dataset.masks]),
                 ]
                 for name, it in study.findings.items()
@@ -194,8 +195,8 @@ def _weights(recipe: Recipe) -> list[Path]:
     return [file] if file else []
 
 
-def _given(segmenters: SegmenterSet) -> list[Path]:
-    return [network.weights for network in segmenters.networks if network.weights]
+def _given(networks: Iterable[SegmenterSpec | None]) -> list[Path]:
+    return [network.weights for network in networks if network and network.weights]
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

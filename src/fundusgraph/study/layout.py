@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.core.receipts import PATH_LIST
 from fundusgraph.study.specs import (
     AnalysisSpec,
@@ -60,7 +61,11 @@ class Layout:
 
     def segmenter(self, spec: SegmenterSpec) -> Path:
         """Its folder, or the user's own folder or file."""
-        return spec.weights or self.root / "segmenters" / spec.id
+        if not (path := spec.weights):
+            return self.root / "segmenters" / spec.id
+        # The folder also knows which photographs its weights have seen.
+        ours = path.name == "weights.safetensors" and SEGMENTER.path(path.parent).exists()
+        return path.parent if ours else path
 
     def segmenter_scores(self, segmenters: SegmenterSet) -> Path:
         return self.root / "predictions/segmenters" / segmenters.id

@@ -61,7 +61,10 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     if "extends" not in document:
         return document
     parent = _study_file(document["extends"], config_dir, path.parent, str(path))
-    return merge(_read_study(parent, config_dir, (*children, path.resolve())), document)
+    inherited = _read_study(parent, config_dir, (*children, path.resolve()))
+    # A study cannot take these out, so it may leave them unused.
+    spare = [name for kind in ("recipes", "segmenters") for name in inherited.get(kind, {})]
+    return {**merge(inherited, document), "inherited": spare}
 
 
 def _shown(document: Mapping[str, Any], kind: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def anchor_weights(entry: Entry, beside: Path) -> None:
     """Make the weights that a study names start from the study's own folder."""
     for network in filter(None, map(entry.get, TASKS)):
         if network.get("weights"):
-            network["weights"] = str(beside / Path(network["weights"]).expanduser())
+            network["weights_path"] = beside / Path(network["weights"]).expanduser()
 
 
 def segmenter_set(
@@ -32,13 +32,18 @@ def segmenter_set(
         here = f"{place}, {task}"
         recipe = _recipe(own.get("recipe", {}), crop, here)
         method = _method(task, own, recipe, here)
-        weights = Path(own["weights"]) if own.get("weights") else None
+        written = own.get("weights") or None
+        weights = written and own.get("weights_path", Path(written))
         if not (weights or any(not teacher.optional for teacher in teachers)):
             raise ConfigError(f"{here}: it has nothing to learn from. Add 'datasets' or 'weights'.")
         lender = None
         if own.get("encoder_of_disc") and not weights:
-            lender = _lender(networks.get("disc"), method, recipe, here)
-        networks[task] = SegmenterSpec(task, method, recipe, tuple(teachers), lender, weights)
+            lender = networks.get("disc")
+            if not (lender and lender.weights):  # A folder's own settings count, once it is read.
+                require_lendable(lender, method, recipe, place)
+        networks[task] = SegmenterSpec(
+            task, method, recipe, tuple(teachers), lender, weights, written
+        )
     options = {key: entry[key] for key in ("threshold", "half_turn") if key in entry}
     return SegmenterSet(name, tuple(networks.values()), **options)
 
@@ -65,16 +70,15 @@ def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
     return method
 
 
-def _lender(
+def require_lendable(
     disc: SegmenterSpec | None, method: Method, recipe: Recipe, place: str
-) -> SegmenterSpec:
-    if disc is None or not (
-        disc.recipe.backbone == recipe.backbone
-        and disc.recipe.preparation == recipe.preparation
-        and disc.method.even_lighting == method.even_lighting
-    ):
+) -> None:
+    def encoder(method: Method, recipe: Recipe) -> list[object]:
+        backbone = recipe.backbone
+        return [backbone.name, backbone.options, recipe.preparation, method.even_lighting]
+
+    if disc is None or encoder(disc.method, disc.recipe) != encoder(method, recipe):
         raise ConfigError(
-            f"{place}: 'encoder_of_disc' needs a disc segmenter with the same backbone, size and "
-            "even_lighting. Make them agree, or set it to false."
+            f"{place}: the fovea's 'encoder_of_disc' needs a disc segmenter with the same "
+            "backbone, size and even_lighting. Make them agree, or set it to false."
         )
-    return disc

@@ -213,6 +213,8 @@ class SegmenterSpec:
     teachers: tuple[Teacher, ...]
     encoder_of: "SegmenterSpec | None" = None
     weights: Path | None = None
+    # As the study writes it, which is the same on every machine.
+    weights_name: str | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -222,7 +224,7 @@ class SegmenterSpec:
             "recipe": self.recipe.settings,
             "teachers": [] if self.weights else [it.dataset.id for it in self.teachers],
             "encoder_of": self.encoder_of and self.encoder_of.id,
-            "weights": self.weights and self.weights.name,
+            "weights": self.weights_name,
         }
 
     @property

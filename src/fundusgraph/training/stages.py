@@ -92,8 +92,7 @@ def _about_findings(data: RunData) -> dict[str, object]:
     for part in ("train", "validation", "test"):
         eyes = data.eyes(part)
         assert eyes.findings is not None
-        counts[part] = count_fall_backs(
-            [eyes.findings[row] for row in eyes.rows.flat if row != ABSENT]
-        )
+        shown = eyes.rows[eyes.rows != ABSENT].tolist()
+        counts[part] = count_fall_backs([eyes.findings[row] for row in shown])
     sources = FINDINGS.read(data.layout.findings(data.run.findings))["sources"]
     return {"sources": sources, "fall_backs": counts}

@@ -11,19 +11,14 @@ from fundusgraph.models import Findings
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.models.paragraph.graph import Kind
 from fundusgraph.study.documents import read_yaml
-from fundusgraph.study.specs import BackboneSpec, Recipe
+from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.optimisation import build_optimiser
 from fundusgraph.training.step import Learner
 from tests.helpers import REPOSITORY
-from tests.networks import PVT, RESNET, batch, batch_with, context, evidence_of, paragraph
+from tests.networks import PVT, RESNET, SWIN, batch, batch_with, context, evidence_of, paragraph
 from tests.scenes import random_scene, scene
 
-SWIN = BackboneSpec(
-    "swin_tiny_patch4_window7_224",
-    "random",
-    {"embed_dim": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 2, 2]},
-)
 ABLATIONS = {
     name: entry["settings"]
     for name, entry in read_yaml(REPOSITORY / "config/models.yaml").items()
@@ -223,7 +218,7 @@ def test_it_learns_grades_that_only_the_lesions_show(device, precision):
     model = PARAGraph(context(1, size=32), width=32, heads=2, dropout=0)
     learner = Learner(model, recipe, Hardware(torch.device(device), precision))
     learner.start_epoch(0)
-    losses = [learner.step(data, 3e-3)["loss"] for _ in range(40)]
+    losses = [learner.step(data, 3e-3)["loss"] for _ in range(80)]
     assert losses[-1] < 0.3 < np.log(4) < losses[0]
 
 

@@ -20,7 +20,9 @@ KINDS = {
     "unreadable_image": Kind("Photographs that cannot be read", _LEFT_OUT),
     "patient_leak": Kind("Patients on both sides of the split", _HELD_OUT),
     "duplicate_leak": Kind("Photographs on both sides of the split", _HELD_OUT),
-    "segmenter_leak": Kind("A segmenter's training photographs in a grading test set"),
+    "segmenter_leak": Kind(
+        "A segmenter's training photographs in a grading test set", "They are withheld from it."
+    ),
     "shared_photograph": Kind("Photographs that another dataset has too"),
     "blank_image": Kind("Blank photographs"),
     "conflicting_grades": Kind("Conflicting grades"),

@@ -73,11 +73,12 @@ class NodeEmbedding(nn.Module):
         self.regions = RegionPool(width, heads) if tiers.regions else None
         self.mlp = None
         if priors:
+            first = TokenLinear(width + PRIORS, width)
+            # Type and area start as projections of their own would. At the scale of this wide layer
+            # they are so faint that the graph settles for knowing that there is some lesion.
+            nn.init.uniform_(first.weight[:, width + 2 :], -1, 1)
             self.mlp = nn.Sequential(
-                TokenLinear(width + PRIORS, width),
-                nn.GELU(),
-                nn.Dropout(dropout),
-                TokenLinear(width, width),
+                first, nn.GELU(), nn.Dropout(dropout), TokenLinear(width, width)
             )
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
