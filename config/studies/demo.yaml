@@ -19,9 +19,12 @@ recipes:
     learning_rate: 1e-2
   single_photograph:
     preparation: {size: 48}
-    epochs: 6
+    epochs: 10
     batch_size: 16
     learning_rate: 5e-3
+  lesion_graph:
+    # As in the paper. Otherwise the encoder alone learns phantoms, and leaves the graph idle.
+    backbone_rate_factor: 0.1
 
 datasets:
   lesion_phantom: {recipe: single_photograph}
@@ -47,6 +50,7 @@ segmenters:
 
 models:
   paragraph:
+    recipe: lesion_graph
     settings: {width: 32, heads: 2, dropout: 0.1}
   mvgfdr:
     settings: {nodes: 8, reconstructor_width: 16, reconstructor_depth: 1, reconstructor_heads: 2}

@@ -47,4 +47,4 @@ def test_the_fovea_is_the_highest_peak_and_not_the_middle_of_two():
         for x, peak in ((100, 0.9), (900, 0.8))
     )
     assert fovea_of(heat)["position"] * 1024 == pytest.approx([100, 400.3], abs=0.05)
-    assert not fovea_of(heat / 5)["found"]
+    assert not fovea_of(heat / 10)["found"]

@@ -63,12 +63,13 @@ class Deletions:
     def measure(self, rng: np.random.Generator) -> Values:
         count = len(self.candidates)
         steps, top = torch.arange(count + 1)[:, None], max(1, count // 5)
-        at_random = self.probabilities(torch.from_numpy(rng.permutation(count)) < steps)
+        ranks = self.importance().argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        edits = [torch.from_numpy(rng.permutation(count)) < steps]
+        edits += [edit for rank in ranks for edit in (rank < steps, rank >= steps)]
+        at_random, *ranked = self.probabilities(torch.cat(edits)).split(count + 1, dim=1)
         rows = defaultdict(list)
-        for head, importance in enumerate(self.importance()):
-            rank = importance.argsort(descending=True, stable=True).argsort()
-            deleted = self.probabilities(rank < steps)[head]
-            inserted = self.probabilities(rank >= steps)[head]
+        for head in range(len(HEADS)):
+            deleted, inserted = ranked[2 * head][head], ranked[2 * head + 1][head]
             curves = {"ranked": deleted, "random": at_random[head], "inserted": inserted}
             for name, curve in curves.items():
                 rows[name].append(np.interp(FRACTIONS, steps[:, 0] / count, _expected(curve)))

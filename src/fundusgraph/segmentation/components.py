@@ -16,8 +16,8 @@ REFERENCE_SIZE = 1024
 _DISC_CLOSING, _DISC_OPENING, _LEAST_DISC = 15, 5, 500
 # In the order of `LESIONS`: a microaneurysm can be a single pixel.
 _LEAST_LESION = (1, 5, 5, 5)
-# A heat map is trained to peak at 1, and an unsure one spreads out and peaks lower.
-FOVEA_IN_VIEW = 0.3
+# A heat map is trained to peak at 1. Views without a fovea stay near 0, and hazy ones near 0.2.
+FOVEA_IN_VIEW = 0.1
 
 
 def disc_mask(probabilities: Plane) -> Mask:

@@ -83,7 +83,7 @@ class AnatomyAwareEncoder(nn.Module):
             for channels in backbone.channels[1:]
         )
         self.fuse = nn.Sequential(
-            TokenLinear(len(self.project) * width, width), nn.LayerNorm(width), nn.ReLU()
+            nn.Linear(len(self.project) * width, width), nn.LayerNorm(width), nn.ReLU()
         )
 
     def forward(self, images: Tensor, findings: Findings) -> Evidence:

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter, softmax, to_dense_batch
 
 from fundusgraph.models.attention import attend
-from fundusgraph.models.linear import TokenLinear
 from fundusgraph.models.paragraph.encoder import Evidence
 from fundusgraph.models.paragraph.graph import CATEGORIES, PRIORS, Graph, Tiers
+from fundusgraph.models.paragraph.layers import node_linear
 from fundusgraph.models.paragraph.regions import REGIONS
 
 
@@ -19,7 +19,7 @@ class CategoryPool(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = TokenLinear(width, 3 * width)
+        self.qkv = nn.Linear(width, 3 * width)
         self.out = nn.Linear(width, width)
 
     def forward(self, vectors: Tensor, group: Tensor, groups: int) -> Tensor:
@@ -40,7 +40,7 @@ class RegionPool(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.query = nn.Parameter(torch.randn(heads, width // heads) * 0.02)
-        self.kv = TokenLinear(width, 2 * width)
+        self.kv = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
 
     def forward(self, vectors: Tensor, group: Tensor, groups: int) -> Tensor:
@@ -73,13 +73,10 @@ class NodeEmbedding(nn.Module):
         self.regions = RegionPool(width, heads) if tiers.regions else None
         self.mlp = None
         if priors:
-            first = TokenLinear(width + PRIORS, width)
-            # Type and area start as projections of their own would. At the scale of this wide layer
-            # they are so faint that the graph settles for knowing that there is some lesion.
+            first = node_linear(width + PRIORS, width)
+            # Type and area start as projections of their own would, or z would drown them.
             nn.init.uniform_(first.weight[:, width + 2 :], -1, 1)
-            self.mlp = nn.Sequential(
-                first, nn.GELU(), nn.Dropout(dropout), TokenLinear(width, width)
-            )
+            self.mlp = nn.Sequential(first, nn.GELU(), nn.Dropout(dropout), node_linear(width, width))
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
         """(nodes, width). The lesions must be sorted by type."""

@@ -7,8 +7,8 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
 from fundusgraph.models.attention import attend
-from fundusgraph.models.linear import TokenLinear
 from fundusgraph.models.paragraph.graph import UPPER, Graph, Kind
+from fundusgraph.models.paragraph.layers import node_linear
 
 _QUERIES = 5
 
@@ -30,7 +30,7 @@ class GatedAttention(MessagePassing):  # type: ignore[misc]
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__(aggr="sum", node_dim=0)
-        self.project = TokenLinear(width, width, bias=False)
+        self.project = node_linear(width, width, bias=False)
         self.source = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width // heads)))
         self.target = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width // heads)))
 
@@ -60,7 +60,7 @@ class Reasoning(nn.Module):
         self.edge_bias = nn.Parameter(torch.zeros(len(Kind), len(Kind), heads))
         self.attention = nn.ModuleList(GatedAttention(width, heads) for _ in range(layers))
         self.update = nn.ModuleList(
-            nn.Sequential(TokenLinear(width, width), nn.GELU(), nn.LayerNorm(width))
+            nn.Sequential(node_linear(width, width), nn.GELU(), nn.LayerNorm(width))
             for _ in range(layers)
         )
 
