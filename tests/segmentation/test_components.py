@@ -36,6 +36,12 @@ def test_the_disc_is_the_largest_blob_with_its_vessels_closed_at_any_size(step):
     assert disc["confidence"] > 0.93
 
 
+def test_a_faint_disc_keeps_its_size_until_it_is_not_in_view():
+    soft = np.interp(np.hypot(X - 300, Y - 500), (40, 120), (1, 0)).astype(np.float32)
+    assert disc_of(disc_mask(0.6 * soft))["diameter"] * 1024 == pytest.approx(160, abs=1)
+    assert not disc_mask(0.4 * soft).any()
+
+
 def test_a_speck_is_no_disc_and_a_ragged_one_is_doubted():
     assert not disc_of(disc_mask(circle(300, 500, 12).astype(np.float32)))["found"]
     assert disc_of(circle(300, 500, 80) & ~circle(330, 500, 70))["confidence"] < 0.5

@@ -23,7 +23,9 @@ FOVEA_IN_VIEW = 0.1
 def disc_mask(probabilities: Plane) -> Mask:
     """The largest component, after smoothing. Empty if the disc is not in view."""
     scale = len(probabilities) / REFERENCE_SIZE
-    mask = (probabilities > 0.5).astype(np.uint8)
+    # At half the peak: in a hazy photograph, only the disc's middle gets above one half.
+    peak = float(probabilities.max())
+    mask = (probabilities > (peak / 2 if peak > 0.5 else 1)).astype(np.uint8)
     for operation, width in ((cv2.MORPH_CLOSE, _DISC_CLOSING), (cv2.MORPH_OPEN, _DISC_OPENING)):
         side = 2 * round((width * scale - 1) / 2) + 1
         kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(side, 1),) * 2)

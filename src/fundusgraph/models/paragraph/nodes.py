@@ -76,7 +76,9 @@ class NodeEmbedding(nn.Module):
             first = node_linear(width + PRIORS, width)
             # Type and area start as projections of their own would, or z would drown them.
             nn.init.uniform_(first.weight[:, width + 2 :], -1, 1)
-            self.mlp = nn.Sequential(first, nn.GELU(), nn.Dropout(dropout), node_linear(width, width))
+            self.mlp = nn.Sequential(
+                first, nn.GELU(), nn.Dropout(dropout), node_linear(width, width)
+            )
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
         """(nodes, width). The lesions must be sorted by type."""
