@@ -11,6 +11,7 @@ include: "workflow/rules/common.smk"
 if not SETTINGS.from_predictions:
 
     include: "workflow/rules/data.smk"
+    include: "workflow/rules/generate.smk"
     include: "workflow/rules/segment.smk"
     include: "workflow/rules/train.smk"
     include: "workflow/rules/explain.smk"

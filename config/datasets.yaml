@@ -97,6 +97,21 @@ ddr:
       drive_folder: 1z6tSFmxW_aNayUqVxx6h6bY4kwGzUTEC
   credit: DDR, github.com/nkicsl/DDR-dataset.
 
+mvg_ddr:
+  title: MVG-DDR
+  generated: {protocol: by_grade}
+  # For a label table of the authors' copy, which `labels` puts in its place.
+  views: 4
+  caveat: The MVGFDR paper names no split of MVG-DDR.
+
+mvg_ddr_label_free:
+  title: MVG-DDR, label-free
+  generated: {protocol: label_free}
+
+mvg_ddr_probe:
+  title: MVG-DDR's probe
+  generated: {protocol: by_grade, probe: true}
+
 messidor2:
   title: Messidor-2
   reader: messidor2

@@ -1,4 +1,4 @@
-# Everything that runs a network. conda takes a CUDA build of torch where it finds a driver.
+# Grading and segmentation. conda takes a CUDA build of torch where it finds a driver.
 channels: [conda-forge]
 dependencies:
   - python>=3.11

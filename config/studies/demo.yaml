@@ -22,12 +22,51 @@ recipes:
     epochs: 10
     batch_size: 16
     learning_rate: 5e-3
+  generated_views:
+    preparation: {size: 32}
   lesion_graph:
     # As in the paper. Otherwise the encoder alone learns phantoms, and leaves the graph idle.
     backbone_rate_factor: 0.1
 
 datasets:
   lesion_phantom: {recipe: single_photograph}
+  # In the places of MFIDDR, DDR and MVG-DDR.
+  four_view_phantom:
+    title: Drawn phantoms of four views
+    reader: phantom
+    views: 4
+    grades: &icdr [No DR, Mild, Moderate, Severe, Proliferative]
+    phantom: {train_patients: 60, test_patients: 2, size: 64, seed: 2}
+    split: &official {train_on: [train], test_on: [test], validation_fraction: 0.2}
+  one_view_phantom:
+    title: Drawn phantoms of one view
+    reader: phantom
+    views: 1
+    grades: *icdr
+    phantom: {train_patients: 80, test_patients: 40, size: 64, seed: 3}
+    split: *official
+    recipe: generated_views
+  generated_phantom:
+    title: Phantoms with generated views
+    generated: {protocol: by_grade}
+  label_free_phantom:
+    title: Phantoms with label-free views
+    generated: {protocol: label_free}
+  probe_phantom:
+    title: The probe of the generated views
+    generated: {protocol: by_grade, probe: true}
+  label_free_probe_phantom:
+    title: The probe of the label-free views
+    generated: {protocol: label_free, probe: true}
+
+generators:
+  default:
+    base: tiny
+    teacher: four_view_phantom
+    source: one_view_phantom
+    size: 32
+    tuning: {steps: 25, lora_rank: 4, optimiser: adamw, learning_rate: 1e-2}
+    sampling: {strength: 0.6, steps: 7, guidance: 1, batch_size: 32, shards: 1}
 
 segmenters:
   default:
@@ -58,6 +97,17 @@ models:
 tables:
   mvgfdr_table2: {dataset: phantom}
   mvgfdr_table4: {dataset: phantom}
+  mvgfdr_table6:
+    caption: Grading with generated views
+    heading: "The paper's protocol: the true grade picks the generator"
+    dataset: generated_phantom
+    rows: [mvgfdr]
+    columns: [accuracy, precision_weighted, specificity_weighted, kappa, f1_weighted]
+    beside:
+      - {heading: "Control: no grade is read", dataset: label_free_phantom}
+      - {heading: The photograph alone, dataset: one_view_phantom, rows: [backbone]}
+      - {heading: Probe of the paper's protocol, dataset: probe_phantom, rows: [view_concat]}
+      - {heading: Probe of the control, dataset: label_free_probe_phantom, rows: [view_concat]}
   mvgfdr_table7: {dataset: phantom}
   paragraph_table1: {dataset: lesion_phantom}
   paragraph_table2:
@@ -65,6 +115,11 @@ tables:
     rows: [paragraph_no_lesions, paragraph_lesions, paragraph]
 
 figures:
+  mvgfdr_fig5:
+    kind: views
+    caption: Photographed and generated views
+    dataset: four_view_phantom
+    beside: [generated_phantom, label_free_phantom]
   mvgfdr_fig6: {dataset: phantom}
   paragraph_fig2: {dataset: lesion_phantom, lesions: annotated}
   paragraph_fig3: {dataset: lesion_phantom}

@@ -33,7 +33,8 @@ def test_the_pins_satisfy_pyproject_and_tables_need_no_torch():
 
 
 def test_the_conda_environments_follow_pyproject():
-    for name, extra in (("tables", []), ("train", EXTRAS["train"])):
+    generate = EXTRAS["train"] + EXTRAS["generate"]
+    for name, extra in (("tables", []), ("train", EXTRAS["train"]), ("generate", generate)):
         wanted = [
             r for r in map(Requirement, PROJECT["dependencies"] + extra) if r.name != "snakemake"
         ]

@@ -93,6 +93,10 @@ def analyses_of(analyses):
     return JOBS.receipts_for("explain", (analysis.id for analysis in analyses))
 
 
+def pictures_of(figure):
+    return [] if SETTINGS.from_predictions else JOBS.manifests(it.dataset for it in figure.pictured)
+
+
 def segmenter_scores():
     if SETTINGS.from_predictions:
         folders = map(LAYOUT.segmenter_scores, STUDY.scored_sets.values())

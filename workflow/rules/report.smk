@@ -5,7 +5,7 @@ rule table:
     """Write one table as CSV, Markdown and LaTeX."""
     localrule: True
     input:
-        lambda w: predictions_of(STUDY.tables[w.name].rows),
+        lambda w: predictions_of(STUDY.tables[w.name].all_rows),
     output:
         **LAYOUT.table("{name}"),
         receipt=LAYOUT.receipt("table", "{name}"),
@@ -26,6 +26,7 @@ rule figure:
     input:
         lambda w: predictions_of(STUDY.figures[w.name].rows),
         lambda w: analyses_of(STUDY.figures[w.name].analyses),
+        lambda w: pictures_of(STUDY.figures[w.name]),
     output:
         **LAYOUT.figure("{name}"),
         receipt=LAYOUT.receipt("figure", "{name}"),

@@ -37,6 +37,7 @@ $defs:
       datasets: {$ref: "#/$defs/datasets"}
       models: {$ref: "#/$defs/models"}
       segmenters: {$ref: "#/$defs/segmenters"}
+      generators: {$ref: "#/$defs/generators"}
       recipes: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/recipe"}}
       tables: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/table"}}
       figures: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/figure"}}
@@ -96,6 +97,13 @@ $defs:
           size: {type: integer, minimum: 48, maximum: 2048}
           seed: {type: integer, minimum: 0}
           annotated: {type: boolean}
+      generated:
+        type: object
+        additionalProperties: false
+        properties:
+          generators: {type: string}
+          protocol: {enum: [by_grade, label_free]}
+          probe: {type: boolean}
       split: {$ref: "#/$defs/split"}
       paper_split: {$ref: "#/$defs/split"}
   split:
@@ -127,6 +135,7 @@ $defs:
       kaggle_competition: {type: [string, "null"]}
       optional: {type: boolean}
       obtain: {type: string}
+  resolved_generated: {properties: {generated: {required: [protocol]}}}
   resolved_dataset:
     required: [reader, views, grades, split]
     properties:
@@ -243,6 +252,48 @@ $defs:
       encoder_of_disc: {type: boolean}
       recipe: {$ref: "#/$defs/recipe"}
 
+  generators: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/generator_set"}}
+  generator_set:
+    type: object
+    additionalProperties: false
+    properties:
+      base: {type: string, minLength: 1}
+      teacher: {type: string}
+      source: {type: string}
+      # Stable Diffusion's autoencoder shrinks a picture 8 times.
+      size: {type: integer, minimum: 32, maximum: 2048, multipleOf: 8}
+      seed: {type: integer, minimum: 0}
+      pretraining:
+        type: object
+        additionalProperties: false
+        properties:
+          autoencoder_steps: {$ref: "#/$defs/count"}
+          steps: {$ref: "#/$defs/count"}
+      tuning:
+        type: object
+        additionalProperties: false
+        properties:
+          steps: {$ref: "#/$defs/count"}
+          batch_size: {$ref: "#/$defs/count"}
+          learning_rate: {type: number, exclusiveMinimum: 0}
+          optimiser: {enum: [adamw, adamw_8bit]}
+          weight_decay: {type: number, minimum: 0}
+          clip_norm: {type: number, exclusiveMinimum: 0}
+          prior_weight: {type: number, minimum: 0}
+          lora_rank: {type: [integer, "null"], minimum: 1, maximum: 1024}
+          micro_batch_size: {type: [integer, "null"], minimum: 1}
+          gradient_checkpointing: {type: boolean}
+      sampling:
+        type: object
+        additionalProperties: false
+        properties:
+          strength: {type: number, exclusiveMinimum: 0, maximum: 1}
+          steps: {type: integer, minimum: 1, maximum: 999}
+          guidance: {type: number, minimum: 1}
+          batch_size: {$ref: "#/$defs/count"}
+          shards: {type: integer, minimum: 1, maximum: 1000}
+  resolved_generator_set: {required: [base, teacher, source]}
+
   recipe:
     type: object
     additionalProperties: false
@@ -300,6 +351,18 @@ $defs:
       rows: {$ref: "#/$defs/names"}
       columns: {type: array, items: {$ref: "#/$defs/metric"}, minItems: 1, uniqueItems: true}
       labels: {type: object, additionalProperties: {type: string}}
+      heading: {type: string}
+      beside:
+        type: array
+        maxItems: 25
+        items:
+          type: object
+          additionalProperties: false
+          required: [dataset]
+          properties:
+            heading: {type: string}
+            dataset: {type: string}
+            rows: {$ref: "#/$defs/names"}
       marks:
         type: object
         propertyNames: {type: string}
@@ -310,12 +373,16 @@ $defs:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      kind: {enum: [tsne, faithfulness, degradation, attribution]}
+      kind: {enum: [tsne, faithfulness, degradation, attribution, views]}
+      beside: {type: array, items: {type: string}, uniqueItems: true}
       lesions: {enum: [segmented, annotated]}
       caption: {type: string}
       dataset: {type: string}
       rows: {$ref: "#/$defs/names"}
-  resolved_figure: {required: [kind, dataset, rows]}
+  resolved_figure:
+    required: [kind, dataset]
+    if: {properties: {kind: {const: views}}}
+    else: {required: [rows]}
 
   metric:
     enum:

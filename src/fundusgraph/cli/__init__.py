@@ -10,12 +10,16 @@ from collections.abc import Sequence
 
 from fundusgraph import __version__
 from fundusgraph.cli import (
+    assemble,
+    base,
     cache,
     check,
     download,
     explain,
     figure,
     findings,
+    generate,
+    generator,
     manifest,
     metrics,
     overlap,
@@ -32,12 +36,14 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say
 
 _STAGES = (
-    *(download, manifest, overlap, split, cache, segmenter, score, findings),
+    *(download, manifest, overlap, base, generator, generate, assemble),
+    *(split, cache, segmenter, score, findings),
     *(train, predict, explain, table, figure, report),
 )
 _COMMANDS = (check, metrics, segment, *_STAGES)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
+    **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),
     **dict.fromkeys(("gdown", "kaggle"), "download"),
 }
 

@@ -13,6 +13,6 @@ def run(options: Namespace) -> None:
     from fundusgraph.data.download import obtain
 
     study = study_from(options)
-    for dataset in chosen(options, study.datasets):
+    for dataset in chosen(options, study.photographed):
         obtain(dataset, study.layout.source(dataset), study.download)
     sign_off(options, study, "download")

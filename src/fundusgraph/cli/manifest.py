@@ -13,6 +13,6 @@ def run(options: Namespace) -> None:
     from fundusgraph.data.stages import make_manifest
 
     study = study_from(options)
-    for dataset in chosen(options, study.datasets):
+    for dataset in chosen(options, study.photographed):
         make_manifest(study.layout, dataset, options.threads, study.protocol(dataset))
     sign_off(options, study, "manifest")

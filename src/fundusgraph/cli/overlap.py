@@ -13,5 +13,7 @@ def run(options: Namespace) -> None:
     from fundusgraph.data.stages import make_overlap
 
     study = study_from(options)
-    make_overlap(study.layout, [(it, study.protocol(it)) for it in chosen(options, study.datasets)])
+    make_overlap(
+        study.layout, [(it, study.protocol(it)) for it in chosen(options, study.photographed)]
+    )
     sign_off(options, study, "overlap")

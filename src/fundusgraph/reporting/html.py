@@ -21,7 +21,7 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
     """The study's figures must have been drawn."""
     by_row = {(result.row.dataset.name, result.row.name): result for result in results}
     tables = [
-        summarise(spec, [by_row[row.dataset.name, row.name] for row in spec.rows])
+        summarise(spec, [by_row[row.dataset.name, row.name] for row in spec.all_rows])
         for spec in study.tables.values()
     ]
     figures = [

@@ -2,9 +2,11 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from fundusgraph.core.errors import FormatError
+from fundusgraph.reporting.generation import generation_notes, probe_note
 from fundusgraph.reporting.results import NOT_RUN, SYNTHETIC_NOTICE, RowResult
 from fundusgraph.study.plan import TableSpec
 from fundusgraph.study.segmenters import TASKS
@@ -43,14 +45,42 @@ class Line:
 
 @dataclass(frozen=True)
 class Table:
+    """`heading` stands over its own `lines`, and the sections `beside` it follow."""
+
     spec: TableSpec
     caption: str
     headings: list[str]
     lines: list[Line]
     notes: list[str]
+    heading: str = ""
+    beside: tuple["Table", ...] = ()
+
+    @property
+    def sections(self) -> list["Table"]:
+        return [self, *self.beside]
 
 
 def summarise(spec: TableSpec, results: Sequence[RowResult]) -> Table:
+    """`results` are those of `spec.all_rows`. Figures are compared within a section."""
+    remaining = iter(results)
+    sections = [_section(it, [*islice(remaining, len(it.rows))]) for it in (spec, *spec.beside)]
+    places: dict[str, list[int]] = {}
+    for number, section in enumerate(sections):
+        for note in section.notes:
+            places.setdefault(note, []).append(number)
+    notes = [
+        note if len(own) == len(sections) else f"{_joined(map(_letter, own))} {note}"
+        for note, own in places.items()
+    ]
+    if spec.beside or spec.heading:
+        sections = [
+            replace(it, heading=f"{_letter(n)} {it.spec.heading or it.spec.dataset.title}")
+            for n, it in enumerate(sections)
+        ]
+    return replace(sections[0], notes=notes, beside=tuple(sections[1:]))
+
+
+def _section(spec: TableSpec, results: Sequence[RowResult]) -> Table:
     _require_one_dataset(spec, results)
     columns = [_column(results, metric) for metric in spec.columns]
     lines = [
@@ -125,6 +155,10 @@ def _notes(spec: TableSpec, lines: Sequence[Line]) -> list[str]:
             notes.append(f"{line.label}: STALE, as the model's code has changed since training.")
     if absent := [line.label for line in lines if not line.result.splits]:
         notes.append(f"Not run: {_joined(absent)} ({NOT_RUN}).")
+    if generated := spec.dataset.generated:
+        notes += generation_notes(generated)
+        if generated.probe:
+            notes += [probe_note(line.label, line.result) for line in run]
     if spec.dataset.caveat:
         notes.append(spec.dataset.caveat)
     if spec.dataset.credit:
@@ -189,6 +223,10 @@ def _findings_notes(lines: Sequence[Line]) -> list[str]:
         f"Segmenters{f' of {_joined(labels)}' if len(users) > 1 else ''} for {sources}."
         for sources, labels in users.items()
     ]
+
+
+def _letter(section: int) -> str:
+    return f"({chr(ord('a') + section)})"
 
 
 def _joined(items: Iterable[object]) -> str:

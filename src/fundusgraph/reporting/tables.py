@@ -6,7 +6,7 @@ from pathlib import Path
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.files import write_text
 from fundusgraph.reporting.results import NOT_RUN, load_row
-from fundusgraph.reporting.summary import Line, Table, describe_weights, summarise
+from fundusgraph.reporting.summary import Cell, Line, Table, describe_weights, summarise
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import TableSpec
 
@@ -25,7 +25,7 @@ _LATEX = {
 
 
 def write_table(layout: Layout, spec: TableSpec) -> None:
-    table = summarise(spec, [load_row(layout, row) for row in spec.rows])
+    table = summarise(spec, [load_row(layout, row) for row in spec.all_rows])
     paths = layout.table(spec.id)
     write_table_csv(paths["csv"], table)
     write_text(paths["md"], to_markdown(table))
@@ -43,11 +43,12 @@ def write_table_csv(path: Path, table: Table) -> None:
             line.label,
             *line.marks,
             *(value for cell in line.cells for value in (cell.mean, cell.sd)),
-            spec.dataset.name,
-            spec.dataset.synthetic,
+            section.spec.dataset.name,
+            section.spec.dataset.synthetic,
             *_provenance(line),
         ]
-        for line in table.lines
+        for section in table.sections
+        for line in section.lines
     ]
     write_csv(path, ["model", "label", *spec.marks, *figures, *about], rows)
 
@@ -55,10 +56,13 @@ def write_table_csv(path: Path, table: Table) -> None:
 def to_markdown(table: Table) -> str:
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
     rows = [[_markdown(heading) for heading in table.headings], rule]
-    for line in table.lines:
-        ticks = ["✓" if mark else "" for mark in line.marks]
-        cells = [f"**{cell.text}**" if cell.best else cell.text for cell in line.cells]
-        rows.append([_markdown(line.label), *ticks, *cells])
+    for section in table.sections:
+        if section.heading:
+            rows.append([f"*{_markdown(section.heading)}*", *[""] * (len(rule) - 1)])
+        for line in section.lines:
+            ticks = ["✓" if mark else "" for mark in line.marks]
+            cells = [f"**{cell.text}**" if cell.best else cell.text for cell in line.cells]
+            rows.append([_markdown(line.label), *ticks, *cells])
     body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     notes = "".join(f"- {_markdown(note)}\n" for note in table.notes)
     return f"**{_markdown(table.caption)}**\n\n{body}\n{notes}"
@@ -68,11 +72,18 @@ def to_latex(table: Table) -> str:
     def row(cells: list[str]) -> str:
         return " & ".join(cells) + r" \\"
 
+    def cell(it: Cell) -> str:
+        return rf"\textbf{{{_latex(it.text)}}}" if it.best else _latex(it.text)
+
     rows = []
-    for line in table.lines:
-        ticks = [r"$\surd$" if mark else "" for mark in line.marks]
-        cells = [rf"\textbf{{{_latex(c.text)}}}" if c.best else _latex(c.text) for c in line.cells]
-        rows.append(row([_latex(line.label), *ticks, *cells]))
+    for section in table.sections:
+        rows.append(r"\midrule")
+        if section.heading:
+            heading = rf"\emph{{{_latex(section.heading)}}}"
+            rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{heading}}}"]))
+        for line in section.lines:
+            ticks = [r"$\surd$" if mark else "" for mark in line.marks]
+            rows.append(row([_latex(line.label), *ticks, *map(cell, line.cells)]))
     alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
@@ -85,7 +96,6 @@ def to_latex(table: Table) -> str:
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         row([_latex(heading) for heading in table.headings]),
-        r"\midrule",
         *rows,
         r"\bottomrule",
         r"\end{tabular}}",

@@ -7,8 +7,7 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import digest
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.leaks import testable, uses_by_picture
-from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.check.overlap import Checked, tested_contents
 from fundusgraph.data.manifest import Annotation
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.study.specs import SegmenterSpec
@@ -110,14 +109,6 @@ def lessons_checksum(lessons: Iterable[Lesson]) -> str:
         return [lesson.content, masks, annotation.points]
 
     return digest(list(map(contents, lessons)))
-
-
-def tested_contents(dataset: Checked) -> dict[str, str]:
-    """The path of each photograph that can be in a grading test set, by its checksum."""
-    manifest = dataset.manifest
-    protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-    images = sorted(testable(uses_by_picture(manifest, protocol)))
-    return {manifest.checksums[image]: str(manifest.root / image) for image in images}
 
 
 def seen_in_training(taught: Mapping[str, bytes], dataset: Checked) -> list[str]:

@@ -25,7 +25,7 @@ def appearances(study: Study) -> dict[Path, str]:
     receipt = study.layout.receipt
     whole = [study.title, study.tables, study.figures]
     return {
-        **{receipt("table", name): appearance(t, t.rows) for name, t in study.tables.items()},
+        **{receipt("table", name): appearance(t, t.all_rows) for name, t in study.tables.items()},
         **{receipt("figure", name): appearance(f, f.rows) for name, f in study.figures.items()},
         receipt("report", "report"): appearance(whole, study.rows),
     }

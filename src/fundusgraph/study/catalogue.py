@@ -1,4 +1,4 @@
-"""The models, datasets, segmenters and recipes of config/, with a study's own on top."""
+"""The entries of config/ and the recipes, with a study's own on top."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
+from fundusgraph.study.generation import GeneratorSet
+from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.segmenters import segmenter_set
 from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
 
@@ -19,10 +21,9 @@ class Catalogue:
         self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
         datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
-        # A config folder of the user's own need not have segmenters.
-        has_sets = (config_dir / "segmenters.yaml").exists()
-        shipped = _entries(config_dir, "segmenters") if has_sets else {}
-        self._segmenters = merge(shipped, study.get("segmenters", {}))
+        shipped = {kind: _sets(config_dir, kind) for kind in ("segmenters", "generators")}
+        self._segmenters = merge(shipped["segmenters"], study.get("segmenters", {}))
+        self._generators = merge(shipped["generators"], study.get("generators", {}))
         self._papers_splits = study.get("protocol") == "paper"
         # Resolving all now catches a misspelt name, which would otherwise be an unused entry.
         for name in self._models:
@@ -39,12 +40,15 @@ class Catalogue:
                 f"{source}: no model or dataset names the recipe '{unused[0]}', so it would have "
                 f"no effect. {suggest(unused[0], used)}"
             )
-        named = {entry["segmenters"] for entry in entries if entry.get("segmenters")}
-        if unused := sorted(self._segmenters.keys() - shipped.keys() - named - inherited):
-            raise ConfigError(
-                f"{source}: no model names the segmenters '{unused[0]}', so they would have no "
-                f"effect. {suggest(unused[0], named)}"
-            )
+        for kind, users, named in (
+            ("segmenters", "model", {entry.get("segmenters") or "" for entry in entries}),
+            ("generators", "dataset", {_generators_of(e) for e in entries if "generated" in e}),
+        ):
+            if unused := sorted(study.get(kind, {}).keys() - {*shipped[kind], *named, *inherited}):
+                raise ConfigError(
+                    f"{source}: no {users} names the {kind} '{unused[0]}', so they would have no "
+                    f"effect. {suggest(unused[0], named - {''})}"
+                )
 
     def model(self, name: str, place: str) -> Entry:
         """The entry, with everything that it inherits through `extends`."""
@@ -63,16 +67,24 @@ class Catalogue:
 
     def dataset(self, name: str, place: str) -> DatasetSpec:
         entry = self._dataset_entry(name, place)
-        return dataset_spec(name, entry, f"{self._source}, dataset '{name}'")
+        place = f"{self._source}, dataset '{name}'"
+        if "generated" in entry:
+            return generated_dataset(name, entry, self._generator_set(entry, place), place)
+        return dataset_spec(name, entry, place)
 
     def protocol(self, dataset: str) -> SplitProtocol:
         place = f"{self._source}, dataset '{dataset}'"
+        if "generated" in (entry := self._datasets[dataset]):
+            return self._generator_set(entry, place).source.protocol
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
         return split_protocol(layers, self._papers_splits, place)
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, under the model's."""
         entry = self._datasets[dataset]
+        if "generated" in entry:
+            source = self._generator_set(entry, dataset).source.dataset.name
+            entry = {**self._datasets[source], **entry}
         names = ["default", entry.get("recipe"), model.get("recipe")]
         layers = [self._recipes[name] for name in names if name]
         if not entry.get("fundus", True):
@@ -84,10 +96,23 @@ class Catalogue:
         place = f"{self._source}, segmenters '{name}'"
         needed = entry.get("datasets", [])
         teachers = [
-            Teacher(self.dataset(dataset, place), self.protocol(dataset), dataset not in needed)
+            self._teacher(dataset, place, optional=dataset not in needed)
             for dataset in dict.fromkeys([*needed, *entry.get("optional_datasets", [])])
         ]
         return segmenter_set(name, entry, teachers, crop, place)
+
+    def _generator_set(self, dataset: Entry, place: str) -> GeneratorSet:
+        name = _generators_of(dataset)
+        entry = lookup(self._generators, name, "set of generators", place)
+        place = f"{self._source}, generators '{name}'"
+        check(entry, "resolved_generator_set", place)
+        teacher, source = (self._teacher(entry[key], place) for key in ("teacher", "source"))
+        return generator_set(name, entry, teacher, source, place)
+
+    def _teacher(self, dataset: str, place: str, optional: bool = False) -> Teacher:
+        if "generated" in self._dataset_entry(dataset, place):
+            raise ConfigError(f"{place}: '{dataset}' is generated. Name a dataset of photographs.")
+        return Teacher(self.dataset(dataset, place), self.protocol(dataset), optional)
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
         entry = lookup(self._datasets, name, "dataset", place)
@@ -95,7 +120,7 @@ class Catalogue:
         if "reader" not in entry:
             complete = {key: 0 for key, other in self._datasets.items() if "reader" in other}
             lookup(complete, name, "dataset", f"{place} has neither 'labels' nor 'reader'")
-        check(entry, "resolved_dataset", place)
+        check(entry, "resolved_generated" if "generated" in entry else "resolved_dataset", place)
         return entry
 
 
@@ -104,6 +129,15 @@ def _entries(config_dir: Path, kind: str) -> dict[str, Entry]:
     entries = read_yaml(path)
     check(entries, kind, path)
     return entries
+
+
+def _sets(config_dir: Path, kind: str) -> dict[str, Entry]:
+    """A config folder of the user's own need not have these."""
+    return _entries(config_dir, kind) if (config_dir / f"{kind}.yaml").exists() else {}
+
+
+def _generators_of(dataset: Entry) -> str:
+    return dataset["generated"].get("generators", "default")
 
 
 def _is_complete(model: Entry) -> bool:

@@ -35,9 +35,11 @@ def anchor_paths(entry: Entry, beside: Path) -> None:
 
 
 def with_defaults(entry: Entry) -> Entry:
-    """A user's own dataset needs only `labels`."""
-    own = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
-    return {**own, **entry} if "labels" in entry else entry
+    """A user's own dataset needs only `labels`, which also take a generated dataset's place."""
+    if "labels" in entry:
+        own = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
+        return {**own, **{key: value for key, value in entry.items() if key != "generated"}}
+    return {**entry, "reader": "generated"} if "generated" in entry else entry
 
 
 def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
 from fundusgraph.core.search import find_all
+from fundusgraph.study.generation import TINY, GeneratorSet
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Row, Study, runs_of
 from fundusgraph.study.sources import Source
@@ -23,6 +25,7 @@ T = TypeVar("T")
 
 STAGES = (
     *("download", "manifest", "overlap", "split", "cache"),
+    *("base", "generator", "generate", "assemble"),
     *("segmenter", "score", "findings", "train", "predict", "explain"),
 )
 
@@ -46,26 +49,32 @@ class Jobs:
         self._receipts: dict[tuple[str, str], Path] = {}
 
         runs = list(study.runs.values())
-        manifests = []
-        for name, dataset in study.datasets.items():
-            own = [run for run in runs if run.dataset.id == name]
+        for name, dataset in study.photographed.items():
             fetched = [self._add("download", [name], [])] if dataset.sources else []
             # These change what the check says and whether it passes, but not the dataset's id.
             terms = [CHECK_VERSION, dataset.allow, dataset.published, dataset.fundus]
             terms += [study.protocol(dataset).settings, dataset.table and str(dataset.table.root)]
-            manifest = self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
-            manifests.append(manifest)
-            if own:  # Or it only teaches segmenters.
-                self._add("split", _distinct(run.split.id for run in own), [manifest])
+            self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
+        if len(study.photographed) > 1:
+            self._add("overlap", [*study.photographed], self.manifests(study.photographed.values()))
+        self._add_generation()
+        for name, dataset in study.datasets.items():
+            own, manifest = (
+                [run for run in runs if run.dataset.id == name],
+                self.manifests([dataset]),
+            )
+            if own:  # Or it is not graded.
+                self._add("split", _distinct(run.split.id for run in own), manifest)
             for cache in _distinct(run.cache.id for run in own):
-                self._add("cache", [cache], [manifest])
-        if len(manifests) > 1:
-            self._add("overlap", list(study.datasets), manifests)
+                self._add("cache", [cache], manifest)
 
         self._add_segmentation()
-        # Apart, so that the runs which need no segmenter do not wait for one.
-        for segmented in (False, True):
-            for job in self._batched([run for run in runs if bool(run.findings) == segmented]):
+        # Apart, so that the runs which need no segmenter or generator do not wait for one.
+        for waits in product((False, True), repeat=2):
+            own = [
+                run for run in runs if (bool(run.dataset.generated), bool(run.findings)) == waits
+            ]
+            for job in self._batched(own):
                 self._add_runs(job)
         for analyses in self._batched(sorted(study.analyses.values(), key=lambda it: it.id)):
             needs = {self._receipts["predict", analysis.run.id] for analysis in analyses}
@@ -78,6 +87,11 @@ class Jobs:
     def predictions_for(self, rows: Iterable[Row]) -> list[Path]:
         """The receipts that vouch for these rows' predictions."""
         return self.receipts_for("predict", runs_of(rows))
+
+    def manifests(self, datasets: Iterable[DatasetSpec]) -> list[Path]:
+        """The receipts that vouch for their manifests."""
+        keys = (("assemble" if it.generated else "manifest", it.id) for it in datasets)
+        return sorted({self._receipts[key] for key in keys})
 
     def receipts_for(self, stage: str, items: Iterable[str]) -> list[Path]:
         return sorted({self._receipts[stage, item] for item in items})
@@ -97,13 +111,32 @@ class Jobs:
         size = self._study.compute.runs_per_job
         return [items[start : start + size] for start in range(0, len(items), size)]
 
+    def _add_generation(self) -> None:
+        study = self._study
+
+        def data(own: GeneratorSet) -> list[Path]:
+            return self.manifests([own.teacher.dataset, own.source.dataset])
+
+        for name, own in study.bases.items():
+            self._add("base", [name], data(own) if own.base == TINY else [])
+        for specs in self._batched(list(study.generators.values())):
+            needs = {receipt for spec in specs for receipt in data(spec.set)}
+            needs |= {self._receipts["base", spec.set.base_id] for spec in specs}
+            self._add("generator", [spec.id for spec in specs], needs)
+        for shards in self._batched(list(study.shards.values())):
+            used = (name for shard in shards for name in shard.generated.generators)
+            self._add("generate", [it.id for it in shards], self.receipts_for("generator", used))
+        for name, dataset in study.generated.items():
+            assert dataset.generated
+            self._add("assemble", [name], self.receipts_for("generate", dataset.generated.shards))
+
     def _add_segmentation(self) -> None:
         study = self._study
 
         def add(
             stage: str, name: str, data: list[DatasetSpec], networks: Iterable[SegmenterSpec]
         ) -> None:
-            checked = self.receipts_for("manifest", (dataset.id for dataset in data))
+            checked = self.manifests(data)
             trained = self.receipts_for("segmenter", (it.id for it in networks if not it.weights))
             # An optional dataset that comes or goes changes the work, and not its id.
             tail = f"-{short_digest([receipt.name for receipt in checked])}"
@@ -144,12 +177,27 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "download":
             return {
                 name: [p for s in dataset.sources for p in _signs(s, layout.source(dataset))]
-                for name, dataset in study.datasets.items()
+                for name, dataset in study.photographed.items()
             }
         case "manifest":
-            return {name: _checked(layout, dataset) for name, dataset in study.datasets.items()}
+            return {name: _checked(layout, it) for name, it in study.photographed.items()}
         case "overlap":
-            return {name: [layout.overlap] for name in study.datasets}
+            return {name: [layout.overlap] for name in study.photographed}
+        case "base":
+            return {
+                name: [
+                    layout.base_model(it),
+                    layout.base_files(it),
+                    *filter(None, [it.base_folder]),
+                ]
+                for name, it in study.bases.items()
+            }
+        case "generator":
+            return {name: [layout.generator(it)] for name, it in study.generators.items()}
+        case "generate":
+            return {name: [layout.shard(it)] for name, it in study.shards.items()}
+        case "assemble":
+            return {name: [layout.manifest(it)] for name, it in study.generated.items()}
         case "split":
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":

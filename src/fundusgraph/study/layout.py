@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.core.receipts import PATH_LIST
+from fundusgraph.study.generation import Generated, GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.specs import (
     AnalysisSpec,
     CacheSpec,
@@ -29,6 +30,8 @@ class Layout:
 
     def source(self, dataset: DatasetSpec) -> Path:
         """The dataset's own files. Phantoms are ours, so they stay out of the data root."""
+        if dataset.generated:
+            return self.generated(dataset.generated)
         if dataset.synthetic:
             return self.root / "data/phantoms" / dataset.id
         if dataset.table:
@@ -73,7 +76,25 @@ class Layout:
     def findings(self, findings: FindingsSpec) -> Path:
         return self.root / "data/findings" / findings.id
 
-    def checkpoint(self, run: RunSpec | SegmenterSpec) -> Path:
+    def base_model(self, generators: GeneratorSet) -> Path:
+        """Its record, and if it is the tiny one, its files."""
+        return self.root / "generators" / generators.base_id
+
+    def base_files(self, generators: GeneratorSet) -> Path:
+        """A list of the base model's files, which may lie in the hub's cache."""
+        return self.base_model(generators) / f"files{PATH_LIST}"
+
+    def generator(self, spec: GeneratorSpec) -> Path:
+        return self.root / "generators" / spec.id
+
+    def generated(self, generated: Generated) -> Path:
+        return self.root / "data/generated" / generated.pictures_id
+
+    def shard(self, shard: Shard) -> Path:
+        """A list of its pictures."""
+        return self.root / "data/generated/shards" / f"{shard.id}{PATH_LIST}"
+
+    def checkpoint(self, run: RunSpec | SegmenterSpec | GeneratorSpec) -> Path:
         return self.root / "checkpoints" / run.id
 
     def model(self, run: RunSpec) -> Path:

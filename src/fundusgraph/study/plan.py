@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard, photographed
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
@@ -37,7 +38,10 @@ class Row:
 
 @dataclass(frozen=True)
 class TableSpec:
-    """`marks` maps the heading of a tick column to the rows that it ticks."""
+    """`marks` maps the heading of a tick column to the rows that it ticks.
+
+    `beside` are further sections with the same columns, each on a dataset of its own.
+    """
 
     id: str
     caption: str
@@ -46,16 +50,25 @@ class TableSpec:
     columns: tuple[str, ...]
     marks: Mapping[str, tuple[str, ...]]
     labels: Mapping[str, str]
+    heading: str = ""
+    beside: tuple["TableSpec", ...] = ()
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return [row for section in (self, *self.beside) for row in section.rows]
 
 
 @dataclass(frozen=True)
 class FigureSpec:
+    """`pictured` are the datasets whose photographs it shows."""
+
     id: str
     kind: str
     caption: str
     dataset: DatasetSpec
     rows: tuple[Row, ...]
     lesions: str = "segmented"
+    pictured: tuple[Teacher, ...] = ()
 
     def analysis(self, run: RunSpec) -> AnalysisSpec:
         return AnalysisSpec(self.kind, run, self.lesions)
@@ -89,7 +102,7 @@ class Study:
     @property
     def rows(self) -> list[Row]:
         """Every row once, however many tables and figures show it."""
-        shown = [row for table in self.tables.values() for row in table.rows]
+        shown = [row for table in self.tables.values() for row in table.all_rows]
         shown += [row for figure in self.figures.values() for row in figure.rows]
         return list({(row.dataset.name, row.name): row for row in shown}.values())
 
@@ -123,15 +136,34 @@ class Study:
 
     @property
     def datasets(self) -> dict[str, DatasetSpec]:
-        """Those that are graded, then those that only teach segmenters."""
-        graded = [row.dataset for row in self.rows if row.runs]
-        return {it.id: it for it in [*graded, *(teacher.dataset for teacher in self._teachers)]}
+        """Those that are graded, then those that only teach or are only shown."""
+        return {use.dataset.id: use.dataset for use in self._uses}
+
+    @property
+    def photographed(self) -> dict[str, DatasetSpec]:
+        return {name: it for name, it in self.datasets.items() if not it.generated}
+
+    @property
+    def generated(self) -> dict[str, DatasetSpec]:
+        return {name: it for name, it in self.datasets.items() if it.generated}
+
+    @property
+    def shards(self) -> dict[str, Shard]:
+        made = (it.generated for it in self.datasets.values() if it.generated)
+        return {name: shard for it in made for name, shard in it.shards.items()}
+
+    @property
+    def generators(self) -> dict[str, GeneratorSpec]:
+        made = (it.generated for it in self.datasets.values() if it.generated)
+        return {name: spec for it in made for name, spec in it.generators.items()}
+
+    @property
+    def bases(self) -> dict[str, GeneratorSet]:
+        """For each base model, a set of generators that starts from it."""
+        return {it.set.base_id: it.set for it in self.generators.values()}
 
     def protocol(self, dataset: DatasetSpec) -> SplitProtocol:
-        for row in self.rows:
-            if row.dataset.name == dataset.name and row.runs:
-                return next(iter(row.runs.values()))[0].split.protocol
-        return next(it.protocol for it in self._teachers if it.dataset.name == dataset.name)
+        return next(it.protocol for it in self._uses if it.dataset.name == dataset.name)
 
     def teachers(self, spec: SegmenterSpec | SegmenterSet) -> list[Teacher]:
         """Less the optional ones that are not on disk."""
@@ -147,11 +179,17 @@ class Study:
         """The graded datasets whose test photographs the segmenter must never see."""
         uses = self.findings.values()
         own = [it.dataset for it in uses if spec.id in (n.id for n in it.segmenters.networks)]
-        return list({dataset.id: dataset for dataset in own}.values())
+        return list({dataset.id: dataset for dataset in map(photographed, own)}.values())
 
     @property
-    def _teachers(self) -> list[Teacher]:
-        return [it for own in self.segmenter_sets.values() for it in self.teachers(own)]
+    def _uses(self) -> list[Teacher]:
+        splits = [runs[0].split for row in self.rows for runs in row.runs.values()]
+        uses = [Teacher(split.dataset, split.protocol) for split in splits]
+        uses += [it for own in self.segmenter_sets.values() for it in self.teachers(own)]
+        uses += [it for figure in self.figures.values() for it in figure.pictured]
+        sets = [it.dataset.generated.set for it in uses if it.dataset.generated]
+        uses += [it for own in sets for it in (own.source, own.teacher)]
+        return list({it.dataset.name: it for it in uses}.values())
 
     @property
     def synthetic(self) -> bool:

@@ -13,7 +13,7 @@ from fundusgraph.study.specs import DatasetSpec
 def require_inputs(study: Study) -> None:
     faults = [
         fault
-        for dataset in study.datasets.values()
+        for dataset in study.photographed.values()
         for fault in absent_data(dataset, study.layout.source(dataset), study.download)
     ]
     recipes = [it.recipe for it in study.runs.values()]
@@ -36,6 +36,12 @@ def require_inputs(study: Study) -> None:
         f"{it.dataset.title}: {it.dataset.masks.absolute()} is not a folder. Correct 'masks'."
         for it in study.findings.values()
         if it.dataset.masks and not it.dataset.masks.is_dir()
+    ]
+    faults += [
+        f"The base model {it.base_folder.absolute()} is not a folder. Correct {it.key('base')}: a "
+        "diffusers folder, or a name on the hub such as owner/model."
+        for it in study.bases.values()
+        if it.base_folder and not it.base_folder.is_dir()
     ]
     if faults:
         raise DataError(f"The study '{study.name}' cannot start:{listing(faults)}")

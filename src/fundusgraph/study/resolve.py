@@ -9,11 +9,19 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import anchor_paths
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
+from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute, FigureSpec, Row, Study, TableSpec
 from fundusgraph.study.segmenters import anchor_weights
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, RunSpec, SplitSpec
+from fundusgraph.study.specs import (
+    DatasetSpec,
+    FindingsSpec,
+    ModelSpec,
+    RunSpec,
+    SplitSpec,
+    Teacher,
+)
 
 DEFAULT_SPLITS = 5
 
@@ -35,11 +43,22 @@ def load_study(settings: Settings) -> Study:
         },
         download=settings.download,
     )
-    if not study.rows:
+    if not (study.rows or study.figures):
         raise ConfigError(f"{path} has no tables or figures, so nothing is to be run. Add a table.")
     for name in settings.rows:
         lookup({row.name: row for row in study.rows}, name, "row", "The setting 'rows'")
-    return study
+    return _without_idle_pictures(study) if settings.rows else study
+
+
+def _without_idle_pictures(study: Study) -> Study:
+    """A study that is narrowed to some rows fetches and generates nothing for a figure alone."""
+    bare = {name: replace(it, pictured=()) for name, it in study.figures.items()}
+    needed = replace(study, figures=bare).datasets
+    figures = {
+        name: replace(it, pictured=tuple(own for own in it.pictured if own.dataset.id in needed))
+        for name, it in study.figures.items()
+    }
+    return replace(study, figures=figures)
 
 
 def _study_file(name: str, config_dir: Path, beside: Path, place: str) -> Path:
@@ -58,12 +77,15 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
         anchor_paths(entry, path.parent)
     for entry in document.get("segmenters", {}).values():
         anchor_weights(entry, path.parent)
+    for entry in document.get("generators", {}).values():
+        anchor_base(entry, path.parent)
     if "extends" not in document:
         return document
     parent = _study_file(document["extends"], config_dir, path.parent, str(path))
     inherited = _read_study(parent, config_dir, (*children, path.resolve()))
     # A study cannot take these out, so it may leave them unused.
-    spare = [name for kind in ("recipes", "segmenters") for name in inherited.get(kind, {})]
+    kinds = ("recipes", "segmenters", "generators")
+    spare = [name for kind in kinds for name in inherited.get(kind, {})]
     return {**merge(inherited, document), "inherited": spare}
 
 
@@ -87,28 +109,41 @@ class _Resolver:
     def table(self, name: str, entry: Mapping[str, Any]) -> TableSpec:
         place = f"{self._path}, table '{name}'"
         check(entry, "resolved_table", place)
-        rows = {row: self._row(row, entry["dataset"], place) for row in entry["rows"]}
-        marks = {heading: tuple(ticked) for heading, ticked in entry.get("marks", {}).items()}
-        labels = entry.get("labels", {})
-        for row in [*labels, *(row for ticked in marks.values() for row in ticked)]:
-            lookup(rows, row, "row", place)
+        shared = {key: value for key, value in entry.items() if key != "beside"}
+        parts = [shared, *({**shared, "heading": "", **own} for own in entry.get("beside", ()))]
+        known = {row: row for part in parts for row in part["rows"]}
+        ticked = [row for rows in entry.get("marks", {}).values() for row in rows]
+        for row in [*entry.get("labels", {}), *ticked]:
+            lookup(known, row, "row", place)
+        first, *others = (self._section(name, part, place) for part in parts)
+        return replace(first, beside=tuple(others))
+
+    def _section(self, name: str, entry: Mapping[str, Any], place: str) -> TableSpec:
         return TableSpec(
             id=name,
             caption=entry.get("caption", name),
             dataset=self._catalogue.dataset(entry["dataset"], place),
-            rows=tuple(rows.values()),
+            rows=tuple(self._row(row, entry["dataset"], place) for row in entry["rows"]),
             columns=tuple(entry["columns"]),
-            marks=marks,
-            labels=labels,
+            marks={heading: tuple(rows) for heading, rows in entry.get("marks", {}).items()},
+            labels=entry.get("labels", {}),
+            heading=entry.get("heading", ""),
         )
 
     def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
         place = f"{self._path}, figure '{name}'"
         check(entry, "resolved_figure", place)
         kind = entry["kind"]
-        if "lesions" in entry and kind != "faithfulness":
-            raise ConfigError(f"{place}: 'lesions' has no effect on a {kind} figure. Take it out.")
-        for row in entry["rows"] if kind != "tsne" else ():
+        idle = {
+            "lesions": kind != "faithfulness",
+            "beside": kind != "views",
+            "rows": kind == "views",
+        }
+        for key in filter(idle.get, entry):
+            raise ConfigError(f"{place}: '{key}' has no effect on a {kind} figure. Take it out.")
+        rows = entry.get("rows", ())
+        pictured = [entry["dataset"], *entry.get("beside", ())] if kind == "views" else []
+        for row in rows if kind != "tsne" else ():
             if not self._catalogue.model(row, place).get("segmenters"):
                 raise ConfigError(
                     f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "
@@ -119,8 +154,12 @@ class _Resolver:
             kind=kind,
             caption=entry.get("caption", name),
             dataset=self._catalogue.dataset(entry["dataset"], place),
-            rows=tuple(self._row(row, entry["dataset"], place) for row in entry["rows"]),
+            rows=tuple(self._row(row, entry["dataset"], place) for row in rows),
             lesions=entry.get("lesions", "segmented"),
+            pictured=tuple(
+                Teacher(self._catalogue.dataset(it, place), self._catalogue.protocol(it))
+                for it in pictured
+            ),
         )
 
     def _row(self, name: str, dataset_name: str, place: str) -> Row:

@@ -7,7 +7,7 @@ data exists. Names and labels for people stay out of it.
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.study.recipe import Augmentation as Augmentation
@@ -16,6 +16,9 @@ from fundusgraph.study.recipe import Preparation as Preparation
 from fundusgraph.study.recipe import Recipe as Recipe
 from fundusgraph.study.recipe import without_defaults
 from fundusgraph.study.sources import Source
+
+if TYPE_CHECKING:
+    from fundusgraph.study.generation import Generated
 
 # Raise one when its step would give other output for the same settings.
 SPLIT_METHOD_VERSION = 1
@@ -62,7 +65,7 @@ class LabelTable:
 
 @dataclass(frozen=True)
 class DatasetSpec:
-    """A dataset is drawn (`phantom`), listed in a user's `table`, or found in `folder`.
+    """A dataset is drawn (`phantom`), listed in a user's `table`, `generated`, or in `folder`.
 
     `options` go to its reader. `published` has the publisher's count of each grade, by subset.
     `masks` is a folder of ready masks, which take the lesion segmenter's place.
@@ -85,9 +88,13 @@ class DatasetSpec:
     allow: tuple[str, ...] = ()
     fundus: bool = True
     masks: Path | None = None
+    generated: "Generated | None" = None
 
     @property
     def synthetic(self) -> bool:
+        """Whether it rests on phantoms."""
+        if made := self.generated:
+            return made.set.source.dataset.synthetic or made.set.teacher.dataset.synthetic
         return self.phantom is not None
 
     @property
@@ -105,6 +112,8 @@ class DatasetSpec:
             settings += [{k: v.name if isinstance(v, Path) else v for k, v in self.options.items()}]
         if self.table:
             settings += [self.grades, {**asdict(self.table), "labels": None, "images": None}]
+        if self.generated:
+            settings += [self.generated.pictures_id, self.generated.probe]
         return f"{self.name}-{short_digest(settings)}"
 
 
@@ -173,7 +182,7 @@ class CacheSpec:
 
 @dataclass(frozen=True)
 class Teacher:
-    """A dataset with annotations. An `optional` one teaches only where it is on disk."""
+    """A dataset that a frozen network learns from; if `optional`, only where it is on disk."""
 
     dataset: DatasetSpec
     protocol: SplitProtocol

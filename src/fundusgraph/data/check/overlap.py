@@ -29,6 +29,14 @@ class _Place:
     tested: bool
 
 
+def tested_contents(dataset: Checked) -> dict[str, str]:
+    """The path of each photograph that can be in a grading test set, by its checksum."""
+    manifest = dataset.manifest
+    protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
+    images = sorted(testable(uses_by_picture(manifest, protocol)))
+    return {manifest.checksums[image]: str(manifest.root / image) for image in images}
+
+
 def overlap(datasets: Sequence[Checked]) -> Iterator[Problem]:
     """The problems' `images` are whole paths."""
     copies = group_copies(

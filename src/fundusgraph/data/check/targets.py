@@ -44,6 +44,10 @@ def targets(
             _refuse_settings(path, table)
             catalogue = Catalogue(settings.config_dir, {}, path)
             dataset = catalogue.dataset(found[0], "--dataset")
+            if dataset.generated:
+                raise DataError(
+                    f"'{dataset.name}' is generated. Name a label table, or its source."
+                )
             return [Target(dataset, catalogue.protocol(found[0]), path)]
         path = _only_table(path)
     entry = with_defaults({**(table or {}), "labels": str(path), "title": path.name, "views": 0})
@@ -61,7 +65,7 @@ def _refuse_settings(path: Path, table: Mapping[str, Any] | None) -> None:
 
 def _of_study(settings: Settings, name: str | None) -> list[Target]:
     study = load_study(settings)
-    datasets = list(study.datasets.values())
+    datasets = list(study.photographed.values())
     if name:
         datasets = [lookup({it.name: it for it in datasets}, name, "dataset", "--dataset")]
     found = [Target(it, study.protocol(it), study.layout.source(it)) for it in datasets]

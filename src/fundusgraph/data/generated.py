@@ -1,0 +1,119 @@
+"""A generated dataset: which generator makes which picture, and the manifest of them all."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fundusgraph.core.errors import FormatError, listing
+from fundusgraph.core.formats import GENERATOR
+from fundusgraph.core.hashing import digest, file_digest, short_digest
+from fundusgraph.core.parallel import ordered_map
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.manifest import Manifest, Sample
+from fundusgraph.study.generation import Generated, GeneratorSpec, Shard
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import DatasetSpec
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A view to generate from `photograph`, and the `file` that it goes to."""
+
+    photograph: Path
+    file: Path
+    seed: int
+
+
+class Pictures:
+    """Every picture of a generated dataset.
+
+    A picture is named after its photograph's content, in a folder named after its generator's
+    weights. So a file that exists is up to date, whichever job or run has written it.
+    """
+
+    def __init__(self, layout: Layout, generated: Generated) -> None:
+        self._generated, self.folder = generated, layout.generated(generated)
+        self.source = Manifest.load(layout.manifest(generated.set.source.dataset))
+        self.samples = self.source.samples
+        if generated.probe:
+            self.samples = shuffle_grades(self.samples, generated.set.seed)
+        self._folders = {
+            spec.name: f"{spec.name}-{GENERATOR.read(layout.generator(spec))['weights_sha256'][:12]}"
+            for spec in generated.generators.values()
+        }
+
+    def files(self, sample: Sample) -> list[str]:
+        """The generated views of one of `samples`, from `folder`."""
+        names = (self._generated.generator(it, sample.grade).name for it in self._generated.views)
+        return [f"{self._folders[name]}/{self.source.contents(sample)[0]}.png" for name in names]
+
+    def batches(self, shard: Shard) -> list[tuple[GeneratorSpec, list[Picture]]]:
+        """The shard's share.
+
+        Batches are formed before they are dealt, as a picture's last bit can depend on its batch.
+        A shard takes neighbours, and so loads few generators.
+        """
+        generated, size = self._generated, self._generated.set.sampling.batch_size
+        wanted: dict[str, dict[str, Picture]] = defaultdict(dict)
+        for sample in self.samples:
+            photograph, content = self._photograph(sample), self.source.contents(sample)[0]
+            for view, file in zip(generated.views, self.files(sample), strict=True):
+                seed = int(short_digest([generated.set.seed, content, view]), 16)
+                name = generated.generator(view, sample.grade).name
+                wanted[name][file] = Picture(photograph, self.folder / file, seed)
+        batches = []
+        for spec in generated.generators.values():
+            own = [picture for _, picture in sorted(wanted[spec.name].items())]
+            batches += [(spec, own[start : start + size]) for start in range(0, len(own), size)]
+        shards = generated.set.sampling.shards
+        return [it for n, it in enumerate(batches) if n * shards // len(batches) == shard.index]
+
+    def remove_superseded(self) -> None:
+        """The pictures of generators that have since been trained again."""
+        for folder in self.folder.glob("v[0-9]*-*"):
+            if folder.name not in self._folders.values():
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def manifest(self, threads: int = 1) -> Manifest:
+        """The source's eyes, patients, subsets and copies, so that it has the same splits."""
+        views = {sample.id: self.files(sample) for sample in self.samples}
+        files = sorted({file for own in views.values() for file in own})
+        if missing := [str(self.folder / it) for it in files if not (self.folder / it).exists()]:
+            raise FormatError(
+                f"{len(missing):,} pictures have not been generated. Run the workflow, which "
+                f"generates them:{listing(missing, 3)}"
+            )
+        checksums, progress = {}, Progress("Checksums", len(files))
+        digests = ordered_map(file_digest, (self.folder / file for file in files), threads)
+        for file, checksum in zip(files, digests, strict=True):
+            checksums[file] = checksum
+            progress.advance()
+        for sample in () if self._generated.probe else self.samples:
+            real = str(self._photograph(sample).absolute())
+            views[sample.id].insert(0, real)
+            checksums[real] = self.source.checksums[sample.images[0] or ""]
+        samples = [replace(sample, images=tuple(views[sample.id])) for sample in self.samples]
+        return Manifest(self.folder, samples, checksums=checksums, copies=self.source.copies)
+
+    def _photograph(self, sample: Sample) -> Path:
+        assert sample.images[0]  # An eye without a photograph is in no manifest.
+        return self.source.root / sample.images[0]
+
+
+def shuffle_grades(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """Each subset's grades, dealt out again among its eyes."""
+    subsets = defaultdict(list)
+    for sample in samples:
+        subsets[sample.subset].append(sample)
+    grades = {}
+    for own in subsets.values():
+        order = sorted(own, key=lambda sample: digest(["probe", seed, sample.id]))
+        grades |= {it.id: g for it, g in zip(order, sorted(s.grade for s in own), strict=True)}
+    return [replace(sample, grade=grades[sample.id]) for sample in samples]
+
+
+def assemble(layout: Layout, dataset: DatasetSpec, threads: int = 1) -> None:
+    assert dataset.generated
+    Pictures(layout, dataset.generated).manifest(threads).save(layout.manifest(dataset))

@@ -1,0 +1,1 @@
+"""DreamBooth generators, and the views that they add to single photographs."""

@@ -1,0 +1,169 @@
+"""The workflow's stages of view generation. Each leaves alone what is already up to date."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+
+import torch
+
+from fundusgraph import __version__
+from fundusgraph.core.errors import DataError, TrainingError
+from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.formats import BASE_MODEL, GENERATOR
+from fundusgraph.core.hashing import digest
+from fundusgraph.core.progress import Progress, duration, say
+from fundusgraph.core.receipts import write_path_list
+from fundusgraph.data.generated import Pictures
+from fundusgraph.generation import base, tiny, weights
+from fundusgraph.generation.denoising import (
+    embed_prompts,
+    encode_files,
+    noise_schedule,
+    read_pictures,
+)
+from fundusgraph.generation.dreambooth import DreamBooth, Material, require_optimiser
+from fundusgraph.generation.lessons import Lessons, Pool, checksum
+from fundusgraph.generation.synthesis import Synthesiser
+from fundusgraph.metrics.history import write_history
+from fundusgraph.study.generation import TINY, GeneratorSet, GeneratorSpec, Shard
+from fundusgraph.study.layout import Layout
+from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.model_folder import write_weights
+
+_MOST_PRETRAINED_ON = 2000
+
+
+def make_base(layout: Layout, generators: GeneratorSet) -> None:
+    target = layout.base_model(generators)
+    if generators.base != TINY:
+        folder = base.fetch(generators)
+        base.open_pipeline(folder, generators)  # So that no GPU job starts with a wrong model.
+        with atomic_folder(target) as partial:
+            base.write_record(partial, folder, {"base": generators.base})
+        return
+    photographs = Pool.load(layout, generators).teacher[:_MOST_PRETRAINED_ON]
+    if not photographs:
+        raise DataError(
+            f"{generators.teacher.dataset.title} has no training eye that is kept out of the test "
+            f"sets. Change {generators.key('teacher')}."
+        )
+    if BASE_MODEL.is_current(target, checksum(photographs)) and base.is_whole(target):
+        return
+    torch.manual_seed(generators.seed)
+    pipeline = tiny.build_tiny(generators.size)
+    pictures = read_pictures([it.path for it in photographs], generators.preparation)
+    losses = tiny.pretrain(pipeline, pictures, generators.pretraining)
+    with atomic_folder(target) as partial:
+        pipeline.save_pretrained(partial)
+        record = {"base": TINY, "checksum": checksum(photographs), "losses": losses}
+        base.write_record(partial, partial, record)
+    say(f"{generators.base_id}: pretrained on {len(photographs):,} photographs.")
+
+
+def make_generators(layout: Layout, specs: Sequence[GeneratorSpec], hardware: Hardware) -> None:
+    for generators, own in groupby(specs, lambda spec: spec.set):
+        pool, pipeline = Pool.load(layout, generators), None
+        origin = BASE_MODEL.read(layout.base_model(generators))["files_sha256"]
+        # All first: a grade without photographs should not show only after days of training.
+        for spec, lessons in [(spec, pool.lessons(spec)) for spec in own]:
+            basis = digest([origin, checksum(lessons.instances, lessons.classes, lessons.held_out)])
+            folder = layout.generator(spec)
+            if not (GENERATOR.is_current(folder, basis) and weights.is_whole(folder)):
+                require_optimiser(generators, hardware.device)
+                pipeline = pipeline or base.load_base(layout, generators)
+                _train(layout, spec, lessons, basis, pipeline, hardware)
+
+
+def make_shard(layout: Layout, shard: Shard, hardware: Hardware) -> None:
+    generators, pictures = shard.generated.set, Pictures(layout, shard.generated)
+    pictures.remove_superseded()
+    batches = pictures.batches(shard)
+    if due := [it for it in batches if not all(picture.file.exists() for picture in it[1])]:
+        pipeline = base.load_base(layout, generators)
+        progress = Progress(shard.id, sum(len(batch) for _, batch in due))
+        cure = f"Lower {generators.key('sampling.batch_size')}, or free the GPU."
+        with _explain_lack_of_memory(f"Generating {shard.id}", cure):
+            for spec, own in groupby(due, lambda it: it[0]):
+                tuned = weights.load_generator(layout.generator(spec), pipeline)
+                synthesiser = Synthesiser(tuned.to(hardware.device), spec, hardware)
+                for _, batch in own:
+                    synthesiser.write(batch)
+                    progress.advance(steps=len(batch))
+                del tuned, synthesiser  # Or two U-Nets would be on the GPU at once.
+        say(f"{shard.id}: generated {progress.done:,} pictures.")
+    files = (str(picture.file.absolute()) for _, batch in batches for picture in batch)
+    write_path_list(layout.shard(shard), files)
+
+
+def _train(
+    layout: Layout,
+    spec: GeneratorSpec,
+    lessons: Lessons,
+    basis: str,
+    pipeline: base.Pipeline,
+    hardware: Hardware,
+) -> None:
+    own, started = spec.set, time.monotonic()
+    checkpoint = Checkpoint(layout.checkpoint(spec), basis)
+    cure = (
+        f"Under {own.key('tuning')}, set micro_batch_size to 1 or gradient_checkpointing to true, "
+        "which leave the result as it is; or set lora_rank, to tune a small adapter."
+    )
+    with _explain_lack_of_memory(f"Training {spec.id}", cure):
+        material = _material(pipeline, spec, lessons, checkpoint, hardware)
+        unet = weights.tunable_unet(pipeline, own.tuning, own.seed).to(hardware.device)
+        history = DreamBooth(unet, noise_schedule(pipeline), spec, material, hardware).fit(
+            checkpoint
+        )
+    before, after = (history[row]["held_out_loss"] for row in (0, -1))
+    record = {
+        "generator": spec.id,
+        "settings": spec.settings,
+        "base": own.base,
+        "photographs": {name: len(group) for name, group in vars(lessons).items()},
+        "held_out_loss": {"before": before, "after": after},
+        "checksum": basis,
+        "hardware": hardware.describe(),
+        "fundusgraph": __version__,
+    }
+    with atomic_folder(layout.generator(spec)) as partial:
+        written = write_weights(partial, weights.tuned_weights(unet, own.tuning))
+        write_history(partial / "history.csv", history)
+        GENERATOR.write(partial, {**record, "weights_sha256": written})
+    shutil.rmtree(checkpoint.folder)
+    change = f"; held-out loss {before:.4f} before, {after:.4f} after" if lessons.held_out else ""
+    say(f"{spec.id}: trained in {duration(time.monotonic() - started)}{change}.")
+
+
+def _material(
+    pipeline: base.Pipeline,
+    spec: GeneratorSpec,
+    lessons: Lessons,
+    checkpoint: Checkpoint,
+    hardware: Hardware,
+) -> Material:
+    """Encoded once, and kept until the run ends. Training then needs only the U-Net on the GPU."""
+    groups, own = (lessons.instances, lessons.classes, lessons.held_out), spec.set
+    cache = Checkpoint(checkpoint.folder / "latents", checkpoint.checksum)
+    if (state := cache.load()) is None:
+        paths = [it.path for group in groups for it in group]
+        batch = own.tuning.micro_batch_size or 2 * own.tuning.batch_size
+        state = {
+            "latents": encode_files(pipeline.vae.to(hardware.device), paths, own.preparation, batch)
+        }
+        pipeline.vae.cpu()
+        cache.save(state)
+    instances, classes, held_out = state["latents"].split(list(map(len, groups)))
+    text = embed_prompts(pipeline, [spec.prompt, spec.class_prompt])
+    return Material(instances, classes, held_out, text)
+
+
+@contextmanager
+def _explain_lack_of_memory(work: str, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise TrainingError(f"{work} does not fit the GPU's memory. {cure}") from None
