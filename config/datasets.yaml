@@ -102,7 +102,7 @@ mvg_ddr:
   generated: {protocol: by_grade}
   # For a label table of the authors' copy, which `labels` puts in its place.
   views: 4
-  caveat: The MVGFDR paper names no split of MVG-DDR.
+  caveat: In MVG-DDR the true grade picks the generator, and its paper names no split.
 
 mvg_ddr_label_free:
   title: MVG-DDR, label-free

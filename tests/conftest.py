@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from fundusgraph.cli import main
-from tests.helpers import LESION_STAGES, Project
+from tests.helpers import GENERATION_STAGES, LESION_STAGES, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -46,6 +46,23 @@ def _segmented(tmp_path_factory):
 def segmented(_segmented, tmp_path):
     """A copy of the tiny study of PARAGraph, with all but its tables and figures."""
     return Project(shutil.copytree(_segmented.folder, tmp_path / "project"))
+
+
+@pytest.fixture(scope="session")
+def _generated(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("generated")).write_generation_study()
+    assert not any(project.run(*GENERATION_STAGES))
+    return project
+
+
+@pytest.fixture
+def generated(_generated, tmp_path):
+    """A copy of the tiny study of generated views, up to their manifests."""
+    project = Project(shutil.copytree(_generated.folder, tmp_path / "project"))
+    for record in project.output.glob("data/manifests/*/manifest.json"):
+        record.write_text(record.read_text().replace(str(_generated.folder), str(project.folder)))
+    assert project.run("assemble") == [0]
+    return project
 
 
 @pytest.fixture

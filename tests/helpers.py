@@ -14,6 +14,7 @@ from fundusgraph.cli import main
 from fundusgraph.study.documents import merge
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
+from fundusgraph.study.specs import ICDR
 
 REPOSITORY = Path(__file__).parents[1]
 TINY_BACKBONE = {
@@ -90,6 +91,52 @@ LESION_STAGES = (
     "predict",
     "explain",
 )
+
+
+def _phantoms(views, train, test, seed):
+    return {
+        "reader": "phantom",
+        "views": views,
+        "grades": list(ICDR),
+        "phantom": {"train_patients": train, "test_patients": test, "size": 48, "seed": seed},
+        "split": {"train_on": ["train"], "test_on": ["test"]},
+    }
+
+
+# Laid over the tiny study. The teacher has two views, so there are five generators and one more.
+GENERATION_STUDY = {
+    "splits": 1,
+    "datasets": {
+        "teacher": _phantoms(2, 20, 3, seed=5),
+        "source": _phantoms(1, 40, 25, seed=6),
+        "graded": {"generated": {"protocol": "by_grade"}},
+        "free": {"generated": {"protocol": "label_free"}},
+        "probe": {"generated": {"protocol": "by_grade", "probe": True}},
+    },
+    "generators": {
+        "default": {
+            "base": "tiny",
+            "teacher": "teacher",
+            "source": "source",
+            "size": 32,
+            "pretraining": {"autoencoder_steps": 60, "steps": 10},
+            "tuning": {"steps": 2, "batch_size": 2, "optimiser": "adamw", "learning_rate": 0.01},
+            "sampling": {"strength": 0.2, "steps": 5, "guidance": 1, "batch_size": 16, "shards": 2},
+        }
+    },
+    "tables": {
+        "main": {
+            "dataset": "graded",
+            "rows": ["view_concat"],
+            "beside": [{"dataset": "free", "heading": "Control <&>"}, {"dataset": "probe"}],
+        }
+    },
+    "figures": {
+        "map": None,
+        "views": {"kind": "views", "dataset": "teacher", "beside": ["graded"]},
+    },
+}
+GENERATION_STAGES = ("manifest", "base", "generator", "generate", "assemble")
 DEEPDRID_HEADER = (
     "patient_id,image_id,image_path,Overall quality,left_eye_DR_Level,right_eye_DR_Level,"
     "patient_DR_Level,Clarity,Field definition,Artifact"
@@ -109,6 +156,11 @@ class Project:
 
     def write_lesion_study(self, **changes):
         return self.write_study(**merge(LESION_STUDY, changes))
+
+    def write_generation_study(self, generators=None, **changes):
+        return self.write_study(
+            **merge(GENERATION_STUDY, {"generators": {"default": generators or {}}}, changes)
+        )
 
     def run(self, *stages):
         """Each stage's exit status."""

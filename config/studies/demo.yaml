@@ -65,8 +65,8 @@ generators:
     teacher: four_view_phantom
     source: one_view_phantom
     size: 32
-    tuning: {steps: 25, lora_rank: 4, optimiser: adamw, learning_rate: 1e-2}
-    sampling: {strength: 0.6, steps: 7, guidance: 1, batch_size: 32, shards: 1}
+    tuning: {steps: 20, batch_size: 2, optimiser: adamw, learning_rate: 2e-3}
+    sampling: {strength: 0.6, steps: 5, guidance: 1, batch_size: 32, shards: 1}
 
 segmenters:
   default:

@@ -158,6 +158,33 @@ def test_a_lesion_study_is_completed_and_then_rebuilt_without_torch_or_data(segm
     assert {path: path.read_bytes() for path in made} == made
 
 
+def test_generated_views_are_completed_graded_and_tabled_without_torch_or_data(generated, tmp_path):
+    lost = next(generated.output.glob("data/generated/*label_free*/*/*.png"))
+    content, weights = lost.read_bytes(), generated.times("generators/*/weights.safetensors")
+    lost.unlink()
+    succeed(generated)
+    assert lost.read_bytes() == content
+    assert generated.times("generators/*/weights.safetensors") == weights
+    assert "Nothing to be done" in succeed(generated)
+
+    tables = {path: path.read_text() for path in generated.output.glob("tables/*")}
+    text = {path.suffix: content for path, content in tables.items()}
+    assert [line.split(",")[6] for line in text[".csv"].splitlines()[1:]] == [
+        "graded",
+        "free",
+        "probe",
+    ]
+    assert "(a) The true grade picks the generator" in text[".md"]
+    assert r"\emph{(b) Control \textless{}\&\textgreater{}}" in text[".tex"]
+    assert "(b) Control &lt;&amp;&gt;" in (generated.output / "report.html").read_text()
+    drawn = (generated.output / "figures/views.png").stat().st_size
+    for name in ("data", "generators", "models", "tables", "figures", "receipts"):
+        shutil.rmtree(generated.output / name)
+    succeed(generated, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
+    assert {path: path.read_text() for path in tables} == tables
+    assert (generated.output / "figures/views.png").stat().st_size < drawn / 2
+
+
 def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(finished, tmp_path):
     build = [
         sys.executable,

@@ -39,10 +39,10 @@ class Pictures:
         self.samples = self.source.samples
         if generated.probe:
             self.samples = shuffle_grades(self.samples, generated.set.seed)
-        self._folders = {
-            spec.name: f"{spec.name}-{GENERATOR.read(layout.generator(spec))['weights_sha256'][:12]}"
-            for spec in generated.generators.values()
-        }
+        self._folders: dict[str, str] = {}
+        for spec in generated.generators.values():
+            weights = GENERATOR.read(layout.generator(spec))["weights_sha256"]
+            self._folders[spec.name] = f"{spec.name}-{weights[:12]}"
 
     def files(self, sample: Sample) -> list[str]:
         """The generated views of one of `samples`, from `folder`."""

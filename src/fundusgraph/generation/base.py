@@ -35,9 +35,9 @@ def fetch(generators: GeneratorSet) -> Path:
         return Path(StableDiffusionImg2ImgPipeline.download(generators.base, **_OPTIONS))
     except (OSError, ValueError) as error:
         raise ConfigError(
-            f"{generators.key('base')}: '{generators.base}' is no folder beside the study file, and "
-            f"cannot be had from the hub ({_brief(error)}). {_CURE}, or to the name of one. For a "
-            "gated model, set HF_TOKEN."
+            f"{generators.key('base')}: '{generators.base}' is no folder beside the study file, "
+            f"and cannot be had from the hub ({_brief(error)}). {_CURE}, or to the name of one. "
+            "For a gated model, set HF_TOKEN."
         ) from None
 
 
@@ -46,8 +46,7 @@ def open_pipeline(folder: Path, generators: GeneratorSet) -> Pipeline:
     setting = generators.key("base")
     if lacking := [it for it in ("model_index.json", *_PARTS) if not (folder / it).exists()]:
         raise ConfigError(f"{setting}: {folder} has no {lacking[0]}. {_CURE}.")
-    for library in (diffusers, transformers):
-        library.utils.logging.disable_progress_bar()
+    hide_progress_bars()
     try:
         pipeline = StableDiffusionImg2ImgPipeline.from_pretrained(
             folder, requires_safety_checker=False, **_OPTIONS
@@ -64,6 +63,12 @@ def open_pipeline(folder: Path, generators: GeneratorSet) -> Pipeline:
         network.float().requires_grad_(False)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
+
+
+def hide_progress_bars() -> None:
+    """Those of loading and saving, which would fill a log."""
+    for library in (diffusers, transformers):
+        library.utils.logging.disable_progress_bar()
 
 
 def write_record(target: Path, folder: Path, record: Mapping[str, Any]) -> None:

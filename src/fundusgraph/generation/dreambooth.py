@@ -82,7 +82,7 @@ class DreamBooth:
         return history
 
     def step(self, number: int) -> float:
-        """The instance images' mean loss, plus `prior_weight` times that of as many class images."""
+        """The instance images' mean loss, plus `prior_weight` times the class images'."""
         tuning, generator = self._tuning, self._generator(number)
         groups = [it for it in (self._data.instances, self._data.classes) if len(it)]
         drawn = [

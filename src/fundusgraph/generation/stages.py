@@ -57,6 +57,7 @@ def make_base(layout: Layout, generators: GeneratorSet) -> None:
     pictures = read_pictures([it.path for it in photographs], generators.preparation)
     losses = tiny.pretrain(pipeline, pictures, generators.pretraining)
     with atomic_folder(target) as partial:
+        base.hide_progress_bars()
         pipeline.save_pretrained(partial)
         record = {"base": TINY, "checksum": checksum(photographs), "losses": losses}
         base.write_record(partial, partial, record)

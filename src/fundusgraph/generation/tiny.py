@@ -11,6 +11,7 @@ from diffusers import (
     UNet2DConditionModel,
 )
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from fundusgraph.core.progress import Progress
@@ -23,9 +24,7 @@ from fundusgraph.training.optimisation import learning_rate, update
 # They name no view and no grade: those are the generators' to learn.
 _PROMPTS = ["a photo of retina", "a photo of diabetic retinopathy", ""]
 _TEXT_WIDTH, _TOKENS = 16, 64
-_BATCH = 8
-_RECIPE = Recipe(learning_rate=6e-3, warmup=0.05)
-_KL_WEIGHT = 1e-5
+_BATCH = 4
 
 
 def build_tiny(size: int) -> Pipeline:
@@ -44,28 +43,25 @@ def build_tiny(size: int) -> Pipeline:
         eos_token_id=1,
         pad_token_id=1,
     )
-    vae = AutoencoderKL(
-        block_out_channels=(16, 16),
-        down_block_types=("DownEncoderBlock2D",) * 2,
-        up_block_types=("UpDecoderBlock2D",) * 2,
-        norm_num_groups=2,
-        mid_block_add_attention=False,
-        sample_size=size,
-    )
+    # It does not shrink the picture: one that does learns in a few seconds only to blur it.
+    vae = AutoencoderKL(block_out_channels=(8,), norm_num_groups=1, mid_block_add_attention=False)
+    # Nothing here pulls the latents' variance up, so it may as well start where it would end.
+    nn.init.constant_(vae.quant_conv.bias[vae.config.latent_channels :], -12)
     unet = UNet2DConditionModel(
-        sample_size=size // 2,
-        block_out_channels=(16, 32),
-        down_block_types=("DownBlock2D", "DownBlock2D"),
-        up_block_types=("UpBlock2D", "UpBlock2D"),
+        sample_size=size,
+        block_out_channels=(16, 16),
+        down_block_types=("DownBlock2D",) * 2,
+        up_block_types=("UpBlock2D",) * 2,
         layers_per_block=1,
-        norm_num_groups=4,
+        norm_num_groups=1,
         cross_attention_dim=_TEXT_WIDTH,
-        attention_head_dim=2,
+        attention_head_dim=1,
     )
-    # A briefly trained network that predicts the noise gets the colour of a noisy picture wrong.
+    # The field's outline is most of a picture's variance. Under Stable Diffusion's noise, few steps
+    # would show anything else. This ends at a deviation of 0.65, which suits only image-to-image.
     scheduler = DDIMScheduler(
-        beta_start=0.00085,
-        beta_end=0.012,
+        beta_start=1e-5,
+        beta_end=1e-3,
         beta_schedule="scaled_linear",
         prediction_type="v_prediction",
         clip_sample=False,
@@ -85,15 +81,17 @@ def build_tiny(size: int) -> Pipeline:
 
 def pretrain(pipeline: Pipeline, pictures: Tensor, settings: Pretraining) -> dict[str, float]:
     """The autoencoder and then the U-Net, on the CPU. Returns their last losses."""
-    vae, unet = pipeline.vae, pipeline.unet
+    vae, unet = pipeline.vae, pipeline.unet.to(memory_format=torch.channels_last)
 
     def reconstruction() -> Tensor:
-        batch = pictures[torch.randint(len(pictures), (_BATCH // 2,))]
-        posterior = vae.encode(batch).latent_dist
-        error = (vae.decode(posterior.sample()).sample - batch).square().mean().sqrt()
-        return error + _KL_WEIGHT * posterior.kl().mean() / posterior.mean[0].numel()
+        batch = pictures[torch.randint(len(pictures), (2,))]
+        # Blotches, or it would learn one colour: a fundus is nearly all orange.
+        blotches = torch.randn(2, 3, 8, 8) * (torch.rand(2, 1, 8, 8) < 0.2)
+        batch = (batch + 0.6 * functional.interpolate(blotches, batch.shape[2:])).clamp(-1, 1)
+        answer = vae.decode(vae.encode(batch).latent_dist.sample()).sample
+        return (answer - batch).square().mean().sqrt()
 
-    losses = {"autoencoder": _fit(vae, reconstruction, settings.autoencoder_steps, "autoencoder")}
+    losses = {"autoencoder": _fit(vae, reconstruction, settings.autoencoder_steps, 3e-2)}
     moments = torch.cat([encode(vae, batch) for batch in pictures.split(_BATCH)])
     spread = moments[:, 0].std().item()
     vae.register_to_config(scaling_factor=vae.config.scaling_factor / spread)
@@ -104,18 +102,19 @@ def pretrain(pipeline: Pipeline, pictures: Tensor, settings: Pretraining) -> dic
         task = Task.draw(schedule, batch, torch.default_generator)
         return task.errors(unet, text[torch.randint(len(text), (_BATCH,))]).mean()
 
-    return {**losses, "unet": _fit(unet, denoising, settings.steps, "U-Net")}
+    return {**losses, "unet": _fit(unet, denoising, settings.steps, 1.5e-2)}
 
 
-def _fit(network: nn.Module, loss_of_batch: Callable[[], Tensor], steps: int, name: str) -> float:
+def _fit(network: nn.Module, loss_of_batch: Callable[[], Tensor], steps: int, rate: float) -> float:
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.98), fused=True)
     scaler = torch.GradScaler("cpu", enabled=False)
-    progress, losses = Progress(f"Pretraining the tiny {name}", steps), []
+    progress, losses = Progress(f"Pretraining {type(network).__name__}", steps), []
+    recipe = Recipe(learning_rate=rate, warmup=0.05)
     for step in range(steps):
         optimiser.zero_grad()
         loss = loss_of_batch()
         loss.backward()
-        update(optimiser, scaler, learning_rate(_RECIPE, step, steps), clip_norm=1)
+        update(optimiser, scaler, learning_rate(recipe, step, steps), clip_norm=1)
         losses.append(loss.item())
         progress.advance()
     return sum(losses[-20:]) / len(losses[-20:])

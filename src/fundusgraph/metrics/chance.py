@@ -21,7 +21,7 @@ class Chance:
 def permutation_test(splits: Sequence[Predictions]) -> Chance:
     """Of the mean accuracy over the splits, one-sided.
 
-    Splits may share a test set, and are then no independent evidence. So all take the same shuffles.
+    Splits that share a test set are no independent evidence, so all take the same shuffles.
     """
     scores = np.zeros(SHUFFLES + 1)
     for split in splits:

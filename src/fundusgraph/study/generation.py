@@ -19,7 +19,7 @@ TINY = "tiny"
 @dataclass(frozen=True)
 class Pretraining:
     autoencoder_steps: int = 400
-    steps: int = 600
+    steps: int = 400
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,301 @@
+import json
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import huggingface_hub
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fundusgraph.cli import main
+from fundusgraph.core.csvfile import read_csv, write_csv
+from fundusgraph.core.formats import GENERATOR
+from fundusgraph.core.hashing import file_digest
+from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.preparation import prepare
+from fundusgraph.data.splits import draw_split
+from fundusgraph.generation import denoising, stages
+from fundusgraph.generation.dreambooth import DreamBooth
+from fundusgraph.generation.synthesis import Synthesiser
+from fundusgraph.metrics.predictions import RunPredictions
+from tests.helpers import GENERATION_STAGES
+from tests.servers import tree
+
+
+def dataset(project, name):
+    return next(it for it in project.study().datasets.values() if it.name == name)
+
+
+def folder(project, name):
+    return project.study().layout.source(dataset(project, name))
+
+
+def manifest(project, name):
+    return Manifest.load(project.study().layout.manifest(dataset(project, name)))
+
+
+def pictures(project, name):
+    """The checksum of each eye's generated view."""
+    own = manifest(project, name)
+    return {sample.id: own.contents(sample)[-1] for sample in own.samples}
+
+
+def discard(project, *parts):
+    for part in parts:
+        shutil.rmtree(project.output / part)
+
+
+def test_a_generated_dataset_has_the_sources_eyes_photographs_and_splits(generated):
+    source, protocol = (
+        manifest(generated, "source"),
+        generated.study().protocol(dataset(generated, "graded")),
+    )
+    for name in ("graded", "free"):
+        own = manifest(generated, name)
+        assert [replace(it, images=()) for it in own.samples] == [
+            replace(it, images=()) for it in source.samples
+        ]
+        for ours, theirs in zip(own.samples, source.samples, strict=True):
+            assert (own.root / ours.images[0]).samefile(source.root / theirs.images[0])
+            assert ours.images[1].startswith(f"v2l{ours.grade}-" if name == "graded" else "v2-")
+        assert all(file_digest(own.root / it) == own.checksums[it] for it in own.images)
+        assert len(set(pictures(generated, name).values())) == 130
+        for seed in (1, 2):
+            assert draw_split(own, protocol, seed) == draw_split(source, protocol, seed)
+
+
+def test_the_probe_has_no_photograph_and_is_labelled_with_its_generators_grade(generated):
+    probe, source = manifest(generated, "probe").samples, manifest(generated, "source").samples
+    assert all(len(it.images) == 1 and it.images[0].startswith(f"v2l{it.grade}-") for it in probe)
+    assert Counter((s.subset, s.grade) for s in probe) == Counter(
+        (s.subset, s.grade) for s in source
+    )
+    assert np.mean([a.grade == b.grade for a, b in zip(probe, source, strict=True)]) < 0.35
+
+
+def test_finished_work_is_left_alone_and_damaged_work_is_redone(generated):
+    pattern = "generators/*/**/*.safetensors"
+    weights, made = generated.times(pattern), generated.times("data/generated/*/*/*.png")
+    damaged = next(generated.output.glob("generators/v2l3-*/weights.safetensors"))
+    content = damaged.read_bytes()
+    damaged.write_bytes(content[:-8])
+    assert not any(generated.run(*GENERATION_STAGES))
+    assert {path for path, _ in generated.times(pattern).items() - weights.items()} == {damaged}
+    assert damaged.read_bytes() == content
+    assert generated.times("data/generated/*/*/*.png") == made
+
+
+def test_sharding_and_interruption_change_no_picture(generated, monkeypatch):
+    whole = {name: tree(folder(generated, name)) for name in ("graded", "free", "probe")}
+    discard(generated, "data/generated")
+    generated.write_generation_study({"sampling": {"shards": 3}})
+    written, write = [], Synthesiser.write
+
+    def fragile(self, batch):
+        if len(written) == 5:
+            written.append([])
+            raise KeyboardInterrupt
+        written.append(batch)
+        write(self, batch)
+
+    monkeypatch.setattr(Synthesiser, "write", fragile)
+    assert generated.run("generate", "assemble") == [130, 1]
+    for shard in reversed(generated.study().shards):
+        assert main(["generate", shard, *generated.options, "--threads=1"]) == 0
+    assert {name: tree(folder(generated, name)) for name in whole} == whole
+    assert sum(map(len, written)) == 3 * 130
+
+
+def test_a_pictures_seed_is_its_photographs_whatever_its_batch(generated):
+    files = sorted(folder(generated, "free").glob("*/*.png"))[:6]
+    before = np.array([Image.open(it) for it in files], dtype=int)
+    for file in files:
+        file.unlink()
+    generated.write_generation_study({"sampling": {"batch_size": 1}})
+    assert generated.run("generate") == [0]
+    assert np.abs(np.array([Image.open(it) for it in files]) - before).max() <= 1
+
+
+def test_label_free_pictures_are_the_same_when_the_grades_are_permuted(generated):
+    before = {name: pictures(generated, name) for name in ("free", "graded")}
+    for name in ("source", "teacher"):
+        table = folder(generated, name) / "labels.csv"
+        rows = [{**row, "grade": (int(row["grade"]) + 2) % 5} for row in read_csv(table)]
+        write_csv(table, list(rows[0]), (row.values() for row in rows))
+    discard(generated, "generators", "data/generated")
+    assert not any(generated.run(*GENERATION_STAGES))
+    assert pictures(generated, "free") == before["free"]
+    assert not pictures(generated, "graded").items() & before["graded"].items()
+
+
+def test_no_test_eye_reaches_a_generator_nor_does_a_patient_who_has_a_copy_of_one(
+    generated, monkeypatch
+):
+    teacher, source = manifest(generated, "teacher"), manifest(generated, "source")
+    tested = next(it for it in source.samples if it.subset == "test" and it.grade == 3)
+    leaky = [own.samples[0] for own in (teacher, source)]
+    for own, eye, size in zip((teacher, source), leaky, (96, 72), strict=True):
+        copy = Image.open(source.root / tested.images[0]).resize((size, size), Image.LANCZOS)
+        copy.save(own.root / eye.images[0])
+    assert generated.run("manifest") == [0]
+    read = set()
+    monkeypatch.setattr(denoising, "prepare", lambda it, how: read.add(it) or prepare(it, how))
+    assert generated.run("base", "generator") == [0, 0]
+    assert read == {
+        own.root / image
+        for own, eye in zip((teacher, source), leaky, strict=True)
+        for it in own.samples
+        for image in it.images
+        if it.subset == "train" and it.patient != eye.patient
+    }
+    # The pictures of the generators that have been replaced go with them.
+    assert generated.run("generate", "assemble") == [0, 0]
+    assert len(list(folder(generated, "graded").iterdir())) == 5
+
+
+def test_a_killed_generator_does_not_encode_its_photographs_again(generated, monkeypatch):
+    (kept,) = generated.output.glob("generators/v2-*")
+    weights = GENERATOR.read(kept)["weights_sha256"]
+    shutil.rmtree(kept)
+    with monkeypatch.context() as patch:
+        patch.setattr(DreamBooth, "step", failing(KeyboardInterrupt))
+        assert generated.run("generator") == [130]
+    monkeypatch.setattr(stages, "encode_files", failing(AssertionError))
+    assert generated.run("generator") == [0]
+    assert GENERATOR.read(kept)["weights_sha256"] == weights
+    assert not list(generated.output.glob("checkpoints/*"))
+
+
+def test_lora_and_guidance_run_from_end_to_end(generated):
+    settings = {"tuning": {"lora_rank": 2}, "sampling": {"guidance": 3}}
+    before = pictures(generated, "free")
+    generated.write_generation_study(
+        settings, tables={"main": {"dataset": "free", "beside": []}}, figures={"views": None}
+    )
+    assert not any(generated.run("generator", "generate", "assemble"))
+    assert not pictures(generated, "free").items() & before.items()
+    sizes = sorted(it.stat().st_size for it in generated.output.glob("generators/v2-*/weights*"))
+    assert 20 * sizes[0] < sizes[1]
+
+
+@pytest.mark.parametrize("leak", [True, False])
+def test_the_probe_finds_a_planted_leak_and_no_other(generated, monkeypatch, leak):
+    """The views are the photograph itself, and so show the true grade: that is no leak."""
+
+    def write(self, batch):
+        for picture in batch:
+            pixels = prepare(picture.photograph, self._spec.set.preparation).pixels
+            if leak:
+                pixels[12:20, 12:20] = np.unpackbits(np.uint8(self._spec.grade + 1))[-3:] * 255
+            picture.file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(picture.file)
+
+    monkeypatch.setattr(Synthesiser, "write", write)
+    discard(generated, "data/generated")
+    generated.write_generation_study(
+        tables={"main": {"dataset": "probe", "beside": []}},
+        figures={"views": None},
+        recipes={"default": {"epochs": 8, "learning_rate": 0.01}},
+    )
+    assert not any(generated.run("generate", "assemble", "split", "cache", "train", "predict"))
+    assert main(["table", *generated.options]) == 0
+    (stored,) = generated.output.glob("predictions/*/probe")
+    kappa = RunPredictions.load(stored).test.scores.summary["kappa"]
+    assert kappa > 0.7 if leak else abs(kappa) < 0.2
+    verdict = "the views leak the grade" if leak else "no leak is found"
+    assert verdict in (generated.output / "tables/main.md").read_text()
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def refusal(project, capsys, stage):
+    capsys.readouterr()
+    assert project.run(stage) == [1]
+    return capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("stage", "where", "discarded", "setting"),
+    [
+        ("generator", (DreamBooth, "step"), "generators/v2-*", "micro_batch_size"),
+        ("generator", (stages, "encode_files"), "generators/v2-*", "generators.default.tuning"),
+        ("generate", (Synthesiser, "write"), "data/generated", "default.sampling.batch_size"),
+    ],
+)
+def test_a_lack_of_gpu_memory_names_the_setting(
+    generated, capsys, monkeypatch, stage, where, discarded, setting
+):
+    shutil.rmtree(next(generated.output.glob(discarded)))
+    monkeypatch.setattr(*where, failing(torch.OutOfMemoryError))
+    assert setting in refusal(generated, capsys, stage)
+
+
+def test_8_bit_adam_without_cuda_names_the_setting(generated, capsys):
+    generated.write_generation_study({"tuning": {"optimiser": "adamw_8bit"}})
+    assert "generators.default.tuning.optimiser to adamw" in refusal(generated, capsys, "generator")
+
+
+def test_a_source_whose_test_set_is_drawn_gives_no_class_images(generated, capsys):
+    drawn = {"source": {"split": {"test_on": []}}}
+    generated.write_generation_study(datasets=drawn)
+    assert "tuning.prior_weight to 0" in refusal(generated, capsys, "generator")
+    generated.write_generation_study({"tuning": {"prior_weight": 0}}, datasets=drawn)
+    assert generated.run("generator") == [0]
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """An empty cache, and no network."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
+
+
+@pytest.mark.parametrize("base", ["my model", "owner/model"])
+def test_a_base_model_is_a_folder_or_a_name_on_the_hub(generated, hub, base):
+    before, commit = pictures(generated, "free"), "0" * 40
+    cached = hub / "models--owner--model"
+    copy = cached / "snapshots" / commit if "/" in base else generated.folder / base
+    shutil.copytree(next(generated.output.glob("generators/tiny-*")), copy)
+    (cached / "refs").mkdir(parents=True)
+    (cached / "refs/main").write_text(commit)
+    generated.write_generation_study(
+        {"base": base}, tables={"main": {"dataset": "free", "beside": []}}, figures={"views": None}
+    )
+    assert not any(generated.run("base", "generator", "generate", "assemble"))
+    assert pictures(generated, "free") == before
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("hub", "cannot be had from the hub"),
+        ("absent", "has no model_index.json"),
+        ("cut", "does not load"),
+        ("pickled", "does not load"),
+        ("flow", "no plain text-to-image model"),
+    ],
+)
+def test_a_base_model_that_cannot_be_used_names_the_setting(generated, hub, capsys, fault, cause):
+    copy = generated.folder / "model"
+    if fault != "absent":
+        shutil.copytree(next(generated.output.glob("generators/tiny-*")), copy)
+        (weights,) = copy.glob("unet/*.safetensors")
+    if fault == "cut":
+        weights.write_bytes(weights.read_bytes()[:-100])
+    elif fault == "pickled":
+        weights.rename(weights.with_suffix(".bin"))
+    elif fault == "flow":
+        config = copy / "scheduler/scheduler_config.json"
+        config.write_text(json.dumps({**json.loads(config.read_text()), "prediction_type": "flow"}))
+    generated.write_generation_study({"base": "no/such-model" if fault == "hub" else "model"})
+    message = refusal(generated, capsys, "base")
+    assert "generators.default.base" in message
+    assert cause in message
