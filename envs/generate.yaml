@@ -20,8 +20,11 @@ dependencies:
   - safetensors>=0.4
   - timm>=1.0.20
   - torchvision>=0.28
-  - accelerate>=1.0
-  - bitsandbytes>=0.45
-  - diffusers>=0.35
-  - peft>=0.17
-  - transformers>=5.0
+  - pip
+  # conda-forge's are older.
+  - pip:
+      - accelerate>=1.0
+      - "bitsandbytes>=0.50; sys_platform != 'darwin'"
+      - diffusers>=0.43
+      - peft>=0.22
+      - transformers>=5.27

@@ -36,14 +36,14 @@ datasets:
     reader: phantom
     views: 4
     grades: &icdr [No DR, Mild, Moderate, Severe, Proliferative]
-    phantom: {train_patients: 60, test_patients: 2, size: 64, seed: 2}
+    phantom: {train_patients: 40, test_patients: 2, size: 64, seed: 2}
     split: &official {train_on: [train], test_on: [test], validation_fraction: 0.2}
   one_view_phantom:
     title: Drawn phantoms of one view
     reader: phantom
     views: 1
     grades: *icdr
-    phantom: {train_patients: 80, test_patients: 40, size: 64, seed: 3}
+    phantom: {train_patients: 60, test_patients: 30, size: 64, seed: 3}
     split: *official
     recipe: generated_views
   generated_phantom:
@@ -55,9 +55,6 @@ datasets:
   probe_phantom:
     title: The probe of the generated views
     generated: {protocol: by_grade, probe: true}
-  label_free_probe_phantom:
-    title: The probe of the label-free views
-    generated: {protocol: label_free, probe: true}
 
 generators:
   default:
@@ -65,8 +62,8 @@ generators:
     teacher: four_view_phantom
     source: one_view_phantom
     size: 32
-    tuning: {steps: 20, batch_size: 2, optimiser: adamw, learning_rate: 2e-3}
-    sampling: {strength: 0.6, steps: 5, guidance: 1, batch_size: 32, shards: 1}
+    tuning: {steps: 12, batch_size: 2, optimiser: adamw, learning_rate: 3e-4}
+    sampling: {strength: 0.7, steps: 3, guidance: 1, batch_size: 32, shards: 1}
 
 segmenters:
   default:
@@ -107,7 +104,6 @@ tables:
       - {heading: "Control: no grade is read", dataset: label_free_phantom}
       - {heading: The photograph alone, dataset: one_view_phantom, rows: [backbone]}
       - {heading: Probe of the paper's protocol, dataset: probe_phantom, rows: [view_concat]}
-      - {heading: Probe of the control, dataset: label_free_probe_phantom, rows: [view_concat]}
   mvgfdr_table7: {dataset: phantom}
   paragraph_table1: {dataset: lesion_phantom}
   paragraph_table2:

@@ -142,7 +142,7 @@ def test_saving_memory_changes_neither_the_gradients_nor_the_id(prepared, lora_r
 
 
 def interrupted_and_whole(prepared, folder, monkeypatch, **settings):
-    """The weights and history of a run that was killed in its fourth step, and of one that was not."""
+    """Weights and history of a run that was killed in its fourth step, and of one that was not."""
     monkeypatch.setattr(dreambooth, "CHECKPOINT_SECONDS", 0)
     booth, *_ = prepared(**settings)
     step = booth.step

@@ -7,6 +7,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
+from diffusers import AutoencoderKL, PNDMScheduler
 from PIL import Image
 
 from fundusgraph.cli import main
@@ -19,8 +20,10 @@ from fundusgraph.data.splits import draw_split
 from fundusgraph.generation import denoising, stages
 from fundusgraph.generation.dreambooth import DreamBooth
 from fundusgraph.generation.synthesis import Synthesiser
+from fundusgraph.generation.tiny import build_tiny
 from fundusgraph.metrics.predictions import RunPredictions
-from tests.helpers import GENERATION_STAGES
+from fundusgraph.study.documents import merge
+from tests.helpers import GENERATION_STAGES, LESION_STUDY
 from tests.servers import tree
 
 
@@ -40,6 +43,10 @@ def pictures(project, name):
     """The checksum of each eye's generated view."""
     own = manifest(project, name)
     return {sample.id: own.contents(sample)[-1] for sample in own.samples}
+
+
+def only(name):
+    return {"tables": {"main": {"dataset": name, "beside": []}}, "figures": {"views": None}}
 
 
 def discard(project, *parts):
@@ -118,6 +125,16 @@ def test_a_pictures_seed_is_its_photographs_whatever_its_batch(generated):
     assert np.abs(np.array([Image.open(it) for it in files]) - before).max() <= 1
 
 
+def test_a_missing_picture_is_made_again_and_its_batch_is_left_alone(generated):
+    lost = min(folder(generated, "free").glob("*/*.png"))
+    content = lost.read_bytes()
+    lost.unlink()
+    others = generated.times("data/generated/*/*/*.png")
+    assert generated.run("generate") == [0]
+    assert lost.read_bytes() == content
+    assert others.items() < generated.times("data/generated/*/*/*.png").items()
+
+
 def test_label_free_pictures_are_the_same_when_the_grades_are_permuted(generated):
     before = {name: pictures(generated, name) for name in ("free", "graded")}
     for name in ("source", "teacher"):
@@ -171,13 +188,50 @@ def test_a_killed_generator_does_not_encode_its_photographs_again(generated, mon
 def test_lora_and_guidance_run_from_end_to_end(generated):
     settings = {"tuning": {"lora_rank": 2}, "sampling": {"guidance": 3}}
     before = pictures(generated, "free")
-    generated.write_generation_study(
-        settings, tables={"main": {"dataset": "free", "beside": []}}, figures={"views": None}
-    )
+    generated.write_generation_study(settings, **only("free"))
     assert not any(generated.run("generator", "generate", "assemble"))
     assert not pictures(generated, "free").items() & before.items()
     sizes = sorted(it.stat().st_size for it in generated.output.glob("generators/v2-*/weights*"))
     assert 20 * sizes[0] < sizes[1]
+
+
+def test_a_base_laid_out_like_stable_diffusion_1_5_trains_and_generates_in_bfloat16(generated):
+    """With its scheduler, its noise prediction, and an autoencoder that shrinks eight times."""
+    torch.manual_seed(0)
+    pipeline = build_tiny(32)
+    vae = AutoencoderKL(
+        block_out_channels=(2,) * 4,
+        down_block_types=("DownEncoderBlock2D",) * 4,
+        up_block_types=("UpDecoderBlock2D",) * 4,
+        norm_num_groups=1,
+    )
+    scheduler = PNDMScheduler(
+        1000, 0.00085, 0.012, "scaled_linear", skip_prk_steps=True, steps_offset=1
+    )
+    pipeline.register_modules(vae=vae, scheduler=scheduler)
+    pipeline.save_pretrained(generated.folder / "model")
+    sampling = {"guidance": 7.5, "strength": 0.8, "steps": 4}
+    generated.write_generation_study(
+        {"base": "model", "tuning": {"lora_rank": 2}, "sampling": sampling},
+        compute={"precision": "bfloat16"},
+        **only("free"),
+    )
+    assert not any(generated.run("base", "generator", "generate", "assemble"))
+    assert len(set(pictures(generated, "free").values())) == 130
+    assert Image.open(min(folder(generated, "free").glob("*/*.png"))).size == (32, 32)
+
+
+def test_a_model_with_segmenters_trains_on_generated_views(generated):
+    study = merge(LESION_STUDY, only("free"), {"tables": {"main": {"rows": ["paragraph"]}}})
+    study["segmenters"]["default"] = merge(
+        study["segmenters"]["default"], {"lesions": {"samples": 16}, "disc": None, "fovea": None}
+    )
+    study["figures"] = {"views": None}
+    generated.write_generation_study(**study, recipes={"default": {"epochs": 1}})
+    assert not any(generated.run("manifest", "segmenter", "findings", "split", "cache"))
+    assert not any(generated.run("train", "predict"))
+    (stored,) = generated.output.glob("predictions/*paragraph*/free")
+    assert len(RunPredictions.load(stored).test.ids) == 50
 
 
 @pytest.mark.parametrize("leak", [True, False])
@@ -195,8 +249,7 @@ def test_the_probe_finds_a_planted_leak_and_no_other(generated, monkeypatch, lea
     monkeypatch.setattr(Synthesiser, "write", write)
     discard(generated, "data/generated")
     generated.write_generation_study(
-        tables={"main": {"dataset": "probe", "beside": []}},
-        figures={"views": None},
+        **only("probe"),
         recipes={"default": {"epochs": 8, "learning_rate": 0.01}},
     )
     assert not any(generated.run("generate", "assemble", "split", "cache", "train", "predict"))
@@ -266,9 +319,7 @@ def test_a_base_model_is_a_folder_or_a_name_on_the_hub(generated, hub, base):
     shutil.copytree(next(generated.output.glob("generators/tiny-*")), copy)
     (cached / "refs").mkdir(parents=True)
     (cached / "refs/main").write_text(commit)
-    generated.write_generation_study(
-        {"base": base}, tables={"main": {"dataset": "free", "beside": []}}, figures={"views": None}
-    )
+    generated.write_generation_study({"base": base}, **only("free"))
     assert not any(generated.run("base", "generator", "generate", "assemble"))
     assert pictures(generated, "free") == before
 

@@ -68,6 +68,7 @@ def test_each_id_follows_only_what_shapes_it(tmp_path):
     assert kept(sampling={"strength": 0.9}) == 2
     assert kept(tuning={"lora_rank": 4}) == 1
     assert kept(size=48) == kept(seed=1) == kept(pretraining={"steps": 3}) == 0
+    assert ids(base="/here/sd15") == ids(base="/there/sd15") != ids(base="/here/sd21")
 
 
 def test_other_rows_wait_for_no_generator_and_a_figure_alone_causes_none(tmp_path):

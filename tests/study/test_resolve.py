@@ -20,10 +20,10 @@ def ids(study, row):
     return {run.id for runs in found.runs.values() for run in runs}
 
 
-@pytest.mark.parametrize(("name", "paragraphs"), [("demo", 3), ("open", 8)])
-def test_a_run_that_several_tables_show_is_planned_once(name, paragraphs):
+@pytest.mark.parametrize(("name", "paragraphs", "table6"), [("demo", 3, 4), ("open", 8, 0)])
+def test_a_run_that_several_tables_show_is_planned_once(name, paragraphs, table6):
     # Two single views, concatenation and five forms of MVGFDR; PARAGraph's forms and its backbone.
-    assert len(load_study(Settings.load({"study": name})).runs) == (8 + paragraphs + 1) * 5
+    assert len(load_study(Settings.load({"study": name})).runs) == (8 + paragraphs + 1 + table6) * 5
 
 
 def test_table_vii_sets_the_papers_switches():

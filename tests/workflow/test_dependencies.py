@@ -33,8 +33,7 @@ def test_the_pins_satisfy_pyproject_and_tables_need_no_torch():
 
 
 def test_the_conda_environments_follow_pyproject():
-    generate = EXTRAS["train"] + EXTRAS["generate"]
-    for name, extra in (("tables", []), ("train", EXTRAS["train"]), ("generate", generate)):
+    for name, extra in (("tables", []), ("train", EXTRAS["train"])):
         wanted = [
             r for r in map(Requirement, PROJECT["dependencies"] + extra) if r.name != "snakemake"
         ]
@@ -49,3 +48,11 @@ def test_the_download_environment_has_the_clients_of_pyproject():
     ]
     assert from_pip == {"pip": EXTRAS["download"]}
     assert set(listed) - {"pip", f"python{PROJECT['requires-python']}"} < {*PROJECT["dependencies"]}
+
+
+def test_the_generation_environment_adds_its_extra_to_that_of_training():
+    train, generate = (
+        yaml.safe_load((REPOSITORY / f"envs/{name}.yaml").read_text())["dependencies"]
+        for name in ("train", "generate")
+    )
+    assert generate == [*train, "pip", {"pip": EXTRAS["generate"]}]

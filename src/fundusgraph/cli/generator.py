@@ -14,5 +14,5 @@ def run(options: Namespace) -> None:
     from fundusgraph.generation.stages import make_generators
 
     study = study_from(options)
-    make_generators(study.layout, chosen(options, study.generators), hardware_for(options, study))
+    make_generators(study, chosen(options, study.generators), hardware_for(options, study))
     sign_off(options, study, "generator")

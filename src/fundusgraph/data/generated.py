@@ -30,7 +30,7 @@ class Pictures:
     """Every picture of a generated dataset.
 
     A picture is named after its photograph's content, in a folder named after its generator's
-    weights. So a file that exists is up to date, whichever job or run has written it.
+    weights and base. So a file that exists is up to date, whichever job or run has written it.
     """
 
     def __init__(self, layout: Layout, generated: Generated) -> None:
@@ -41,8 +41,9 @@ class Pictures:
             self.samples = shuffle_grades(self.samples, generated.set.seed)
         self._folders: dict[str, str] = {}
         for spec in generated.generators.values():
-            weights = GENERATOR.read(layout.generator(spec))["weights_sha256"]
-            self._folders[spec.name] = f"{spec.name}-{weights[:12]}"
+            record = GENERATOR.read(layout.generator(spec))
+            version = short_digest([record["weights_sha256"], record["checksum"]])
+            self._folders[spec.name] = f"{spec.name}-{version}"
 
     def files(self, sample: Sample) -> list[str]:
         """The generated views of one of `samples`, from `folder`."""
@@ -107,7 +108,7 @@ def shuffle_grades(samples: Sequence[Sample], seed: int) -> list[Sample]:
     subsets = defaultdict(list)
     for sample in samples:
         subsets[sample.subset].append(sample)
-    grades = {}
+    grades: dict[str, int] = {}
     for own in subsets.values():
         order = sorted(own, key=lambda sample: digest(["probe", seed, sample.id]))
         grades |= {it.id: g for it, g in zip(order, sorted(s.grade for s in own), strict=True)}

@@ -33,11 +33,11 @@ def fetch(generators: GeneratorSet) -> Path:
     say(f"Fetching {generators.base}, unless it is in the hub's cache.")
     try:
         return Path(StableDiffusionImg2ImgPipeline.download(generators.base, **_OPTIONS))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # The errors of its HTTP clients have no nearer base class.
         raise ConfigError(
             f"{generators.key('base')}: '{generators.base}' is no folder beside the study file, "
             f"and cannot be had from the hub ({_brief(error)}). {_CURE}, or to the name of one. "
-            "For a gated model, set HF_TOKEN."
+            "For a gated model, set HF_TOKEN; to use only the cache, HF_HUB_OFFLINE=1."
         ) from None
 
 
@@ -96,7 +96,8 @@ def load_base(layout: Layout, generators: GeneratorSet) -> Pipeline:
 def _files(folder: Path) -> list[Path]:
     """A clone of the hub's folder has each network in several forms, and we load one."""
     files = (path for part in _PARTS for path in (folder / part).glob("*.*"))
-    return sorted(it for it in files if it.suffix != ".bin" and len(it.suffixes) == 1)
+    loaded = (it for it in files if it.suffix != ".bin" and len(it.suffixes) == 1)
+    return sorted([*loaded, *folder.glob("model_index.json")])
 
 
 def _brief(error: Exception) -> str:

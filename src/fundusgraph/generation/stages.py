@@ -29,6 +29,7 @@ from fundusgraph.generation.synthesis import Synthesiser
 from fundusgraph.metrics.history import write_history
 from fundusgraph.study.generation import TINY, GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import Study
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.model_folder import write_weights
@@ -64,12 +65,17 @@ def make_base(layout: Layout, generators: GeneratorSet) -> None:
     say(f"{generators.base_id}: pretrained on {len(photographs):,} photographs.")
 
 
-def make_generators(layout: Layout, specs: Sequence[GeneratorSpec], hardware: Hardware) -> None:
+def make_generators(study: Study, specs: Sequence[GeneratorSpec], hardware: Hardware) -> None:
+    layout = study.layout
     for generators, own in groupby(specs, lambda spec: spec.set):
         pool, pipeline = Pool.load(layout, generators), None
         origin = BASE_MODEL.read(layout.base_model(generators))["files_sha256"]
-        # All first: a grade without photographs should not show only after days of training.
-        for spec, lessons in [(spec, pool.lessons(spec)) for spec in own]:
+        # Other jobs' too: a grade without photographs should not show only after days of training.
+        planned = {
+            it.id: pool.lessons(it) for it in study.generators.values() if it.set == generators
+        }
+        for spec in own:
+            lessons = planned[spec.id]
             basis = digest([origin, checksum(lessons.instances, lessons.classes, lessons.held_out)])
             folder = layout.generator(spec)
             if not (GENERATOR.is_current(folder, basis) and weights.is_whole(folder)):

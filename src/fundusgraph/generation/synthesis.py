@@ -48,5 +48,7 @@ class Synthesiser:
             )
         levels = ((decoded.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
         for picture, pixels in zip(pictures, levels.cpu().numpy(), strict=True):
-            with atomic_file(picture.file) as partial:
-                Image.fromarray(pixels).save(partial, "PNG")
+            # One that is there may have rounded otherwise, and models have been trained on it.
+            if not picture.file.exists():
+                with atomic_file(picture.file) as partial:
+                    Image.fromarray(pixels).save(partial, "PNG")

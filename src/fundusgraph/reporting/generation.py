@@ -2,7 +2,9 @@
 
 from pathlib import PurePath
 
-from fundusgraph.metrics.chance import SHUFFLES, permutation_test
+import numpy as np
+
+from fundusgraph.metrics.chance import PERMUTATIONS, permutation_test
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.generation import TINY, Generated
 
@@ -21,7 +23,7 @@ def generation_notes(generated: Generated) -> list[str]:
     if generated.probe:
         notes.append(
             "The grades were shuffled among the eyes before generation, and the model recovers the "
-            "shuffled grade from the generated views alone. Only a leak can take its kappa above 0."
+            "shuffled grade from the generated views alone. Only a leak lets it beat chance."
         )
     elif generated.by_grade:
         notes.append(
@@ -32,9 +34,14 @@ def generation_notes(generated: Generated) -> list[str]:
 
 
 def probe_note(label: str, result: RowResult) -> str:
-    chance = permutation_test([run.predictions.test for run in result.splits.values()])
-    verdict = "the views leak the grade" if chance.p <= _LEVEL else "no leak is found"
+    tests = [run.predictions.test for run in result.splits.values()]
+    # Drawn test sets overlap in ways that their pseudonyms hide, so one has to do.
+    shared = all(np.array_equal(it.labels, tests[0].labels) for it in tests)
+    if not (evidence := permutation_test(tests if shared else tests[:1])):
+        return f"{label}: a test set of one grade cannot show a leak."
+    verdict = "the views leak the grade" if evidence.p <= _LEVEL else "no leak is found"
     return (
-        f"{label}: {verdict}. Its accuracy by chance is {100 * chance.accuracy:.2f} "
-        f"(p = {chance.p:.3f}, from {SHUFFLES} permutations)."
+        f"{label}: {verdict}. Its AUC{'' if shared else ' in the first split'} is "
+        f"{100 * evidence.auc:.2f}, where chance gives 50 (p = {evidence.p:.3f}, from "
+        f"{PERMUTATIONS} permutations)."
     )

@@ -18,6 +18,7 @@ from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.check.overlap import Checked
 from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
+from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.ready_masks import match_masks
 from fundusgraph.data.stages import load_checked
 from fundusgraph.segmentation.examples import prepare_examples
@@ -28,6 +29,7 @@ from fundusgraph.segmentation.segmenter import TAUGHT, Segmenter
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
 from fundusgraph.segmentation.validation import validate
+from fundusgraph.study.generation import photographed
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.segmenters import require_lendable
@@ -128,8 +130,8 @@ def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
 def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     """Segment each photograph that has no findings yet from these weights and masks."""
     layout, folder, networks = study.layout, study.layout.findings(spec), spec.segmenters.networks
-    dataset = _checked(study, spec.dataset)
-    manifest = dataset.manifest
+    manifest = Manifest.load(layout.manifest(spec.dataset))
+    dataset = _checked(study, photographed(spec.dataset))
     for network in networks:
         _require_unseen(layout.segmenter(network), dataset)
     ready = match_masks(spec.dataset.masks, manifest.images) if spec.dataset.masks else {}

@@ -77,6 +77,8 @@ class GeneratorSet:
 
     @property
     def base_id(self) -> str:
+        if self.base_folder:  # Its place differs between machines, and its content is checked.
+            return f"given-{short_digest([self.name, self.base_folder.name])}"
         if self.base != TINY:
             return f"given-{short_digest(self.base)}"
         settings = [self.data_settings, asdict(self.pretraining), PRETRAINING_VERSION]
