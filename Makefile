@@ -14,8 +14,9 @@ demo: $(FULL)
 
 install: $(FULL)
 
+# A thread to a worker: torch's own would fight over the cores.
 test: $(FULL)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(FULL)
 	$(BIN)/ruff check .
