@@ -16,7 +16,7 @@ install: $(FULL)
 
 # A thread to a worker: torch's own would fight over the cores.
 test: $(FULL)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(FULL)
 	$(BIN)/ruff check .

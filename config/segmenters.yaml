@@ -5,6 +5,8 @@
 default:
   datasets: [idrid]
   optional_datasets: [fgadr]
+  # Patches near lesions teach the network to expect too many.
+  least_peak: 0.8
   lesions:
     widths: [64, 48, 32]
     patch: 160

@@ -59,6 +59,7 @@ LESION_STUDY = {
         "default": {
             "datasets": ["lesion_phantom"],
             "optional_datasets": [],
+            "least_peak": None,
             "lesions": merge(
                 _TINY_SEGMENTER, {"patch": 32, "samples": 400, "recipe": {"learning_rate": 0.03}}
             ),

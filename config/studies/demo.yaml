@@ -69,6 +69,7 @@ segmenters:
   default:
     datasets: [lesion_phantom]
     optional_datasets: []
+    least_peak: null
     lesions:
       widths: [16, 16]
       patch: 32

@@ -54,3 +54,12 @@ def test_the_fovea_is_the_highest_peak_and_not_the_middle_of_two():
     )
     assert fovea_of(heat)["position"] * 1024 == pytest.approx([100, 400.3], abs=0.05)
     assert not fovea_of(heat / 10)["found"]
+
+
+def test_a_lesion_needs_one_sure_pixel_and_then_keeps_its_whole_outline():
+    maps = np.zeros((4, 1024, 1024), np.float32)
+    maps[1, 10:20, 10:20] = maps[1, 50:60, 50:60] = 0.6
+    maps[1, 55, 55] = 0.9
+    assert len(lesions_of(maps)[0]) == 2
+    (lesion,), masks = lesions_of(maps, least_peak=0.8)
+    assert lesion["area"] * 1024**2 == masks.sum() == masks[1, 50:60, 50:60].sum() == 100

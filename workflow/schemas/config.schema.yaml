@@ -231,6 +231,7 @@ $defs:
       datasets: {$ref: "#/$defs/names"}
       optional_datasets: {type: array, items: {type: string}, uniqueItems: true}
       threshold: {$ref: "#/$defs/fraction"}
+      least_peak: {type: [number, "null"], exclusiveMinimum: 0, exclusiveMaximum: 1}
       half_turn: {type: boolean}
       lesions: {$ref: "#/$defs/segmenter"}
       disc: {$ref: "#/$defs/segmenter"}

@@ -67,8 +67,13 @@ def fovea_of(heat: Plane, least: float = FOVEA_IN_VIEW) -> Rows:
     return landmark((centre + 0.5) / len(heat), confidence=peak)
 
 
-def lesions_of(probabilities: Plane, threshold: float = 0.5) -> tuple[Rows, Mask]:
-    """From (types, size, size): the 8-connected components of some size, and their mask."""
+def lesions_of(
+    probabilities: Plane, threshold: float = 0.5, least_peak: float | None = None
+) -> tuple[Rows, Mask]:
+    """From (types, size, size): the 8-connected components of some size, and their mask.
+
+    `least_peak` drops the doubtful ones, where a higher threshold would shrink the others too.
+    """
     size = probabilities.shape[1]
     found, masks = [], []
     for kind, plane in enumerate(probabilities):
@@ -76,6 +81,8 @@ def lesions_of(probabilities: Plane, threshold: float = 0.5) -> tuple[Rows, Mask
         count, labels, statistics, centres = cv2.connectedComponentsWithStats(above.view(np.uint8))
         areas = statistics[:, cv2.CC_STAT_AREA]
         kept = areas >= _LEAST_LESION[kind] * (size / REFERENCE_SIZE) ** 2
+        if least_peak:
+            kept &= np.bincount(labels[plane > least_peak], minlength=count) > 0
         kept[0] = False
         rows = np.zeros(kept.sum(), LESION)
         rows["type"] = kind

@@ -72,6 +72,6 @@ class Finder:
         else:
             disc = self.disc(shot)
         maps = self.maps(shot, "lesions") if ready is None else shot.lesion_maps(ready)
-        lesions, masks = lesions_of(maps, self.spec.threshold)
+        lesions, masks = lesions_of(maps, self.spec.threshold, self.spec.least_peak)
         fovea = fovea_of(self.maps(shot, "fovea")[0])
         return Segmented(Found(disc_of(disc), fovea, lesions), masks, disc)

@@ -82,7 +82,8 @@ class Exam:
     def _score_healthy(self, finder: Finder) -> Scores:
         counts = []
         for shot in self._shots(self._healthy, finder, "healthy eyes"):
-            lesions, _ = lesions_of(finder.maps(shot, "lesions"), finder.spec.threshold)
+            maps = finder.maps(shot, "lesions")
+            lesions, _ = lesions_of(maps, finder.spec.threshold, finder.spec.least_peak)
             counts.append(np.bincount(lesions["type"], minlength=len(LESIONS)).tolist())
         name = "false_lesions_per_healthy_eye"
         return {

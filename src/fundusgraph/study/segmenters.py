@@ -44,7 +44,7 @@ def segmenter_set(
         networks[task] = SegmenterSpec(
             task, method, recipe, tuple(teachers), lender, weights, written
         )
-    options = {key: entry[key] for key in ("threshold", "half_turn") if key in entry}
+    options = {key: entry[key] for key in ("threshold", "least_peak", "half_turn") if key in entry}
     return SegmenterSet(name, tuple(networks.values()), **options)
 
 

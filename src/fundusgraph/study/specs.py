@@ -252,10 +252,12 @@ class SegmenterSet:
     networks: tuple[SegmenterSpec, ...]
     threshold: float = 0.5
     half_turn: bool = False
+    least_peak: float | None = None
 
     @property
     def settings(self) -> list[object]:
-        return [[it.id for it in self.networks], self.threshold, self.half_turn, FINDINGS_VERSION]
+        rule = [self.threshold, self.half_turn, FINDINGS_VERSION, *filter(None, [self.least_peak])]
+        return [[it.id for it in self.networks], *rule]
 
     @property
     def teachers(self) -> tuple[Teacher, ...]:

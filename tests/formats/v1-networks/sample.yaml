@@ -13,6 +13,7 @@ segmenters:
   default:
     datasets: [lesion_phantom]
     optional_datasets: []
+    least_peak: null
     lesions:
       widths: [8]
       patch: 32
