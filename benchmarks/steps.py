@@ -30,7 +30,7 @@ from fundusgraph.training.step import Learner
 
 # ResNet-18 at 224 px, 16 eyes a batch. Speed does not depend on the weights.
 RECIPE = Recipe(backbone=BackboneSpec("resnet18", weights="random"))
-# The paper's size and batch. On Swin-T, which costs over twice as much, the graph would weigh less.
+# The paper's size and batch. On its Swin-T, a costlier encoder, the graph would weigh less.
 LESION_RECIPE = replace(RECIPE, preparation=Preparation(512), batch_size=8)
 LESIONS = 100
 # The heap grows over the first steps, and those are slower.
