@@ -5,7 +5,7 @@ title: The demo study
 compute:
   # A run takes about as long as importing torch, and is too small to gain from a second thread,
   # a GPU or a narrower type.
-  runs_per_job: 10
+  runs_per_job: 20
   threads: 1
   device: cpu
   precision: float32
@@ -43,7 +43,7 @@ datasets:
     reader: phantom
     views: 1
     grades: *icdr
-    phantom: {train_patients: 60, test_patients: 30, size: 64, seed: 3}
+    phantom: {train_patients: 50, test_patients: 20, size: 64, seed: 3}
     split: *official
     recipe: generated_views
   generated_phantom:
@@ -62,7 +62,8 @@ generators:
     teacher: four_view_phantom
     source: one_view_phantom
     size: 32
-    tuning: {steps: 12, batch_size: 2, optimiser: adamw, learning_rate: 3e-4}
+    pretraining: {autoencoder_steps: 300, steps: 300}
+    tuning: {steps: 10, batch_size: 2, optimiser: adamw, learning_rate: 3e-4}
     sampling: {strength: 0.7, steps: 3, guidance: 1, batch_size: 32, shards: 1}
 
 segmenters:

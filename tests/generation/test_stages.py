@@ -222,10 +222,11 @@ def test_a_base_laid_out_like_stable_diffusion_1_5_trains_and_generates_in_bfloa
 
 
 def test_a_model_with_segmenters_trains_on_generated_views(generated):
-    study = merge(LESION_STUDY, only("free"), {"tables": {"main": {"rows": ["paragraph"]}}})
-    study["segmenters"]["default"] = merge(
-        study["segmenters"]["default"], {"lesions": {"samples": 16}, "disc": None, "fovea": None}
-    )
+    changes = {
+        "tables": {"main": {"rows": ["paragraph"]}},
+        "segmenters": {"default": {"lesions": {"samples": 16}, "disc": None, "fovea": None}},
+    }
+    study = merge(LESION_STUDY, only("free"), changes)
     study["figures"] = {"views": None}
     generated.write_generation_study(**study, recipes={"default": {"epochs": 1}})
     assert not any(generated.run("manifest", "segmenter", "findings", "split", "cache"))
