@@ -22,7 +22,7 @@ def generation_notes(generated: Generated) -> list[str]:
     ]
     if generated.probe:
         notes.append(
-            "The grades were shuffled among the eyes before generation, and the model recovers the "
+            "The grades were shuffled among the eyes before generation, and the model seeks the "
             "shuffled grade from the generated views alone. Only a leak lets it beat chance."
         )
     elif generated.by_grade:
