@@ -8,9 +8,7 @@ from pathlib import Path
 
 from fundusgraph.core.errors import FormatError, listing
 from fundusgraph.core.formats import GENERATOR
-from fundusgraph.core.hashing import digest, file_digest, short_digest
-from fundusgraph.core.parallel import ordered_map
-from fundusgraph.core.progress import Progress
+from fundusgraph.core.hashing import digest, short_digest
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.study.generation import Generated, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
@@ -86,11 +84,8 @@ class Pictures:
                 f"{len(missing):,} pictures have not been generated. Run the workflow, which "
                 f"generates them:{listing(missing, 3)}"
             )
-        checksums, progress = {}, Progress("Checksums", len(files))
-        digests = ordered_map(file_digest, (self.folder / file for file in files), threads)
-        for file, checksum in zip(files, digests, strict=True):
-            checksums[file] = checksum
-            progress.advance()
+        made = [replace(sample, images=tuple(views[sample.id])) for sample in self.samples]
+        checksums = dict(Manifest(self.folder, made).with_checksums(threads).checksums)
         for sample in () if self._generated.probe else self.samples:
             real = str(self._photograph(sample).absolute())
             views[sample.id].insert(0, real)

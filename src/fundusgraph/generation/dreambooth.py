@@ -121,7 +121,7 @@ class DreamBooth:
         return torch.cat(errors).mean().item()
 
     def _parts(self, rows: int) -> list[slice]:
-        size = self._tuning.micro_batch_size or 2 * self._tuning.batch_size
+        size = self._tuning.pictures_at_once
         return [slice(start, start + size) for start in range(0, rows, size)]
 
     def _generator(self, occasion: object) -> torch.Generator:

@@ -2,14 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby
 
 import torch
 
 from fundusgraph import __version__
-from fundusgraph.core.errors import DataError, TrainingError
+from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import BASE_MODEL, GENERATOR
 from fundusgraph.core.hashing import digest
@@ -32,6 +31,7 @@ from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import write_weights
 
 _MOST_PRETRAINED_ON = 2000
@@ -92,7 +92,7 @@ def make_shard(layout: Layout, shard: Shard, hardware: Hardware) -> None:
         pipeline = base.load_base(layout, generators)
         progress = Progress(shard.id, sum(len(batch) for _, batch in due))
         cure = f"Lower {generators.key('sampling.batch_size')}, or free the GPU."
-        with _explain_lack_of_memory(f"Generating {shard.id}", cure):
+        with explain_lack_of_memory(f"Generating {shard.id} does not fit the GPU's memory. {cure}"):
             for spec, own in groupby(due, lambda it: it[0]):
                 tuned = weights.load_generator(layout.generator(spec), pipeline)
                 synthesiser = Synthesiser(tuned.to(hardware.device), spec, hardware)
@@ -119,7 +119,7 @@ def _train(
         f"Under {own.key('tuning')}, set micro_batch_size to 1 or gradient_checkpointing to true, "
         "which leave the result as it is; or set lora_rank, to tune a small adapter."
     )
-    with _explain_lack_of_memory(f"Training {spec.id}", cure):
+    with explain_lack_of_memory(f"Training {spec.id} does not fit the GPU's memory. {cure}"):
         material = _material(pipeline, spec, lessons, checkpoint, hardware)
         unet = weights.tunable_unet(pipeline, own.tuning, own.seed).to(hardware.device)
         history = DreamBooth(unet, noise_schedule(pipeline), spec, material, hardware).fit(
@@ -157,20 +157,10 @@ def _material(
     cache = Checkpoint(checkpoint.folder / "latents", checkpoint.checksum)
     if (state := cache.load()) is None:
         paths = [it.path for group in groups for it in group]
-        batch = own.tuning.micro_batch_size or 2 * own.tuning.batch_size
-        state = {
-            "latents": encode_files(pipeline.vae.to(hardware.device), paths, own.preparation, batch)
-        }
+        vae = pipeline.vae.to(hardware.device)
+        state = {"latents": encode_files(vae, paths, own.preparation, own.tuning.pictures_at_once)}
         pipeline.vae.cpu()
         cache.save(state)
     instances, classes, held_out = state["latents"].split(list(map(len, groups)))
     text = embed_prompts(pipeline, [spec.prompt, spec.class_prompt])
     return Material(instances, classes, held_out, text)
-
-
-@contextmanager
-def _explain_lack_of_memory(work: str, cure: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise TrainingError(f"{work} does not fit the GPU's memory. {cure}") from None

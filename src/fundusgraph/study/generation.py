@@ -37,6 +37,11 @@ class Tuning:
     micro_batch_size: int | None = None
     gradient_checkpointing: bool = False
 
+    @property
+    def pictures_at_once(self) -> int:
+        """A whole step has a batch of instance images, and one of class images."""
+        return self.micro_batch_size or 2 * self.batch_size
+
 
 @dataclass(frozen=True)
 class Sampling:

@@ -14,6 +14,11 @@ from fundusgraph.models import Batch
 
 T = TypeVar("T")
 
+_TOO_LARGE = (
+    "The network, its optimiser and one batch of pictures do not fit the GPU's memory. "
+    "Lower the recipe's batch_size, choose a smaller backbone, or free the GPU."
+)
+
 
 class MicroBatcher:
     """Cuts batches into parts of at most `size` eyes, and halves that when memory runs out."""
@@ -41,12 +46,9 @@ class MicroBatcher:
 
 
 @contextmanager
-def explain_lack_of_memory() -> Iterator[None]:
+def explain_lack_of_memory(message: str = _TOO_LARGE) -> Iterator[None]:
     """For what splitting a batch cannot shrink: weights, the optimiser and the batch's pixels."""
     try:
         yield
     except torch.OutOfMemoryError:
-        raise TrainingError(
-            "The network, its optimiser and one batch of pictures do not fit the GPU's memory. "
-            "Lower the recipe's batch_size, choose a smaller backbone, or free the GPU."
-        ) from None
+        raise TrainingError(message) from None
