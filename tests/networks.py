@@ -1,14 +1,17 @@
 """Small networks and batches for the tests."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
 from fundusgraph.models import Batch, Findings, ModelContext
+from fundusgraph.models.factory import build_model
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
-from fundusgraph.study.specs import BackboneSpec
-from tests.helpers import TINY_BACKBONE
+from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.specs import BackboneSpec, ModelSpec
+from tests.helpers import REPOSITORY, TINY_BACKBONE
 
 RESNET = BackboneSpec(**TINY_BACKBONE)
 PVT = BackboneSpec(
@@ -58,3 +61,22 @@ def batch_with(photographs, views=1, size=64):
 def evidence_of(model, photographs):
     with torch.no_grad():
         return model.encoder(batch(len(photographs), 1).images[:, 0], Findings.stack(photographs))
+
+
+def method(name, views=2, size=64, tiny=True):
+    """A shipped model's entry and recipe, as a study resolves them, and the model itself."""
+    recipe = {"backbone": TINY_BACKBONE, "preparation": {"size": size}}
+    study = {"recipes": {"default": recipe}, **({"shrink": {}} if tiny else {})}
+    catalogue = Catalogue(REPOSITORY / "config", study, Path("test"))
+    entry = catalogue.model(name, "test")
+    recipe = catalogue.recipe("mfiddr", entry)
+    if tiny:
+        recipe = replace(recipe, preparation=replace(recipe.preparation, size=size))
+    own = ModelContext(
+        1 if entry.get("each_view") else views,
+        5,
+        recipe.preparation.size,
+        replace(recipe.backbone, weights="random"),
+    )
+    torch.manual_seed(0)
+    return entry, recipe, build_model(ModelSpec(entry["model"], 1, entry["settings"]), own)

@@ -25,7 +25,9 @@ $defs:
       extends: {type: string}
       title: {type: string}
       splits: {type: integer, minimum: 1, maximum: 100}
-      protocol: {enum: [ours, paper]}
+      protocol: {$ref: "#/$defs/protocol"}
+      skip_absent: {type: boolean}
+      shrink: {$ref: "#/$defs/recipe"}
       compute:
         type: object
         additionalProperties: false
@@ -182,6 +184,21 @@ $defs:
       recipe: {type: string}
       segmenters: {type: [string, "null"]}
       settings: {type: object}
+      lesion_masks: {type: boolean}
+      method_recipe: {$ref: "#/$defs/recipe"}
+      tiny:
+        type: object
+        additionalProperties: false
+        properties:
+          settings: {type: object}
+          recipe: {$ref: "#/$defs/recipe"}
+      approximate: {type: boolean}
+      from_scratch: {type: boolean}
+      label_without_weights: {type: string}
+      obtain_weights: {type: string}
+      caveat: {type: string}
+      splits: {$ref: "#/$defs/count"}
+      predictions: {type: string, minLength: 1}
   # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
   resolved_model:
     allOf:
@@ -313,6 +330,7 @@ $defs:
           # A four-stage network shrinks its input 32 times.
           size: {type: integer, minimum: 32, maximum: 4096}
           crop: {type: boolean}
+          enhance: {type: boolean}
       augmentation:
         type: object
         additionalProperties: false
@@ -331,7 +349,7 @@ $defs:
       epochs: {$ref: "#/$defs/count"}
       batch_size: {$ref: "#/$defs/count"}
       micro_batch_size: {type: [integer, "null"], minimum: 1}
-      optimiser: {enum: [adam, adamw]}
+      optimiser: {enum: [adam, adamw, sgd]}
       learning_rate: {type: number, exclusiveMinimum: 0}
       weight_decay: {type: number, minimum: 0}
       warmup: {$ref: "#/$defs/share"}
@@ -342,6 +360,18 @@ $defs:
       backbone_rate_factor: {type: number, minimum: 0}
       final_learning_rate: {type: number, minimum: 0}
       clip_norm: {type: [number, "null"], exclusiveMinimum: 0}
+      momentum: {$ref: "#/$defs/share"}
+      schedule: {enum: [cosine, restarts, steps, plateau]}
+      restart_epochs: {$ref: "#/$defs/count"}
+      milestones: {type: array, items: {$ref: "#/$defs/count"}, uniqueItems: true}
+      rate_drop: {$ref: "#/$defs/fraction"}
+      patience: {$ref: "#/$defs/count"}
+      stop_after: {type: [integer, "null"], minimum: 1}
+      layer_decay: {type: number, exclusiveMinimum: 0, maximum: 1}
+      frozen_epochs: {type: integer, minimum: 0}
+      frozen_learning_rate: {type: [number, "null"], exclusiveMinimum: 0}
+      mixup: {type: number, minimum: 0}
+      class_weights: {enum: [equal, balanced]}
 
   table:
     type: [object, "null"]
@@ -396,6 +426,7 @@ $defs:
       - specificity_weighted
       - specificity_macro
       - auc_macro
+  protocol: {enum: [ours, paper]}
   switch:
     description: true or false
     anyOf: [{type: boolean}, {enum: ["true", "false"]}]

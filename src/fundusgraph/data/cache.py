@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -92,5 +91,5 @@ def build_cache(
             )
         write_csv(partial / "index.csv", ("sha256", "left", "top", "right", "bottom"), index)
         CACHE.write(
-            partial, {"checksum": cache_checksum(manifest), "preparation": asdict(preparation)}
+            partial, {"checksum": cache_checksum(manifest), "preparation": preparation.settings}
         )

@@ -19,6 +19,8 @@ class Batch:
     present:  (eyes, views), false where an eye lacks a view
     labels:   (eyes,), given in training only
     findings: (eyes, views, ...), given if the model's entry names segmenters
+    masks:    (eyes, views, 1, size, size), from 0 to 1 where there is a lesion; given if the
+              model's entry sets lesion_masks
     """
 
     ids: tuple[str, ...]
@@ -26,6 +28,7 @@ class Batch:
     present: Tensor
     labels: Tensor | None = None
     findings: Findings | None = None
+    masks: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -33,7 +36,9 @@ class Batch:
     def __getitem__(self, eyes: slice) -> Self:
         labels = None if self.labels is None else self.labels[eyes]
         findings = self.findings and self.findings.map(lambda tensor: tensor[eyes])
-        return type(self)(self.ids[eyes], self.images[eyes], self.present[eyes], labels, findings)
+        masks = None if self.masks is None else self.masks[eyes]
+        images, present = self.images[eyes], self.present[eyes]
+        return type(self)(self.ids[eyes], images, present, labels, findings, masks)
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,22 @@ class ModelContext:
 
 
 class GradingModel(nn.Module, ABC):
-    """Subclasses take a context, then their settings as keywords, and implement `grade`."""
+    """Subclasses take a context, then their settings as keywords, and implement `grade`.
+
+    With `own_loss`, the output's `losses` are the whole loss, and no focal loss is added.
+    With `reads_batch`, an eye's grade depends on the others in its batch, so eyes are shuffled
+    before they are graded: in a file's order, neighbours often share their label.
+    """
+
+    own_loss = False
+    reads_batch = False
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__()
         self.context = context
+
+    def start_epoch(self, epoch: int) -> None:
+        """Called before each epoch of training, which counts from 0."""
 
     @abstractmethod
     def grade(self, batch: Batch) -> Output:
@@ -118,4 +134,5 @@ class GradingModel(nn.Module, ABC):
 
         images, present = views(batch.images), views(batch.present)
         findings = batch.findings and batch.findings.map(views)
-        return replace(batch, images=images, present=present, findings=findings)
+        masks = None if batch.masks is None else views(batch.masks)
+        return replace(batch, images=images, present=present, findings=findings, masks=masks)

@@ -17,7 +17,14 @@ class Catalogue:
     def __init__(self, config_dir: Path, study: Mapping[str, Any], source: Path) -> None:
         self._source = source
         self._recipes = {"default": {}, **study.get("recipes", {})}
-        self._models = merge(_entries(config_dir, "models"), study.get("models", {}))
+        self._shrink = study.get("shrink")
+        own = study.get("models", {})
+        models = merge(_entries(config_dir, "models"), own)
+        # A study's own model keeps its name, even if a compared method has the same.
+        methods = {
+            k: v for k, v in _methods(config_dir).items() if not _is_complete(own.get(k, {}))
+        }
+        self._models = merge(methods, models)
         self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
         datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
@@ -26,7 +33,7 @@ class Catalogue:
         self._generators = merge(shipped["generators"], study.get("generators", {}))
         self._papers_splits = study.get("protocol") == "paper"
         # Resolving all now catches a misspelt name, which would otherwise be an unused entry.
-        for name in self._models:
+        for name in models:
             self.model(name, str(source))
         for name in self._datasets:
             self._dataset_entry(name, str(source))
@@ -59,6 +66,9 @@ class Catalogue:
                 raise ConfigError(f"{place}: it extends itself through '{parent}'. Break the loop.")
             chain[parent] = lookup(self._models, parent, "model", place)
         entry = merge(*reversed(chain.values()))
+        if self._shrink is None:
+            entry.pop("tiny", None)
+        entry = merge(entry, {"settings": entry.get("tiny", {}).get("settings", {})})
         if "model" not in entry:
             complete = {key: 0 for key, other in self._models.items() if _is_complete(other)}
             lookup(complete, name, "model", f"{place} has neither 'model' nor 'extends'")
@@ -80,16 +90,20 @@ class Catalogue:
         return split_protocol(layers, self._papers_splits, place)
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
-        """The default recipe, under the dataset's, under the model's."""
+        """The default recipe, under the dataset's, the method's own, the model's, then shrunk."""
         entry = self._datasets[dataset]
         if "generated" in entry:
             source = self._generator_set(entry, dataset).source.dataset.name
             entry = {**self._datasets[source], **entry}
-        names = ["default", entry.get("recipe"), model.get("recipe")]
-        layers = [self._recipes[name] for name in names if name]
+        names = ["default", entry.get("recipe")]
+        settings = merge(*(self._recipes[name] for name in names if name))
+        settings = _laid_over(settings, model.get("method_recipe", {}))
+        settings = merge(settings, self._recipes[model["recipe"]] if model.get("recipe") else {})
+        settings = merge(settings, self._shrink or {})
+        settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
         if not entry.get("fundus", True):
-            layers.append({"preparation": {"crop": False}})
-        return Recipe.from_settings(merge(*layers))
+            settings = merge(settings, {"preparation": {"crop": False}})
+        return Recipe.from_settings(settings)
 
     def segmenters(self, name: str, crop: bool, place: str) -> SegmenterSet:
         entry = lookup(self._segmenters, name, "set of segmenters", place)
@@ -129,6 +143,21 @@ def _entries(config_dir: Path, kind: str) -> dict[str, Entry]:
     entries = read_yaml(path)
     check(entries, kind, path)
     return entries
+
+
+def _methods(config_dir: Path) -> dict[str, Entry]:
+    methods: dict[str, Entry] = {}
+    for path in sorted((config_dir / "methods").glob("*.yaml")):
+        check(entries := read_yaml(path), "models", path)
+        methods |= entries
+    return methods
+
+
+def _laid_over(below: Entry, above: Entry) -> Entry:
+    """One network's options and weights mean nothing to another, so a name replaces them all."""
+    if "name" in above.get("backbone", {}):
+        below = {key: value for key, value in below.items() if key != "backbone"}
+    return merge(below, above)
 
 
 def _sets(config_dir: Path, kind: str) -> dict[str, Entry]:

@@ -78,7 +78,7 @@ class GeneratorSet:
     @property
     def data_settings(self) -> list[object]:
         datasets = [self.teacher.dataset.id, self.source.dataset.id]
-        return [datasets, asdict(self.preparation), PREPARATION_VERSION, self.seed]
+        return [datasets, self.preparation.settings, PREPARATION_VERSION, self.seed]
 
     @property
     def base_id(self) -> str:

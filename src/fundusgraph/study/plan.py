@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard, photographed
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
     AnalysisSpec,
@@ -17,19 +18,26 @@ from fundusgraph.study.specs import (
     Teacher,
 )
 
+LEFT_OUT = "left out by the setting 'rows'"
+
 
 @dataclass(frozen=True)
 class Row:
     """A model variant on a dataset.
 
     `runs` maps each split to its candidates: one run, or one for each view, of which validation
-    data picks the best. It is empty if the `rows` setting leaves this row out.
+    data picks the best. It is empty if the row is not run, and `not_run` then says why.
+
+    `departures` are the ways in which it is not the published method, each as a short phrase.
     """
 
     name: str
     label: str
     dataset: DatasetSpec
     runs: Mapping[int, tuple[RunSpec, ...]]
+    not_run: str = LEFT_OUT
+    departures: tuple[str, ...] = ()
+    caveat: str = ""
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -41,6 +49,7 @@ class TableSpec:
     """`marks` maps the heading of a tick column to the rows that it ticks.
 
     `beside` are further sections with the same columns, each on a dataset of its own.
+    `proposed` names the row that is tested against the others on its dataset, if any.
     """
 
     id: str
@@ -52,6 +61,7 @@ class TableSpec:
     labels: Mapping[str, str]
     heading: str = ""
     beside: tuple["TableSpec", ...] = ()
+    proposed: str | None = None
 
     @property
     def all_rows(self) -> list[Row]:
@@ -98,6 +108,7 @@ class Study:
     tables: Mapping[str, TableSpec]
     figures: Mapping[str, FigureSpec]
     download: bool = True
+    settings: Settings | None = None
 
     @property
     def rows(self) -> list[Row]:

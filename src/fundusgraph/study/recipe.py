@@ -6,7 +6,12 @@ from pathlib import Path
 from typing import Any, Self
 
 # These count towards an id only when they are set, so that stored runs keep theirs.
-_LATER = ("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm")
+_LATER = (
+    *("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm"),
+    *("momentum", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
+    *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
+    "class_weights",
+)
 _LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise")
 
 
@@ -14,6 +19,11 @@ _LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise")
 class Preparation:
     size: int = 224
     crop: bool = True
+    enhance: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return without_defaults(self, ("enhance",))
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,18 @@ class Recipe:
     backbone_rate_factor: float = 1.0
     final_learning_rate: float = 0.0
     clip_norm: float | None = None
+    momentum: float = 0.9
+    schedule: str = "cosine"
+    restart_epochs: int = 4
+    milestones: tuple[int, ...] = ()
+    rate_drop: float = 0.1
+    patience: int = 10
+    stop_after: int | None = None
+    layer_decay: float = 1.0
+    frozen_epochs: int = 0
+    frozen_learning_rate: float | None = None
+    mixup: float = 0.0
+    class_weights: str = "equal"
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -70,12 +92,14 @@ class Recipe:
             "backbone": BackboneSpec(**settings.get("backbone", {})),
             "preparation": Preparation(**settings.get("preparation", {})),
             "augmentation": Augmentation(**settings.get("augmentation", {})),
+            "milestones": tuple(settings.get("milestones", ())),
         }
         return cls(**{**settings, **parts})
 
     @property
     def settings(self) -> dict[str, Any]:
         settings = without_defaults(self, _LATER)
+        settings["preparation"] = self.preparation.settings
         settings["augmentation"] = without_defaults(self.augmentation, _LATER_AUGMENTATION)
         if file := self.backbone.weights_file:
             # Its folder differs between machines. Its content is in the run's checksum.

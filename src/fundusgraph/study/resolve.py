@@ -42,6 +42,7 @@ def load_study(settings: Settings) -> Study:
             name: resolver.figure(name, it) for name, it in _shown(document, "figures").items()
         },
         download=settings.download,
+        settings=settings,
     )
     if not (study.rows or study.figures):
         raise ConfigError(f"{path} has no tables or figures, so nothing is to be run. Add a table.")
@@ -115,6 +116,8 @@ class _Resolver:
         ticked = [row for rows in entry.get("marks", {}).values() for row in rows]
         for row in [*entry.get("labels", {}), *ticked]:
             lookup(known, row, "row", place)
+        shared["proposed"] = next((row for row in ("paragraph", "mvgfdr") if row in known), None)
+        parts = [{**part, "proposed": shared["proposed"]} for part in parts]
         first, *others = (self._section(name, part, place) for part in parts)
         return replace(first, beside=tuple(others))
 
@@ -128,6 +131,7 @@ class _Resolver:
             marks={heading: tuple(rows) for heading, rows in entry.get("marks", {}).items()},
             labels=entry.get("labels", {}),
             heading=entry.get("heading", ""),
+            proposed=entry["proposed"],
         )
 
     def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
@@ -184,6 +188,8 @@ class _Resolver:
         findings = None
         if entry.get("segmenters"):
             findings = self._findings(dataset, entry["segmenters"], recipe.preparation.crop, place)
+            if entry.get("lesion_masks"):
+                findings = replace(findings, mask_size=recipe.preparation.size)
         wanted = not self._wanted_rows or name in self._wanted_rows
         runs = {
             number: tuple(

@@ -176,7 +176,7 @@ class CacheSpec:
 
     @property
     def id(self) -> str:
-        settings = [self.dataset.id, asdict(self.preparation), PREPARATION_VERSION]
+        settings = [self.dataset.id, self.preparation.settings, PREPARATION_VERSION]
         return f"{self.dataset.name}-{self.preparation.size}px-{short_digest(settings)}"
 
 
@@ -271,15 +271,20 @@ class SegmenterSet:
 
 @dataclass(frozen=True)
 class FindingsSpec:
-    """Disc, fovea and lesions of each photograph, which is framed as `crop` says."""
+    """Disc, fovea and lesions of each photograph, which is framed as `crop` says.
+
+    With `mask_size`, each photograph's mask of all its lesions is kept too, at that size.
+    """
 
     dataset: DatasetSpec
     segmenters: SegmenterSet
     crop: bool
+    mask_size: int | None = None
 
     @property
     def id(self) -> str:
         settings = [self.dataset.id, self.segmenters.settings, self.crop, PREPARATION_VERSION]
+        settings += filter(None, [self.mask_size])
         return f"{self.dataset.name}-{short_digest([settings, bool(self.dataset.masks)])}"
 
 

@@ -26,6 +26,7 @@ class Learner:
 
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
+        self.model.start_epoch(epoch)
 
     def step(self, batch: Batch, rate: float) -> dict[str, float]:
         """Returns `loss`, its terms and statistics. A loss that is not finite is not applied."""
@@ -67,7 +68,9 @@ class Learner:
             assert part.labels is not None
             output = self._forward(part)
             focal = focal_loss(output.logits, part.labels, self.recipe.focal_gamma)
-            loss = sum(output.losses.values(), focal)
+            loss = sum(
+                output.losses.values(), focal.new_zeros(()) if self.model.own_loss else focal
+            )
             share = len(part) / eyes
             self.scaler.scale(loss * share).backward()
             terms = {f"{name}_loss": value for name, value in output.losses.items()}
