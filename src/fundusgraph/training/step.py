@@ -24,6 +24,11 @@ class Learner:
         self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
         self.scaler = hardware.scaler()
 
+    @property
+    def warm_up_epochs(self) -> int:
+        """The first epochs, whose steps are not of the kind, or the cost, of the rest."""
+        return self.recipe.frozen_epochs
+
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
         self.model.start_epoch(epoch)
