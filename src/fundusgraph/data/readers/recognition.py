@@ -35,4 +35,6 @@ def recognise(folder: Path) -> list[str]:
     found |= {reader for reader, signs in _SIGNS.items() if names.intersection(signs)}
     if not names.intersection(("train.csv", "train_1.csv")):  # Anybody may have train_images.
         found.discard("aptos")
+    if "labels.csv" not in names:  # A stand-in has the phantoms' record, and another's layout.
+        found.discard("phantom")
     return sorted(found)
