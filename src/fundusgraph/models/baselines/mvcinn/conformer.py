@@ -1,0 +1,66 @@
+"""The first two of the three stages of Conformer-B (Peng et al., ICCV 2021)."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from fundusgraph.models.baselines.hybrid.blocks import Block, self_attention
+from fundusgraph.models.baselines.hybrid.trunk import Trunk
+from fundusgraph.models.baselines.mvcinn.layers import GROUPS, Bottleneck, CoupledBlock
+
+
+class Conformer(Trunk):
+    """Gives maps (n, 2 * channels, size / 8, size / 8) and tokens (n, 1 + (size / 16)^2, width).
+
+    `trans_norm` is for the class token, after whatever blocks the caller adds.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        heterogeneous: bool,
+        /,
+        *,
+        depths: Sequence[int] = (4, 4),
+        stem_width: int = 64,
+        channels: int = 384,
+        width: int = 576,
+        heads: int = 9,
+        drop_rate: float = 0.2,
+        drop_path_rate: float = 0.2,
+    ) -> None:
+        if len(depths) != 2 or min(depths) < 1:
+            raise ValueError("depths must be two positive numbers")
+        if channels < 1 or channels % (4 * GROUPS):
+            raise ValueError(f"channels must be a multiple of {4 * GROUPS}")
+        super().__init__(inputs, stem_width, width, drop_path_rate)
+        self.channels, self.depth = 2 * channels, sum(depths)
+        self._heterogeneous, self._heads, self._drop_rate = heterogeneous, heads, drop_rate
+        self.conv_1 = Bottleneck(stem_width, channels, 1, heterogeneous)
+        self.trans_1 = self._transformer(0)
+        widths = [channels] * depths[0] + [2 * channels] * depths[1]
+        for block in range(1, self.depth):
+            strides = (2 if block == depths[0] else 1, 1)
+            coupled = self._coupled(block, widths[block - 1], widths[block], strides)
+            self.add_module(f"conv_trans_{block + 1}", coupled)
+        self.trans_norm = nn.LayerNorm(width)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        maps, tokens = self.stem(images)
+        (maps, _), tokens = self.conv_1(maps), self.trans_1(tokens)
+        for block in range(1, self.depth):
+            maps, tokens = self.get_submodule(f"conv_trans_{block + 1}")(maps, tokens)
+        return maps, tokens
+
+    def new_last_block(self) -> CoupledBlock:
+        """A block to follow the trunk, which doubles the channels and divides the side by 4."""
+        return self._coupled(self.depth, self.channels, 2 * self.channels, (2, 2))
+
+    def _coupled(
+        self, block: int, inputs: int, outputs: int, strides: tuple[int, int]
+    ) -> CoupledBlock:
+        return CoupledBlock(inputs, outputs, strides, self._heterogeneous, self._transformer(block))
+
+    def _transformer(self, block: int) -> Block:
+        attention = self_attention(self.width, self._heads, self._drop_rate)
+        return Block(attention, self.width, self._drop_rate, self.drop_path(block))
