@@ -57,7 +57,7 @@ def audits(root):
 
 
 def error(path, shot, grey=False):
-    """In grey levels. JPEG costs about 2, and another eye is more than 10 away."""
+    """The mean difference in grey levels, of which JPEG causes a little."""
     pixels = (shot.pixels @ [0.299, 0.587, 0.114])[..., None] if grey else shot.pixels
     return np.abs(read_photograph(path).astype(float) - pixels).mean()
 

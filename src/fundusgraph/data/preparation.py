@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.data.enhancement import enhance
 from fundusgraph.data.field import WHOLE_FRAME, Box, Field, find_field
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.study.specs import Preparation
@@ -59,6 +60,8 @@ def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepa
     pixels = np.asarray(cv2.resize(canvas, (size, size), interpolation=method), dtype=np.uint8)
     if field.elliptical:
         pixels[_outside_circle(size)] = 0
+    if preparation.enhance:
+        pixels = enhance(pixels)
     return Prepared(pixels, (left / width, top / height, right / width, bottom / height))
 
 

@@ -1,7 +1,7 @@
 """A set of frozen segmenters, applied to a photograph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -23,7 +23,7 @@ from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import Shot
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import Preparation, SegmenterSet
+from fundusgraph.study.specs import SegmenterSet
 from fundusgraph.training.hardware import Hardware
 
 
@@ -56,7 +56,7 @@ class Finder:
         if task not in self.segmenters:
             return np.zeros((len(STRUCTURES[task]), 1, 1), np.float32)
         segmenter = self.segmenters[task]
-        preparation = Preparation(segmenter.spec.recipe.preparation.size, shot.crop)
+        preparation = replace(segmenter.spec.recipe.preparation, crop=shot.crop)
         pixels = cut_out(shot.pixels, shot.field, preparation).pixels
         return segmenter.segment(pixels, self.spec.half_turn and task == "lesions")
 
