@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -53,3 +55,42 @@ def test_balanced_sampling_draws_each_grade_as_often():
     labels = torch.cat([batch.labels for batch in batches])
     assert len(labels) == 300
     assert 120 < (labels == 3).sum() < 180
+
+
+def masked(eyes):
+    return replace(eyes, masks=eyes.pixels[..., 0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_masks_move_with_their_pictures_and_keep_their_values(seed):
+    moves = Augmentation(rotation=180, zoom=0.2, shift=0.1, brightness=0, saturation=0)
+    colours = replace(moves, brightness=0.5, tint=0.5, contrast=0.3, noise=0.1, blur=1)
+    eyes = masked(spotted_eyes([[0, 1], [2, ABSENT], [ABSENT, 2]], [0, 1, 2]))
+    (plain,), (coloured,) = (
+        training_batches(eyes, Recipe(augmentation=it), CPU, seed) for it in (moves, colours)
+    )
+    torch.testing.assert_close(plain.masks, plain.images[:, :, :1])
+    assert torch.equal(coloured.masks, plain.masks)
+    assert not torch.allclose(coloured.images, plain.images, atol=0.05)
+    assert torch.equal(plain.masks.flatten(2).amax(dim=2), plain.present.float())
+
+
+def test_masks_change_nothing_else_in_a_batch():
+    eyes, recipe = (
+        spotted_eyes([[0, 1], [2, 0], [1, 2], [0, 2]], [0, 1, 2, 3]),
+        Recipe(batch_size=2),
+    )
+    epochs = (training_batches(it, recipe, CPU, 0) for it in (eyes, masked(eyes)))
+    for without, batch in zip(*epochs, strict=True):
+        assert without.masks is None
+        assert without.ids == batch.ids
+        assert torch.equal(without.images, batch.images)
+
+
+def test_evaluation_has_the_stored_masks_and_none_for_an_absent_view():
+    eyes = masked(spotted_eyes([[2, ABSENT], [ABSENT, 1]], [0, 1]))
+    (batch,) = evaluation_batches(eyes, 2, CPU)
+    expected = torch.zeros(2, 2, 1, 64, 64)
+    expected[0, 0], expected[1, 1] = (torch.from_numpy(eyes.masks[row] > 0) for row in (2, 1))
+    torch.testing.assert_close(batch.masks, expected, atol=0, rtol=0)
+    assert eyes.masks[ABSENT].any()

@@ -12,6 +12,7 @@ from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.findings import NOTHING, Found, load_findings
 from fundusgraph.data.images import Pixels
+from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
 from fundusgraph.study.layout import Layout
@@ -22,7 +23,10 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Eyes:
-    """`rows` is (eyes, views): where each view lies in `pixels` and `findings`, or `ABSENT`."""
+    """`rows` is (eyes, views): where each view lies in the fields that follow it, or `ABSENT`.
+
+    `masks` is uint8 (photographs, size, size), with 255 on the lesions.
+    """
 
     ids: tuple[str, ...]
     patients: tuple[str, ...]
@@ -30,6 +34,7 @@ class Eyes:
     rows: Indices
     pixels: Pixels
     findings: Mapping[int, Found] | None = None
+    masks: Pixels | LesionMasks | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,6 +46,14 @@ class Eyes:
         images = np.asarray(self.pixels[rows])
         images[~present] = 0
         return images, present
+
+    def gather_masks(self, indices: Indices) -> Pixels:
+        """(eyes, views, size, size), black where absent."""
+        assert self.masks is not None
+        rows = self.rows[indices]
+        masks = np.asarray(self.masks[rows])
+        masks[rows == ABSENT] = 0
+        return masks
 
     def found(self, indices: Indices) -> list[Found]:
         """The findings of these eyes' views, eye by eye."""
@@ -73,6 +86,7 @@ class RunData:
             rows=cache.rows(self.manifest, samples)[:, self.run.views],
             pixels=cache.pixels,
             findings=self._findings(cache),
+            masks=self._masks(cache),
         )
 
     def checksum(self, part: str) -> str:
@@ -112,6 +126,11 @@ class RunData:
         eyes = [eye for part in parts for eye in self.split.samples(self.manifest, part)]
         masks = [record["masks"].get(it) for eye in eyes for it in self.manifest.contents(eye)]
         return [digest([record["weights"], masks])]
+
+    def _masks(self, cache: ImageCache) -> LesionMasks | None:
+        if not (self.run.findings and self.run.findings.mask_size):
+            return None
+        return LesionMasks(self.layout.findings(self.run.findings), list(cache.index))
 
     def _findings(self, cache: ImageCache) -> dict[int, Found] | None:
         if not self.run.findings:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import FINDINGS
+from fundusgraph.data.lesion_masks import PackedMasks
 
 Rows = NDArray[np.void]
 
@@ -49,7 +50,12 @@ def landmark(
 NOTHING = Found(landmark(), landmark(), np.zeros(0, LESION))
 
 
-def save_findings(folder: Path, findings: Mapping[str, Found], record: Mapping[str, Any]) -> None:
+def save_findings(
+    folder: Path,
+    findings: Mapping[str, Found],
+    record: Mapping[str, Any],
+    masks: PackedMasks | None = None,
+) -> None:
     """`findings` go by the checksum of the photograph's file."""
     each = findings.values()
     with atomic_folder(folder) as partial:
@@ -61,6 +67,8 @@ def save_findings(folder: Path, findings: Mapping[str, Found], record: Mapping[s
             counts=np.array([len(found.lesions) for found in each]),
             lesions=np.concatenate([found.lesions for found in each]),
         )
+        if masks:
+            masks.write(partial)
         FINDINGS.write(partial, record)
 
 

@@ -18,6 +18,7 @@ from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.check.overlap import Checked
 from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
+from fundusgraph.data.lesion_masks import PackedMasks, has_masks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.ready_masks import match_masks
 from fundusgraph.data.stages import load_checked
@@ -144,14 +145,18 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     weights = [_weights_digest(layout, network) for network in networks]
     basis = digest([weights, masks])
     checksum = digest([basis, sorted(images)])
-    if FINDINGS.is_current(folder, checksum):
+    kept = PackedMasks(spec.mask_size) if spec.mask_size else None
+    whole = not kept or has_masks(folder)
+    if whole and FINDINGS.is_current(folder, checksum):
         return
     sources = {network.task: _provenance(layout, network)["source"] for network in networks}
     if ready:
         sources["lesions"] = "ready masks"
     record = {"basis": basis, "sources": sources, "weights": weights, "masks": masks}
-    stored = FINDINGS.is_current(folder, basis, key="basis")
+    stored = whole and FINDINGS.is_current(folder, basis, key="basis")
     findings = {k: v for k, v in load_findings(folder).items() if k in images} if stored else {}
+    if kept and stored:
+        kept.resume(folder, list(findings))
     due = [content for content in images if content not in findings]
 
     finder = Finder(layout, spec.segmenters, hardware)
@@ -160,12 +165,15 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     progress = Progress(f"Segmenting {spec.dataset.title}", len(images), done=len(findings))
     saved = time.monotonic()
     for content, shot in zip(due, shots, strict=True):
-        findings[content] = finder.find(shot, ready.get(images[content])).found
+        segmented = finder.find(shot, ready.get(images[content]))
+        findings[content] = segmented.found
+        if kept:
+            kept.add(content, segmented.lesions)
         if time.monotonic() - saved > _SAVE_EVERY:
-            save_findings(folder, findings, record)
+            save_findings(folder, findings, record, kept)
             saved = time.monotonic()
         progress.advance()
-    save_findings(folder, findings, {**record, "checksum": checksum})
+    save_findings(folder, findings, {**record, "checksum": checksum}, kept)
     counts = count_fall_backs(list(findings.values()))
     say(
         f"{spec.dataset.title}: of {len(findings):,} photographs, {counts['no_disc']:,} show no "

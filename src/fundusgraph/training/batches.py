@@ -38,7 +38,8 @@ def training_batches(
         warp = Warp.draw(len(batch), eyes.rows.shape[1], recipe.augmentation, generator)
         images = augment(batch.images, recipe.augmentation, generator, warp)
         findings = batch.findings and batch.findings.moved(warp.inverse().to(device))
-        yield _finished(batch, images, findings)
+        masks = None if batch.masks is None else warp.apply(batch.masks.flatten(0, 1))
+        yield _finished(batch, images, findings, masks)
 
 
 def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Iterator[Batch]:
@@ -46,7 +47,8 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
     order = np.arange(len(eyes))
     groups = [order[start : start + batch_size] for start in range(0, len(eyes), batch_size)]
     for batch in _raw_batches(eyes, groups, device):
-        yield _finished(replace(batch, labels=None), batch.images.float().div_(255), batch.findings)
+        images = batch.images.float().div_(255)
+        yield _finished(replace(batch, labels=None), images, batch.findings, batch.masks)
 
 
 def _learnable(eyes: Eyes) -> Indices:
@@ -54,16 +56,21 @@ def _learnable(eyes: Eyes) -> Indices:
     return np.flatnonzero((eyes.rows != ABSENT).any(axis=1))
 
 
-def _finished(raw: Batch, images: Tensor, findings: Findings | None) -> Batch:
+def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tensor | None) -> Batch:
     by_eye = findings and findings.map(lambda tensor: tensor.unflatten(0, raw.present.shape))
-    return replace(raw, images=images.permute(0, 1, 4, 2, 3), findings=by_eye)
+    if masks is not None:
+        shape = (*raw.present.shape, 1, *images.shape[2:4])
+        masks = (masks / 255).clamp_(max=1).reshape(shape)
+    return replace(raw, images=images.permute(0, 1, 4, 2, 3), findings=by_eye, masks=masks)
 
 
 def _raw_batches(eyes: Eyes, groups: Sequence[Indices], device: torch.device) -> Iterator[Batch]:
-    """With images as they are cached, and findings by photograph."""
+    """With images and masks as bytes, channels last, and findings by photograph."""
 
     def read(indices: Indices) -> list[Tensor]:
         tensors = [torch.from_numpy(x) for x in (*eyes.gather(indices), eyes.labels[indices])]
+        if eyes.masks is not None:
+            tensors.append(torch.from_numpy(eyes.gather_masks(indices)[..., None]))
         if device.type != "cuda":
             return tensors
         with torch.cuda.device(device):  # A new thread would otherwise claim memory on GPU 0.
@@ -72,8 +79,11 @@ def _raw_batches(eyes: Eyes, groups: Sequence[Indices], device: torch.device) ->
     # A thread reads ahead, so that a GPU does not wait for the disk. Bytes cross to the device,
     # which is a quarter of the traffic of floats.
     for indices, tensors in zip(groups, ordered_map(read, groups, threads=1), strict=True):
-        images, present, labels = (tensor.to(device, non_blocking=True) for tensor in tensors)
+        images, present, labels, *masks = (
+            tensor.to(device, non_blocking=True) for tensor in tensors
+        )
         findings = None
         if eyes.findings is not None:
             findings = Findings.stack(eyes.found(indices)).map(lambda tensor: tensor.to(device))
-        yield Batch(tuple(eyes.ids[index] for index in indices), images, present, labels, findings)
+        ids = tuple(eyes.ids[index] for index in indices)
+        yield Batch(ids, images, present, labels, findings, *masks)

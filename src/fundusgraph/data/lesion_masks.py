@@ -1,0 +1,96 @@
+"""Each photograph's mask of all its lesions, for the models that take one beside the picture.
+
+A mask is nearly all black, so each is deflated on its own, and inflated when a batch needs it.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.core.csvfile import read_csv, write_csv
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.formats import LESION_MASKS
+from fundusgraph.data.images import Pixels
+
+_COLUMNS = ("sha256", "start", "end")
+
+
+def pooled(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
+    """A square mask at another size. A pixel is set if the centre of any set pixel lies in it.
+
+    Averaging would leave a one-pixel microaneurysm of 1024 px a twentieth of its value at 224.
+    """
+    nearest = cv2.resize(mask.astype(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+    result = np.asarray(nearest, dtype=bool)
+    result[tuple((2 * axis + 1) * size // (2 * len(mask)) for axis in mask.nonzero())] = True
+    return result
+
+
+def has_masks(folder: Path) -> bool:
+    files = [LESION_MASKS.path(folder), *(folder / name for name in LESION_MASKS.files)]
+    return all(file.exists() for file in files)
+
+
+class LesionMasks:
+    """The masks of the photographs with these checksums, memory-mapped.
+
+    It is indexed like a uint8 array (photographs, size, size) with 255 on the lesions.
+    """
+
+    def __init__(self, folder: Path, contents: Sequence[str]) -> None:
+        self._folder, self._size = folder, int(LESION_MASKS.read(folder)["size"])
+        try:
+            self._bytes = np.load(folder / "masks.npy", mmap_mode="r")
+            index = {row["sha256"]: row for row in read_csv(folder / "masks.csv", _COLUMNS)}
+            self._spans = [slice(int(index[it]["start"]), int(index[it]["end"])) for it in contents]
+        except (EOFError, KeyError, OSError, ValueError) as error:
+            raise self._damaged(error) from None
+
+    def packed(self, row: int) -> bytes:
+        return bytes(self._bytes[self._spans[row]])
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> Pixels:
+        masks = np.empty((*rows.shape, self._size, self._size), np.uint8)
+        try:
+            for place, row in np.ndenumerate(rows):
+                bits = np.frombuffer(zlib.decompress(self.packed(int(row))), np.uint8)
+                masks[place] = 255 * np.unpackbits(bits)[: self._size**2].reshape(self._size, -1)
+        except (ValueError, zlib.error) as error:
+            raise self._damaged(error) from None
+        return masks
+
+    def _damaged(self, error: Exception) -> FormatError:
+        return FormatError(
+            f"The lesion masks in {self._folder} are damaged or incomplete ({error}). Delete that "
+            "folder and run the workflow to rebuild it."
+        )
+
+
+@dataclass(frozen=True)
+class PackedMasks:
+    """Masks that are being gathered. `packed` goes by the photograph's checksum."""
+
+    size: int
+    packed: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, content: str, lesions: NDArray[np.bool_]) -> None:
+        """`lesions` is (types, side, side), at any side."""
+        bits = np.packbits(pooled(lesions.max(axis=0), self.size))
+        self.packed[content] = zlib.compress(bits.tobytes())
+
+    def resume(self, folder: Path, contents: Sequence[str]) -> None:
+        stored = LesionMasks(folder, contents)
+        self.packed.update({content: stored.packed(row) for row, content in enumerate(contents)})
+
+    def write(self, folder: Path) -> None:
+        """Into a findings folder that is being built."""
+        bounds = np.cumsum([0, *map(len, self.packed.values())]).tolist()
+        rows = zip(self.packed, bounds[:-1], bounds[1:], strict=True)
+        np.save(folder / "masks.npy", np.frombuffer(b"".join(self.packed.values()), np.uint8))
+        write_csv(folder / "masks.csv", _COLUMNS, rows)
+        LESION_MASKS.write(folder, {"size": self.size})
