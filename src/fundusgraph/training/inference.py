@@ -1,6 +1,7 @@
 """A model's answers for a set of eyes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.eyes import Eyes, Indices
 from fundusgraph.models import GradingModel
 from fundusgraph.training.batches import evaluation_batches
 from fundusgraph.training.memory import MicroBatcher
@@ -18,10 +19,17 @@ from fundusgraph.training.memory import MicroBatcher
 def infer(
     model: GradingModel, eyes: Eyes, batch_size: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Probabilities and embeddings, in float32 however the model was trained."""
+    """Probabilities and embeddings, in float32 however the model was trained.
+
+    A model that reads its whole batch gets the eyes in a fixed shuffle. Results are in order.
+    """
     model.eval()
     if not len(eyes):
         return np.empty((0, model.context.grades), np.float32), np.empty((0, 0), np.float32)
+    order = np.arange(len(eyes))
+    if model.reads_batch:
+        order = np.random.default_rng(0).permutation(order)
+        eyes = _reordered(eyes, order)
     batcher = MicroBatcher(batch_size)
     progress = Progress("Predicting", math.ceil(len(eyes) / batch_size))
     probabilities, embeddings = [], []
@@ -35,4 +43,12 @@ def infer(
             "The model's probabilities are not finite: training has diverged. "
             "Lower the recipe's learning_rate."
         )
-    return np.concatenate(probabilities), np.concatenate(embeddings)
+    back = order.argsort()
+    return np.concatenate(probabilities)[back], np.concatenate(embeddings)[back]
+
+
+def _reordered(eyes: Eyes, order: Indices) -> Eyes:
+    ids, patients = (tuple(names[index] for index in order) for names in (eyes.ids, eyes.patients))
+    return replace(
+        eyes, ids=ids, patients=patients, labels=eyes.labels[order], rows=eyes.rows[order]
+    )

@@ -14,10 +14,11 @@ from fundusgraph.core.progress import Progress, say
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.metrics.history import History, write_history
 from fundusgraph.metrics.scores import score
-from fundusgraph.training.batches import steps_per_epoch, training_batches
+from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.inference import infer
 from fundusgraph.training.optimisation import learning_rate
+from fundusgraph.training.plateau import has_stalled
 from fundusgraph.training.step import Learner
 
 
@@ -53,8 +54,12 @@ def fit(
 
     progress = Progress(name, recipe.epochs * steps, done=len(history) * steps)
     for epoch in range(len(history), recipe.epochs):
+        settled = history[learner.warm_up_epochs :]
+        if has_stalled(settled, recipe):
+            say(f"{name}: stopping after epoch {epoch}, as the last {recipe.stop_after} were flat.")
+            break
         started = time.monotonic()
-        figures = train_epoch(learner, train, epoch, seed, progress)
+        figures = train_epoch(learner, train, epoch, seed, progress, settled)
         scores = _validate(learner, validation)
         seconds = round(time.monotonic() - started, 2)
         history.append({"epoch": epoch + 1, **figures, **scores, "seconds": seconds})
@@ -67,21 +72,25 @@ def fit(
 
 
 def train_epoch(
-    learner: Learner, eyes: Eyes, epoch: int, seed: int, progress: Progress
+    learner: Learner,
+    eyes: Eyes,
+    epoch: int,
+    seed: int,
+    progress: Progress,
+    history: History | None = None,
 ) -> dict[str, float]:
-    """The epoch's means over the eyes. `epoch` counts from 0."""
+    """The epoch's means over the eyes. `epoch` counts from 0; `history` is for the schedule."""
     recipe = learner.recipe
     steps = steps_per_epoch(eyes, recipe.batch_size)
     # Two streams, so that a model's own draws do not change the batches that it is shown.
     torch.manual_seed(int(short_digest([seed, epoch, "model"]), 16))
     batch_seed = int(short_digest([seed, epoch, "batches"]), 16)
+    learner.survey(eyes, epoch)
     learner.start_epoch(epoch)
     sums: dict[str, float] = defaultdict(float)
     seen = 0
-    for step, batch in enumerate(
-        training_batches(eyes, recipe, learner.hardware.device, batch_seed)
-    ):
-        rate = learning_rate(recipe, epoch * steps + step, recipe.epochs * steps)
+    for step, batch in enumerate(learner.batches(eyes, batch_seed)):
+        rate = learning_rate(recipe, epoch * steps + step, recipe.epochs * steps, history)
         figures = learner.step(batch, rate)
         if not math.isfinite(figures["loss"]):
             raise TrainingError(
@@ -104,6 +113,8 @@ def best_epoch(history: History, metric: str) -> int:
 def _validate(learner: Learner, eyes: Eyes) -> dict[str, float | None]:
     if not len(eyes):
         return {}
-    probabilities, _ = infer(learner.model, eyes, learner.batcher.size)
+    # Where a grade depends on the batch, it must be the batch that prediction will use.
+    size = learner.recipe.batch_size if learner.model.reads_batch else learner.batcher.size
+    probabilities, _ = infer(learner.model, eyes, size)
     scores = score(eyes.labels, probabilities=probabilities, grades=probabilities.shape[1])
     return {f"validation_{name}": value for name, value in scores.summary.items()}

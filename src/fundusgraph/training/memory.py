@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import say
@@ -26,23 +27,54 @@ class MicroBatcher:
     def __init__(self, size: int) -> None:
         self.size = size
 
+    def cut(self, batch: Batch) -> list[Batch]:
+        count = math.ceil(len(batch) / self.size)
+        edges = [math.ceil(len(batch) * part / count) for part in range(count + 1)]
+        return [batch[start:stop] for start, stop in pairwise(edges)]
+
     def run(self, work: Callable[[list[Batch]], T], batch: Batch) -> T:
         """`work` gets the parts of one batch, and must be safe to start over."""
         while True:
-            count = math.ceil(len(batch) / self.size)
-            edges = [math.ceil(len(batch) * part / count) for part in range(count + 1)]
+            parts = self.cut(batch)
             try:
-                return work([batch[start:stop] for start, stop in pairwise(edges)])
+                return work(parts)
             except torch.OutOfMemoryError:
                 pass  # Its traceback holds the failed attempt's tensors until this block is left.
-            if edges[1] == 1:
+            if len(parts[0]) == 1:
                 raise TrainingError(
                     "A single eye does not fit the GPU's memory. Lower the recipe's "
                     "preparation.size, choose a smaller backbone, or free the GPU."
                 )
-            self.size = math.ceil(edges[1] / 2)
+            self.size = math.ceil(len(parts[0]) / 2)
             torch.cuda.empty_cache()
             say(f"Out of GPU memory: going on with {self.size} eyes at a time.")
+
+
+def backward_in_parts(
+    forward: Callable[[Batch], Tensor],
+    parts: list[Batch],
+    losses: Callable[[Tensor], dict[str, Tensor]],
+    scaler: torch.GradScaler,
+) -> dict[str, Tensor]:
+    """Add the gradients of `losses`, which tie the eyes of all parts together, and return them.
+
+    Several parts pass twice: without a graph, to find the gradient at their outputs, and then one
+    by one with the same random draws, to carry it back.
+    """
+    if len(parts) == 1:
+        outputs = forward(parts[0])
+    else:
+        device = parts[0].images.device
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+            outputs = torch.cat([forward(part) for part in parts])
+        outputs.requires_grad_()
+    terms = losses(outputs)
+    scaler.scale(torch.stack([*terms.values()]).sum()).backward()
+    if len(parts) > 1:
+        assert outputs.grad is not None
+        for part, gradient in zip(parts, outputs.grad.split([*map(len, parts)]), strict=True):
+            forward(part).backward(gradient)
+    return {name: value.detach() for name, value in terms.items()}
 
 
 @contextmanager

@@ -1,57 +1,93 @@
 """The loss, the optimiser and its schedule."""
 
 import math
+from typing import Any
 
 import torch
+from timm.models._manipulate import group_with_matcher
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.metrics.history import History
 from fundusgraph.models.backbones import Backbone
 from fundusgraph.study.specs import Recipe
+from fundusgraph.training.plateau import rate_drops
 
 
-def focal_loss(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
-    """The mean of (1 - p)^gamma * -ln p, where p is the probability of the true grade."""
+def focal_loss(logits: Tensor, labels: Tensor, gamma: float, weights: Tensor | float = 1) -> Tensor:
+    """The mean of weight * (1 - p)^gamma * -ln p, where p is the probability of the true grade."""
     entropy = functional.cross_entropy(logits.float(), labels, reduction="none")
     # At exactly 0, a power below 1 has an infinite gradient.
     doubt = (-torch.expm1(-entropy)).clamp_min(1e-12)
-    return (doubt**gamma * entropy).mean()
+    return (doubt**gamma * entropy * weights).mean()
 
 
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    """A linear rise over the first `warmup` of all steps, then half a cosine to the final rate."""
-    rising = int(recipe.warmup * steps)
+def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:
+    """The rate at `step` of all `steps`. Only the plateau schedule reads the epochs so far.
+
+    Frozen epochs keep one rate. It then rises in a line over `warmup` of the steps that are left,
+    and follows the schedule from there.
+    """
+    peak, final = recipe.learning_rate, recipe.final_learning_rate
+    epoch = step * recipe.epochs // steps
+    if epoch < recipe.frozen_epochs:
+        return recipe.frozen_learning_rate or peak
+    frozen = recipe.frozen_epochs * steps // recipe.epochs
+    step, rising = step - frozen, int(recipe.warmup * (steps - frozen))
     if step < rising:
-        return recipe.learning_rate * (step + 1) / (rising + 1)
-    cosine = (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
-    return recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * cosine
+        return peak * (step + 1) / (rising + 1)
+
+    if recipe.schedule == "steps":
+        return max(peak * recipe.rate_drop ** sum(epoch >= at for at in recipe.milestones), final)
+    if recipe.schedule == "plateau":
+        return max(peak * recipe.rate_drop ** rate_drops(history or [], recipe), final)
+    step, period = step - rising, steps - frozen - rising
+    if recipe.schedule == "restarts":
+        period = math.ceil(recipe.restart_epochs * steps / recipe.epochs)
+        while step >= period:
+            step, period = step - period, 2 * period
+    cosine = (1 + math.cos(math.pi * step / period)) / 2
+    return final + (peak - final) * cosine
+
+
+def backbones(model: nn.Module) -> list[Backbone]:
+    return [module for module in model.modules() if isinstance(module, Backbone)]
 
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    """Fused Adam or AdamW. Vectors, and what a module lists in `no_weight_decay`, do not decay.
+    """Adam, AdamW or SGD. Vectors, and what a module lists in `no_weight_decay`, do not decay.
 
     Backbones, and the parts that a module lists in `paced_with_backbone`, learn at the recipe's
-    `backbone_rate_factor` times the rate.
+    `backbone_rate_factor` times the rate, and a backbone's layers at `layer_decay` times that of
+    the layer above.
     """
     listed = {
         f"{prefix}.{name}".lstrip(".")
         for prefix, module in model.named_modules()
         for name in getattr(module, "no_weight_decay", set)()
     }
-    slow = [module for module in model.modules() if isinstance(module, Backbone)]
+    slow: list[nn.Module] = [*backbones(model)]
     slow += [part for it in model.modules() for part in getattr(it, "paced_with_backbone", list)()]
     paced = {parameter for module in slow for parameter in module.parameters()}
+    depths = _depths(model) if recipe.layer_decay != 1 else {}
     factors = dict.fromkeys([1.0, recipe.backbone_rate_factor])
     members: dict[tuple[float, bool], list[Tensor]] = {
         (factor, decays): [] for factor in factors for decays in (True, False)
     }
     for name, parameter in model.named_parameters():
         factor = recipe.backbone_rate_factor if parameter in paced else 1.0
-        members[factor, parameter.ndim > 1 and name not in listed].append(parameter)
+        factor *= recipe.layer_decay ** depths.get(parameter, 0)
+        members.setdefault((factor, parameter.ndim > 1 and name not in listed), []).append(
+            parameter
+        )
     groups = [
         {"params": own, "weight_decay": recipe.weight_decay * decays, "rate_factor": factor}
         for (factor, decays), own in members.items()
     ]
+    if recipe.optimiser == "sgd":
+        # Not fused: that needs every parameter to have had its first gradient at the same step.
+        return torch.optim.SGD(groups, lr=recipe.learning_rate, momentum=recipe.momentum)
     kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
     return kind(groups, lr=recipe.learning_rate, fused=True)
 
@@ -68,3 +104,20 @@ def update(
         nn.utils.clip_grad_norm_(parameters, clip_norm)
     scaler.step(optimiser)
     scaler.update()
+
+
+def _depths(model: nn.Module) -> dict[Tensor, int]:
+    """How many layers below the head each parameter of a backbone lies."""
+    nets: list[Any] = [getattr(backbone, "net", None) for backbone in backbones(model)]
+    if not nets or not all(hasattr(net, "group_matcher") for net in nets):
+        raise ConfigError(
+            "The recipe's layer_decay needs a backbone that lists its layers, as timm's do, and "
+            f"{type(model).__name__} has none here. Set layer_decay to 1, or change backbone.name."
+        )
+    depths = {}
+    for net in nets:
+        # The classifier is gone. A name that matches no layer stands for it, and is ranked last.
+        named = [*net.named_parameters(), ("", None)]
+        layers = group_with_matcher(named, net.group_matcher(coarse=False), reverse=True)
+        depths |= {parameter: layers[""] - layers[name] for name, parameter in named[:-1]}
+    return depths

@@ -2,40 +2,75 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fundusgraph.core.errors import TrainingError
+from fundusgraph.core.errors import ConfigError, TrainingError
+from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.study.specs import Recipe
+from fundusgraph.training.batches import training_batches
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import MicroBatcher
-from fundusgraph.training.optimisation import build_optimiser, focal_loss, update
+from fundusgraph.training.mixup import Mixup
+from fundusgraph.training.optimisation import backbones, build_optimiser, focal_loss, update
+
+# Labels, and how much each counts; both (eyes,). A blend of two eyes has two such pairs.
+Targets = list[tuple[Tensor, Tensor]]
 
 
 class Learner:
-    """A model with its optimiser. A method that learns in another way is a subclass."""
+    """A model with its optimiser. A method that learns in another way is a subclass.
+
+    In each epoch the loop calls `survey`, `start_epoch`, and `step` for each of `batches`.
+    """
 
     def __init__(self, model: GradingModel, recipe: Recipe, hardware: Hardware) -> None:
         self.model, self.recipe, self.hardware = hardware.place(model), recipe, hardware
+        self._check_recipe()
         self.optimiser = build_optimiser(self.model, recipe)
         self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
         self.scaler = hardware.scaler()
+        self._class_weights = torch.ones(model.context.grades, device=hardware.device)
+        self._freezable = backbones(model) if recipe.frozen_epochs else []
+        # What the model has frozen itself must not thaw with the rest.
+        self._thawing = [p for it in self._freezable for p in it.parameters() if p.requires_grad]
 
     @property
     def warm_up_epochs(self) -> int:
         """The first epochs, whose steps are not of the kind, or the cost, of the rest."""
         return self.recipe.frozen_epochs
 
+    def survey(self, eyes: Eyes, epoch: int) -> None:
+        """Take what the epoch needs from the training eyes as a whole."""
+        if self.recipe.class_weights == "balanced":
+            labels = eyes.labels[(eyes.rows != ABSENT).any(axis=1)]
+            counts = np.bincount(labels, minlength=self.model.context.grades)
+            self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
+
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
+        frozen = epoch < self.recipe.frozen_epochs
+        for parameter in self._thawing:
+            parameter.requires_grad_(not frozen)
+        if frozen:
+            for backbone in self._freezable:
+                backbone.eval()
         self.model.start_epoch(epoch)
+
+    def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
+        return training_batches(eyes, self.recipe, self.hardware.device, seed)
 
     def step(self, batch: Batch, rate: float) -> dict[str, float]:
         """Returns `loss`, its terms and statistics. A loss that is not finite is not applied."""
-        figures = self.batcher.run(self._accumulate, batch)
+        found = self._find_gradients(batch)
+        # One transfer, as each makes the host wait for the GPU.
+        figures = dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True))
         if math.isfinite(figures["loss"]):
             update(self.optimiser, self.scaler, rate, self.recipe.clip_norm)
         return figures
@@ -53,10 +88,43 @@ class Learner:
         if state["scaler"]:  # Empty if the run began in another precision.
             self.scaler.load_state_dict(state["scaler"])
 
-    def _forward(self, part: Batch) -> Output:
+    def _unsupported(self) -> Mapping[str, object]:
+        """The recipe's keys that this model cannot honour, with the values that turn them off."""
+        return {"mixup": 0, "class_weights": "equal"} if self.model.own_loss else {}
+
+    def _check_recipe(self) -> None:
+        name = type(self.model).__name__
+        for key, off in self._unsupported().items():
+            if getattr(self.recipe, key) != off:
+                raise ConfigError(
+                    f"The recipe's {key} acts on the focal loss, but {name} has a loss of its own. "
+                    f"Set {key} to {off} in its recipe."
+                )
+        if self.recipe.frozen_epochs and not backbones(self.model):
+            raise ConfigError(
+                f"The recipe's frozen_epochs freezes the backbone, but {name} has none. "
+                "Set frozen_epochs to 0 in its recipe."
+            )
+
+    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """Leaves them on the parameters, and returns the step's figures."""
+        assert batch.labels is not None
+        weights = self._class_weights[batch.labels]
+        labels, weights = batch.labels, weights / weights.mean()
+        targets = [(labels, weights)]
+        if self.recipe.mixup:  # Before the batch is cut, so that cutting changes no pair.
+            mixup = Mixup.draw(batch.present, self.recipe.mixup)
+            targets = [
+                (labels, mixup.weight * weights),
+                (labels[mixup.partners], (1 - mixup.weight) * weights[mixup.partners]),
+            ]
+            batch = mixup.apply(batch)
+        return self.batcher.run(lambda parts: self._accumulate(parts, targets), batch)
+
+    def _forward(self, model: GradingModel, part: Batch) -> Output:
         try:
             with self.hardware.autocast():
-                return self.model(part)
+                return model(part)
         except ValueError as error:
             if "more than 1 value per channel" not in str(error):
                 raise
@@ -65,27 +133,32 @@ class Learner:
                 "recipe's batch_size, micro_batch_size or preparation.size."
             ) from None
 
-    def _accumulate(self, parts: list[Batch]) -> dict[str, float]:
+    def _accumulate(self, parts: list[Batch], targets: Targets) -> dict[str, Tensor]:
         self.optimiser.zero_grad()
-        eyes = sum(map(len, parts))
+        eyes, done = sum(map(len, parts)), 0
         sums: dict[str, list[Tensor]] = defaultdict(list)
         for part in parts:
-            assert part.labels is not None
-            output = self._forward(part)
-            focal = focal_loss(output.logits, part.labels, self.recipe.focal_gamma)
-            loss = sum(
-                output.losses.values(), focal.new_zeros(()) if self.model.own_loss else focal
-            )
-            share = len(part) / eyes
-            self.scaler.scale(loss * share).backward()
+            own, done = slice(done, done + len(part)), done + len(part)
+            output = self._forward(self.model, part)
+            losses = [*output.losses.values()]
             terms = {f"{name}_loss": value for name, value in output.losses.items()}
-            for name, value in {
-                "loss": loss,
-                "focal_loss": focal,
-                **terms,
-                **output.statistics,
-            }.items():
+            if not self.model.own_loss:
+                focal = self._focal(output.logits, targets, own)
+                losses, terms = [focal, *losses], {"focal_loss": focal, **terms}
+            if not losses:
+                raise TrainingError(
+                    f"{type(self.model).__name__} sets own_loss, but its output has no losses. "
+                    "Return them from `grade`, or leave own_loss false."
+                )
+            loss, share = sum(losses[1:], losses[0]), len(part) / eyes
+            self.scaler.scale(loss * share).backward()
+            for name, value in {"loss": loss, **terms, **output.statistics}.items():
                 sums[name].append(value.detach().float() * share)
-        # One transfer, as each makes the host wait for the GPU.
-        totals = torch.stack([torch.stack(values).sum() for values in sums.values()])
-        return dict(zip(sums, totals.tolist(), strict=True))
+        return {name: torch.stack(values).sum() for name, values in sums.items()}
+
+    def _focal(self, logits: Tensor, targets: Targets, eyes: slice) -> Tensor:
+        gamma = self.recipe.focal_gamma
+        each = [
+            focal_loss(logits, labels[eyes], gamma, weights[eyes]) for labels, weights in targets
+        ]
+        return torch.stack(each).sum()
