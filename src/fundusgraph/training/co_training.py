@@ -1,0 +1,172 @@
+"""The learner of the two-network methods for noisy labels."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from fundusgraph.core.errors import TrainingError
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.models import Batch
+from fundusgraph.models.baselines.co_trained import CoTrained, Division, Peer
+from fundusgraph.study.specs import Augmentation, Recipe
+from fundusgraph.training.augmentation import augment
+from fundusgraph.training.batches import evaluation_batches, training_batches
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.memory import backward_in_parts
+from fundusgraph.training.mixup import Mixup
+from fundusgraph.training.noisy_losses import (
+    info_nce,
+    refined_targets,
+    semi_supervised_losses,
+    warm_up_losses,
+)
+from fundusgraph.training.step import Learner
+
+_PLAIN = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)
+# As far as a crop of 224 px can move in a picture of 256.
+_WEAK_SHIFT = 1 / 16
+_WARM_UP_TEMPERATURE = 0.1
+
+Losses = Callable[[Tensor], dict[str, Tensor]]
+# A forward pass: what to compute, on which eyes, and the losses that follow from it.
+Pass = tuple[Callable[[Batch], Tensor], Batch, Losses]
+
+
+class CoTrainer(Learner):
+    """Both networks learn from the same eyes, each by the other's division of them.
+
+    The recipe's augmentation is the strong one; the weak one keeps its flips and a small shift.
+    Divisions are made anew as each epoch starts, so a checkpoint need not hold them.
+    """
+
+    model: CoTrained
+
+    def __init__(self, model: CoTrained, recipe: Recipe, hardware: Hardware) -> None:
+        super().__init__(model, recipe, hardware)
+        self.batcher.size = recipe.micro_batch_size or 2 * recipe.batch_size  # Two copies an eye.
+        strong = recipe.augmentation
+        self._weak = replace(_PLAIN, flip=strong.flip, shift=min(strong.shift, _WEAK_SHIFT))
+        self._divisions: list[Division] = []
+        self._places: dict[str, int] = {}
+
+    @property
+    def warm_up_epochs(self) -> int:
+        return max(super().warm_up_epochs, self.model.warm_up_epochs)
+
+    def survey(self, eyes: Eyes, epoch: int) -> None:
+        self._divisions = []
+        if epoch < self.model.warm_up_epochs:
+            return
+        device = self.hardware.device
+        batches = evaluation_batches(eyes, self.recipe.batch_size, device)
+        logits, projections = self._read(batches)
+        if not (logits.isfinite().all() and projections.isfinite().all()):
+            raise TrainingError(
+                f"The networks' outputs are not finite as epoch {epoch + 1} starts: training has "
+                "diverged. Lower the recipe's learning_rate, or set precision=float32."
+            )
+        labels = torch.from_numpy(eyes.labels).to(device)
+        self._places = {name: place for place, name in enumerate(eyes.ids)}
+        self._divisions = [
+            self.model.divide(peer, logits[peer], projections[peer], labels, epoch)
+            for peer in (0, 1)
+        ]
+
+    def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
+        """Not augmented, as a step makes several copies of each eye."""
+        plain = replace(self.recipe, augmentation=_PLAIN)
+        return training_batches(eyes, plain, self.hardware.device, seed)
+
+    def _unsupported(self) -> Mapping[str, object]:
+        return {"class_weights": "equal"}
+
+    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """The figures are means of the two networks."""
+        statistics = {}
+        if self._divisions:
+            places = torch.tensor([self._places[name] for name in batch.ids])
+            divisions = [division.of(places) for division in reversed(self._divisions)]
+            passes = [*self._divided_passes(batch, divisions)]
+            statistics["clean_share"] = torch.cat([it.clean for it in divisions]).float().mean()
+        else:
+            passes = [*self._warm_up_passes(batch)]
+
+        def accumulate(_: list[Batch]) -> dict[str, Tensor]:
+            self.optimiser.zero_grad()
+            terms: dict[str, Tensor] = {}
+            for forward, eyes, losses in passes:
+                found = backward_in_parts(forward, self.batcher.cut(eyes), losses, self.scaler)
+                terms |= {name: terms.get(name, 0) + value / 2 for name, value in found.items()}
+            return terms
+
+        terms = self.batcher.run(accumulate, max((eyes for _, eyes, _ in passes), key=len))
+        return {"loss": torch.stack([*terms.values()]).sum(), **terms, **statistics}
+
+    def _warm_up_passes(self, batch: Batch) -> Iterator[Pass]:
+        assert batch.labels is not None
+        others = ~torch.eye(len(batch), dtype=torch.bool, device=self.hardware.device)
+        for peer in self.model.peers:
+            weak, strong = _copies(batch, self._weak, 1), _copies(batch, self.recipe.augmentation)
+            yield partial(self._logits, peer), weak, partial(warm_up_losses, labels=batch.labels)
+            yield self._contrast(peer, strong, others, _WARM_UP_TEMPERATURE)
+
+    def _divided_passes(self, batch: Batch, divisions: list[Division]) -> Iterator[Pass]:
+        assert batch.labels is not None
+        logits, _ = self._read(iter([_copies(batch, self._weak)]))
+        guesses = logits.softmax(dim=2).unflatten(1, (2, -1)).mean(dim=1)
+        twice = torch.arange(len(batch)).repeat(2)
+        for index, (peer, division) in enumerate(zip(self.model.peers, divisions, strict=True)):
+            targets = refined_targets(guesses[index], guesses[1 - index], batch.labels, division)
+            strong = _copies(batch, self.recipe.augmentation)
+            mixup = Mixup.draw(strong.present, self.recipe.mixup)
+            losses = partial(
+                semi_supervised_losses,
+                targets=mixup.blend(targets[twice]),
+                division=division.of(twice),
+                noisy_weight=self.model.noisy_weight,
+            )
+            yield partial(self._logits, peer), mixup.apply(strong), losses
+            negatives = self.model.negatives(division.tags)
+            yield self._contrast(peer, strong, negatives, self.model.temperature)
+
+    def _contrast(self, peer: Peer, copies: Batch, negatives: Tensor, temperature: float) -> Pass:
+        def losses(projections: Tensor) -> dict[str, Tensor]:
+            return {"contrastive_loss": info_nce(projections, negatives, temperature)}
+
+        return lambda part: self._outputs(peer, part)[1], copies, losses
+
+    def _logits(self, peer: Peer, part: Batch) -> Tensor:
+        return self._forward(peer, part).logits.float()
+
+    def _outputs(self, peer: Peer, part: Batch) -> tuple[Tensor, Tensor]:
+        output = self._forward(peer, part)
+        with self.hardware.autocast():
+            return output.logits.float(), peer.project(output.embedding)
+
+    @torch.no_grad()
+    def _read(self, batches: Iterator[Batch]) -> tuple[Tensor, Tensor]:
+        """Logits and projections in eval mode, as (2 networks, eyes, any)."""
+
+        def read(parts: list[Batch]) -> list[Tensor]:
+            return [
+                torch.stack([torch.cat(self._outputs(peer, part), 1) for peer in self.model.peers])
+                for part in parts
+            ]
+
+        modes = {module: module.training for module in self.model.modules()}
+        self.model.eval()
+        both = torch.cat([it for batch in batches for it in self.batcher.run(read, batch)], dim=1)
+        for module, training in modes.items():
+            module.training = training
+        grades = self.model.context.grades
+        return both[..., :grades], both[..., grades:]
+
+
+def _copies(batch: Batch, settings: Augmentation, count: int = 2) -> Batch:
+    """The whole batch `count` times in a row, each time augmented anew."""
+    pixels = batch.images.permute(0, 1, 3, 4, 2) * 255
+    images = torch.cat([augment(pixels, settings, torch.default_generator) for _ in range(count)])
+    return Batch(batch.ids * count, images.permute(0, 1, 4, 2, 3), batch.present.repeat(count, 1))
