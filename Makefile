@@ -7,10 +7,10 @@ BIN := .venv/bin
 LIGHT := .venv/.tables-installed
 FULL := .venv/.dev-installed
 
-.PHONY: demo install test lint tables bench lock
+.PHONY: demo rehearsal install test lint tables bench lock
 
-demo: $(FULL)
-	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=demo $(CONFIG)
+demo rehearsal: $(FULL)
+	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=$@ $(CONFIG)
 
 install: $(FULL)
 

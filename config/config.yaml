@@ -7,12 +7,17 @@ study: demo
 data_root: data
 # Fetch a dataset that is not there, where its publisher allows that.
 download: true
+# The paper study skips absent datasets, but for those named here, as in `fetch=ddr,idrid`.
+fetch: []
 # Output goes to <results>/<study>/.
 results: results
 
 # Narrow the study, as in `rows=mvgfdr,view_concat splits=1,2`. Empty means all.
 rows: []
 splits: []
+# Or to what some tables and figures need, as in `tables=mvgfdr_table7`.
+tables: []
+figures: []
 
 # Rebuild tables, figures and the report from stored predictions, and never train.
 from_predictions: false

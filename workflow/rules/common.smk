@@ -19,7 +19,7 @@ from fundusgraph.core.progress import say
 from fundusgraph.study.appearance import appearances, drop_outdated
 from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.plan import runs_of
-from fundusgraph.study.preflight import require_inputs, require_predictions
+from fundusgraph.study.preflight import absence_notice, require_inputs, require_predictions
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 
@@ -32,6 +32,8 @@ try:
         require_predictions(STUDY)
     elif workflow.is_main_process:
         require_inputs(STUDY)
+        if STUDY.absences:
+            say(absence_notice(STUDY))
         JOBS.drop_void_receipts()
     APPEARANCES = appearances(STUDY)
     if workflow.is_main_process:

@@ -24,7 +24,7 @@ rule figure:
     """Draw one figure as PNG and PDF."""
     localrule: True
     input:
-        lambda w: predictions_of(STUDY.figures[w.name].rows),
+        lambda w: predictions_of(STUDY.figures[w.name].all_rows),
         lambda w: analyses_of(STUDY.figures[w.name].analyses),
         lambda w: pictures_of(STUDY.figures[w.name]),
     output:
@@ -53,6 +53,8 @@ rule report:
         LAYOUT.report,
         LAYOUT.metrics,
         LAYOUT.runs,
+        LAYOUT.statistics,
+        LAYOUT.ledger,
         receipt=LAYOUT.receipt("report", "report"),
     log:
         LAYOUT.log("report", "report"),

@@ -12,6 +12,10 @@ $defs:
       results: {type: [string, integer]}
       rows: {type: [array, string, "null"]}
       splits: {type: [array, string, integer, "null"]}
+      tables: {type: [array, string, "null"]}
+      figures: {type: [array, string, "null"]}
+      fetch: {type: [array, string, "null"]}
+      protocol: {$ref: "#/$defs/protocol"}
       from_predictions: {$ref: "#/$defs/switch"}
       download: {$ref: "#/$defs/switch"}
       device: {$ref: "#/$defs/device"}
@@ -27,6 +31,7 @@ $defs:
       splits: {type: integer, minimum: 1, maximum: 100}
       protocol: {$ref: "#/$defs/protocol"}
       skip_absent: {type: boolean}
+      stand_ins: {type: boolean}
       shrink: {$ref: "#/$defs/recipe"}
       compute:
         type: object
@@ -197,7 +202,7 @@ $defs:
       label_without_weights: {type: string}
       obtain_weights: {type: string}
       caveat: {type: string}
-      splits: {$ref: "#/$defs/count"}
+      splits: {type: [integer, "null"], minimum: 1}
       predictions: {type: string, minLength: 1}
   # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
   resolved_model:
@@ -380,7 +385,8 @@ $defs:
       caption: {type: string}
       dataset: {type: string}
       rows: {$ref: "#/$defs/names"}
-      columns: {type: array, items: {$ref: "#/$defs/metric"}, minItems: 1, uniqueItems: true}
+      columns: {$ref: "#/$defs/columns"}
+      proposed: {type: [string, "null"]}
       labels: {type: object, additionalProperties: {type: string}}
       heading: {type: string}
       beside:
@@ -404,7 +410,25 @@ $defs:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      kind: {enum: [tsne, faithfulness, degradation, attribution, views]}
+      kind: {enum: [tsne, faithfulness, degradation, attribution, views, bands, high_nodes]}
+      columns: {$ref: "#/$defs/columns", minItems: 3}
+      sweeps:
+        type: array
+        maxItems: 4
+        items:
+          type: object
+          additionalProperties: false
+          required: [grid, metric]
+          properties:
+            grid:
+              type: object
+              minProperties: 2
+              maxProperties: 2
+              additionalProperties:
+                {type: array, items: {type: number}, minItems: 2, maxItems: 20, uniqueItems: true}
+            metric: {$ref: "#/$defs/metric"}
+            plot: {enum: [heat_map, surface]}
+            splits: {$ref: "#/$defs/count"}
       beside: {type: array, items: {type: string}, uniqueItems: true}
       lesions: {enum: [segmented, annotated]}
       caption: {type: string}
@@ -415,6 +439,13 @@ $defs:
     if: {properties: {kind: {const: views}}}
     else: {required: [rows]}
 
+  columns:
+    type: array
+    minItems: 1
+    uniqueItems: true
+    items:
+      if: {type: string, pattern: '^(precision|sensitivity|specificity|f1|auc)_(0|[1-9][0-9]?)$'}
+      else: {$ref: "#/$defs/metric"}
   metric:
     enum:
       - accuracy

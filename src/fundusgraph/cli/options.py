@@ -21,9 +21,14 @@ _SETTINGS = {
     "results": "the folder for output",
     "rows": "only these rows, with commas between them",
     "splits": "only these splits, with commas between them",
+    "tables": "only these tables, with commas between them",
+    "figures": "only these figures, with commas between them",
+    "protocol": "ours, or paper for the papers' splits",
     "device": "auto, cpu, cuda or cuda:N",
     "precision": "auto, float32, bfloat16 or float16",
     "download": "false never to fetch a dataset",
+    "fetch": "datasets to download in a study that would skip them",
+    "from_predictions": "true to go by the stored predictions, and not by the data at hand",
 }
 
 

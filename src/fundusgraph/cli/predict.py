@@ -1,8 +1,8 @@
-"""Workflow stage: predict each run's validation and test eyes."""
+"""Workflow stage: predict each run's validation and test eyes, or read a file of predictions."""
 
 from argparse import ArgumentParser, Namespace
 
-from fundusgraph.cli.options import add_job_options, sign_off, study_from
+from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
 from fundusgraph.cli.runs import unfinished
 
 
@@ -16,4 +16,10 @@ def run(options: Namespace) -> None:
         from fundusgraph.training.stages import predict_run
 
         predict_run(data, hardware)
+    for spec in chosen(options, study.runs):
+        if spec.imported:
+            from fundusgraph.data.eyes import RunData
+            from fundusgraph.metrics.imported import import_predictions
+
+            import_predictions(RunData(study.layout, spec))
     sign_off(options, study, "predict")

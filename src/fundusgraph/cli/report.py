@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from fundusgraph.cli.options import add_study_options, study_from
+from fundusgraph.study.availability import record_absences
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,6 +16,7 @@ def run(options: Namespace) -> None:
     from fundusgraph.reporting.results import load_row
 
     study = study_from(options)
+    record_absences(study)
     rows = [load_row(study.layout, row) for row in study.rows]
     write_metrics(study.layout.metrics, rows, lesion_graph_metrics(study, rows))
     write_runs(study.layout.runs, rows)

@@ -17,6 +17,7 @@ from fundusgraph.data.check.inspection import load_signatures, save_signatures
 from fundusgraph.data.check.overlap import Checked, overlap
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.phantom.dataset import write_phantoms
+from fundusgraph.data.phantom.layouts import write_stand_ins
 from fundusgraph.data.readers import read_dataset
 from fundusgraph.data.splits import draw_splits
 from fundusgraph.study.layout import Layout
@@ -28,6 +29,8 @@ def make_manifest(
 ) -> None:
     """Check the dataset. What is found is always written; a manifest only if it passes."""
     source, folder = layout.source(dataset), layout.check(dataset)
+    if dataset.stand_in:
+        write_stand_ins(layout.data_root, [dataset], threads)
     if dataset.phantom:
         try:
             read_dataset(dataset, source).with_checksums(threads)

@@ -1,6 +1,7 @@
 """The workflow's stage for one analysis. It leaves alone what is already up to date."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from fundusgraph.explanation.attribution import attribution
 from fundusgraph.explanation.cases import encode
 from fundusgraph.explanation.degradation import degradation
 from fundusgraph.explanation.faithfulness import faithfulness
-from fundusgraph.metrics.analyses import save_analysis
+from fundusgraph.explanation.high_nodes import high_node_maps
+from fundusgraph.metrics.analyses import Values, save_analysis
+from fundusgraph.models import GradingModel
+from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.segmentation.components import lesions_of
 from fundusgraph.segmentation.shot import take_shot
@@ -24,6 +28,8 @@ from fundusgraph.study.specs import AnalysisSpec
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model
+
+Model = TypeVar("Model", bound=GradingModel)
 
 
 @explain_lack_of_memory()
@@ -35,20 +41,30 @@ def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
     if ANALYSIS.is_current(folder, checksum):
         return
     model = hardware.place(load_model(study.layout.model(spec.run)))
-    if not isinstance(model, PARAGraph):
-        raise ConfigError(
-            f"A {spec.kind} figure looks into PARAGraph's graph, and {spec.run.model.target} is "
-            "not derived from it. Take the row out of the figure."
-        )
     eyes = data.eyes("test") if truths is None else _with_true_lesions(data, truths)
+    if spec.kind == "high_nodes":
+        values = high_node_maps(_required(MVGFDR, model, spec), eyes)
+    else:
+        values = _edit_graphs(_required(PARAGraph, model, spec), eyes, spec)
+    save_analysis(folder, values, {"checksum": checksum, "predictions": predictions})
+
+
+def _required(kind: type[Model], model: GradingModel, spec: AnalysisSpec) -> Model:
+    if not isinstance(model, kind):
+        raise ConfigError(
+            f"A {spec.kind} figure looks into {kind.__name__}'s graph, and "
+            f"{spec.run.model.target} is not derived from it. Take the row out of the figure."
+        )
+    return model
+
+
+def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec) -> Values:
     cases = encode(model, eyes, spec.run.recipe.batch_size, f"{spec.run.id}, {spec.kind}")
     if spec.kind == "faithfulness":
-        values = faithfulness(model, cases)
-    elif spec.kind == "attribution":
-        values = attribution(model, cases)
-    else:
-        values = {"labels": eyes.labels, **degradation(model, cases, len(eyes))}
-    save_analysis(folder, values, {"checksum": checksum, "predictions": predictions})
+        return faithfulness(model, cases)
+    if spec.kind == "attribution":
+        return attribution(model, cases)
+    return {"labels": eyes.labels, **degradation(model, cases, len(eyes))}
 
 
 def _annotated(data: RunData) -> dict[str, Lesson]:

@@ -1,6 +1,7 @@
 """Scoring a table of predictions from anywhere."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, listing
@@ -11,15 +12,30 @@ from fundusgraph.metrics.scores import Scores, score
 _ROUNDING = 0.005
 
 
+@dataclass(frozen=True)
+class Answers:
+    """A table's columns. `graded` has `label`, `prediction` or both."""
+
+    graded: dict[str, list[int]]
+    probabilities: list[list[float]] | None
+
+
 def score_table(path: Path, grades: int = 5) -> Scores:
     """Score a table with `label`, and `prediction` or `p0`, `p1`, ... or both.
 
     With both, `prediction` is the grade and the probabilities give the AUC.
     """
-    sheet = read_sheet(path, ["label"])
-    graded = ["label", *(["prediction"] if "prediction" in sheet.columns else [])]
+    cure = "Correct or remove these rows, or give the number of grades with --grades"
+    answers = read_answers(read_sheet(path, ["label"]), grades, cure)
+    labels, predictions = answers.graded["label"], answers.graded.get("prediction")
+    return score(labels, predictions, probabilities=answers.probabilities, grades=grades)
+
+
+def read_answers(sheet: Sheet, grades: int, cure: str) -> Answers:
+    path = sheet.path
+    graded = [name for name in ("label", "prediction") if name in sheet.columns]
     chances = _probability_columns(sheet, grades)
-    if len(graded) == 1 and not chances:
+    if "prediction" not in graded and not chances:
         raise DataError(
             f"{path} has neither 'prediction' nor p0 to p{grades - 1}. Add one of them."
         )
@@ -41,16 +57,8 @@ def score_table(path: Path, grades: int = 5) -> Scores:
             faults.append(f"line {line}: the probabilities sum to {sum(row):.3f}, not 1")
         probabilities.append(row)
     if faults:
-        raise DataError(
-            f"{path} cannot be scored. Correct or remove these rows, or give the number of "
-            f"grades with --grades:{listing(faults)}"
-        )
-    return score(
-        columns["label"],
-        columns.get("prediction"),
-        probabilities=probabilities if chances else None,
-        grades=grades,
-    )
+        raise DataError(f"{path} cannot be scored. {cure}:{listing(faults)}")
+    return Answers(columns, probabilities if chances else None)
 
 
 def _probability_columns(sheet: Sheet, grades: int) -> list[str]:
@@ -59,6 +67,7 @@ def _probability_columns(sheet: Sheet, grades: int) -> list[str]:
     if found and found != set(expected):
         raise DataError(
             f"{sheet.path} has the probabilities {', '.join(sorted(found))}, but {grades} grades "
-            f"need p0 to p{grades - 1}. Correct the columns, or give their number with --grades."
+            f"need p0 to p{grades - 1}. Correct the columns, or the number of grades (for "
+            "`fundusgraph metrics`, with --grades)."
         )
     return expected if found else []

@@ -18,7 +18,7 @@ from fundusgraph.metrics.analyses import (
     faithfulness_scores,
     shares_by_grade,
 )
-from fundusgraph.reporting.results import NOT_RUN, RowResult, load_analyses
+from fundusgraph.reporting.results import RowResult, load_analyses
 from fundusgraph.reporting.style import excuse
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
@@ -43,7 +43,7 @@ def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]
             over = f"{len(splits)} splits" if len(splits) > 1 else f"split {min(splits)}"
             title += f", {over}{draw(band, splits, spec)}"
         else:
-            excuse(band.subplots(), f"Not run: {NOT_RUN}")
+            excuse(band.subplots(), f"Not run: {result.row.not_run}")
         band.suptitle(title + ", STALE" * result.stale, fontsize="medium")
     return figure
 

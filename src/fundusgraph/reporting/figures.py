@@ -8,8 +8,11 @@ from matplotlib.figure import Figure
 from fundusgraph.core.files import atomic_file
 from fundusgraph.reporting import tsne
 from fundusgraph.reporting.analyses import draw_analysis
+from fundusgraph.reporting.bands import draw_bands
+from fundusgraph.reporting.high_nodes import draw_high_nodes
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_row
 from fundusgraph.reporting.style import figure_style, render
+from fundusgraph.reporting.sweeps import draw_sweep
 from fundusgraph.reporting.views import draw_views
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
@@ -20,12 +23,17 @@ _LETTERS_AN_INCH = 12
 def write_figure(layout: Layout, spec: FigureSpec) -> None:
     results = [load_row(layout, row) for row in spec.rows]
     with figure_style():
-        if spec.kind == "tsne":
+        if spec.sweeps:
+            figure = _captioned(_with_sweeps(layout, spec, results), spec)
+        elif spec.kind == "tsne":
             figure = draw_tsne(spec, results)
         elif spec.kind == "views":
             figure = _captioned(draw_views(layout, spec), spec)
         else:
-            figure = _captioned(draw_analysis(layout, spec, results), spec)
+            draw = {"bands": draw_bands, "high_nodes": draw_high_nodes}.get(
+                spec.kind, draw_analysis
+            )
+            figure = _captioned(draw(layout, spec, results), spec)
         for suffix, path in layout.figure(spec.id).items():
             with atomic_file(path) as partial:
                 partial.write_bytes(render(figure, suffix))
@@ -35,9 +43,19 @@ def draw_tsne(spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
     return _captioned(tsne.draw_panels(results), spec)
 
 
+def _with_sweeps(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    widths = [tsne.panels_width(results), *[4] * len(spec.sweeps)]
+    figure = Figure(figsize=(sum(widths), 4.4))
+    first, *blocks = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
+    tsne.fill_panels(first, results)
+    for block, sweep in zip(blocks, spec.sweeps, strict=True):
+        draw_sweep(block, sweep, [load_row(layout, row) for row in sweep.rows])
+    return figure
+
+
 def _captioned(figure: Figure, spec: FigureSpec) -> Figure:
     letters = round(_LETTERS_AN_INCH * figure.get_figwidth())
-    caption = spec.caption if spec.pictured else f"{spec.caption} ({spec.dataset.title})"
+    caption = spec.caption if spec.kind == "views" else f"{spec.caption} ({spec.dataset.title})"
     figure.suptitle(textwrap.fill(caption, letters))
     if spec.dataset.synthetic or any(it.dataset.synthetic for it in spec.pictured):
         figure.supxlabel(SYNTHETIC_NOTICE, color="#a33", fontsize="small")

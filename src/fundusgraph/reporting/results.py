@@ -1,6 +1,7 @@
 """The predictions behind a row."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from fundusgraph.core.errors import FormatError
@@ -9,11 +10,11 @@ from fundusgraph.core.hashing import source_fingerprint
 from fundusgraph.metrics.analyses import Values, load_analysis
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.plan import FigureSpec, Row, Study
+from fundusgraph.study.plan import LEFT_OUT, FigureSpec, Row, Study
 from fundusgraph.study.specs import RunSpec
 
 SYNTHETIC_NOTICE = "SYNTHETIC: made from drawn phantoms. It says nothing about real eyes."
-NOT_RUN = "left out by the setting 'rows'"
+NOT_RUN = LEFT_OUT
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class RunResult:
     @property
     def stale(self) -> bool:
         """Whether the model's code has changed since the run. False if it cannot be found."""
-        now = source_fingerprint(self.run.model.target)
+        now = None if self.run.imported else source_fingerprint(self.run.model.target)
         return now is not None and now != self.predictions.record["model"]["source"]
 
     @property
@@ -48,6 +49,14 @@ class RowResult:
     def stale(self) -> bool:
         return any(result.stale for result in self.splits.values())
 
+    def mean_and_sd(self, metric: str) -> tuple[float | None, float | None]:
+        """Over the splits. None unless every split defines the metric."""
+        scores = [run.predictions.test.scores.flat()[metric] for run in self.splits.values()]
+        values = [value for value in scores if value is not None]
+        if not values or len(values) < len(scores):
+            return None, None
+        return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
+
     @property
     def picks_view(self) -> bool:
         return any(len(candidates) > 1 for candidates in self.row.runs.values())
@@ -58,7 +67,9 @@ def load_row(layout: Layout, row: Row) -> RowResult:
     splits = {}
     for number, runs in row.runs.items():
         candidates = [_load_run(layout, run) for run in runs]
-        splits[number] = max(candidates, key=lambda result: result.validation_score)
+        if len(candidates) > 1:
+            candidates = [max(candidates, key=lambda result: result.validation_score)]
+        splits[number] = candidates[0]
     return RowResult(row, splits)
 
 
@@ -75,8 +86,10 @@ def _load_run(layout: Layout, run: RunSpec) -> RunResult:
 
 def load_analyses(layout: Layout, figure: FigureSpec, result: RowResult) -> dict[int, Values]:
     """What the figure shows of this row, by split."""
-    analyses = {}
+    analyses, wanted = {}, {analysis.id for analysis in figure.analyses}
     for number, run in result.splits.items():
+        if figure.analysis(run.run).id not in wanted:
+            continue
         folder = layout.analysis(figure.analysis(run.run))
         if ANALYSIS.read(folder)["predictions"] != run.predictions.record["checksum"]:
             raise FormatError(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.files import write_text
-from fundusgraph.reporting.results import NOT_RUN, load_row
-from fundusgraph.reporting.summary import Cell, Line, Table, describe_weights, summarise
+from fundusgraph.reporting.results import load_row
+from fundusgraph.reporting.summary import Cell, Line, Table, describe_weights, heading, summarise
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import TableSpec
 
@@ -55,7 +55,9 @@ def write_table_csv(path: Path, table: Table) -> None:
 
 def to_markdown(table: Table) -> str:
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
-    rows = [[_markdown(heading) for heading in table.headings], rule]
+    # Markdown has only one row of headings.
+    headings = ["Method", *table.spec.marks, *map(heading, table.spec.columns)]
+    rows = [list(map(_markdown, headings)), rule]
     for section in table.sections:
         if section.heading:
             rows.append([f"*{_markdown(section.heading)}*", *[""] * (len(rule) - 1)])
@@ -79,8 +81,8 @@ def to_latex(table: Table) -> str:
     for section in table.sections:
         rows.append(r"\midrule")
         if section.heading:
-            heading = rf"\emph{{{_latex(section.heading)}}}"
-            rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{heading}}}"]))
+            title = rf"\emph{{{_latex(section.heading)}}}"
+            rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{title}}}"]))
         for line in section.lines:
             ticks = [r"$\surd$" if mark else "" for mark in line.marks]
             rows.append(row([_latex(line.label), *ticks, *map(cell, line.cells)]))
@@ -95,7 +97,8 @@ def to_latex(table: Table) -> str:
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        row([_latex(heading) for heading in table.headings]),
+        *_latex_groups(table),
+        row(list(map(_latex, table.headings))),
         *rows,
         r"\bottomrule",
         r"\end{tabular}}",
@@ -106,10 +109,21 @@ def to_latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _latex_groups(table: Table) -> list[str]:
+    cells, rules, first = [], [], 1
+    for title, span in table.groups:
+        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(title)}}}")
+        rules += [rf"\cmidrule(lr){{{first}-{first + span - 1}}}"] * bool(title)
+        first += span
+    return [" & ".join(cells) + r" \\", "".join(rules)] if cells else []
+
+
 def _provenance(line: Line) -> list[object]:
     result = line.result
     if not result.splits:
-        return [0, None, None, f"not run: {NOT_RUN}"]
+        return [0, None, None, f"not run: {result.row.not_run}"]
+    if result.first.run.imported:
+        return [len(result.splits), None, None, "predictions made elsewhere"]
     backbone = result.first.run.recipe.backbone
     note = "stale: the model's code has changed since training" if result.stale else None
     return [len(result.splits), backbone.name, describe_weights(backbone), note]

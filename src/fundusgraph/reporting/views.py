@@ -9,22 +9,22 @@ from fundusgraph.core.formats import MANIFEST
 from fundusgraph.core.hashing import digest
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.preparation import prepare
-from fundusgraph.reporting.results import NOT_RUN
-from fundusgraph.reporting.style import excuse
+from fundusgraph.reporting.style import bare, excuse
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
 from fundusgraph.study.specs import DatasetSpec, Preparation, Teacher
 
+NO_PHOTOGRAPHS = "Not drawn: it shows photographs, which are not among these results"
 _INCHES = 0.95
 _LARGEST = 256
 
 
 def draw_views(layout: Layout, spec: FigureSpec) -> Figure:
     if not spec.pictured:
-        return _excused(f"Not run: {NOT_RUN}")
+        return _excused(f"Not run: {spec.not_pictured}")
     datasets = [it.dataset for it in spec.pictured]
     if not all(MANIFEST.path(layout.manifest(it)).exists() for it in datasets):
-        return _excused("Not drawn: it shows photographs, which are not among these results")
+        return _excused(NO_PHOTOGRAPHS)
     # One size, so that the generated views do not merely look coarser.
     size = min([_LARGEST, *(it.generated.set.size for it in datasets if it.generated)])
     widths = [it.views + 0.3 for it in datasets]
@@ -54,10 +54,7 @@ def _draw_block(
     block: SubFigure, dataset: DatasetSpec, eyes: dict[int, list[Path]], size: int
 ) -> None:
     block.suptitle(dataset.title, fontsize="medium")
-    grid = block.subplots(len(dataset.grades), dataset.views, squeeze=False)
-    for axes in grid.flat:
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set_visible(False)
+    grid = bare(block.subplots(len(dataset.grades), dataset.views, squeeze=False))
     made = dataset.generated
     for view, axes in enumerate(grid[0], 2 if made and made.probe else 1):
         axes.set_title(f"{view}: generated" if made and view > 1 else f"View {view}", size="small")

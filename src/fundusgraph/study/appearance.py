@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fundusgraph.core.hashing import file_digest, short_digest, source_fingerprint
+from fundusgraph.study.documents import workflow_root
 from fundusgraph.study.plan import Row, Study, runs_of
 
 
@@ -23,10 +24,12 @@ def appearances(study: Study) -> dict[Path, str]:
         return short_digest([repr(shown), sources, code])
 
     receipt = study.layout.receipt
-    whole = [study.title, study.tables, study.figures]
+    folders = [workflow_root() / "config", *([study.settings.config_dir] if study.settings else [])]
+    published = [file_digest(path) for it in folders for path in sorted(it.glob("published/*"))]
+    whole = [study.title, study.tables, study.figures, published]
     return {
         **{receipt("table", name): appearance(t, t.all_rows) for name, t in study.tables.items()},
-        **{receipt("figure", name): appearance(f, f.rows) for name, f in study.figures.items()},
+        **{receipt("figure", name): appearance(f, f.all_rows) for name, f in study.figures.items()},
         receipt("report", "report"): appearance(whole, study.rows),
     }
 

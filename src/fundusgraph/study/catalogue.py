@@ -1,21 +1,30 @@
 """The entries of config/ and the recipes, with a study's own on top."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import ConfigError, suggest
-from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, with_defaults
+from fundusgraph.core.formats import PHANTOMS
+from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, stand_in, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.segmenters import segmenter_set
 from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
 
 
 class Catalogue:
-    def __init__(self, config_dir: Path, study: Mapping[str, Any], source: Path) -> None:
-        self._source = source
+    """With a `layout`, it notices phantoms that lie in a real dataset's folder."""
+
+    def __init__(
+        self, config_dir: Path, study: Mapping[str, Any], source: Path, layout: Layout | None = None
+    ) -> None:
+        self._source, self._layout = source, layout
+        self._stand_ins = study.get("stand_ins", False)
+        self._resolved: dict[str, DatasetSpec] = {}
         self._recipes = {"default": {}, **study.get("recipes", {})}
         self._shrink = study.get("shrink")
         own = study.get("models", {})
@@ -69,25 +78,29 @@ class Catalogue:
         if self._shrink is None:
             entry.pop("tiny", None)
         entry = merge(entry, {"settings": entry.get("tiny", {}).get("settings", {})})
-        if "model" not in entry:
+        if "model" not in entry and "predictions" not in entry:
             complete = {key: 0 for key, other in self._models.items() if _is_complete(other)}
             lookup(complete, name, "model", f"{place} has neither 'model' nor 'extends'")
-        check(entry, "resolved_model", place)
+        if "predictions" not in entry:
+            check(entry, "resolved_model", place)
         return {**entry, "label": chain[name].get("label", name)}
 
     def dataset(self, name: str, place: str) -> DatasetSpec:
-        entry = self._dataset_entry(name, place)
-        place = f"{self._source}, dataset '{name}'"
-        if "generated" in entry:
-            return generated_dataset(name, entry, self._generator_set(entry, place), place)
-        return dataset_spec(name, entry, place)
+        if name not in self._resolved:
+            self._resolved[name] = self._dataset(name, self._dataset_entry(name, place))
+        return self._resolved[name]
 
-    def protocol(self, dataset: str) -> SplitProtocol:
+    def protocol(self, dataset: str, validated: bool = False) -> SplitProtocol:
+        """If it must be `validated`, the papers' protocol borrows the validation set of ours."""
         place = f"{self._source}, dataset '{dataset}'"
         if "generated" in (entry := self._datasets[dataset]):
-            return self._generator_set(entry, place).source.protocol
+            return self.protocol(self._generator_set(entry, place).source.dataset.name, validated)
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
-        return split_protocol(layers, self._papers_splits, place)
+        protocol = split_protocol(layers, self._papers_splits, place)
+        if validated and not protocol.validated:
+            ours = split_protocol(layers, False, place)
+            return replace(protocol, validation_fraction=ours.validation_fraction)
+        return protocol
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, the method's own, the model's, then shrunk."""
@@ -114,6 +127,16 @@ class Catalogue:
             for dataset in dict.fromkeys([*needed, *entry.get("optional_datasets", [])])
         ]
         return segmenter_set(name, entry, teachers, crop, place)
+
+    def _dataset(self, name: str, entry: Entry) -> DatasetSpec:
+        place = f"{self._source}, dataset '{name}'"
+        if "generated" in entry:
+            return generated_dataset(name, entry, self._generator_set(entry, place), place)
+        dataset = dataset_spec(name, entry, place)
+        if dataset.phantom or dataset.table:
+            return dataset
+        marked = self._layout and PHANTOMS.path(self._layout.source(dataset)).exists()
+        return stand_in(dataset) if self._stand_ins or marked else dataset
 
     def _generator_set(self, dataset: Entry, place: str) -> GeneratorSet:
         name = _generators_of(dataset)
@@ -170,4 +193,4 @@ def _generators_of(dataset: Entry) -> str:
 
 
 def _is_complete(model: Entry) -> bool:
-    return "model" in model or "extends" in model
+    return bool(model.keys() & {"model", "extends", "predictions"})

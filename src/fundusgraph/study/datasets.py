@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,14 @@ def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
         allow=tuple(entry.get("allow", ())),
         fundus=entry.get("fundus", True),
         masks=Path(entry["masks"]) if entry.get("masks") else None,
+    )
+
+
+def stand_in(dataset: DatasetSpec) -> DatasetSpec:
+    """Nothing that is said of the real photographs holds of phantoms in their place."""
+    title = f"Phantoms in {dataset.title}'s layout"
+    return replace(
+        dataset, stand_in=True, title=title, credit="", caveat="", sources=(), published={}
     )
 
 

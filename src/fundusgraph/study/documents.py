@@ -67,9 +67,9 @@ def read_yaml(path: Path) -> Any:
         raise ConfigError(f"{path} is not valid YAML. Correct this:\n{error}") from None
 
 
-def check(document: Any, kind: str, source: object) -> None:
+def check(document: Any, kind: str, source: object, schema: str = "config") -> None:
     """Raise one error that lists every way in which `document` breaks the schema for `kind`."""
-    validator = _Validator({**_schema(), "$ref": f"#/$defs/{kind}"})
+    validator = _Validator({**_schema(schema), "$ref": f"#/$defs/{kind}"})
     faults = sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
     if faults:
         raise ConfigError(f"Correct {source}:{listing(faults)}")
@@ -92,8 +92,8 @@ def lookup(entries: Mapping[str, Any], name: str, what: str, place: str) -> Any:
 
 
 @cache
-def _schema() -> dict[str, Any]:
-    return read_yaml(workflow_root() / "workflow/schemas/config.schema.yaml")
+def _schema(name: str) -> dict[str, Any]:
+    return read_yaml(workflow_root() / f"workflow/schemas/{name}.schema.yaml")
 
 
 def _explain(error: ValidationError) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Resolved settings of view generation, and their ids. docs/generation.md describes each."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +131,7 @@ class GeneratorSpec:
             "tuning": _without(self.set.tuning, "micro_batch_size", "gradient_checkpointing"),
         }
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.name}-{short_digest([self.settings, GENERATOR_VERSION])}"
 
@@ -163,7 +164,7 @@ class Generated:
         used = (self.generator(view, grade) for view in self.views for grade in grades)
         return {spec.id: spec for spec in used}
 
-    @property
+    @cached_property
     def pictures_id(self) -> str:
         """Where no grade is read, the probe has the same pictures as the dataset itself."""
         shuffled = self.probe and self.by_grade
@@ -185,7 +186,7 @@ class Shard:
     generated: Generated
     index: int
 
-    @property
+    @cached_property
     def id(self) -> str:
         count = self.generated.set.sampling.shards
         return f"{self.generated.pictures_id}-{self.index + 1}of{count}"

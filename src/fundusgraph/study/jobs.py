@@ -65,17 +65,19 @@ class Jobs:
             )
             if own:  # Or it is not graded.
                 self._add("split", _distinct(run.split.id for run in own), manifest)
-            for cache in _distinct(run.cache.id for run in own):
+            for cache in _distinct(run.cache.id for run in own if not run.imported):
                 self._add("cache", [cache], manifest)
 
         self._add_segmentation()
         # Apart, so that the runs which need no segmenter or generator do not wait for one.
+        trained = study.trained.values()
         for waits in product((False, True), repeat=2):
-            own = [
-                run for run in runs if (bool(run.dataset.generated), bool(run.findings)) == waits
-            ]
+            own = [it for it in trained if (bool(it.dataset.generated), bool(it.findings)) == waits]
             for job in self._batched(own):
                 self._add_runs(job)
+        for job in self._batched([run for run in runs if run.imported]):
+            splits = self.receipts_for("split", (run.split.id for run in job))
+            self._add("predict", [run.id for run in job], splits)
         for analyses in self._batched(sorted(study.analyses.values(), key=lambda it: it.id)):
             needs = {self._receipts["predict", analysis.run.id] for analysis in analyses}
             self._add("explain", [analysis.id for analysis in analyses], needs)
@@ -201,7 +203,7 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "split":
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":
-            return {run.cache.id: [layout.cache(run.cache)] for run in runs.values()}
+            return {run.cache.id: [layout.cache(run.cache)] for run in study.trained.values()}
         case "segmenter":
             return {
                 name: [layout.segmenter(it), *_weights(it.recipe), *_given([it.encoder_of])]
@@ -220,11 +222,15 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
                 for name, it in study.findings.items()
             }
         case "train":
-            return {name: [layout.model(run), *_weights(run.recipe)] for name, run in runs.items()}
+            trained = study.trained.items()
+            return {name: [layout.model(run), *_weights(run.recipe)] for name, run in trained}
         case "explain":
             return {name: [layout.analysis(it)] for name, it in study.analyses.items()}
         case _:
-            return {name: [layout.predictions(run)] for name, run in runs.items()}
+            return {
+                name: [layout.predictions(run), *filter(None, [run.imported])]
+                for name, run in runs.items()
+            }
 
 
 def _signs(source: Source, folder: Path) -> list[Path]:

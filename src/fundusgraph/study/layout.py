@@ -32,7 +32,7 @@ class Layout:
         """The dataset's own files. Phantoms are ours, so they stay out of the data root."""
         if dataset.generated:
             return self.generated(dataset.generated)
-        if dataset.synthetic:
+        if dataset.phantom:
             return self.root / "data/phantoms" / dataset.id
         if dataset.table:
             return dataset.table.root
@@ -107,6 +107,14 @@ class Layout:
     def analysis(self, analysis: AnalysisSpec) -> Path:
         return self.root / "predictions/analyses" / analysis.id
 
+    @property
+    def absences(self) -> Path:
+        """Which inputs the study lacked, for those who have only its predictions."""
+        return self.root / "predictions/absences"
+
+    def measurement(self, network: str) -> Path:
+        return self.root / "measurements" / network
+
     def receipt(self, stage: str, job: str) -> Path:
         return self.root / "receipts" / stage / f"{job}.json"
 
@@ -126,6 +134,18 @@ class Layout:
     @property
     def runs(self) -> Path:
         return self.root / "runs.csv"
+
+    @property
+    def statistics(self) -> Path:
+        return self.root / "statistics.csv"
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger.csv"
+
+    @property
+    def plan(self) -> Path:
+        return self.root / "plan.txt"
 
     @property
     def report(self) -> Path:

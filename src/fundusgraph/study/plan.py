@@ -1,7 +1,8 @@
 """A resolved study: its tables and figures, and the runs that their rows need."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard, photographed
 from fundusgraph.study.layout import Layout
@@ -19,6 +20,7 @@ from fundusgraph.study.specs import (
 )
 
 LEFT_OUT = "left out by the setting 'rows'"
+LESION_FIGURES = ("faithfulness", "degradation", "attribution")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Row:
     data picks the best. It is empty if the row is not run, and `not_run` then says why.
 
     `departures` are the ways in which it is not the published method, each as a short phrase.
+    `label` ends in the `remark` on them, which also follows any label that a table gives the row.
     """
 
     name: str
@@ -38,6 +41,8 @@ class Row:
     not_run: str = LEFT_OUT
     departures: tuple[str, ...] = ()
     caveat: str = ""
+    remark: str = ""
+    obtain_weights: str = ""
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -69,8 +74,18 @@ class TableSpec:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """A row for each pair of values of two settings. The second changes fastest."""
+
+    grid: Mapping[str, tuple[float, ...]]
+    metric: str
+    plot: str
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
 class FigureSpec:
-    """`pictured` are the datasets whose photographs it shows."""
+    """`pictured` are the datasets whose photographs it shows; if none, `not_pictured` says why."""
 
     id: str
     kind: str
@@ -79,6 +94,13 @@ class FigureSpec:
     rows: tuple[Row, ...]
     lesions: str = "segmented"
     pictured: tuple[Teacher, ...] = ()
+    not_pictured: str = LEFT_OUT
+    columns: tuple[str, ...] = ()
+    sweeps: tuple[Sweep, ...] = ()
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return [*self.rows, *(row for sweep in self.sweeps for row in sweep.rows)]
 
     def analysis(self, run: RunSpec) -> AnalysisSpec:
         return AnalysisSpec(self.kind, run, self.lesions)
@@ -86,7 +108,18 @@ class FigureSpec:
     @property
     def analyses(self) -> list[AnalysisSpec]:
         """What it needs beyond predictions."""
-        return [] if self.kind == "tsne" else list(map(self.analysis, runs_of(self.rows).values()))
+        if self.kind == "high_nodes":  # Maps cannot be averaged over splits, so one has to do.
+            return [self.analysis(row.runs[min(row.runs)][0]) for row in self.rows if row.runs]
+        runs = runs_of(self.rows if self.kind in LESION_FIGURES else ())
+        return list(map(self.analysis, runs.values()))
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A dataset or a file that is not there. `name` is the same on every machine."""
+
+    name: str
+    cure: str
 
 
 @dataclass(frozen=True)
@@ -101,6 +134,8 @@ class Compute:
 
 @dataclass(frozen=True)
 class Study:
+    """`absences` are the inputs for lack of which some rows are not run."""
+
     name: str
     title: str
     layout: Layout
@@ -109,17 +144,23 @@ class Study:
     figures: Mapping[str, FigureSpec]
     download: bool = True
     settings: Settings | None = None
+    absences: Mapping[str, Absence] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def rows(self) -> list[Row]:
         """Every row once, however many tables and figures show it."""
         shown = [row for table in self.tables.values() for row in table.all_rows]
-        shown += [row for figure in self.figures.values() for row in figure.rows]
+        shown += [row for figure in self.figures.values() for row in figure.all_rows]
         return list({(row.dataset.name, row.name): row for row in shown}.values())
 
-    @property
+    @cached_property
     def runs(self) -> dict[str, RunSpec]:
         return runs_of(self.rows)
+
+    @property
+    def trained(self) -> dict[str, RunSpec]:
+        """Less those whose predictions were made elsewhere."""
+        return {name: run for name, run in self.runs.items() if not run.imported}
 
     @property
     def findings(self) -> dict[str, FindingsSpec]:

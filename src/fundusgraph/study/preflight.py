@@ -10,11 +10,28 @@ from fundusgraph.study.sources import lacking
 from fundusgraph.study.specs import DatasetSpec
 
 
+def absence_notice(study: Study) -> str:
+    lines = [f"{it.name}: {it.cure}" for it in study.absences.values()]
+    return (
+        f"The study '{study.name}' lacks these, and the rows that need them are not run:"
+        f"{listing(lines, len(lines))}\nIf the datasets lie elsewhere, say where with "
+        "--config data_root=DIR."
+    )
+
+
 def require_inputs(study: Study) -> None:
+    if study.absences and not (study.runs or study.datasets):
+        raise DataError(f"Nothing can be run. {absence_notice(study)}")
     faults = [
         fault
         for dataset in study.photographed.values()
         for fault in absent_data(dataset, study.layout.source(dataset), study.download)
+    ]
+    faults += [
+        f"The predictions {run.imported.absolute()} do not exist. Correct the model's "
+        "'predictions', or give it fewer 'splits'."
+        for run in study.runs.values()
+        if run.imported and not run.imported.is_file()
     ]
     recipes = [it.recipe for it in study.runs.values()]
     recipes += [it.recipe for it in study.segmenters.values()]

@@ -12,6 +12,11 @@ TASKS = ("lesions", "disc", "fovea")
 
 # The tasks on which a setting has an effect, where that is not all.
 _ONLY_FOR = {"patch": "lesions", "centres": "disc", "sigma": "fovea", "encoder_of_disc": "fovea"}
+_FOR_GRADERS = (
+    *("select_by", "sampling", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
+    *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
+    "class_weights",
+)
 
 
 def anchor_weights(entry: Entry, beside: Path) -> None:
@@ -51,7 +56,8 @@ def segmenter_set(
 def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
     if "crop" in settings.get("preparation", {}):
         raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")
-    if idle := [key for key in ("select_by", "sampling") if key in settings]:
+    given = [*settings, *settings.get("preparation", {})]
+    if idle := [key for key in (*_FOR_GRADERS, "enhance") if key in given]:
         raise ConfigError(f"{place}: '{idle[0]}' has no effect on a segmenter. Take it out.")
     recipe = Recipe.from_settings(settings)
     return replace(recipe, preparation=replace(recipe.preparation, crop=crop))

@@ -12,7 +12,10 @@ from fundusgraph.study.documents import check, read_yaml, workflow_root
 
 @dataclass(frozen=True)
 class Settings:
-    """config/config.yaml, with whatever `--config` changed. Empty `rows` or `splits` means all."""
+    """config/config.yaml, with whatever `--config` changed. Empty `rows` or `splits` means all.
+
+    Naming any `tables` or `figures` leaves out all others of both.
+    """
 
     study: str = "demo"
     data_root: Path = Path("data")
@@ -24,6 +27,10 @@ class Settings:
     precision: str | None = None
     config_dir: Path = field(default_factory=lambda: workflow_root() / "config")
     download: bool = True
+    tables: tuple[str, ...] = ()
+    figures: tuple[str, ...] = ()
+    protocol: str | None = None
+    fetch: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -50,6 +57,10 @@ class Settings:
             precision=values.get("precision"),
             config_dir=config_dir,
             download=values.get("download", True) in (True, "true"),
+            tables=tuple(_items(values.get("tables"))),
+            figures=tuple(_items(values.get("figures"))),
+            protocol=values.get("protocol"),
+            fetch=tuple(_items(values.get("fetch"))),
         )
 
     def as_arguments(self) -> list[str]:
@@ -62,13 +73,20 @@ class Settings:
             "device": self.device,
             "precision": self.precision,
             "download": None if self.download else "false",
+            "protocol": self.protocol,
+            "fetch": ",".join(self.fetch) or None,
+            "from-predictions": "true" if self.from_predictions else None,
         }
         return [f"--{name}={value}" for name, value in options.items() if value is not None]
 
     def selection_arguments(self) -> list[str]:
         """The options that narrow the study. Only reports depend on them."""
-        options = {"rows": self.rows, "splits": self.splits}
-        return [f"--{name}={','.join(map(str, items))}" for name, items in options.items() if items]
+        return [f"--{name}={value}" for name, value in self.selection.items()]
+
+    @property
+    def selection(self) -> dict[str, str]:
+        lists = {name: getattr(self, name) for name in ("rows", "splits", "tables", "figures")}
+        return {name: ",".join(map(str, items)) for name, items in lists.items() if items}
 
 
 def _items(value: object) -> list[str]:

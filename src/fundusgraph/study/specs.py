@@ -6,6 +6,7 @@ data exists. Names and labels for people stay out of it.
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,7 +69,8 @@ class DatasetSpec:
     """A dataset is drawn (`phantom`), listed in a user's `table`, `generated`, or in `folder`.
 
     `options` go to its reader. `published` has the publisher's count of each grade, by subset.
-    `masks` is a folder of ready masks, which take the lesion segmenter's place.
+    `masks` is a folder of ready masks, which take the lesion segmenter's place. A `stand_in` is
+    a folder of phantoms in the publisher's layout.
     """
 
     name: str
@@ -89,13 +91,14 @@ class DatasetSpec:
     fundus: bool = True
     masks: Path | None = None
     generated: "Generated | None" = None
+    stand_in: bool = False
 
     @property
     def synthetic(self) -> bool:
         """Whether it rests on phantoms."""
         if made := self.generated:
             return made.set.source.dataset.synthetic or made.set.teacher.dataset.synthetic
-        return self.phantom is not None
+        return self.phantom is not None or self.stand_in
 
     @property
     def label_files(self) -> list[Path]:
@@ -103,7 +106,7 @@ class DatasetSpec:
         named = [value for value in self.options.values() if isinstance(value, Path)]
         return [self.table.labels] if self.table else named
 
-    @property
+    @cached_property
     def id(self) -> str:
         drawn = self.phantom and [without_defaults(self.phantom, ("annotated",)), PHANTOM_VERSION]
         settings: list[object] = [self.reader, self.views, len(self.grades), drawn]
@@ -114,6 +117,8 @@ class DatasetSpec:
             settings += [self.grades, {**asdict(self.table), "labels": None, "images": None}]
         if self.generated:
             settings += [self.generated.pictures_id, self.generated.probe]
+        if self.stand_in:
+            settings += ["stand-in", PHANTOM_VERSION]
         return f"{self.name}-{short_digest(settings)}"
 
 
@@ -146,6 +151,10 @@ class SplitProtocol:
         )
 
     @property
+    def validated(self) -> bool:
+        return bool(self.validation_fraction or self.validate_on)
+
+    @property
     def parts(self) -> dict[str, str]:
         """The part that each named subset goes to, before any is drawn."""
         named = {"train": self.train_on, "validation": self.validate_on, "test": self.test_on}
@@ -163,7 +172,7 @@ class SplitSpec:
     protocol: SplitProtocol
     number: int
 
-    @property
+    @cached_property
     def id(self) -> str:
         settings = [self.dataset.id, self.protocol.settings, self.number, SPLIT_METHOD_VERSION]
         return f"{self.dataset.name}-split{self.number}-{short_digest(settings)}"
@@ -174,7 +183,7 @@ class CacheSpec:
     dataset: DatasetSpec
     preparation: Preparation
 
-    @property
+    @cached_property
     def id(self) -> str:
         settings = [self.dataset.id, self.preparation.settings, PREPARATION_VERSION]
         return f"{self.dataset.name}-{self.preparation.size}px-{short_digest(settings)}"
@@ -236,7 +245,7 @@ class SegmenterSpec:
             "weights": self.weights_name,
         }
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.task}-{short_digest([self.settings, SEGMENTER_VERSION])}"
 
@@ -264,7 +273,7 @@ class SegmenterSet:
         """The datasets that it is trained and scored on."""
         return next((it.teachers for it in self.networks if not it.weights), ())
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.name}-{short_digest(self.settings)}"
 
@@ -281,7 +290,7 @@ class FindingsSpec:
     crop: bool
     mask_size: int | None = None
 
-    @property
+    @cached_property
     def id(self) -> str:
         settings = [self.dataset.id, self.segmenters.settings, self.crop, PREPARATION_VERSION]
         settings += filter(None, [self.mask_size])
@@ -299,13 +308,17 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """One model trained on one split. `views` counts from 0."""
+    """One model trained on one split. `views` counts from 0.
+
+    One that was trained elsewhere has its predictions in the file `imported`.
+    """
 
     model: ModelSpec
     recipe: Recipe
     split: SplitSpec
     views: tuple[int, ...]
     findings: FindingsSpec | None = None
+    imported: Path | None = None
 
     @property
     def dataset(self) -> DatasetSpec:
@@ -326,7 +339,7 @@ class RunSpec:
             **({"findings": self.findings.id} if self.findings else {}),
         }
 
-    @property
+    @cached_property
     def id(self) -> str:
         name = self.model.target.partition(":")[2].lower()
         return f"{self.dataset.name}-{name}-split{self.split.number}-{short_digest(self.settings)}"
@@ -345,6 +358,6 @@ class AnalysisSpec:
     run: RunSpec
     lesions: str = "segmented"
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.run.id}-{self.kind}-{short_digest([self.lesions, ANALYSIS_VERSION])[:4]}"

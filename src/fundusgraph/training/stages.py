@@ -15,13 +15,14 @@ from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.models import ModelContext
 from fundusgraph.models.factory import build_model
+from fundusgraph.study.provenance import commit
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
+from fundusgraph.training.learners import build_learner
 from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
-from fundusgraph.training.step import Learner
 
 
 @explain_lack_of_memory()
@@ -34,7 +35,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     torch.manual_seed(run.seed)
     grades = run.dataset.grades
     context = ModelContext(len(run.views), len(grades), recipe.preparation.size, recipe.backbone)
-    learner = Learner(build_model(run.model, context), recipe, hardware)
+    learner = build_learner(build_model(run.model, context), recipe, hardware)
     fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
 
     seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
@@ -51,6 +52,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "source": checkpoint.source,
         "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
         "fundusgraph": __version__,
+        "commit": commit(),
     }
     save_model(data.layout.model(run), fitted, record)
     shutil.rmtree(checkpoint.folder)

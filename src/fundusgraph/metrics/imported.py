@@ -1,0 +1,129 @@
+"""Predictions that were made elsewhere, matched to a split's test eyes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.data.eyes import RunData
+from fundusgraph.data.manifest import Sample
+from fundusgraph.data.spreadsheet import Sheet, read_sheets
+from fundusgraph.metrics.predictions import Predictions, RunPredictions
+from fundusgraph.metrics.table import Answers, read_answers
+
+_KEYS = ("id", "image")
+
+
+def import_predictions(data: RunData) -> None:
+    """Store them as any run's are, unless that is done."""
+    run, file = data.run, data.run.imported
+    assert file
+    folder, grades = data.layout.predictions(run), run.dataset.grades
+    checksum = digest([file_digest(file), data.dataset_checksum, data.checksum("test")])
+    if PREDICTIONS.is_current(folder, checksum):
+        return
+    eyes = data.split.samples(data.manifest, "test")
+    labels = np.array([eye.grade for eye in eyes], np.int64)
+    sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), "id or image"))
+    answers = read_answers(sheet, len(grades), "Correct or remove these rows")
+    rows = _rows_of(eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv")
+    _require_same_labels(sheet, answers, rows, eyes)
+    probabilities = _probabilities(sheet, answers, len(grades))[rows]
+    record = {
+        "checksum": checksum,
+        "test_dataset": run.dataset.name,
+        "dataset_checksum": data.dataset_checksum,
+        "eyes": {"validation": 0, "test": len(eyes)},
+        "imported": file.name,
+        "grades_only": answers.probabilities is None,
+        "model": {
+            "run": run.id,
+            "grades": grades,
+            "checksum": checksum,
+            "source": None,
+            "epoch": None,
+        },
+    }
+    test = Predictions.pseudonymous("test", [eye.patient for eye in eyes], labels, probabilities)
+    validation = Predictions([], [], labels[:0], probabilities[:0])
+    RunPredictions(record, test, validation, probabilities[:, :0], []).save(folder)
+
+
+def _rows_of(
+    test: Sequence[Sample], known: Sequence[Sample], sheet: Sheet, parts: Path
+) -> list[int]:
+    """Where each test eye is in the sheet. Rows of other eyes are passed over."""
+    owner, tested = _finder(known), {eye.id for eye in test}
+    rows: dict[str, int] = {}
+    twice = []
+    key = next(key for key in _KEYS if key in sheet.columns)
+    for row, (line, (name,)) in enumerate(sheet.records(key)):
+        if (eye := owner(name)) in tested and rows.setdefault(eye, row) != row:
+            twice.append(f"lines {sheet.rows[rows[eye]][0]} and {line}: {eye}")
+    if twice:
+        raise DataError(f"{sheet.path} has some eyes twice. Keep one row for each:{listing(twice)}")
+    if lacking := [eye.id for eye in test if eye.id not in rows]:
+        raise DataError(
+            f"{sheet.path} lacks {len(lacking):,} of the {len(test):,} test eyes that {parts} "
+            f"lists. Name each in the column '{key}', by its id or by one of its photographs:"
+            + listing(lacking)
+        )
+    return [rows[eye.id] for eye in test]
+
+
+def _finder(eyes: Sequence[Sample]) -> Callable[[str], str]:
+    """From a name to an eye's id, or to nothing. A photograph's name must fit only one eye."""
+    ids = {eye.id: eye.id for eye in eyes}
+    owners: dict[tuple[str, ...], set[str]] = {}
+    for eye in eyes:
+        for path in map(PurePosixPath, filter(None, eye.images)):
+            for parts in (path.parts, path.with_suffix("").parts):
+                for start in range(len(parts)):
+                    owners.setdefault(parts[start:], set()).add(eye.id)
+
+    def find(name: str) -> str:
+        parts = PurePosixPath(name.replace("\\", "/")).parts
+        tails = (owners.get(parts[start:]) for start in range(len(parts)))
+        fitting = next(filter(None, tails), set())
+        return ids.get(name) or (min(fitting) if len(fitting) == 1 else "")
+
+    return find
+
+
+def _require_same_labels(
+    sheet: Sheet, answers: Answers, rows: Sequence[int], eyes: Sequence[Sample]
+) -> None:
+    theirs = answers.graded.get("label")
+    faults = [
+        f"line {sheet.rows[row][0]}: {eye.id} has grade {eye.grade}, not {theirs[row]}"
+        for row, eye in zip(rows, eyes, strict=True)
+        if theirs and theirs[row] != eye.grade
+    ]
+    if faults:
+        raise DataError(
+            f"{sheet.path} has other labels than the dataset, so its rows may be of other eyes. "
+            f"Correct them, or take out the column 'label':{listing(faults)}"
+        )
+
+
+def _probabilities(sheet: Sheet, answers: Answers, grades: int) -> NDArray[np.float32]:
+    """Tables take the most probable grade, which must therefore be any `prediction`."""
+    predicted = answers.graded.get("prediction")
+    if answers.probabilities is None:
+        return np.eye(grades, dtype=np.float32)[answers.graded["prediction"]]
+    chances = np.array(answers.probabilities, np.float32)
+    if predicted:
+        own = (np.arange(len(chances)), np.array(predicted))
+        if len(lower := np.flatnonzero(chances[own] < chances.max(axis=1))):
+            raise DataError(
+                f"{sheet.path}: 'prediction' is not always the most probable grade. Take out "
+                "either it or the probabilities:"
+                + listing([f"line {sheet.rows[row][0]}" for row in lower])
+            )
+        tied = chances.argmax(axis=1) != own[1]  # By rounding, which the prediction outranks.
+        chances[own] = np.where(tied, np.nextafter(chances[own], np.float32(1)), chances[own])
+    return chances

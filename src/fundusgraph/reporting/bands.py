@@ -1,0 +1,98 @@
+"""An eye's views by band of spatial frequency, and the rows' scores on a radar chart."""
+
+import textwrap
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+from numpy.typing import NDArray
+from scipy.fft import dctn, idctn
+
+from fundusgraph.core.errors import DataError, FormatError
+from fundusgraph.data.images import Pixels
+from fundusgraph.data.preparation import prepare
+from fundusgraph.reporting.headings import heading
+from fundusgraph.reporting.results import RowResult
+from fundusgraph.reporting.style import bare, excuse
+from fundusgraph.reporting.views import NO_PHOTOGRAPHS, example_eyes
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import FigureSpec
+from fundusgraph.study.specs import Preparation
+
+# Where one band ends and the next begins, in cycles across the picture.
+EDGES = (4, 16)
+_SIZE = 224
+
+
+def frequency_bands(pixels: Pixels) -> NDArray[np.float64]:
+    """(3, size, size, 3): the low, middle and high parts of its DCT, which add up to it."""
+    coefficients = dctn(pixels.astype(np.float64), axes=(0, 1), norm="ortho")
+    cycles = np.hypot(*np.indices(pixels.shape[:2])) / 2
+    members = np.digitize(cycles, EDGES) == np.arange(3)[:, None, None]
+    return idctn(coefficients * members[..., None], axes=(1, 2), norm="ortho")
+
+
+def draw_bands(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    figure = Figure(figsize=(11, max(5.2, 1.3 * spec.dataset.views + 1.2)))
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
+    left.suptitle("(a) One eye by spatial frequency, in cycles across a view", fontsize="medium")
+    if not spec.pictured:
+        excuse(left.subplots(), f"Not run: {spec.not_pictured}")
+    elif views := _views(layout, spec):
+        _draw_views(left, views)
+    else:
+        excuse(left.subplots(), NO_PHOTOGRAPHS)
+    right.suptitle("(b) Test scores times 100, as means over the splits", fontsize="medium")
+    _draw_radar(right, spec.columns, results)
+    return figure
+
+
+def _views(layout: Layout, spec: FigureSpec) -> list[Pixels]:
+    preparation = Preparation(_SIZE, spec.dataset.fundus)
+    try:
+        eyes = example_eyes(layout, spec.pictured[0])
+        return [prepare(path, preparation).pixels for path in eyes[max(eyes)]] if eyes else []
+    except (DataError, FormatError):
+        return []
+
+
+def _draw_views(block: SubFigure, views: Sequence[Pixels]) -> None:
+    grid = bare(block.subplots(len(views), 4, squeeze=False))
+    low, high = EDGES
+    titles = ("Photograph", f"Low: under {low}", f"Middle: {low} to {high}", f"High: over {high}")
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title, size="small")
+    for number, (row, pixels) in enumerate(zip(grid, views, strict=True), 1):
+        row[0].imshow(pixels)
+        row[0].set_ylabel(f"View {number}", size="small")
+        coarse, *details = frequency_bands(pixels)
+        row[1].imshow((coarse / 255).clip(0, 1))
+        for axes, detail in zip(row[2:], details, strict=True):
+            grey = detail.mean(axis=2)
+            # The field's rim is the strongest edge, and would leave the rest a flat grey.
+            reach = np.percentile(np.abs(grey), 90)
+            axes.imshow(grey, cmap="gray", vmin=-reach, vmax=reach)
+
+
+def _draw_radar(block: SubFigure, metrics: Sequence[str], results: Sequence[RowResult]) -> None:
+    run = [result for result in results if result.splits]
+    if not run:
+        excuse(block.subplots(), f"Not run: {results[0].row.not_run}")
+        return
+    means = [[result.mean_and_sd(metric)[0] for metric in metrics] for result in run]
+    scores = 100 * np.array(means, np.float64)
+    angles = np.linspace(0, 2 * np.pi, len(metrics) + 1)
+    axes = block.add_subplot(projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
+    for result, own, marker in zip(run, scores, cycle("os^Dv"), strict=False):
+        label = textwrap.fill(result.row.label, 36)
+        axes.plot(angles, [*own, own[0]], marker=marker, markersize=3.5, label=label)
+    # One scale for all spokes. Stretching each to its own range would make any lead look large.
+    floor = 10 * np.floor(np.nanmin([*scores.flat, 90]) / 10 - 0.5)
+    axes.set(ylim=(floor, 100), rlabel_position=180 / len(metrics))
+    axes.set_xticks(angles[:-1], list(map(heading, metrics)))
+    axes.tick_params(axis="y", labelsize=7, labelcolor="#555")
+    for result in results:
+        if not result.splits:
+            axes.plot([], [], " ", label=textwrap.fill(f"{result.row.label}: not run", 36))
+    block.legend(loc="outside lower center", ncols=2, fontsize="small")

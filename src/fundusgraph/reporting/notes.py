@@ -1,0 +1,128 @@
+"""The notes under a table: what a reader must know to trust its figures."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from fundusgraph.reporting.generation import generation_notes, probe_note
+from fundusgraph.reporting.headings import HEADINGS
+from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
+from fundusgraph.study.plan import TableSpec
+from fundusgraph.study.segmenters import TASKS
+from fundusgraph.study.specs import BackboneSpec
+
+# Each row's label in the table, and its results.
+Rows = Sequence[tuple[str, RowResult]]
+
+
+def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
+    notes = [SYNTHETIC_NOTICE] if spec.dataset.synthetic else []
+    run = [(label, result) for label, result in rows if result.splits]
+    trained = [(label, result) for label, result in run if not result.first.run.imported]
+    if run:
+        notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
+    networks, sources = _users(trained, _network), _users(trained, _segmenters)
+    notes += [f"Backbone{_of(it, networks)}: {it}." for it in networks]
+    notes += [f"Segmenters{_of(it, sources)} for {it}." for it in sources]
+    for label, result in run:
+        notes += [f"{label}: {note}" for note in _row_notes(result)]
+    caveats = _users(run, lambda result: result.row.caveat)
+    notes += [f"{labels}: {caveat}" for caveat, labels in caveats.items()]
+    reasons = _users(rows, lambda result: "" if result.splits else result.row.not_run)
+    notes += [f"Not run: {labels} ({reason})." for reason, labels in reasons.items()]
+    if generated := spec.dataset.generated:
+        notes += generation_notes(generated)
+        if generated.probe:
+            notes += [probe_note(label, result) for label, result in run]
+    if spec.dataset.caveat:
+        notes.append(spec.dataset.caveat)
+    if spec.dataset.credit:
+        notes.append(f"Data: {spec.dataset.credit}")
+    return notes
+
+
+def describe_weights(backbone: BackboneSpec) -> str:
+    file = backbone.weights_file
+    return f"weights from {file.name}" if file else f"{backbone.weights} weights"
+
+
+def joined(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
+    fullest = max((result for _, result in rows), key=lambda result: len(result.splits))
+    tests = [run.predictions.test for run in fullest.splits.values()]
+    eyes = " or ".join(f"{size:,}" for size in sorted({len(test.ids) for test in tests}))
+    note = f"Test set of {eyes} eyes; figures times 100; {_over(fullest)}."
+    if lacking := sorted(
+        {g for t in tests for g, n in enumerate(t.scores.confusion.sum(1)) if not n}
+    ):
+        note += f" A test set lacks grade {joined(lacking)}; macro means cover the defined grades."
+    if any(metric.endswith("_weighted") for metric in spec.columns):
+        weighted = joined(HEADINGS[m] for m in spec.columns if m.endswith("_weighted"))
+        note += f" Weighted by each grade's count: {weighted.removesuffix('.')}."
+    fewer = _users(rows, lambda it: "" if it.splits.keys() == fullest.splits.keys() else _over(it))
+    return [note, *(f"{labels}: {over}." for over, labels in fewer.items())]
+
+
+def _over(result: RowResult) -> str:
+    numbers, count = joined(result.splits), len(result.splits)
+    return f"mean ± sd over {count} splits ({numbers})" if count > 1 else f"split {numbers} only"
+
+
+def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
+    """What a reader would not assume."""
+    split = result.first.run.split
+    notes = []
+    if split.protocol.by != "patient":
+        notes.append("Split by photograph, so a patient's two eyes can lie on both sides.")
+    validated = [label for label, it in trained if it.first.predictions.validation.ids]
+    if len(validated) < len(trained):
+        notes.append("No validation data: each run keeps its last epoch.")
+        if validated:
+            notes[-1] += f" The exceptions hold some out to choose a view: {joined(validated)}."
+    if options := split.dataset.options.items():
+        said = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)
+        notes.append(f"The dataset's options are {joined(said)}.")
+    return notes
+
+
+def _row_notes(result: RowResult) -> list[str]:
+    notes, runs = [], result.splits.values()
+    if result.picks_view:
+        views = joined(it.run.views[0] + 1 for it in runs)
+        notes.append(f"view chosen on validation data, by split: {views}.")
+    if result.stale:
+        notes.append("STALE, as the model's code has changed since training.")
+    if result.first.run.imported:
+        files = joined(dict.fromkeys(it.predictions.record["imported"] for it in runs))
+        notes.append(f"read from {files}. Nothing checks what its model was trained on.")
+        if any(it.predictions.record["grades_only"] for it in runs):
+            notes.append("it gives no probabilities, so any AUC is that of one threshold.")
+    return notes
+
+
+def _network(result: RowResult) -> str:
+    recipe = result.first.run.recipe
+    return (
+        f"{recipe.backbone.name}, {describe_weights(recipe.backbone)}, "
+        f"{recipe.preparation.size} px, {recipe.epochs} epochs"
+    )
+
+
+def _segmenters(result: RowResult) -> str:
+    if not (findings := result.first.predictions.record.get("findings")):
+        return ""
+    return "; ".join(f"{task}: {findings['sources'].get(task, 'none')}" for task in TASKS)
+
+
+def _users(rows: Rows, describe: Callable[[RowResult], str]) -> dict[str, str]:
+    """Each description that is not empty, with the labels of the rows that it fits."""
+    users: dict[str, list[str]] = {}
+    for label, result in rows:
+        if description := describe(result):
+            users.setdefault(description, []).append(label)
+    return {description: joined(labels) for description, labels in users.items()}
+
+
+def _of(description: str, users: dict[str, str]) -> str:
+    return f" of {users[description]}" if len(users) > 1 else ""

@@ -1,0 +1,70 @@
+"""A score over a grid of two settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from numpy.typing import NDArray
+
+from fundusgraph.reporting.headings import heading
+from fundusgraph.reporting.notes import joined
+from fundusgraph.reporting.results import RowResult
+from fundusgraph.reporting.style import excuse
+from fundusgraph.study.plan import Sweep
+
+_SYMBOLS = {"eta": "η", "alpha": "\N{GREEK SMALL LETTER ALPHA}", "nodes": "M", "k_theta": "kθ"}
+
+
+def sweep_scores(sweep: Sweep, results: Sequence[RowResult]) -> NDArray[np.float64]:
+    """(first setting, second setting): means over the splits times 100, or NaN."""
+    means = [result.mean_and_sd(sweep.metric)[0] for result in results]
+    return 100 * np.array(means, np.float64).reshape([len(it) for it in sweep.grid.values()])
+
+
+def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> None:
+    scores = sweep_scores(sweep, results)
+    title = f"Test {heading(sweep.metric)} × 100"
+    if numbers := sorted({number for result in results for number in result.splits}):
+        title += f", mean of {len(numbers)} splits" if numbers[1:] else f", split {joined(numbers)}"
+    if np.isnan(scores).all():
+        axes = block.subplots()
+        excuse(
+            axes, "Undefined on this test set" if numbers else f"Not run: {results[0].row.not_run}"
+        )
+    elif sweep.plot == "surface" and not np.isnan(scores).any():
+        axes = _surface(block, scores, sweep)
+    else:
+        axes = _heat_map(block, scores, sweep)
+    axes.set_title(title + ", STALE" * any(result.stale for result in results))
+
+
+def _heat_map(block: SubFigure, scores: NDArray[np.float64], sweep: Sweep) -> Axes:
+    axes = block.subplots()
+    image = axes.imshow(scores, origin="lower", aspect="auto")
+    for (row, column), value in np.ndenumerate(scores):
+        dark = image.norm(value) < 0.6
+        text = "n/a" if np.isnan(value) else f"{value:.1f}"
+        axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
+    (down, rows), (across, columns) = sweep.grid.items()
+    axes.set(xlabel=_label(across), ylabel=_label(down))
+    axes.set_xticks(range(len(columns)), list(map(str, columns)))
+    axes.set_yticks(range(len(rows)), list(map(str, rows)))
+    return axes
+
+
+def _surface(block: SubFigure, scores: NDArray[np.float64], sweep: Sweep) -> Axes:
+    axes: Any = block.add_subplot(projection="3d", computed_zorder=False)
+    (first, xs), (second, ys) = sweep.grid.items()
+    x, y = np.meshgrid(xs, ys, indexing="ij")
+    axes.plot_surface(x, y, scores, cmap="viridis", edgecolor="#444", lw=0.4, alpha=0.85)
+    axes.scatter(x, y, scores, color="black", s=6, depthshade=False)
+    axes.set(xlabel=_label(first), ylabel=_label(second), xticks=xs, yticks=ys)
+    axes.tick_params(labelsize=7, pad=0)
+    axes.set_box_aspect(None, zoom=0.88)
+    return axes
+
+
+def _label(setting: str) -> str:
+    return f"{_SYMBOLS[setting]} ({setting})" if setting in _SYMBOLS else setting

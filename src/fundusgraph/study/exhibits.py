@@ -1,0 +1,129 @@
+"""From a study's entries to its tables and figures."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.availability import Availability
+from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.documents import check, lookup
+from fundusgraph.study.plan import LESION_FIGURES, FigureSpec, Sweep, TableSpec
+from fundusgraph.study.rows import RowMaker
+from fundusgraph.study.specs import DatasetSpec, Teacher
+
+_PROPOSED = ("paragraph", "mvgfdr")
+# The kind of figure that each of these keys is for.
+_ONLY_FOR = {"lesions": "faithfulness", "beside": "views", "columns": "bands", "sweeps": "tsne"}
+_RADAR = (
+    *("accuracy", "precision_weighted", "specificity_weighted", "kappa", "f1_weighted"),
+    *("auc_macro", "qwk"),
+)
+
+
+class Exhibits:
+    def __init__(
+        self, catalogue: Catalogue, rows: RowMaker, availability: Availability | None, path: Path
+    ) -> None:
+        self._catalogue, self._rows = catalogue, rows
+        self._availability, self._path = availability, path
+
+    def table(self, name: str, entry: Mapping[str, Any]) -> TableSpec:
+        place = f"{self._path}, table '{name}'"
+        check(entry, "resolved_table", place)
+        shared = {key: value for key, value in entry.items() if key != "beside"}
+        parts = [shared, *({**shared, "heading": "", **own} for own in entry.get("beside", ()))]
+        known = {row: row for part in parts for row in part["rows"]}
+        proposed = entry.get("proposed", next((row for row in _PROPOSED if row in known), None))
+        ticked = [row for rows in entry.get("marks", {}).values() for row in rows]
+        for row in [*entry.get("labels", {}), *ticked, *filter(None, [proposed])]:
+            lookup(known, row, "row", place)
+        first, *others = (self._section(name, part, proposed, place) for part in parts)
+        return replace(first, beside=tuple(others))
+
+    def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
+        place = f"{self._path}, figure '{name}'"
+        check(entry, "resolved_figure", place)
+        kind, rows = entry["kind"], entry.get("rows", ())
+        for key in entry:
+            if _ONLY_FOR.get(key, kind) != kind or (key, kind) == ("rows", "views"):
+                raise ConfigError(
+                    f"{place}: '{key}' has no effect on a {kind} figure. Take it out."
+                )
+        for row in rows:
+            _require_fit(kind, row, self._catalogue.model(row, place), place)
+        dataset = self._catalogue.dataset(entry["dataset"], place)
+        figure = FigureSpec(
+            id=name,
+            kind=kind,
+            caption=entry.get("caption", name),
+            dataset=dataset,
+            rows=tuple(self._rows.row(row, dataset.name, place) for row in rows),
+            lesions=entry.get("lesions", "segmented"),
+            columns=_columns(entry.get("columns", _RADAR * (kind == "bands")), dataset, place),
+            sweeps=tuple(
+                self._sweep(it, rows[-1], dataset.name, place) for it in entry.get("sweeps", ())
+            ),
+        )
+        if kind in ("views", "bands"):
+            return self._pictured(figure, [dataset.name, *entry.get("beside", ())], place)
+        return figure
+
+    def _section(
+        self, name: str, entry: Mapping[str, Any], proposed: str | None, place: str
+    ) -> TableSpec:
+        dataset = self._catalogue.dataset(entry["dataset"], place)
+        return TableSpec(
+            id=name,
+            caption=entry.get("caption", name),
+            dataset=dataset,
+            rows=tuple(self._rows.row(row, dataset.name, place) for row in entry["rows"]),
+            columns=_columns(entry["columns"], dataset, place),
+            marks={heading: tuple(rows) for heading, rows in entry.get("marks", {}).items()},
+            labels=entry.get("labels", {}),
+            heading=entry.get("heading", ""),
+            proposed=proposed,
+        )
+
+    def _sweep(self, entry: Mapping[str, Any], row: str, dataset: str, place: str) -> Sweep:
+        grid = {setting: tuple(sorted(values)) for setting, values in entry["grid"].items()}
+        points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
+        rows = (self._rows.variant(row, dataset, it, entry.get("splits"), place) for it in points)
+        return Sweep(grid, entry["metric"], entry.get("plot", "heat_map"), tuple(rows))
+
+    def _pictured(self, figure: FigureSpec, names: Iterable[str], place: str) -> FigureSpec:
+        """With those of the datasets that are there."""
+        pictured, reason = [], ""
+        for name in names:
+            dataset = self._catalogue.dataset(name, place)
+            if self._availability and (lack := self._availability.of_dataset(dataset)):
+                reason = reason or lack
+            else:
+                pictured.append(Teacher(dataset, self._catalogue.protocol(name)))
+        return replace(figure, pictured=tuple(pictured), not_pictured=reason or figure.not_pictured)
+
+
+def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[str, ...]:
+    for name in names:
+        grade = name.rpartition("_")[2]
+        if grade.isdecimal() and int(grade) >= len(dataset.grades):
+            raise ConfigError(
+                f"{place}: '{dataset.name}' has the grades 0 to {len(dataset.grades) - 1}, so "
+                f"'{name}' cannot be scored. Take the column out."
+            )
+    return tuple(names)
+
+
+def _require_fit(kind: str, row: str, entry: Mapping[str, Any], place: str) -> None:
+    if kind in LESION_FIGURES and (not entry.get("segmenters") or entry.get("lesion_masks")):
+        raise ConfigError(
+            f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "
+            "Name a PARAGraph row."
+        )
+    if kind == "high_nodes" and ("predictions" in entry or entry.get("min_views", 1) < 2):
+        raise ConfigError(
+            f"{place}: a {kind} figure looks into graphs of several views, and '{row}' has none. "
+            "Name an MVGFDR row."
+        )

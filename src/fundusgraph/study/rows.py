@@ -1,0 +1,148 @@
+"""From a model's entry and a dataset to a `Row`, with its runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.availability import Availability
+from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.datasets import Entry
+from fundusgraph.study.documents import check, merge
+from fundusgraph.study.plan import Row
+from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
+
+
+def anchor_predictions(entry: Entry, beside: Path) -> None:
+    """Make a file of predictions start from the study's own folder."""
+    if "predictions" in entry:
+        entry["predictions_folder"] = beside
+
+
+class RowMaker:
+    """Empty `wanted` means every row. Without `availability`, none is skipped."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        splits: Sequence[int],
+        wanted: Sequence[str],
+        availability: Availability | None,
+    ) -> None:
+        self._catalogue, self._splits = catalogue, splits
+        self._wanted, self._availability = wanted, availability
+        self._made: dict[tuple[str, str], Row] = {}
+
+    def row(self, name: str, dataset: str, place: str) -> Row:
+        if (name, dataset) not in self._made:
+            entry = self._catalogue.model(name, place)
+            self._made[name, dataset] = self._make(name, entry, dataset, place)
+        return self._made[name, dataset]
+
+    def variant(
+        self, name: str, dataset: str, settings: Mapping[str, float], splits: int | None, place: str
+    ) -> Row:
+        """The row with other settings, and at most so many splits."""
+        changes = {"settings": settings, **({"splits": splits} if splits else {})}
+        entry = merge(self._catalogue.model(name, place), changes)
+        if "predictions" in entry:
+            raise ConfigError(f"{place}: '{name}' has no settings to sweep. Name a model last.")
+        check(entry, "resolved_model", place)
+        entry["label"] += "".join(f", {key} {value}" for key, value in settings.items())
+        own = "-".join([name, *(f"{key}{value}" for key, value in settings.items())])
+        return self._make(own, entry, dataset, place)
+
+    def _make(self, name: str, entry: Entry, dataset_name: str, place: str) -> Row:
+        dataset = self._catalogue.dataset(dataset_name, place)
+        if "predictions" in entry:
+            row = self._imported(name, entry, dataset)
+        else:
+            row = self._trained(name, entry, dataset, place)
+        if self._wanted and name not in self._wanted:
+            return replace(row, runs={})
+        if not row.runs:
+            return replace(row, not_run="it has none of the splits that were asked for")
+        if self._availability and (reason := self._availability.of_row(row)):
+            return replace(row, runs={}, not_run=reason)
+        return row
+
+    def _numbers(self, most: int | None) -> list[int]:
+        return [number for number in self._splits if number <= (most or number)]
+
+    def _imported(self, name: str, entry: Entry, dataset: DatasetSpec) -> Row:
+        written = entry["predictions"].replace("\\", "/").replace("{dataset}", dataset.name)
+        protocol, views = self._catalogue.protocol(dataset.name), tuple(range(dataset.views))
+        model = ModelSpec("elsewhere:Imported", settings={"file": written})
+        runs = {}
+        # One file shown as five splits would pass for five runs that agree.
+        for number in self._numbers(entry.get("splits") if "{split}" in written else 1):
+            file = Path(written.replace("{split}", str(number))).expanduser()
+            file = entry.get("predictions_folder", Path()) / file
+            split = SplitSpec(dataset, protocol, number)
+            runs[number] = (RunSpec(model, Recipe(), split, views, imported=file),)
+        departures = ("predictions made elsewhere",)
+        caveat = entry.get("caveat", "")
+        return Row(name, entry["label"], dataset, runs, departures=departures, caveat=caveat)
+
+    def _trained(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
+        views = tuple(range(dataset.views))
+        if len(views) < entry.get("min_views", 1):
+            raise ConfigError(
+                f"{place}: '{name}' needs {entry['min_views']} views of an eye, and "
+                f"'{dataset.name}' has {len(views)}. Take the row out, or correct the dataset's "
+                "'views'."
+            )
+        candidates = [(view,) for view in views] if entry.get("each_view") else [views]
+        protocol = self._catalogue.protocol(dataset.name, validated=len(candidates) > 1)
+        if len(candidates) > 1 and not protocol.validated:
+            raise ConfigError(
+                f"{place}: '{name}' picks its view on validation data, and '{dataset.name}' has "
+                "none. Set its split.validation_fraction above 0, or take the row out."
+            )
+        recipe = self._catalogue.recipe(dataset.name, entry)
+        model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
+        findings = self._findings(name, entry, dataset, recipe, place)
+        splits = [SplitSpec(dataset, protocol, n) for n in self._numbers(entry.get("splits"))]
+        runs = {
+            split.number: tuple(RunSpec(model, recipe, split, it, findings) for it in candidates)
+            for split in splits
+        }
+        return _described(Row(name, entry["label"], dataset, runs), entry, recipe)
+
+    def _findings(
+        self, name: str, entry: Entry, dataset: DatasetSpec, recipe: Recipe, place: str
+    ) -> FindingsSpec | None:
+        if not entry.get("segmenters"):
+            if entry.get("lesion_masks"):
+                raise ConfigError(f"{place}: '{name}' has lesion_masks. Name its 'segmenters'.")
+            return None
+        if not dataset.fundus:
+            raise ConfigError(
+                f"{place}: '{dataset.name}' holds no fundus photographs, so a model with "
+                "segmenters cannot grade it. Take the row out."
+            )
+        preparation = recipe.preparation
+        segmenters = self._catalogue.segmenters(entry["segmenters"], preparation.crop, place)
+        if dataset.masks:
+            landmarks = tuple(it for it in segmenters.networks if it.task != "lesions")
+            segmenters = replace(segmenters, networks=landmarks)
+        mask_size = preparation.size if entry.get("lesion_masks") else None
+        return FindingsSpec(dataset, segmenters, preparation.crop, mask_size)
+
+
+def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
+    """With a label that claims no more than the run is."""
+    has_own = "backbone" in entry.get("method_recipe", {}) and not entry.get("from_scratch")
+    bare = has_own and recipe.backbone.weights == "random"
+    remarks = ["tiny"] * ("tiny" in entry) + ["no pretraining"] * bare
+    remark = f" ({', '.join(remarks)})" if remarks else ""
+    label = entry.get("label_without_weights", row.label) if bare else row.label
+    approximate = ["an approximation of the method"] * entry.get("approximate", False)
+    return replace(
+        row,
+        label=label + remark,
+        remark=remark,
+        departures=(*approximate, *remarks),
+        caveat="" if "tiny" in entry else entry.get("caveat", ""),  # It is of the full size.
+        obtain_weights=entry.get("obtain_weights", ""),
+    )
