@@ -88,13 +88,15 @@ smvdr:
     augmentation: {<<: *crops, flip: false}
     epochs: 100
   tiny:
-    settings: {expert_width: 16}
     recipe:
       <<: *tiny_training
+      # Nothing normalises the tokens before fusion, which makes higher rates unstable.
+      learning_rate: 5e-4
       backbone:
         name: smvdr
         weights: random
-        options: {depths: [1, 1], stem_width: 8, width: 16, heads: 2, drop_rate: 0}
+        options:
+          {depths: [1, 1], stem_width: 32, width: 32, heads: 2, drop_rate: 0, drop_path_rate: 0}
 
 smvdr_lesions:
   label: SMVDR (with prompts)

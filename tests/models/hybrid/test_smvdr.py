@@ -19,17 +19,17 @@ def strong(module):
     return module
 
 
-def scan_by_hand(scans, which, u):
+def scan_by_hand(mixer, which, u):
     """One sequence (L, inner), step by step."""
-    conv = scans.convs[which]
+    conv = mixer.convs[which]
     kernel = conv.kernel_size[0]
     padded, state, outputs = functional.pad(u, (0, 0, kernel - 1, 0)), 0, []
     for t in range(len(u)):
         x = functional.silu((padded[t : t + kernel].T * conv.weight[:, 0]).sum(dim=1) + conv.bias)
-        step, b, c = scans.x_projs[which](x).split([1, 16, 16])
-        delta = functional.softplus(scans.dt_proj(step))[:, None]
-        state = (-delta * scans.a_log.exp()).exp() * state + delta * b * x[:, None]
-        outputs.append(state @ c + (0 if scans.d is None else scans.d * x))
+        step, b, c = mixer.x_projs[which](x).split([1, 16, 16])
+        delta = functional.softplus(mixer.dt_proj(step))[:, None]
+        state = (-delta * mixer.a_log.exp()).exp() * state + delta * b * x[:, None]
+        outputs.append(state @ c)
     return torch.stack(outputs)
 
 
@@ -44,19 +44,17 @@ def test_the_spatial_mixer_sums_scans_by_rows_by_columns_and_in_quadrants():
     u, gate = mixer.in_proj(tokens[1]).chunk(2, dim=1)
     total = torch.zeros(17, 4)
     for which, path in paths:
-        total[path] += scan_by_hand(mixer.scans, which, u[path])
+        total[path] += scan_by_hand(mixer, which, u[path])
     expected = mixer.out_proj(total * functional.silu(gate))
     torch.testing.assert_close(mixer(tokens)[1], expected, atol=1e-4, rtol=1e-4)
 
 
-def test_fusion_scans_by_position_then_view_in_both_directions():
+def test_fusion_scans_by_position_then_view():
     mixer = strong(FusionMixer(4))
     tokens = torch.randn(2, 2, 3, 4)
     views, positions = [0, 1, 0, 1, 0, 1], [0, 0, 1, 1, 2, 2]
     sequence = tokens[1, views, positions]
-    u, gate = mixer.in_proj(sequence).chunk(2, dim=1)
-    both = scan_by_hand(mixer.forwards, 0, u) + scan_by_hand(mixer.backwards, 0, u.flip(0)).flip(0)
-    expected = sequence + mixer.out_proj(both / 2 * functional.silu(gate))
+    expected = sequence + mixer.mamba(sequence[None])[0]
     torch.testing.assert_close(mixer(tokens)[1, views, positions], expected, atol=1e-4, rtol=1e-4)
 
 
