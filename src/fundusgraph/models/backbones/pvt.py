@@ -17,10 +17,10 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.attention import attend
 from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
+from fundusgraph.models.backbones.names import PVT_DEPTHS
+from fundusgraph.models.backbones.weights import FETCH_BY_HAND, kept_copy, load_headless
 from fundusgraph.study.specs import BackboneSpec
 
-PVT_DEPTHS = {"pvt_medium": (3, 4, 18, 3), "pvt_large": (3, 8, 27, 3)}
 WEIGHTS_URL = "https://github.com/whai362/PVT/releases/download/v2/{name}.pth"
 
 _PATCHES = (4, 2, 2, 2)
@@ -137,19 +137,14 @@ def build_pvt(spec: BackboneSpec) -> PyramidVisionTransformer:
             "widths and heads, with four numbers each, and drop_path_rate."
         ) from None
     if spec.weights != "random":
-        path = spec.weights_file or _download(spec.name)
-        state = {k: v for k, v in read_weights(path).items() if not k.startswith("head.")}
-        try:
-            net.load_state_dict({"mean": net.mean, "std": net.std, **state})
-        except RuntimeError as error:
-            raise mismatch(path, spec.name, error) from None
+        load_headless(net, spec.weights_file or _download(spec.name), spec.name)
     return net
 
 
 def _download(name: str) -> Path:
-    path = Path(torch.hub.get_dir()) / "checkpoints" / f"{name}.pth"
+    url = WEIGHTS_URL.format(name=name)
+    path = kept_copy(url)
     if not path.exists():
-        url = WEIGHTS_URL.format(name=name)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             torch.hub.download_url_to_file(url, str(path))

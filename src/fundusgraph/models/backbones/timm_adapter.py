@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.pvt import PVT_DEPTHS
+from fundusgraph.models.backbones.names import OWN_NAMES
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
 from fundusgraph.study.specs import BackboneSpec
 
 STAGES = 4
+STAGED_KINDS = "Set the recipe's backbone.name to a ResNet, ConvNeXt, Swin or PVT."
 
 
 class TimmBackbone(Backbone):
@@ -46,6 +47,28 @@ class TimmBackbone(Backbone):
         return vector
 
 
+class MapTimmBackbone(TimmBackbone):
+    """A timm network whose last map, of `map_width` channels, can be had before it is pooled."""
+
+    def __init__(self, spec: BackboneSpec, size: int) -> None:
+        refusal = ConfigError(
+            f"The backbone '{spec.name}' gives no feature map. Set the recipe's backbone.name to "
+            "a Swin, or to one of timm's convolutional networks."
+        )
+        if spec.name in OWN_NAMES:
+            raise refusal
+        super().__init__(spec, size)
+        maps = self._probe(self.last_map, size)
+        if maps.ndim != 4:
+            raise refusal
+        self.map_width = maps.shape[1]
+
+    def last_map(self, images: Tensor) -> Tensor:
+        """(n, map_width, height, width)"""
+        maps = self.net.forward_features(self.normalise(images))
+        return maps.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", None) == "NHWC" else maps
+
+
 class StagedTimmBackbone(TimmBackbone, StagedBackbone):
     """A timm network that is a stem, four stages, a tail and a head, in that order.
 
@@ -63,8 +86,8 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
             faithful = False
         if not faithful:
             raise ConfigError(
-                f"The backbone '{spec.name}' cannot be run as {STAGES} stages at {size} px. Set "
-                "the recipe's backbone.name to a ResNet, ConvNeXt, Swin or PVT."
+                f"The backbone '{spec.name}' cannot be run as {STAGES} stages at {size} px. "
+                + STAGED_KINDS
             )
 
     def stem(self, images: Tensor) -> Features:
@@ -107,20 +130,24 @@ def _chain(modules: Iterable[nn.Module], x: Tensor) -> Tensor:
     return x
 
 
-def _create(spec: BackboneSpec, size: int) -> Any:
-    architecture = spec.name.partition(".")[0]
+def pretrained_config(name: str) -> Any:
+    """timm's record of a network's input and weights, if it has one."""
+    architecture = name.partition(".")[0]
     if not timm.is_model(architecture):
-        hint = suggest(architecture, [*timm.list_models(), *PVT_DEPTHS])
+        hint = suggest(architecture, [*timm.list_models(), *OWN_NAMES])
         hint = hint if len(hint) < 200 else "timm.list_models() gives the names."
-        raise ConfigError(f"The recipe's backbone.name: unknown network '{spec.name}'. {hint}")
+        raise ConfigError(f"The recipe's backbone.name: unknown network '{name}'. {hint}")
     try:
-        config = timm.models.get_pretrained_cfg(spec.name)
+        return timm.models.get_pretrained_cfg(name)
     except RuntimeError:
         tags = timm.list_pretrained(f"{architecture}.*")
         raise ConfigError(
-            f"The recipe's backbone.name: unknown weights '{spec.name}'. {suggest(spec.name, tags)}"
+            f"The recipe's backbone.name: unknown weights '{name}'. {suggest(name, tags)}"
         ) from None
 
+
+def _create(spec: BackboneSpec, size: int) -> Any:
+    config = pretrained_config(spec.name)
     options = {"img_size": size} if config and config.fixed_input_size else {}
     options.update(spec.options)
     pretrained = spec.weights == "pretrained"

@@ -3,6 +3,7 @@
 import pickle
 from argparse import Namespace
 from pathlib import Path
+from urllib.parse import urlparse
 
 import torch
 from safetensors import SafetensorError
@@ -10,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.backbones.base import Backbone
 
 FETCH_BY_HAND = (
     "Download them on a machine that can, and set the recipe's backbone.weights to that file; "
@@ -38,6 +40,20 @@ def read_weights(path: Path) -> dict[str, Tensor]:
             "Save the network's state_dict as a safetensors file."
         )
     return {name.removeprefix("module."): tensor for name, tensor in content.items()}
+
+
+def load_headless(net: Backbone, path: Path, name: str) -> None:
+    """All that the network has must be in the file, and only `head` may be left over."""
+    state = {k: v for k, v in read_weights(path).items() if not k.startswith("head.")}
+    try:
+        net.load_state_dict({"mean": net.mean, "std": net.std, **state})
+    except RuntimeError as error:
+        raise mismatch(path, name, error) from None
+
+
+def kept_copy(url: str) -> Path:
+    """Where torch keeps what it fetches from `url`."""
+    return Path(torch.hub.get_dir()) / "checkpoints" / Path(urlparse(url).path).name
 
 
 def mismatch(path: Path | str, network: str, error: Exception) -> ConfigError:

@@ -1,0 +1,47 @@
+"""RETFound (Zhou et al., Nature 2023): a ViT-L, pretrained on fundus photographs by masking."""
+
+from pathlib import Path
+
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.vision_transformer import checkpoint_filter_fn
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.backbones.timm_adapter import TimmBackbone
+from fundusgraph.models.backbones.weights import mismatch, read_weights
+from fundusgraph.study.specs import BackboneSpec
+
+HOW_TO_OBTAIN = (
+    "RETFound's weights are given on request: fill in the form at "
+    "https://huggingface.co/YukunZhou/RETFound_mae_natureCFP, download RETFound_mae_natureCFP.pth, "
+    "and put it where the recipe's backbone.weights says."
+)
+
+_PRETRAINING_ONLY = ("decoder", "mask_token", "norm.")
+
+
+class RETFoundEncoder(TimmBackbone):
+    """The mean of the patch tokens, then a LayerNorm, which the checkpoint does not have."""
+
+    def __init__(self, spec: BackboneSpec, size: int) -> None:
+        file = spec.weights_file
+        if spec.weights != "random" and not (file and file.is_file()):
+            cause = f"{file} does not exist" if file else "backbone.weights names no file"
+            raise ConfigError(f"The backbone '{spec.name}': {cause}. {HOW_TO_OBTAIN}")
+        options = {"global_pool": "avg", **spec.options}
+        super().__init__(BackboneSpec("vit_large_patch16_224", "random", options), size)
+        # timm's own ViT-L expects another range.
+        self.mean = torch.tensor(IMAGENET_DEFAULT_MEAN)[:, None, None]
+        self.std = torch.tensor(IMAGENET_DEFAULT_STD)[:, None, None]
+        if file:
+            self._load(file, spec.name)
+
+    def _load(self, path: Path, name: str) -> None:
+        """A classifier in the file is refused: it shows that these are another ViT-L's weights."""
+        # Dropped first, as timm's filter takes any file with a mask token for DINOv2's.
+        state = {k: v for k, v in read_weights(path).items() if not k.startswith(_PRETRAINING_ONLY)}
+        fresh = self.net.fc_norm.state_dict(prefix="fc_norm.")
+        try:
+            self.net.load_state_dict({**fresh, **checkpoint_filter_fn(state, self.net)})
+        except (AssertionError, KeyError, RuntimeError, ValueError) as error:
+            raise mismatch(path, name, error) from None

@@ -1,0 +1,91 @@
+import math
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.nn import functional
+
+from fundusgraph.models import scan
+from fundusgraph.models.scan import initial_a_log, selective_scan, step_projection
+
+KERNEL_MODULE = "mamba_ssm.ops.selective_scan_interface"
+
+
+def inputs(length, width=3, state=2):
+    torch.manual_seed(0)
+    u, b, c = (torch.randn(2, size, length) for size in (width, state, state))
+    return u, torch.rand_like(u) / 4, -torch.rand(width, state), b, c, torch.randn(width)
+
+
+def closed_form(u, delta, a, b, c, d):
+    """y_t = sum over s <= t of <c_t, exp(a (delta_(s+1) + ... + delta_t)) b_s> delta_s u_s."""
+    elapsed = delta.cumsum(dim=2)
+    gaps = (elapsed[..., :, None] - elapsed[..., None, :]).tril()
+    decays = (gaps[:, :, None] * a[..., None, None]).exp().tril()
+    return torch.einsum("ikt,iekts,iks,ies->iet", c, decays, b, delta * u) + d[:, None] * u
+
+
+def test_a_state_that_halves_at_each_step():
+    ones = torch.ones(1, 1, 3)
+    y = selective_scan(ones, ones, torch.tensor([[-math.log(2)]]), ones, ones)
+    assert y.flatten().tolist() == pytest.approx([1, 1.5, 1.75])
+
+
+@pytest.mark.parametrize("length", [1, 32, 70])
+def test_values_and_gradients_equal_the_closed_form(length):
+    given = [tensor.requires_grad_() for tensor in inputs(length)]
+    y, expected = selective_scan(*given), closed_form(*given)
+    torch.testing.assert_close(y, expected, rtol=1e-4, atol=1e-4)
+    ours, theirs = (torch.autograd.grad(it.square().sum(), given) for it in (y, expected))
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+def test_autocast_leaves_the_recurrence_in_float32():
+    given = inputs(40)
+    with torch.autocast("cpu", torch.bfloat16):
+        y = selective_scan(*given)
+    assert torch.equal(y, selective_scan(*given))
+
+
+def test_the_states_are_not_kept_for_the_backward_pass():
+    given, kept = [tensor.requires_grad_() for tensor in inputs(128, width=32, state=16)], []
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: kept.append(it.numel()), id):
+        selective_scan(*given)
+    assert sum(kept) < given[0].numel() * 16 / 2
+
+
+@pytest.fixture
+def find_kernel():
+    """Without its cache, which would carry a stand-in over to other tests."""
+    return scan._kernel_for.__wrapped__
+
+
+def test_the_fused_kernel_is_chosen_only_on_cuda_and_if_installed(monkeypatch, find_kernel):
+    monkeypatch.setitem(sys.modules, KERNEL_MODULE, SimpleNamespace(selective_scan_fn=closed_form))
+    assert find_kernel(torch.device("cuda")) is closed_form
+    assert find_kernel(torch.device("cpu")) is None
+    monkeypatch.setitem(sys.modules, KERNEL_MODULE, None)
+    assert find_kernel(torch.device("cuda")) is None
+
+
+def test_the_fused_kernel_gets_the_order_and_types_that_it_demands(monkeypatch):
+    def kernel(u, delta, a, b, c, d):
+        assert {it.dtype for it in (u, delta, b, c)} == {torch.bfloat16}
+        assert a.dtype == d.dtype == torch.float32
+        return closed_form(*(it.float() for it in (u, delta, a, b, c, d)))
+
+    u, *rest = inputs(5)
+    plain = selective_scan(u, *rest)
+    monkeypatch.setattr(scan, "_kernel_for", lambda device: kernel)
+    fused = selective_scan(u.bfloat16(), *rest)
+    assert not torch.equal(fused, plain)
+    torch.testing.assert_close(fused, plain, rtol=0.03, atol=0.03)
+
+
+def test_mambas_initial_values():
+    torch.manual_seed(0)
+    torch.testing.assert_close(initial_a_log(2, 3).exp(), torch.tensor([[1.0, 2, 3]] * 2))
+    exponents = functional.softplus(step_projection(4, 4000).bias.detach()).log10()
+    quartiles = exponents.quantile(torch.linspace(0, 1, 5))
+    assert quartiles.tolist() == pytest.approx([-3, -2.5, -2, -1.5, -1], abs=0.06)
