@@ -178,7 +178,7 @@ retfound:
       options: {drop_path_rate: 0.2}
     preparation: {size: 224}
     <<: &plain
-      # Whatever the study's recipe says, these methods use none of its devices.
+      # Spelt out, or the study's own choices would show through.
       {focal_gamma: 0, sampling: shuffled, backbone_rate_factor: 1, clip_norm: null}
     epochs: 100
     batch_size: 16
@@ -217,6 +217,7 @@ cabnet:
   tiny:
     recipe:
       backbone: *tiny_densenet
+      frozen_epochs: 0
       learning_rate: 3e-3
 
 green:

@@ -17,7 +17,7 @@ tmc:
   method_recipe:
     backbone: {name: resnet18.tv_in1k}
     <<: &plain
-      # Whatever the study's recipe says, these methods use none of its devices.
+      # Spelt out, or the study's own choices would show through.
       {focal_gamma: 0, sampling: shuffled, backbone_rate_factor: 1}
     epochs: 100
     stop_after: 20
@@ -66,11 +66,9 @@ mv_hfmd:
     warmup: 0.1
   tiny:
     recipe:
-      # The same kind of hybrid, with only a ResNet's stem before the transformer.
+      # timm's hybrids have no narrower ResNet, so a plain ViT stands in.
       backbone:
-        name: vit_tiny_r_s16_p8_224
+        name: vit_small_patch16_224
         weights: random
-        options: {patch_size: 4, embed_dim: 32, depth: 2, num_heads: 2}
-      # From random weights, SGD leaves a ViT at chance for longer than a rehearsal lasts.
-      optimiser: adamw
-      learning_rate: 3e-3
+        options: {embed_dim: 32, depth: 2, num_heads: 2}
+      learning_rate: 0.05

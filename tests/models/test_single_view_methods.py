@@ -37,6 +37,18 @@ def test_category_attention_weighs_each_grades_maps_by_their_maxima():
     torch.testing.assert_close(attention(maps), maps * torch.tensor([3.5, 5]))
 
 
+def test_cabnets_attention_stays_open_for_every_photograph_of_a_batch_that_it_learns():
+    model, eyes = method("cabnet")[2], batch(6, 1)
+    optimiser = torch.optim.Adam(model.parameters(), lr=3e-3)
+    for _ in range(25):
+        output = model(eyes)
+        optimiser.zero_grad()
+        functional.cross_entropy(output.logits, eyes.labels).backward()
+        optimiser.step()
+    lengths = output.embedding.norm(dim=1)
+    assert lengths.min() > lengths.max() / 100
+
+
 def test_cabnet_takes_a_channels_last_map_and_refuses_a_backbone_without_one():
     model, images = CABNet(context(1, SWIN)).eval(), batch(2, 1).images[:, 0]
     maps = model.backbone.last_map(images)

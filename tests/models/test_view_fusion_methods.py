@@ -88,7 +88,9 @@ def test_mutual_distillation_by_hand_and_without_a_gradient_through_the_teacher(
 
 
 def mv_hfmd(views):
-    model = method("mv_hfmd", views)[2].eval()
+    options = {"patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
+    hybrid = BackboneSpec("vit_tiny_r_s16_p8_224", "random", options)
+    model = MVHFMD(context(views, hybrid)).eval()
     torch.nn.init.normal_(model.head.weight)
     return model
 

@@ -36,7 +36,10 @@ class CategoryAttention(nn.Module):
     def __init__(self, channels: int, grades: int) -> None:
         super().__init__()
         width = grades * _MAPS_PER_GRADE
-        self.detect = nn.Sequential(nn.Conv2d(channels, width, 1), nn.BatchNorm2d(width), nn.ReLU())
+        norm = nn.BatchNorm2d(width)
+        # From the authors' 0, all maps of a photograph can die at once, and with them its gradient.
+        nn.init.ones_(norm.bias)
+        self.detect = nn.Sequential(nn.Conv2d(channels, width, 1), norm, nn.ReLU())
 
     def forward(self, maps: Tensor) -> Tensor:
         by_grade = self.detect(maps).unflatten(1, (-1, _MAPS_PER_GRADE))
