@@ -42,7 +42,7 @@ def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None
         return max(peak * recipe.rate_drop ** sum(epoch >= at for at in recipe.milestones), final)
     if recipe.schedule == "plateau":
         return max(peak * recipe.rate_drop ** rate_drops(history or [], recipe), final)
-    step, period = step - rising, steps - frozen - rising
+    step, period = step - rising, max(steps - frozen - rising, 1)
     if recipe.schedule == "restarts":
         period = math.ceil(recipe.restart_epochs * steps / recipe.epochs)
         while step >= period:
@@ -114,7 +114,7 @@ def _depths(model: nn.Module) -> dict[Tensor, int]:
             "The recipe's layer_decay needs a backbone that lists its layers, as timm's do, and "
             f"{type(model).__name__} has none here. Set layer_decay to 1, or change backbone.name."
         )
-    depths = {}
+    depths: dict[Tensor, int] = {}
     for net in nets:
         # The classifier is gone. A name that matches no layer stands for it, and is ranked last.
         named = [*net.named_parameters(), ("", None)]

@@ -4,7 +4,7 @@ training/co_training.py trains them. A method decides how eyes are divided and c
 """
 
 from abc import abstractmethod
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from sklearn.mixture import GaussianMixture
@@ -33,8 +33,8 @@ class Division(NamedTuple):
     weight: Tensor
     tags: Tensor
 
-    def of(self, eyes: Tensor) -> Self:
-        return self._make(part[eyes] for part in self)
+    def of(self, eyes: Tensor) -> "Division":
+        return Division(*(part[eyes] for part in self))
 
 
 class Peer(ViewConcat):
