@@ -1,0 +1,92 @@
+"""Intervals and tests for a mean over splits. docs/statistics.md gives the reasoning."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, stdtr, stdtrit
+
+LEVEL = 0.05
+# With fewer, resamples are too alike to stand for another sample of patients.
+LEAST_PATIENTS = 10
+_LEAST_DEFINED = 0.9
+# Draws are float32, so a smaller variance is rounding.
+_NO_VARIANCE = 1e-13
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over splits, its standard error and that error's degrees of freedom."""
+
+    value: float
+    error: float
+    freedom: float
+
+    @property
+    def margin(self) -> float:
+        return float(stdtrit(self.freedom, 1 - LEVEL / 2)) * self.error
+
+    @property
+    def p(self) -> float:
+        """Two-sided, against 0."""
+        return 2 * float(stdtr(self.freedom, -abs(self.value) / self.error))
+
+    @property
+    def interval(self) -> Interval:
+        return self.value - self.margin, self.value + self.margin
+
+    def interval_within(self, least: float) -> Interval | None:
+        """For a score from `least` to 1: taken on the logit scale, so it keeps to that range."""
+        width = 1 - least
+        share = (self.value - least) / width
+        if not 0 < share < 1:
+            return None
+        margin = self.margin / width / (share * (1 - share))
+        low, high = least + width * expit(logit(share) + np.array([-margin, margin]))
+        return float(low), float(high)
+
+
+def estimate(
+    values: Sequence[float], draws: NDArray[np.float32], patients: int, overlap: float = 0.0
+) -> Estimate | None:
+    """From a value for each of J splits, and its (J, resamples) draws. None if too little is known.
+
+    As in Obuchowski and Rockette's analysis of several readers, with a run for a reader:
+
+        error^2 = max(s^2, V - C) / J + C
+
+    s^2 is the variance between the splits' values, and V a split's variance over resamples. C is
+    the part of V that the splits share, which no number of splits averages away: their covariance
+    over resamples, and at least `overlap` * V, where `overlap` is the share of patients that two
+    test sets have in common unseen. The degrees of freedom are Satterthwaite's.
+    """
+    defined = np.isfinite(draws).all(axis=0)
+    if patients < LEAST_PATIENTS or defined.mean() < _LEAST_DEFINED:
+        return None
+    splits = len(values)
+    covariance = np.atleast_2d(np.cov(draws[:, defined], dtype=np.float64))
+    # The bootstrap's variance is too small by this factor, as a sample's own variance is.
+    covariance *= patients / (patients - 1)
+    own = shared = float(np.trace(covariance)) / splits
+    between = 0.0
+    if splits > 1:
+        measured = (float(covariance.sum()) / splits - own) / (splits - 1)
+        shared = max(measured, overlap * own)
+        between = max(float(np.var(values, ddof=1)), own - shared) / splits
+    if (variance := between + shared) < _NO_VARIANCE:
+        return None
+    freedom = variance**2 / (between**2 / max(splits - 1, 1) + shared**2 / (patients - 1))
+    return Estimate(float(np.mean(values)), math.sqrt(variance), freedom)
+
+
+def holm(p_values: Mapping[str, float]) -> dict[str, float]:
+    """Holm's step-down adjustment, which bounds the chance of any false finding among these."""
+    adjusted, highest = {}, 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[name])
+        adjusted[name] = min(highest, 1.0)
+    return adjusted

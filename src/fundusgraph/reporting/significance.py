@@ -1,0 +1,161 @@
+"""An interval for each cell of the tables, and the proposed row's test against each other row."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from fundusgraph.core.csvfile import write_csv
+from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample
+from fundusgraph.metrics.predictions import Predictions
+from fundusgraph.metrics.uncertainty import LEVEL, Estimate, Interval, estimate, holm
+from fundusgraph.reporting.results import RowResult
+from fundusgraph.study.plan import Row, TableSpec
+
+# The papers' claims rest on these, so they are resampled whether or not a table shows them.
+CLAIMED_METRICS = ("accuracy", "qwk")
+
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The proposed row less another, over the `splits` that both have.
+
+    `adjusted` is Holm's p. It is None, like `estimate`, where no test can be made.
+    """
+
+    difference: float
+    splits: int
+    estimate: Estimate | None
+    adjusted: float | None = None
+
+    @property
+    def sign(self) -> int:
+        """1 if the proposed row is shown to be better, -1 if worse, and otherwise 0."""
+        found = self.adjusted is not None and self.adjusted <= LEVEL
+        return int(np.sign(self.difference)) if found else 0
+
+
+class Statistics:
+    """Resamples every row of `tables` once. `results` must include theirs."""
+
+    def __init__(self, tables: Iterable[TableSpec], results: Sequence[RowResult]) -> None:
+        self._tables = list(tables)
+        self._results = {_key(result.row): result for result in results}
+        wanted: dict[Key, set[str]] = defaultdict(lambda: set(CLAIMED_METRICS))
+        for table in self._tables:
+            for row in table.all_rows:
+                wanted[_key(row)].update(table.columns)
+        self._cohorts = {
+            (key, number): cohort_id(self._test(key, number))
+            for key in wanted
+            for number in self._results[key].splits
+        }
+        batches = defaultdict(list)
+        for (key, number), cohort in self._cohorts.items():
+            batches[key[0], cohort, frozenset(wanted[key])].append((key, number))
+        self._draws: dict[tuple[Key, int], Draws] = {}
+        for (_, _, metrics), runs in batches.items():
+            tests = [self._test(*run) for run in runs]
+            self._draws.update(zip(runs, resample(tests, metrics), strict=True))
+
+    def result(self, row: Row) -> RowResult:
+        return self._results[_key(row)]
+
+    def interval(self, row: Row, metric: str) -> Interval | None:
+        numbers = list(self.result(row).splits)
+        if not (values := self._values(row, metric, numbers)):
+            return None
+        draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
+        found = estimate(values, draws, *self._design(row, metric, numbers))
+        return found.interval_within(-1 if metric in ("kappa", "qwk") else 0) if found else None
+
+    def comparisons(self, table: TableSpec, dataset: str, metric: str) -> dict[str, Comparison]:
+        """By the other row's name. They are one family for Holm's correction."""
+        rows = {row.name: row for row in table.all_rows if row.dataset.name == dataset}
+        if table.proposed not in rows:
+            return {}
+        proposed = rows.pop(table.proposed)
+        found = {
+            name: it for name, row in rows.items() if (it := self._compare(proposed, row, metric))
+        }
+        adjusted = holm({name: it.estimate.p for name, it in found.items() if it.estimate})
+        return {name: replace(it, adjusted=adjusted.get(name)) for name, it in found.items()}
+
+    def write(self, path: Path) -> None:
+        cell = ("table", "dataset", "synthetic", "model", "metric", "splits", "mean", "low", "high")
+        difference = ("difference", "difference_low", "difference_high")
+        header = (*cell, "proposed", "paired_splits", *difference, "p", "p_holm")
+        write_csv(path, header, (line for it in self._tables for line in self._lines(it)))
+
+    def _lines(self, table: TableSpec) -> Iterator[Sequence[object]]:
+        rows = {_key(row): row for row in table.all_rows if self.result(row).splits}
+        datasets = {dataset for dataset, _ in rows}
+        tests = {(it, m): self.comparisons(table, it, m) for it in datasets for m in table.columns}
+        for (dataset, name), row in rows.items():
+            for metric in table.columns:
+                about = table.id, dataset, row.dataset.synthetic, name, metric
+                mean, _ = self.result(row).mean_and_sd(metric)
+                cell = mean, *(self.interval(row, metric) or (None, None))
+                paired: Sequence[object] = [None] * 7
+                if it := tests[dataset, metric].get(name):
+                    test = (*it.estimate.interval, it.estimate.p) if it.estimate else [None] * 3
+                    figures = _rounded([it.difference, *test, it.adjusted])
+                    paired = table.proposed, it.splits, *figures
+                yield *about, len(self.result(row).splits), *_rounded(cell), *paired
+
+    def _compare(self, proposed: Row, other: Row, metric: str) -> Comparison | None:
+        one, two = _key(proposed), _key(other)
+        numbers = [
+            number
+            for number in self.result(proposed).splits
+            if self._cohorts[one, number] == self._cohorts.get((two, number))
+        ]
+        ours, theirs = (self._values(row, metric, numbers) for row in (proposed, other))
+        if not (ours and theirs):
+            return None
+        values = [a - b for a, b in zip(ours, theirs, strict=True)]
+        draws = np.array(
+            [self._draws[one, n][metric] - self._draws[two, n][metric] for n in numbers]
+        )
+        found = estimate(values, draws, *self._design(proposed, metric, numbers))
+        return Comparison(fmean(values), len(numbers), found)
+
+    def _values(self, row: Row, metric: str, numbers: Sequence[int]) -> list[float]:
+        """Empty unless each of these splits defines it."""
+        scores = [self._test(_key(row), number).scores.flat()[metric] for number in numbers]
+        values = [value for value in scores if value is not None]
+        return values if len(values) == len(scores) else []
+
+    def _design(self, row: Row, metric: str, numbers: Sequence[int]) -> tuple[int, float]:
+        """The patients that the metric rests on, and the overlap that their pseudonyms may hide."""
+        patients = min(_patients(self._test(_key(row), number), metric) for number in numbers)
+        protocol = self.result(row).first.run.split.protocol
+        # Two test sets that are drawn share, on average, the fraction that each of them takes.
+        return patients, 0.0 if protocol.test_on else protocol.test_fraction
+
+    def _test(self, key: Key, number: int) -> Predictions:
+        return self._results[key].splits[number].predictions.test
+
+
+def _key(row: Row) -> Key:
+    return row.dataset.name, row.name
+
+
+def _patients(test: Predictions, metric: str) -> int:
+    """A grade's own score rests on the patients who have that grade, or are given it."""
+    name, _, grade = metric.rpartition("_")
+    if not grade.isdigit():
+        return len(set(test.patients))
+    grades = test.probabilities.argmax(axis=1) if name == "precision" else test.labels
+    counted = (grades == int(grade)) != (name == "specificity")
+    return len({test.patients[eye] for eye in np.flatnonzero(counted).tolist()})
+
+
+def _rounded(values: Iterable[float | None]) -> list[float | None]:
+    """The last digits depend on the machine's linear algebra, and mean nothing."""
+    return [None if value is None else float(f"{value:.6g}") for value in values]
