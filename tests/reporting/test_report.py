@@ -24,7 +24,8 @@ def test_the_report_is_self_contained_and_shows_users_text_as_text(finished):
     assert f"<h1>{escape(label)}</h1>" in page
     assert "SYNTHETIC" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
-    assert page.count("data:image/png") == 3  # The figure, and two rows' curves.
+    assert page.count("data:image/png") == 1
+    assert page.count("<svg") == 5  # Each row has its loss and score, and MVGFDR its nodes' mass.
 
 
 def test_the_report_sums_each_rows_confusion_over_the_splits(finished):

@@ -1,53 +1,83 @@
-"""A row's training curves."""
+"""A row's training curves, as the points of small SVG charts.
+
+A report can hold hundreds of them, which would take minutes and megabytes as drawn figures.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from fundusgraph.metrics.history import History
+from fundusgraph.reporting.headings import heading
 from fundusgraph.reporting.results import RowResult
-from fundusgraph.reporting.summary import HEADINGS
 
+WIDTH, HEIGHT = 200, 100
+_MOST_POINTS = 50
 _MASS = "high_mass_stage"
 
+Series = NDArray[np.float64]
+Point = tuple[int, int]
 
-def draw_curves(result: RowResult) -> Figure:
+
+@dataclass(frozen=True)
+class Curve:
+    """In the chart's own units, from its top left. `dot` marks the epoch that was kept."""
+
+    name: str
+    points: list[Point]
+    dot: Point | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    low: float
+    high: float
+    epochs: int
+    curves: list[Curve]
+
+
+def training_charts(result: RowResult) -> list[Chart]:
     """Loss and validation score for each split; for MVGFDR, also the high nodes' mass."""
-    figure = Figure(figsize=(9.5, 2.6))
-    loss, validation, mass = figure.subplots(1, 3)
+    runs = {f"split {number}": run.predictions for number, run in result.splits.items()}
     metric = result.first.run.recipe.select_by
-    for number, run in result.splits.items():
-        history, kept = run.predictions.history, run.predictions.record["model"]["epoch"]
-        _plot(loss, _series(history, "loss"), label=f"split {number}")
-        scores = _series(history, f"validation_{metric}")
-        _plot(validation, scores, marker="o", markevery=[kept - 1], markersize=5)
-    loss.set_title("Training loss")
-    loss.legend(fontsize="small")
-    validation.set_title(f"Validation {HEADINGS[metric]} (dot: epoch kept)")
-    validation.set_visible(bool(result.first.predictions.validation.ids))
 
-    stages = [name for name in result.first.predictions.history[0] if name.startswith(_MASS)]
-    for name, dashes in zip(stages, ("-", "--", "-.", ":"), strict=False):
-        series = [_series(run.predictions.history, name) for run in result.splits.values()]
-        label = f"stage {name.removeprefix(_MASS)}"
-        _plot(mass, np.mean(series, axis=0), label=label, color="#444", linestyle=dashes)
-    mass.set_visible(bool(stages))
-    if stages:
-        mass.set(title="High nodes' share of the mass", ylim=(0, 1))
-        mass.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
-    return figure
+    def by_split(name: str) -> dict[str, Series]:
+        return {split: _series(run.history, name) for split, run in runs.items()}
+
+    first = result.first.predictions.history
+    stages = {
+        f"stage {name.removeprefix(_MASS)}": _series(first, name)
+        for name in (first[0] if first else ())
+        if name.startswith(_MASS)
+    }
+    kept = {split: run.record["model"]["epoch"] for split, run in runs.items()}
+    charts = (
+        _chart("Training loss", by_split("loss"), {}),
+        _chart(f"Validation {heading(metric)}; dot: kept", by_split(f"validation_{metric}"), kept),
+        _chart(f"High nodes' share of the mass, split {min(result.splits)}", stages, {}),
+    )
+    return [chart for chart in charts if chart]
 
 
-def _series(history: History, name: str) -> NDArray[np.float64]:
+def _series(history: History, name: str) -> Series:
     return np.array([epoch.get(name) for epoch in history], dtype=np.float64)
 
 
-def _plot(axes: Axes, values: NDArray[np.float64], **style: object) -> None:
-    (line,) = axes.plot(
-        np.arange(1, len(values) + 1), values, marker="." if len(values) == 1 else ""
-    )
-    line.set(**style)
-    axes.set_xlabel("Epoch")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+def _chart(title: str, series: Mapping[str, Series], kept: Mapping[str, int]) -> Chart | None:
+    """None if there is nothing to draw."""
+    known = np.concatenate([[], *(values[np.isfinite(values)] for values in series.values())])
+    if not known.size:
+        return None
+    low, high, epochs = known.min(), known.max(), max(map(len, series.values()))
+    curves = []
+    for name, values in series.items():
+        x = np.arange(len(values)) / max(epochs - 1, 1) * WIDTH
+        y = (high - values) / ((high - low) or 1) * HEIGHT
+        points = {int(i): (round(x[i]), round(y[i])) for i in np.flatnonzero(np.isfinite(values))}
+        dot = kept.get(name, 0) - 1
+        shown = {dot, *np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int).tolist()}
+        curves.append(Curve(name, [it for i, it in points.items() if i in shown], points.get(dot)))
+    return Chart(title, float(low), float(high), epochs, curves)
