@@ -119,5 +119,5 @@ def _depths(model: nn.Module) -> dict[Tensor, int]:
         # The classifier is gone. A name that matches no layer stands for it, and is ranked last.
         named = [*net.named_parameters(), ("", None)]
         layers = group_with_matcher(named, net.group_matcher(coarse=False), reverse=True)
-        depths |= {parameter: layers[""] - layers[name] for name, parameter in named[:-1]}
+        depths |= {p: layers[""] - layers[name] for name, p in net.named_parameters()}
     return depths
