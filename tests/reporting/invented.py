@@ -66,8 +66,6 @@ def write_run(layout, run, skill, eyes):
     embeddings = np.zeros((eyes, 0), np.float32)
     made = RunPredictions({**record, "model": model}, test, validation, embeddings, history)
     made.save(layout.predictions(run))
-    if not history:
-        (layout.predictions(run) / "history.csv").write_text("epoch\n")
 
 
 def invent(study, skills, eyes=200):
