@@ -7,7 +7,7 @@ BIN := .venv/bin
 LIGHT := .venv/.tables-installed
 FULL := .venv/.dev-installed
 
-.PHONY: demo rehearsal install test lint tables bench lock
+.PHONY: demo rehearsal install test test-slow lint tables bench lock
 
 demo rehearsal: $(FULL)
 	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=$@ $(CONFIG)
@@ -17,6 +17,9 @@ install: $(FULL)
 # A thread to a worker: torch's own would fight over the cores.
 test: $(FULL)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slow: $(FULL)
+	$(BIN)/pytest -m slow --verbose
 
 lint: $(FULL)
 	$(BIN)/ruff check .

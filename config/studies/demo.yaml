@@ -1,4 +1,4 @@
-# The open study's tables and figures, from tiny networks on drawn phantoms. Nothing is downloaded.
+# Every table and figure, with a few rows each, from tiny networks on drawn phantoms.
 extends: open
 title: The demo study
 
@@ -9,6 +9,9 @@ compute:
   threads: 1
   device: cpu
   precision: float32
+
+# Compared methods take their tiny sizes.
+shrink: {}
 
 recipes:
   default:
@@ -24,6 +27,7 @@ recipes:
     learning_rate: 5e-3
   generated_views:
     preparation: {size: 32}
+  compared: {epochs: 8, batch_size: 16, micro_batch_size: null}
   lesion_graph:
     # As in the paper. Otherwise the encoder alone learns phantoms, and leaves the graph idle.
     backbone_rate_factor: 0.1
@@ -36,8 +40,9 @@ datasets:
     reader: phantom
     views: 4
     grades: &icdr [No DR, Mild, Moderate, Severe, Proliferative]
-    phantom: {train_patients: 40, test_patients: 2, size: 64, seed: 2}
+    phantom: {train_patients: 40, test_patients: 20, size: 64, seed: 2}
     split: &official {train_on: [train], test_on: [test], validation_fraction: 0.2}
+    recipe: generated_views
   one_view_phantom:
     title: Drawn phantoms of one view
     reader: phantom
@@ -92,10 +97,41 @@ models:
     settings: {width: 32, heads: 2, dropout: 0.1}
   mvgfdr:
     settings: {nodes: 8, reconstructor_width: 16, reconstructor_depth: 1, reconstructor_heads: 2}
+  # Only the two proposed models take all five splits.
+  single_view: {splits: 2}
+  view_concat: {splits: 2}
+  backbone: {splits: 2}
+  etmc: &compared {splits: 1, recipe: compared}
+  tmc: *compared
+  plremix: *compared
+  mvgfdr_gcr: &once {splits: 1}
+  mvgfdr_no1: *once
+  mvgfdr_no2: *once
+  mvgfdr_no3: *once
+  paragraph_no_lesions: *once
+  paragraph_lesions: *once
 
 tables:
+  mvgfdr_table1:
+    caption: Each grade, from one view and from several
+    dataset: phantom
+    rows: [single_view, mvgfdr]
+    columns: &by_grade
+      [precision_0, sensitivity_0, f1_0, precision_1, sensitivity_1, f1_1,
+       precision_2, sensitivity_2, f1_2, precision_3, sensitivity_3, f1_3,
+       precision_4, sensitivity_4, f1_4]
   mvgfdr_table2: {dataset: phantom}
-  mvgfdr_table4: {dataset: phantom}
+  mvgfdr_table3:
+    caption: Each grade, by the way of joining the views
+    dataset: phantom
+    rows: [view_concat, etmc, mvgfdr]
+    columns: *by_grade
+  mvgfdr_table4: {dataset: phantom, rows: [view_concat, etmc, mvgfdr_gcr, mvgfdr]}
+  mvgfdr_table5:
+    caption: Another dataset
+    dataset: four_view_phantom
+    rows: [tmc, plremix, mvgfdr]
+    columns: [accuracy, specificity_weighted, kappa, f1_weighted, qwk]
   mvgfdr_table6:
     caption: Grading with generated views
     heading: "The paper's protocol: the true grade picks the generator"
@@ -113,12 +149,27 @@ tables:
     rows: [paragraph_no_lesions, paragraph_lesions, paragraph]
 
 figures:
+  mvgfdr_fig1:
+    kind: bands
+    caption: Frequency bands, and the scores of ways to use the views
+    dataset: phantom
+    rows: [single_view, view_concat, etmc, mvgfdr]
+  mvgfdr_fig3:
+    kind: high_nodes
+    caption: The share of each token that goes to the high nodes
+    dataset: phantom
+    rows: [mvgfdr]
   mvgfdr_fig5:
     kind: views
     caption: Photographed and generated views
     dataset: four_view_phantom
     beside: [generated_phantom, label_free_phantom]
-  mvgfdr_fig6: {dataset: phantom}
+  mvgfdr_fig6:
+    caption: t-SNE of the test eyes' embeddings, and sweeps of MVGFDR's settings
+    dataset: phantom
+    sweeps:
+      - {grid: {eta: [0.5, 0.9], alpha: [0.1, 0.3]}, metric: accuracy, splits: 1}
+      - {grid: {nodes: [4, 8], k_theta: [0.5, 0.75]}, metric: f1_weighted, plot: surface, splits: 1}
   paragraph_fig2: {dataset: lesion_phantom, lesions: annotated}
   paragraph_fig3: {dataset: lesion_phantom}
   paragraph_fig4: {dataset: lesion_phantom}

@@ -9,7 +9,8 @@ from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.reporting.results import load_row
-from fundusgraph.reporting.tables import write_table
+from fundusgraph.reporting.summary import summarise
+from fundusgraph.reporting.tables import to_latex, to_markdown, write_table
 
 AWKWARD = r"=[a]_b & 5% <i>x</i> | $y$ \input{z} #~^*"
 
@@ -135,3 +136,26 @@ def test_the_latex_compiles_within_the_page(finished):
     result = subprocess.run(command, cwd=finished.folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "Overfull" not in result.stdout
+
+
+def test_columns_of_one_grade_are_grouped_and_bold_is_by_dataset(finished):
+    main = {
+        "rows": ["single_view"],
+        "columns": ["specificity_0", "auc_0", "auc_4", "auc_macro"],
+        "beside": [{"dataset": "phantom", "rows": ["mvgfdr"]}],
+    }
+    study = finished.write_study(
+        tables={"main": main}, models={"single_view": {"splits": 1}}
+    ).study()
+    spec = study.tables["main"]
+    results = [load_row(study.layout, row) for row in spec.all_rows]
+    table = summarise(spec, results)
+    first, second = (section.lines[0].cells for section in table.sections)
+    assert first[1].mean == results[0].first.predictions.test.scores.by_grade["auc"][0]
+    assert [first[3].best, second[3].best] == [
+        first[3].mean > second[3].mean,
+        first[3].mean < second[3].mean,
+    ]
+    assert "| Method | Grade 0 Spe. | Grade 0 AUC | Grade 4 AUC | AUC |" in to_markdown(table)
+    assert r"\cmidrule(lr){2-3}\cmidrule(lr){4-4}" in to_latex(table)
+    assert table.groups == [("", 1), ("Grade 0", 2), ("Grade 4", 1), ("", 1)]

@@ -23,7 +23,7 @@ def test_mvgfdr_learns_and_beats_the_best_single_view(demo):
         [float(row["value"]) for row in rows if row["model"] == model]
         for model in ("mvgfdr", "single_view")
     )
-    assert len(ours) == len(single) == 5
+    assert (len(ours), len(single)) == (5, 2)
     assert min(ours) > 0.6
     assert statistics.mean(ours) > statistics.mean(single) + 0.1
 
@@ -42,3 +42,14 @@ def test_deleting_the_top_lesions_changes_the_grade_faster_than_deleting_at_rand
     gaps = values(demo, "paragraph", "deletion_gap_auc_fused_annotated")
     assert len(gaps) == 5
     assert min(gaps) > 0
+
+
+def test_all_nine_tables_are_filled_and_all_eight_figures_drawn(demo):
+    tables = [f"mvgfdr_table{n}" for n in range(1, 8)] + ["paragraph_table1", "paragraph_table2"]
+    for name in tables:
+        rows = list(read_csv(demo / f"tables/{name}.csv"))
+        assert len(rows) >= 2
+        assert all(int(row["splits"]) and row["synthetic"] == "True" for row in rows)
+        assert {row["splits"] for row in rows if row["model"] in ("mvgfdr", "paragraph")} == {"5"}
+    figures = [f"mvgfdr_fig{n}" for n in (1, 3, 5, 6)] + [f"paragraph_fig{n}" for n in range(2, 6)]
+    assert sorted(path.stem for path in demo.glob("figures/*.png")) == figures

@@ -23,6 +23,7 @@ from fundusgraph.cli import (
     manifest,
     metrics,
     overlap,
+    plan,
     predict,
     report,
     score,
@@ -40,7 +41,7 @@ _STAGES = (
     *(split, cache, segmenter, score, findings),
     *(train, predict, explain, table, figure, report),
 )
-_COMMANDS = (check, metrics, segment, *_STAGES)
+_COMMANDS = (check, metrics, plan, segment, *_STAGES)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),

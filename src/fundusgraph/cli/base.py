@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
+from fundusgraph.cli.options import add_job_options, chosen, settings_from, sign_off
+from fundusgraph.study.resolve import load_study
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,7 +14,8 @@ def run(options: Namespace) -> None:
     from fundusgraph.generation.stages import make_base
     from fundusgraph.training.hardware import set_up_hardware
 
-    study = study_from(options)
+    # Whole, so that the model can be fetched and measured before any dataset is there.
+    study = load_study(settings_from(options), whole=True)
     set_up_hardware("cpu", "float32", options.threads)
     for generators in chosen(options, study.bases):
         make_base(study.layout, generators)

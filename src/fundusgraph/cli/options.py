@@ -56,9 +56,13 @@ def add_job_options(parser: ArgumentParser, items: str) -> None:
     parser.add_argument("--receipt", type=Path, help="write this file once all are done")
 
 
-def study_from(options: Namespace) -> Study:
+def settings_from(options: Namespace) -> Settings:
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
-    return load_study(Settings.load(given, options.config_dir))
+    return Settings.load(given, options.config_dir)
+
+
+def study_from(options: Namespace) -> Study:
+    return load_study(settings_from(options))
 
 
 def chosen(options: Namespace, known: Mapping[str, T]) -> list[T]:

@@ -8,7 +8,7 @@ History = list[dict[str, float | None]]
 
 
 def write_history(path: Path, history: History) -> None:
-    columns = list(dict.fromkeys(name for epoch in history for name in epoch))
+    columns = list(dict.fromkeys(name for epoch in history for name in epoch)) or ["epoch"]
     write_csv(path, columns, ([epoch.get(name) for name in columns] for epoch in history))
 
 

@@ -53,7 +53,7 @@ class Availability:
 
     def _file(self, file: Path, obtain: str) -> Iterator[Absence]:
         if not file.is_file() if self._recorded is None else file.name in self._recorded:
-            yield Absence(file.name, f"{obtain} Put it at {file.absolute()}.".strip())
+            yield Absence(file.name, f"{obtain} It is sought at {file.absolute()}.".strip())
 
     def _reason(self, absent: Iterable[Absence]) -> str:
         own = {it.name: it for it in absent}

@@ -112,6 +112,8 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(head)]
 
     def _matches_whole(self, size: int) -> bool:
+        if self.mean.is_meta:  # It is built only to be counted, and has no values.
+            return True
         staged = self._probe(lambda image: StagedBackbone.forward(self, image), size)
         whole = self._probe(self, size)
         return len(self._stages) == STAGES and torch.allclose(staged, whole, rtol=1e-3, atol=1e-4)

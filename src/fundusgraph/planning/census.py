@@ -1,0 +1,44 @@
+"""How many eyes a dataset has: as counted by its check, or until then by its publisher."""
+
+from collections import Counter
+
+from fundusgraph.core.formats import MANIFEST
+from fundusgraph.data.manifest import Manifest
+from fundusgraph.study.generation import photographed
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+
+
+class Census:
+    """A count is None where neither is known."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._subsets: dict[str, dict[str, int]] = {}
+        self.unknown: set[str] = set()
+
+    def eyes(self, dataset: DatasetSpec) -> int | None:
+        return sum(self._by_subset(dataset).values()) or None
+
+    def training_eyes(self, dataset: DatasetSpec, protocol: SplitProtocol) -> int | None:
+        subsets = self._by_subset(dataset)
+        protocol = protocol.given(subsets)
+        share = protocol.train_fraction
+        share *= 1 if protocol.test_on else 1 - protocol.test_fraction
+        share *= 1 if protocol.validate_on else 1 - protocol.validation_fraction
+        return round(share * sum(subsets.get(name, 0) for name in protocol.train_on)) or None
+
+    def _by_subset(self, dataset: DatasetSpec) -> dict[str, int]:
+        dataset = photographed(dataset)
+        if dataset.id not in self._subsets:
+            self._subsets[dataset.id] = self._count(dataset)
+        if not self._subsets[dataset.id]:
+            self.unknown.add(dataset.title)
+        return self._subsets[dataset.id]
+
+    def _count(self, dataset: DatasetSpec) -> dict[str, int]:
+        if MANIFEST.path(folder := self._layout.manifest(dataset)).exists():
+            return Counter(eye.subset for eye in Manifest.load(folder).samples)
+        if drawn := dataset.phantom:
+            return {"train": 2 * drawn.train_patients, "test": 2 * drawn.test_patients}
+        return {subset: sum(grades) for subset, grades in dataset.published.items()}

@@ -1,0 +1,126 @@
+"""A few training steps of a network on random pictures, by the code that will train it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.findings import LESION, Found, landmark
+from fundusgraph.models import GradingModel, ModelContext
+from fundusgraph.models.factory import build_model
+from fundusgraph.segmentation.losses import segmentation_loss
+from fundusgraph.segmentation.segmenter import Segmenter
+from fundusgraph.study.specs import Recipe, RunSpec, SegmenterSpec
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.learners import build_learner
+from fundusgraph.training.loop import train_epoch
+from fundusgraph.training.optimisation import build_optimiser, update
+
+_LESIONS = 40
+# A CPU gains little from a batch, and cannot be told when it runs out of memory.
+_CPU_BATCH = 2
+_CPU_PIXELS = 2 * 512**2
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`seconds` are for one eye or picture, and `at_once` went through the network together."""
+
+    seconds: float
+    at_once: int
+    stored_bytes: int
+
+
+def build_grader(run: RunSpec) -> GradingModel:
+    """With random weights, which take as long and need no download."""
+    backbone = replace(run.recipe.backbone, weights="random")
+    size, grades = run.recipe.preparation.size, len(run.dataset.grades)
+    return build_model(run.model, ModelContext(len(run.views), grades, size, backbone))
+
+
+def stored_bytes(network: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in network.state_dict().values())
+
+
+def timed(step: Callable[[int], object], steps: int, hardware: Hardware) -> float:
+    """The seconds of one step. `step(0)` warms up, unless only one is asked for."""
+    if steps > 1:
+        step(0)
+    if hardware.device.type == "cuda":
+        torch.cuda.synchronize()
+    started = time.perf_counter()
+    for number in range(1, max(steps, 2)):
+        step(number)
+    if hardware.device.type == "cuda":
+        torch.cuda.synchronize()
+    return (time.perf_counter() - started) / max(steps - 1, 1)
+
+
+def try_grader(run: RunSpec, hardware: Hardware, steps: int) -> Trial:
+    recipe = _for_device(run.recipe, len(run.views), hardware)
+    learner = build_learner(build_grader(run), recipe, hardware)
+    eyes, first = random_eyes(run, recipe.batch_size), learner.warm_up_epochs
+    learner.recipe = replace(recipe, epochs=first + steps + 1)
+
+    def step(number: int) -> None:
+        train_epoch(learner, eyes, first + number, 0, Progress(run.id, None))
+
+    seconds = timed(step, steps, hardware) / len(eyes)
+    return Trial(seconds, min(learner.batcher.size, len(eyes)), stored_bytes(learner.model))
+
+
+def try_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Trial:
+    recipe = _for_device(spec.recipe, 1, hardware)
+    network = hardware.place(Segmenter.build(spec, pretrained=False).network).train()
+    network.encoder.requires_grad_(not spec.encoder_of)
+    optimiser, scaler = build_optimiser(network, recipe), hardware.scaler()
+    count = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
+    side = spec.method.patch or recipe.preparation.size
+    pictures = torch.rand(count, side, side, 3, device=hardware.device).permute(0, 3, 1, 2)
+
+    def step(_: int) -> None:
+        optimiser.zero_grad()
+        with hardware.autocast():
+            logits = network(pictures)
+        targets = torch.zeros_like(logits, dtype=torch.float32)
+        loss = segmentation_loss(spec.method.loss, logits, targets, recipe.focal_gamma)
+        scaler.scale(loss).backward()
+        update(optimiser, scaler, recipe.learning_rate, recipe.clip_norm)
+
+    return Trial(timed(step, steps, hardware) / count, count, stored_bytes(network))
+
+
+def random_eyes(run: RunSpec, count: int) -> Eyes:
+    """Of every grade in turn, with findings and masks if the run takes them."""
+    rng, size = np.random.default_rng(0), run.recipe.preparation.size
+    rows = np.arange(count * len(run.views)).reshape(count, -1)
+    pixels = rng.integers(0, 256, (rows.size, size, size, 3), np.uint8)
+    findings = masks = None
+    if run.findings:
+        findings = {row: _random_findings(rng) for row in range(rows.size)}
+    if run.findings and run.findings.mask_size:
+        masks = (255 * (rng.random(pixels.shape[:3]) < 0.01)).astype(np.uint8)
+    names, labels = tuple(map(str, range(count))), np.arange(count) % len(run.dataset.grades)
+    return Eyes(names, names, labels, rows, pixels, findings, masks)
+
+
+def _random_findings(rng: np.random.Generator) -> Found:
+    lesions = np.zeros(_LESIONS, LESION)
+    lesions["type"] = rng.integers(0, 4, _LESIONS)
+    lesions["position"] = rng.uniform(0.2, 0.8, (_LESIONS, 2))
+    lesions["area"], lesions["confidence"] = 1e-4, rng.uniform(0.5, 1, _LESIONS)
+    return Found(landmark((0.75, 0.5), 0.14, 1), landmark((0.45, 0.5), 0, 1), lesions)
+
+
+def _for_device(recipe: Recipe, views: int, hardware: Hardware) -> Recipe:
+    if hardware.device.type != "cpu":
+        return recipe
+    fitting = _CPU_PIXELS // (views * recipe.preparation.size**2)
+    at_once = min(max(fitting, 1), recipe.micro_batch_size or recipe.batch_size)
+    batch = at_once if at_once > 16 else min(recipe.batch_size, _CPU_BATCH)
+    return replace(recipe, batch_size=batch, micro_batch_size=min(at_once, batch))
