@@ -21,7 +21,7 @@ mvcinn:
       batch_size: 8
       # Zoom and shift stand for the authors' random resized crop.
       augmentation: &crops
-        {flip: true, rotation: 0, zoom: 0.25, shift: 0.1, brightness: 0, saturation: 0}
+        {rotation: 0, zoom: 0.25, shift: 0.1, brightness: 0, saturation: 0}
     backbone: {name: conformer_base, weights: random}
     mixup: 0.2
   tiny:

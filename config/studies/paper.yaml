@@ -1,4 +1,4 @@
-# Every table and figure of both papers, on their datasets, at their sizes. It needs GPUs for weeks:
+# Every table and figure of both papers, on their datasets, at their sizes. It needs GPUs:
 # run `fundusgraph plan --study paper` and `make rehearsal` first. docs/paper-study.md describes it.
 title: The paper study
 splits: 5
@@ -32,6 +32,8 @@ recipes:
     sampling: balanced
     clip_norm: 1
     select_by: qwk
+  # A chest has a top, and a left.
+  radiograph: {augmentation: {flip: false}}
   # As in the scripts of PARAGraph's authors.
   swin_l: {epochs: 30, batch_size: 4, backbone_rate_factor: 0.01, weight_decay: 0.01}
   vit_l: {preparation: {size: 512}, epochs: 20, backbone_rate_factor: 0.01, weight_decay: 0.01}
@@ -40,6 +42,7 @@ datasets:
   messidor2: {recipe: single_photograph}
   aptos: {recipe: single_photograph}
   ddr: {recipe: single_photograph}
+  chexpert: {recipe: radiograph}
   mvg_ddr: {recipe: default}
   mvg_ddr_label_free: {recipe: default}
   mvg_ddr_probe: {recipe: default}

@@ -46,6 +46,9 @@ def tiny_runs():
 def test_each_method_overfits_a_small_batch(tiny_runs, name):
     run = tiny_runs[name]
     run = replace(run, views=run.views[:2])
+    if name == "qmix":  # After its warm-up it always takes some labels for wrong, and drops them.
+        settings = {**run.model.settings, "warm_up_epochs": MOST_STEPS}
+        run = replace(run, model=replace(run.model, settings=settings))
     recipe = replace(
         run.recipe,
         augmentation=STILL,
