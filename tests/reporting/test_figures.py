@@ -17,13 +17,15 @@ from fundusgraph.reporting.sweeps import sweep_scores
 from tests.networks import PVT, RESNET, mvgfdr
 
 
-@pytest.mark.parametrize(("cycles", "band"), [(2, 0), (4, 1), (15, 1), (16, 2), (30, 2)])
-def test_a_grating_falls_into_its_own_band(cycles, band):
-    wave = 100 * np.cos(2 * np.pi * cycles * (np.arange(64) + 0.5) / 64)
-    picture = np.broadcast_to(wave[None, :, None], (64, 64, 3))
-    expected = np.zeros((3, 64, 64, 3))
-    expected[band] = picture
-    np.testing.assert_allclose(frequency_bands(picture), expected, atol=1e-9)
+@pytest.mark.parametrize(
+    ("cycles", "gains"),
+    [(0, (1, 0, 0)), (4, (0.5, 0.4576, 0.0424)), (16, (0, 0.5, 0.5)), (48, (0, 0.002, 0.998))],
+)
+def test_a_grating_is_shared_between_the_bands_by_its_frequency(cycles, gains):
+    wave = np.cos(2 * np.pi * cycles * (np.arange(128) + 0.5) / 128)
+    picture = np.broadcast_to(wave[None, :, None], (128, 128, 3))
+    expected = np.multiply.outer(gains, picture)
+    np.testing.assert_allclose(frequency_bands(picture), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("backbone", "selection"), [(RESNET, True), (PVT, False)])

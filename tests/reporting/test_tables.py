@@ -60,7 +60,7 @@ def test_the_best_view_is_chosen_on_validation_data_whatever_the_test_set_says(s
         (1,),
         (0,),
     ]
-    assert "view chosen on validation data, by split: 2, 1" in written(study)[1]
+    assert "on validation data, by split. Best single view: 2, 1." in written(study)[1]
 
 
 def test_every_format_says_what_produced_it(finished):

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 from scipy.fft import dctn, idctn
+from scipy.ndimage import binary_dilation, distance_transform_edt
 
 from fundusgraph.core.errors import DataError, FormatError
 from fundusgraph.data.images import Pixels
@@ -26,24 +27,28 @@ _SIZE = 224
 
 
 def frequency_bands(pixels: Pixels) -> NDArray[np.float64]:
-    """(3, size, size, 3): the low, middle and high parts of its DCT, which add up to it."""
+    """(3, size, size, 3): the low, middle and high parts of its DCT, which add up to it.
+
+    A band fades out as a Gaussian that passes half at its edge. A sharp cut would ring.
+    """
     coefficients = dctn(pixels.astype(np.float64), axes=(0, 1), norm="ortho")
     cycles = np.hypot(*np.indices(pixels.shape[:2])) / 2
-    members = np.digitize(cycles, EDGES) == np.arange(3)[:, None, None]
-    return idctn(coefficients * members[..., None], axes=(1, 2), norm="ortho")
+    below = [0.5 ** ((cycles / edge) ** 2) for edge in EDGES]
+    gains = np.diff(below, axis=0, prepend=0, append=1)
+    return idctn(coefficients * gains[..., None], axes=(1, 2), norm="ortho")
 
 
 def draw_bands(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
     figure = Figure(figsize=(11, max(5.2, 1.3 * spec.dataset.views + 1.2)))
     left, right = figure.subfigures(1, 2, squeeze=False)[0]
-    left.suptitle("(a) One eye by spatial frequency, in cycles across a view", fontsize="medium")
+    left.suptitle("One eye by spatial frequency, in cycles across a view", fontsize="medium")
     if not spec.pictured:
         excuse(left.subplots(), f"Not run: {spec.not_pictured}")
     elif views := _views(layout, spec):
         _draw_views(left, views)
     else:
         excuse(left.subplots(), NO_PHOTOGRAPHS)
-    right.suptitle("(b) Test scores times 100, as means over the splits", fontsize="medium")
+    right.suptitle("Test scores times 100, as means over the splits", fontsize="medium")
     _draw_radar(right, spec.columns, results)
     return figure
 
@@ -66,13 +71,15 @@ def _draw_views(block: SubFigure, views: Sequence[Pixels]) -> None:
     for number, (row, pixels) in enumerate(zip(grid, views, strict=True), 1):
         row[0].imshow(pixels)
         row[0].set_ylabel(f"View {number}", size="small")
-        coarse, *details = frequency_bands(pixels)
-        row[1].imshow((coarse / 255).clip(0, 1))
+        # The field's rim is the strongest edge of all, so the retina is continued beyond it.
+        outside = binary_dilation(~pixels.any(axis=2), iterations=3)
+        nearest = distance_transform_edt(outside, return_distances=False, return_indices=True)
+        coarse, *details = frequency_bands(pixels[tuple(nearest)])
+        row[1].imshow(np.where(outside[..., None], 0, coarse / 255).clip(0, 1))
         for axes, detail in zip(row[2:], details, strict=True):
             grey = detail.mean(axis=2)
-            # The field's rim is the strongest edge, and would leave the rest a flat grey.
-            reach = np.percentile(np.abs(grey), 90)
-            axes.imshow(grey, cmap="gray", vmin=-reach, vmax=reach)
+            reach = np.percentile(np.abs(grey), 99)
+            axes.imshow(np.where(outside, -reach, grey), cmap="gray", vmin=-reach, vmax=reach)
 
 
 def _draw_radar(block: SubFigure, metrics: Sequence[str], results: Sequence[RowResult]) -> None:

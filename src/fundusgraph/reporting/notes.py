@@ -20,8 +20,14 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
     networks, sources = _users(trained, _network), _users(trained, _segmenters)
-    notes += [f"Backbone{_of(it, networks)}: {it}." for it in networks]
+    if len(networks) > 1:
+        notes.append(f"Backbones. {'; '.join(f'{who}: {it}' for it, who in networks.items())}.")
+    else:
+        notes += [f"Backbone: {it}." for it in networks]
     notes += [f"Segmenters{_of(it, sources)} for {it}." for it in sources]
+    views = [(label, it.splits.values()) for label, it in run if it.picks_view]
+    if said := [f"{label}: {joined(it.run.views[0] + 1 for it in runs)}" for label, runs in views]:
+        notes.append(f"The view chosen on validation data, by split. {'; '.join(said)}.")
     for label, result in run:
         notes += [f"{label}: {note}" for note in _row_notes(result)]
     caveats = _users(run, lambda result: result.row.caveat)
@@ -88,9 +94,6 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
 
 def _row_notes(result: RowResult) -> list[str]:
     notes, runs = [], result.splits.values()
-    if result.picks_view:
-        views = joined(it.run.views[0] + 1 for it in runs)
-        notes.append(f"view chosen on validation data, by split: {views}.")
     if result.stale:
         notes.append("STALE, as the model's code has changed since training.")
     if result.first.run.imported:

@@ -49,6 +49,11 @@ class Table:
     groups: list[tuple[str, int]] = field(default_factory=list)
 
     @property
+    def stacked(self) -> bool:
+        """Whether it has so many columns that an sd must go under its mean."""
+        return len(self.spec.columns) > 8
+
+    @property
     def sections(self) -> list["Table"]:
         return [self, *self.beside]
 
@@ -92,7 +97,8 @@ def _section(spec: TableSpec, results: Sequence[RowResult], rivals: Sequence[Row
         for result in results
     ]
     headings = ["Method", *spec.marks, *map(short_heading, spec.columns)]
-    notes = section_notes(spec, [(line.label, line.result) for line in lines])
+    named = [(line.label.removesuffix(line.result.row.remark), line.result) for line in lines]
+    notes = section_notes(spec, named)
     upper = groups(1 + len(spec.marks), spec.columns)
     return Table(spec, spec.caption, headings, lines, notes, groups=upper)
 

@@ -75,7 +75,11 @@ def to_latex(table: Table) -> str:
         return " & ".join(cells) + r" \\"
 
     def cell(it: Cell) -> str:
-        return rf"\textbf{{{_latex(it.text)}}}" if it.best else _latex(it.text)
+        mean, sign, sd = map(_latex, it.text.partition(" ± "))
+        text = _latex(it.text)
+        if table.stacked and sd:
+            text = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-3pt]\scriptsize{sign}{sd}\end{{tabular}}"
+        return rf"\textbf{{{text}}}" if it.best else text
 
     rows = []
     for section in table.sections:
