@@ -16,6 +16,7 @@ if not SETTINGS.from_predictions:
     include: "workflow/rules/train.smk"
     include: "workflow/rules/explain.smk"
     include: "workflow/rules/plan.smk"
+    include: "workflow/rules/prepare.smk"
 
 
 include: "workflow/rules/report.smk"

@@ -2,6 +2,7 @@
 
 mvcinn:
   label: MVCINN
+  resources: large
   model: fundusgraph.models.baselines.mvcinn:MVCINN
   version: 1
   min_views: 2
@@ -76,6 +77,7 @@ mvtsm_lesions:
 
 smvdr:
   label: SMVDR (w/o prompts)
+  resources: large
   model: fundusgraph.models.baselines.smvdr:SMVDR
   version: 1
   min_views: 2

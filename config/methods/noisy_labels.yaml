@@ -3,6 +3,7 @@
 
 plremix:
   label: PLReMix
+  resources: large
   model: fundusgraph.models.baselines.plremix:PLReMix
   version: 1
   caveat: PLReMix is a method for single pictures; each of its networks here concatenates the views.
@@ -52,6 +53,7 @@ plremix:
 
 qmix:
   label: QMix-style
+  resources: large
   model: fundusgraph.models.baselines.qmix:QMix
   version: 1
   approximate: true

@@ -71,6 +71,7 @@ swin_b:
 
 swin_l:
   label: Swin-L
+  resources: large
   extends: single_view
   method_recipe:
     backbone: {name: swin_large_patch4_window7_224.ms_in22k_ft_in1k}
@@ -83,6 +84,7 @@ swin_l:
 
 vit_l:
   label: ViT-L
+  resources: large
   extends: single_view
   method_recipe:
     backbone: {name: vit_large_patch16_224.augreg_in21k_ft_in1k}
@@ -107,6 +109,7 @@ densenet121:
 
 efficientnet_b7:
   label: EfficientNet-B7
+  resources: large
   extends: single_view
   method_recipe:
     backbone: {name: tf_efficientnet_b7.ra_in1k}
@@ -152,6 +155,7 @@ pvt_l:
 
 vim:
   label: Vim
+  resources: large
   extends: single_view
   caveat: The paper does not say which size of Vim it used; this is Vim-S.
   method_recipe:
@@ -165,6 +169,7 @@ vim:
 
 retfound:
   label: RETFound
+  resources: large
   extends: single_view
   model: fundusgraph.models.baselines.retfound:RETFound
   label_without_weights: ViT-L, mean-pooled
@@ -196,6 +201,7 @@ retfound:
 
 cabnet:
   label: CABNet
+  resources: large
   extends: single_view
   model: fundusgraph.models.baselines.cabnet:CABNet
   caveat: The paper does not say which backbone CABNet had; this one has DenseNet-121.
@@ -222,6 +228,7 @@ cabnet:
 
 green:
   label: GREEN
+  resources: large
   extends: single_view
   model: fundusgraph.models.baselines.green:GREEN
   method_recipe:

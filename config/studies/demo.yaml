@@ -9,6 +9,8 @@ compute:
   threads: 1
   device: cpu
   precision: float32
+resources:
+  all: {memory_gb: 4, minutes: 5}
 
 # Compared methods take their tiny sizes.
 shrink: {}

@@ -52,11 +52,13 @@ models:
     method_recipe: {backbone: {name: pvt_medium}}
   paragraph:
     segmenters: paper
+    resources: large
     method_recipe:
       backbone: {name: swin_tiny_patch4_window7_224.ms_in1k}
       preparation: {size: 512}
       backbone_rate_factor: 0.1
       focal_gamma: 0
+  densenet121: {resources: large}
   swin_l: {recipe: swin_l}
   vit_l: {recipe: vit_l}
   lfmvdr_lesions: {segmenters: paper}

@@ -7,6 +7,8 @@ stand_ins: true
 skip_absent: false
 
 compute: {runs_per_job: 60, threads: 1, device: cpu, precision: float32}
+resources:
+  all: {memory_gb: 4, minutes: 5}
 
 shrink:
   preparation: {size: 64}

@@ -53,7 +53,7 @@ def test_only_what_is_deleted_or_new_is_built(tmp_path):
     assert "study=open" in log
     assert set(outputs(project)) == {
         *("main.csv", "main.md", "main.tex", "map.png", "map.pdf"),
-        *("metrics.csv", "runs.csv", "report.html"),
+        *("metrics.csv", "runs.csv", "statistics.csv", "ledger.csv", "report.html"),
     }
     assert "Nothing to be done" in succeed(project)
 
@@ -199,9 +199,9 @@ def test_the_wheel_carries_a_workflow_that_runs_outside_the_checkout(finished, t
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     carried = tmp_path / "site/fundusgraph/_workflow"
-    assert (carried / "envs/train.yaml").exists()
+    assert (carried / "envs/cpu.yaml").exists()
     options = {"snakefile": carried / "Snakefile", "path": [tmp_path / "site"]}
-    log = succeed(finished, flags=["--printshellcmds"], **options)
-    assert f"--config-dir={carried}/config" in log
-    assert str(REPOSITORY / "src") not in log
-    assert "MVGFDR" in (finished.output / "report.html").read_text()
+    models = carried / "config/models.yaml"
+    models.write_text(models.read_text().replace("label: MVGFDR\n", "label: From the wheel\n"))
+    succeed(finished, **options)
+    assert "From the wheel" in (finished.output / "report.html").read_text()

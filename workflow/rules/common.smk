@@ -1,23 +1,26 @@
 """Loads the study, and holds the functions that the rules share."""
 
 import json
-import shlex
 import sys
 from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
 
 ROOT = Path(workflow.basedir)
-# A plain clone has not installed the package. In a wheel, this workflow lies inside it.
-SOURCE = ROOT / "src" if (ROOT / "src/fundusgraph").is_dir() else None
-if SOURCE:
-    sys.path.insert(0, str(SOURCE))
+# A plain clone has not installed the package.
+if (ROOT / "src/fundusgraph").is_dir():
+    sys.path.insert(0, str(ROOT / "src"))
 
 from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.formats import ANALYSIS, PREDICTIONS, SEGMENTER_SCORES
+from fundusgraph.core.locks import try_lock
 from fundusgraph.core.progress import say
 from fundusgraph.study.appearance import appearances, drop_outdated
+from fundusgraph.study.batches import Batches
+from fundusgraph.study.generation import TINY
 from fundusgraph.study.jobs import Jobs
+from fundusgraph.study.launch import shell_function
+from fundusgraph.study.placement import Placement
 from fundusgraph.study.plan import runs_of
 from fundusgraph.study.preflight import absence_notice, require_inputs, require_predictions
 from fundusgraph.study.resolve import load_study
@@ -27,7 +30,7 @@ try:
     SETTINGS = Settings.load(config, ROOT / "config")
     STUDY = load_study(SETTINGS)
     LAYOUT = STUDY.layout
-    JOBS = Jobs(STUDY)
+    JOBS = Jobs(STUDY, Batches(LAYOUT, as_saved=not workflow.is_main_process))
     if SETTINGS.from_predictions:
         require_predictions(STUDY)
     elif workflow.is_main_process:
@@ -41,16 +44,18 @@ try:
 except FundusgraphError as error:
     sys.exit(f"Error: {error}")
 
-# Outside conda, Snakemake's own interpreter: its environment need not have been activated.
+# The executor is not known yet, but only one for a cluster has a number of nodes.
+CLUSTER = workflow.remote_exec or workflow.resource_settings.nodes is not None
+PLACEMENT = Placement(STUDY, workflow.resource_settings.cores or 1, CLUSTER)
+PLACEMENT.allow_cuda_environment()
+if PLACEMENT.gpus and "gpu" not in workflow.global_resources:
+    workflow.register_resource("gpu", PLACEMENT.gpus)
+TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml"
+
 USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-FUNDUSGRAPH = shlex.join(["python" if USE_CONDA else sys.executable, "-m", "fundusgraph"])
-if SOURCE:
-    FUNDUSGRAPH = f"PYTHONPATH={shlex.quote(str(SOURCE))}${{PYTHONPATH:+:$PYTHONPATH}} {FUNDUSGRAPH}"
-# Not `params`, whose change would rerun finished jobs: a receipt's name covers what matters.
-OPTIONS = shlex.join(SETTINGS.as_arguments())
-SELECTION = shlex.join(SETTINGS.selection_arguments())
-# Runs of some size take every core. Snakemake lowers this to the number that it was given.
-ALL_CORES = 64
+COMMAND = shell_function(SETTINGS, USE_CONDA)
+shell.prefix("set -euo pipefail; {COMMAND}")
+LOCKS = []
 
 SYNTHETIC = (
     "\nThis study uses SYNTHETIC phantoms: its figures say nothing about real eyes.\n"
@@ -60,12 +65,18 @@ SYNTHETIC = (
 
 
 onstart:
+    LOCKS.append(try_lock(LAYOUT.lock))
+    if not all(LOCKS):
+        sys.exit(f"Error: another Snakemake is at work in {LAYOUT.root}. Wait for it, or stop it.")
+    if not SETTINGS.from_predictions:
+        JOBS.batches.save()
     if STUDY.synthetic:
         say(SYNTHETIC)
 
 
 onsuccess:
-    say(f"\nThe results are in {LAYOUT.root}. Open {LAYOUT.report.name} there.")
+    if LAYOUT.report.exists():
+        say(f"\nThe results are in {LAYOUT.root}. Open {LAYOUT.report.name} there.")
     if STUDY.synthetic:
         say(SYNTHETIC)
 
@@ -80,7 +91,29 @@ def needs(stage):
 
 
 def items(stage):
+    """A rule that is no job of the study has one item."""
+    if stage not in JOBS.by_stage:
+        return lambda wildcards: ("",)
     return lambda wildcards: JOBS.by_stage[stage][wildcards.job].items
+
+
+def threads_of(stage):
+    return lambda wildcards: PLACEMENT.threads(stage, items(stage)(wildcards))
+
+
+def memory(stage):
+    return lambda wildcards: round(1000 * PLACEMENT.need(stage, items(stage)(wildcards)).memory_gb)
+
+
+def minutes(stage):
+    def of(wildcards, attempt):
+        return STUDY.resources.minutes(PLACEMENT.need(stage, items(stage)(wildcards)), attempt)
+
+    return of
+
+
+def gpus(stage):
+    return lambda wildcards: PLACEMENT.gpu(stage, items(stage)(wildcards))
 
 
 def predictions_of(rows):

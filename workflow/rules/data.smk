@@ -11,11 +11,14 @@ rule download:
         LAYOUT.log("download", "{job}"),
     params:
         ids=items("download"),
-    threads: 1
+    threads: threads_of("download")
+    resources:
+        mem_mb=memory("download"),
+        runtime=minutes("download"),
     conda:
         "../../envs/download.yaml"
     shell:
-        "{FUNDUSGRAPH} download {params.ids:q} {OPTIONS} --receipt={output:q}"
+        "fundusgraph download {params.ids:q} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -29,11 +32,14 @@ rule manifest:
         LAYOUT.log("manifest", "{job}"),
     params:
         ids=items("manifest"),
-    threads: ALL_CORES
+    threads: threads_of("manifest")
+    resources:
+        mem_mb=memory("manifest"),
+        runtime=minutes("manifest"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} manifest {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        "fundusgraph manifest {params.ids:q} --threads {threads} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -47,11 +53,14 @@ rule overlap:
         LAYOUT.log("overlap", "{job}"),
     params:
         ids=items("overlap"),
-    threads: 1
+    threads: threads_of("overlap")
+    resources:
+        mem_mb=memory("overlap"),
+        runtime=minutes("overlap"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} overlap {params.ids:q} {OPTIONS} --receipt={output:q}"
+        "fundusgraph overlap {params.ids:q} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -65,11 +74,14 @@ rule split:
         LAYOUT.log("split", "{job}"),
     params:
         ids=items("split"),
-    threads: 1
+    threads: threads_of("split")
+    resources:
+        mem_mb=memory("split"),
+        runtime=minutes("split"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} split {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        "fundusgraph split {params.ids:q} --threads {threads} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -83,9 +95,12 @@ rule cache:
         LAYOUT.log("cache", "{job}"),
     params:
         ids=items("cache"),
-    threads: ALL_CORES
+    threads: threads_of("cache")
+    resources:
+        mem_mb=memory("cache"),
+        runtime=minutes("cache"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} cache {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        "fundusgraph cache {params.ids:q} --threads {threads} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"

@@ -11,9 +11,13 @@ rule explain:
         LAYOUT.log("explain", "{job}"),
     params:
         ids=items("explain"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("explain")
+    resources:
+        mem_mb=memory("explain"),
+        runtime=minutes("explain"),
+        gpu=gpus("explain"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} explain {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph explain {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"

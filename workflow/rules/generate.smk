@@ -13,11 +13,14 @@ rule base:
         LAYOUT.log("base", "{job}"),
     params:
         ids=items("base"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("base")
+    resources:
+        mem_mb=memory("base"),
+        runtime=minutes("base"),
     conda:
-        "../../envs/generate.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} base {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph base {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 
@@ -31,11 +34,15 @@ rule generator:
         LAYOUT.log("generator", "{job}"),
     params:
         ids=items("generator"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("generator")
+    resources:
+        mem_mb=memory("generator"),
+        runtime=minutes("generator"),
+        gpu=gpus("generator"),
     conda:
-        "../../envs/generate.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} generator {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph generator {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 
@@ -49,11 +56,15 @@ rule generate:
         LAYOUT.log("generate", "{job}"),
     params:
         ids=items("generate"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("generate")
+    resources:
+        mem_mb=memory("generate"),
+        runtime=minutes("generate"),
+        gpu=gpus("generate"),
     conda:
-        "../../envs/generate.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} generate {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph generate {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 
@@ -67,9 +78,12 @@ rule assemble:
         LAYOUT.log("assemble", "{job}"),
     params:
         ids=items("assemble"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("assemble")
+    resources:
+        mem_mb=memory("assemble"),
+        runtime=minutes("assemble"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} assemble {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph assemble {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"

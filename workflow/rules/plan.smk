@@ -7,9 +7,13 @@ rule plan:
         LAYOUT.plan,
     log:
         LAYOUT.log("plan", "plan"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("plan")
+    resources:
+        mem_mb=memory("plan"),
+        runtime=minutes("plan"),
+        gpu=gpus("plan"),
     conda:
-        "../../envs/generate.yaml"
+        TORCH_ENV
     shell:
-        "{{ {FUNDUSGRAPH} plan --measure {OPTIONS} {SELECTION} --threads {threads} > {output:q}; }}"
+        "{{ fundusgraph plan --measure --threads {threads} > {output:q}; }}"
         " 2>&1 | tee {log:q} >&2"

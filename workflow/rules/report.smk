@@ -13,10 +13,14 @@ rule table:
         LAYOUT.log("table", "{name}"),
     params:
         appearance=appearance,
+    threads: threads_of("report")
+    resources:
+        mem_mb=memory("report"),
+        runtime=minutes("report"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} table {wildcards.name:q} {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        "fundusgraph table {wildcards.name:q} 2>&1 | tee {log:q} >&2"
         " && echo {params.appearance:q} > {output.receipt:q}"
 
 
@@ -34,10 +38,14 @@ rule figure:
         LAYOUT.log("figure", "{name}"),
     params:
         appearance=appearance,
+    threads: threads_of("report")
+    resources:
+        mem_mb=memory("report"),
+        runtime=minutes("report"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} figure {wildcards.name:q} {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        "fundusgraph figure {wildcards.name:q} 2>&1 | tee {log:q} >&2"
         " && echo {params.appearance:q} > {output.receipt:q}"
 
 
@@ -60,8 +68,12 @@ rule report:
         LAYOUT.log("report", "report"),
     params:
         appearance=appearance,
+    threads: threads_of("report")
+    resources:
+        mem_mb=memory("report"),
+        runtime=minutes("report"),
     conda:
         "../../envs/tables.yaml"
     shell:
-        "{FUNDUSGRAPH} report {OPTIONS} {SELECTION} 2>&1 | tee {log:q} >&2"
+        "fundusgraph report 2>&1 | tee {log:q} >&2"
         " && echo {params.appearance:q} > {output.receipt:q}"

@@ -11,11 +11,15 @@ rule segmenter:
         LAYOUT.log("segmenter", "{job}"),
     params:
         ids=items("segmenter"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("segmenter")
+    resources:
+        mem_mb=memory("segmenter"),
+        runtime=minutes("segmenter"),
+        gpu=gpus("segmenter"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} segmenter {params.ids:q} {OPTIONS} {SELECTION} --threads {threads}"
+        "fundusgraph segmenter {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 
@@ -29,11 +33,15 @@ rule score:
         LAYOUT.log("score", "{job}"),
     params:
         ids=items("score"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("score")
+    resources:
+        mem_mb=memory("score"),
+        runtime=minutes("score"),
+        gpu=gpus("score"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} score {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph score {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 
@@ -47,11 +55,15 @@ rule findings:
         LAYOUT.log("findings", "{job}"),
     params:
         ids=items("findings"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("findings")
+    resources:
+        mem_mb=memory("findings"),
+        runtime=minutes("findings"),
+        gpu=gpus("findings"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} findings {params.ids:q} {OPTIONS} --threads {threads}"
+        "fundusgraph findings {params.ids:q} --threads {threads}"
         " --receipt={output:q} 2>&1 | tee {log:q} >&2"
 
 

@@ -11,11 +11,15 @@ rule train:
         LAYOUT.log("train", "{job}"),
     params:
         ids=items("train"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("train")
+    resources:
+        mem_mb=memory("train"),
+        runtime=minutes("train"),
+        gpu=gpus("train"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} train {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        "fundusgraph train {params.ids:q} --threads {threads} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"
 
 
@@ -29,9 +33,13 @@ rule predict:
         LAYOUT.log("predict", "{job}"),
     params:
         ids=items("predict"),
-    threads: STUDY.compute.threads or ALL_CORES
+    threads: threads_of("predict")
+    resources:
+        mem_mb=memory("predict"),
+        runtime=minutes("predict"),
+        gpu=gpus("predict"),
     conda:
-        "../../envs/train.yaml"
+        TORCH_ENV
     shell:
-        "{FUNDUSGRAPH} predict {params.ids:q} {OPTIONS} --threads {threads} --receipt={output:q}"
+        "fundusgraph predict {params.ids:q} --threads {threads} --receipt={output:q}"
         " 2>&1 | tee {log:q} >&2"

@@ -32,6 +32,7 @@ $defs:
       protocol: {$ref: "#/$defs/protocol"}
       skip_absent: {type: boolean}
       stand_ins: {type: boolean}
+      resources: {$ref: "#/$defs/resources"}
       shrink: {$ref: "#/$defs/recipe"}
       compute:
         type: object
@@ -48,6 +49,28 @@ $defs:
       recipes: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/recipe"}}
       tables: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/table"}}
       figures: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/figure"}}
+
+  resources:
+    type: object
+    additionalProperties: false
+    properties:
+      longest_minutes: {$ref: "#/$defs/count"}
+      all: {$ref: "#/$defs/need"}
+      stages:
+        type: object
+        propertyNames:
+          enum:
+            [download, weights, manifest, overlap, split, cache, base, generator, generate, assemble,
+             segmenter, score, findings, predict, explain, plan, report]
+        additionalProperties: {$ref: "#/$defs/need"}
+      models: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/need"}}
+  need:
+    type: object
+    additionalProperties: false
+    properties:
+      threads: {$ref: "#/$defs/count"}
+      memory_gb: {type: number, exclusiveMinimum: 0}
+      minutes: {$ref: "#/$defs/count"}
 
   datasets: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/dataset"}}
   dataset:
@@ -190,6 +213,7 @@ $defs:
       segmenters: {type: [string, "null"]}
       settings: {type: object}
       lesion_masks: {type: boolean}
+      resources: {type: string}
       method_recipe: {$ref: "#/$defs/recipe"}
       tiny:
         type: object

@@ -7,6 +7,8 @@ A command is a module with `configure` and `run`. It imports its libraries insid
 import argparse
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from fundusgraph import __version__
 from fundusgraph.cli import (
@@ -32,12 +34,14 @@ from fundusgraph.cli import (
     split,
     table,
     train,
+    weights,
 )
 from fundusgraph.core.errors import FundusgraphError
+from fundusgraph.core.locks import wait_for_lock
 from fundusgraph.core.progress import say
 
 _STAGES = (
-    *(download, manifest, overlap, base, generator, generate, assemble),
+    *(download, weights, manifest, overlap, base, generator, generate, assemble),
     *(split, cache, segmenter, score, findings),
     *(train, predict, explain, table, figure, report),
 )
@@ -69,7 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # torch-geometric calls this as it is imported, which no user can help.
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     try:
-        options.run(options)
+        with _alone(getattr(options, "receipt", None)):
+            options.run(options)
     except FundusgraphError as error:
         say(f"Error: {error}")
     except OSError as error:
@@ -85,3 +90,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         return 0
     return 1
+
+
+def _alone(receipt: Path | None) -> AbstractContextManager[object]:
+    """A job can outlive the Snakemake that started it, and the next must not do its work too."""
+    if not receipt:
+        return nullcontext()
+    notice = f"An earlier job is still working towards {receipt}. Waiting for it."
+    return wait_for_lock(receipt.with_name(f".{receipt.stem}.lock"), notice)

@@ -26,10 +26,10 @@ def write_receipt(path: Path, vouched: Iterable[Path]) -> None:
 
 
 def is_void(path: Path, vouched: Iterable[Path]) -> bool:
-    """Whether the receipt at `path` fails to describe `vouched` as they are now."""
+    """Whether the receipt at `path` fails to describe any of `vouched` as it is now."""
     try:
-        return json.loads(path.read_bytes()) != _fingerprints(vouched)
-    except (OSError, ValueError):
+        return not _fingerprints(vouched).items() <= json.loads(path.read_bytes()).items()
+    except (AttributeError, OSError, TypeError, ValueError):
         return True
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
 from fundusgraph.core.search import find_all
+from fundusgraph.study.batches import Batches, job_name
 from fundusgraph.study.generation import TINY, GeneratorSet
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Row, Study, runs_of
@@ -20,8 +20,6 @@ from fundusgraph.study.specs import (
     RunSpec,
     SegmenterSpec,
 )
-
-T = TypeVar("T")
 
 STAGES = (
     *("download", "manifest", "overlap", "split", "cache"),
@@ -43,8 +41,8 @@ class Job:
 class Jobs:
     """`by_stage[stage][job id]`, for each of `STAGES`."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, batches: Batches | None = None) -> None:
+        self._study, self.batches = study, batches or Batches(study.layout)
         self.by_stage: dict[str, dict[str, Job]] = {stage: {} for stage in STAGES}
         self._receipts: dict[tuple[str, str], Path] = {}
 
@@ -54,7 +52,7 @@ class Jobs:
             # These change what the check says and whether it passes, but not the dataset's id.
             terms = [CHECK_VERSION, dataset.allow, dataset.published, dataset.fundus]
             terms += [study.protocol(dataset).settings, dataset.table and str(dataset.table.root)]
-            self._add("manifest", [name], fetched, f"-{short_digest(terms)}")
+            self._add("manifest", [name], fetched, f"{name}-{short_digest(terms)}")
         if len(study.photographed) > 1:
             self._add("overlap", [*study.photographed], self.manifests(study.photographed.values()))
         self._add_generation()
@@ -63,24 +61,29 @@ class Jobs:
                 [run for run in runs if run.dataset.id == name],
                 self.manifests([dataset]),
             )
-            if own:  # Or it is not graded.
-                self._add("split", _distinct(run.split.id for run in own), manifest)
+            splits = _distinct(run.split.id for run in own)
+            for job, items in self.batches.form("split", splits, len(splits) or 1).items():
+                self._add("split", items, manifest, job)
             for cache in _distinct(run.cache.id for run in own if not run.imported):
                 self._add("cache", [cache], manifest)
 
         self._add_segmentation()
         # Apart, so that the runs which need no segmenter or generator do not wait for one.
-        trained = study.trained.values()
         for waits in product((False, True), repeat=2):
-            own = [it for it in trained if (bool(it.dataset.generated), bool(it.findings)) == waits]
-            for job in self._batched(own):
-                self._add_runs(job)
-        for job in self._batched([run for run in runs if run.imported]):
-            splits = self.receipts_for("split", (run.split.id for run in job))
-            self._add("predict", [run.id for run in job], splits)
-        for analyses in self._batched(sorted(study.analyses.values(), key=lambda it: it.id)):
-            needs = {self._receipts["predict", analysis.run.id] for analysis in analyses}
-            self._add("explain", [analysis.id for analysis in analyses], needs)
+            names = [
+                name
+                for name, run in study.trained.items()
+                if (bool(run.dataset.generated), bool(run.findings)) == waits
+            ]
+            for job, items in self._batched("train", names):
+                self._add_runs(job, [study.runs[name] for name in items])
+        for job, items in self._batched("predict", [run.id for run in runs if run.imported]):
+            needs = self.receipts_for("split", (study.runs[name].split.id for name in items))
+            self._add("predict", items, needs, job)
+        analyses = study.analyses
+        for job, items in self._batched("explain", sorted(analyses)):
+            needs = self.receipts_for("predict", (analyses[name].run.id for name in items))
+            self._add("explain", items, needs, job)
 
     @property
     def receipts(self) -> list[Path]:
@@ -109,9 +112,8 @@ class Jobs:
                 if job.receipt.exists() and is_void(job.receipt, paths):
                     job.receipt.unlink(missing_ok=True)
 
-    def _batched(self, items: Sequence[T]) -> list[Sequence[T]]:
-        size = self._study.compute.runs_per_job
-        return [items[start : start + size] for start in range(0, len(items), size)]
+    def _batched(self, stage: str, items: Sequence[str]) -> Iterable[tuple[str, list[str]]]:
+        return self.batches.form(stage, items, self._study.compute.runs_per_job).items()
 
     def _add_generation(self) -> None:
         study = self._study
@@ -121,13 +123,15 @@ class Jobs:
 
         for name, own in study.bases.items():
             self._add("base", [name], data(own) if own.base == TINY else [])
-        for specs in self._batched(list(study.generators.values())):
-            needs = {receipt for spec in specs for receipt in data(spec.set)}
-            needs |= {self._receipts["base", spec.set.base_id] for spec in specs}
-            self._add("generator", [spec.id for spec in specs], needs)
-        for shards in self._batched(list(study.shards.values())):
-            used = (name for shard in shards for name in shard.generated.generators)
-            self._add("generate", [it.id for it in shards], self.receipts_for("generator", used))
+        generators, shards = study.generators, study.shards
+        for job, items in self._batched("generator", list(generators)):
+            sets = [generators[name].set for name in items]
+            needs = {receipt for own in sets for receipt in data(own)}
+            needs |= {self._receipts["base", own.base_id] for own in sets}
+            self._add("generator", items, needs, job)
+        for job, items in self._batched("generate", list(shards)):
+            used = (name for item in items for name in shards[item].generated.generators)
+            self._add("generate", items, self.receipts_for("generator", used), job)
         for name, dataset in study.generated.items():
             assert dataset.generated
             self._add("assemble", [name], self.receipts_for("generate", dataset.generated.shards))
@@ -141,8 +145,8 @@ class Jobs:
             checked = self.manifests(data)
             trained = self.receipts_for("segmenter", (it.id for it in networks if not it.weights))
             # An optional dataset that comes or goes changes the work, and not its id.
-            tail = f"-{short_digest([receipt.name for receipt in checked])}"
-            self._add(stage, [name], [*checked, *trained], tail)
+            job = f"{name}-{short_digest([receipt.name for receipt in checked])}"
+            self._add(stage, [name], [*checked, *trained], job)
 
         for name, spec in study.segmenters.items():
             data = [
@@ -155,17 +159,17 @@ class Jobs:
         for name, findings in study.findings.items():
             add("findings", name, [findings.dataset], findings.segmenters.networks)
 
-    def _add_runs(self, runs: Sequence[RunSpec]) -> None:
+    def _add_runs(self, job: str, runs: Sequence[RunSpec]) -> None:
         data = {self._receipts["split", run.split.id] for run in runs}
         data |= {self._receipts["cache", run.cache.id] for run in runs}
         data |= {self._receipts["findings", run.findings.id] for run in runs if run.findings}
         checked = [job.receipt for job in self.by_stage["overlap"].values()]
         names = [run.id for run in runs]
-        self._add("predict", names, [*data, self._add("train", names, [*data, *checked])])
+        trained = self._add("train", names, [*data, *checked], job)
+        self._add("predict", names, [*data, trained], job)
 
-    def _add(self, stage: str, items: Sequence[str], needs: Iterable[Path], tail: str = "") -> Path:
-        name = items[0] if len(items) == 1 else f"{len(items)}-items-{short_digest(items)}"
-        name += tail
+    def _add(self, stage: str, items: Sequence[str], needs: Iterable[Path], name: str = "") -> Path:
+        name = name or job_name(items)
         receipt = self._study.layout.receipt(stage, name)
         self.by_stage[stage][name] = Job(name, tuple(items), tuple(sorted(needs)), receipt)
         self._receipts.update({(stage, item): receipt for item in items})

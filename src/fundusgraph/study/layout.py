@@ -118,6 +118,14 @@ class Layout:
     def receipt(self, stage: str, job: str) -> Path:
         return self.root / "receipts" / stage / f"{job}.json"
 
+    @property
+    def batches(self) -> Path:
+        return self.root / "receipts/batches.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / ".lock"
+
     def log(self, stage: str, job: str) -> Path:
         return self.root / "logs" / stage / f"{job}.log"
 
@@ -134,6 +142,10 @@ class Layout:
     @property
     def runs(self) -> Path:
         return self.root / "runs.csv"
+
+    @property
+    def scores(self) -> Path:
+        return self.root / "scores.json"
 
     @property
     def statistics(self) -> Path:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard, photographed
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.resources import Resources
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
@@ -43,6 +44,7 @@ class Row:
     caveat: str = ""
     remark: str = ""
     obtain_weights: str = ""
+    resources: str = field(default="standard", repr=False)
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -145,6 +147,7 @@ class Study:
     download: bool = True
     settings: Settings | None = None
     absences: Mapping[str, Absence] = field(default_factory=dict)
+    resources: Resources = field(default_factory=Resources)
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -14,6 +14,7 @@ from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute, Study
+from fundusgraph.study.resources import Resources
 from fundusgraph.study.rows import RowMaker, anchor_predictions
 from fundusgraph.study.segmenters import anchor_weights
 from fundusgraph.study.settings import Settings
@@ -51,7 +52,10 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
         download=settings.download,
         settings=settings,
         absences=availability.absences if availability else {},
+        resources=Resources.load(settings.config_dir, document.get("resources", {})),
     )
+    for row in study.rows:
+        lookup(study.resources.models, row.resources, "kind of resources", f"{path}, '{row.name}'")
     if not (study.rows or study.figures):
         raise ConfigError(f"{path} has no tables or figures, so nothing is to be run. Add a table.")
     for name in settings.rows:

@@ -145,4 +145,5 @@ def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
         departures=(*approximate, *remarks),
         caveat="" if "tiny" in entry else entry.get("caveat", ""),  # It is of the full size.
         obtain_weights=entry.get("obtain_weights", ""),
+        resources=entry.get("resources", row.resources),
     )

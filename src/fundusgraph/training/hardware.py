@@ -9,6 +9,7 @@ from torch import nn
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.training.allocator import keep_freed_memory
+from fundusgraph.training.gpus import claim_gpu
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -71,6 +72,8 @@ def _choose_device(name: str) -> torch.device:
             f"The setting 'device' is {name}, but torch finds {gpus} CUDA devices. "
             "Set device=auto or device=cpu, or check the driver."
         )
+    if device.type == "cuda" and device.index is None and gpus > 1:
+        return torch.device("cuda", claim_gpu(gpus))
     return device
 
 

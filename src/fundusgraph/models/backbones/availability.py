@@ -1,11 +1,13 @@
-"""Whether a backbone's weights are on this machine. Nothing here uses the network."""
+"""Whether a backbone's weights are on this machine, and fetching those that are not."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import huggingface_hub
 
-from fundusgraph.models.backbones import pvt, retfound, se_inception, vim
+from fundusgraph.core.errors import ConfigError, listing
+from fundusgraph.core.progress import say
+from fundusgraph.models.backbones import build_backbone, pvt, retfound, se_inception, vim
 from fundusgraph.models.backbones.names import PVT_DEPTHS, RETFOUND, SE_BN_INCEPTION, VIM
 from fundusgraph.models.backbones.timm_adapter import pretrained_config
 from fundusgraph.models.backbones.weights import kept_copy
@@ -32,6 +34,20 @@ def weights_status(spec: BackboneSpec) -> tuple[bool, str]:
     if spec.name == VIM:
         return _from_hub(vim.HUB_REPOSITORY, [vim.HUB_FILE])
     return _from_timm(spec.name)
+
+
+def fetch_weights(backbones: Iterable[tuple[BackboneSpec, int]]) -> None:
+    """Each is built at its picture's size, which also proves that its weights load."""
+    faults = []
+    for spec, size in backbones:
+        try:
+            if not weights_status(spec)[0]:
+                say(f"Fetching the weights of {spec.name}.")
+                build_backbone(spec, size)
+        except ConfigError as error:
+            faults.append(str(error))
+    if faults:
+        raise ConfigError(f"Some weights are still missing:{listing(faults, len(faults))}")
 
 
 def _from_timm(name: str) -> tuple[bool, str]:
