@@ -1,9 +1,13 @@
-# Fetching datasets. conda-forge's builds of the two clients are too old.
+# Fetching datasets.
 channels: [conda-forge]
 dependencies:
-  - python>=3.11
-  - jsonschema>=4.21
-  - pyyaml>=6.0
-  - requests>=2.32
-  - pip
-  - pip: [gdown>=7.0, kaggle>=2.0, six>=1.16]
+  - python==3.11.17
+  - jsonschema==4.26.0
+  - pyyaml==6.0.3
+  - requests==2.34.2
+  - six==1.17.0
+  - pip==26.2.1
+  # conda-forge's are older than pyproject.toml allows.
+  - pip:
+      - gdown==7.0.0
+      - kaggle==2.2.5

@@ -1,17 +1,17 @@
 # Data preparation and reporting: everything but torch.
 channels: [conda-forge]
 dependencies:
-  - python>=3.11
-  - charset-normalizer>=3.3
-  - jinja2>=3.1
-  - jsonschema>=4.21
-  - matplotlib-base>=3.9
-  - numpy>=2.0
-  - openpyxl>=3.1
-  - pillow>=11.0
-  - py-opencv>=4.10
-  - pydicom>=3.0
-  - pyyaml>=6.0
-  - requests>=2.32
-  - scikit-learn>=1.5
-  - scipy>=1.13
+  - python==3.11.17
+  - charset-normalizer==3.5.2
+  - jinja2==3.1.6
+  - jsonschema==4.26.0
+  - matplotlib-base==3.11.2
+  - numpy==2.4.6
+  - openpyxl==3.1.5
+  - pillow==12.3.0
+  - py-opencv==5.0.0
+  - pydicom==3.0.2
+  - pyyaml==6.0.3
+  - requests==2.34.2
+  - scikit-learn==1.9.1
+  - scipy==1.17.1

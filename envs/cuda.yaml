@@ -1,0 +1,33 @@
+# Grading, segmentation and view generation on an NVIDIA GPU, under Linux.
+channels: [conda-forge]
+dependencies:
+  - python==3.11.17
+  - charset-normalizer==3.5.2
+  - jinja2==3.1.6
+  - jsonschema==4.26.0
+  - matplotlib-base==3.11.2
+  - numpy==2.4.6
+  - openpyxl==3.1.5
+  - pillow==12.3.0
+  - py-opencv==5.0.0
+  - pydicom==3.0.2
+  - pyyaml==6.0.3
+  - requests==2.34.2
+  - scikit-learn==1.9.1
+  - scipy==1.17.1
+  - safetensors==0.8.0
+  - pip==26.2.1
+  # torch is its makers' wheel for CUDA 13.0, which also installs on a machine without a GPU.
+  # What depends on it must come through pip too, or conda would add a second torch.
+  - pip:
+      # Unlike ==, === refuses a variant such as 2.13.0+cpu.
+      - torch===2.13.0
+      - torchvision===0.28.0
+      - accelerate==1.13.0
+      - bitsandbytes==0.50.2
+      - diffusers==0.43.0
+      - huggingface-hub==2.8.0
+      - peft==0.22.0
+      - timm==1.0.27
+      - torch-geometric==2.7.0
+      - transformers==5.27.1
