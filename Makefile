@@ -7,7 +7,7 @@ BIN := .venv/bin
 LIGHT := .venv/.tables-installed
 FULL := .venv/.dev-installed
 
-.PHONY: demo rehearsal install test test-slow lint tables bench lock
+.PHONY: demo rehearsal install test test-slow lint pull tables bench lock
 
 demo rehearsal: $(FULL)
 	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=$@ $(CONFIG)
@@ -27,6 +27,10 @@ lint: $(FULL)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The predictions alone, from the remote that the author has published.
+pull: $(LIGHT)
+	$(BIN)/dvc pull predictions
+
 # --forceall, because file times say nothing in a fresh clone.
 tables: $(LIGHT)
 	$(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG)
@@ -40,7 +44,7 @@ LOCK := uv pip compile pyproject.toml --universal --python-version 3.11 --fork-s
 	--no-annotate --custom-compile-command "make lock" --quiet
 lock:
 	$(LOCK) --all-extras --output-file requirements/dev.txt
-	$(LOCK) --constraint requirements/dev.txt --output-file requirements/tables.txt
+	$(LOCK) --extra dvc --constraint requirements/dev.txt --output-file requirements/tables.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fundusgraph needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
