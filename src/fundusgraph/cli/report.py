@@ -1,4 +1,4 @@
-"""Workflow stage: write report.html, metrics.csv and runs.csv."""
+"""Workflow stage: write report.html, and the scores and runs behind it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -12,7 +12,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from fundusgraph.reporting.html import write_report
-    from fundusgraph.reporting.listings import lesion_graph_metrics, write_metrics, write_runs
+    from fundusgraph.reporting.listings import (
+        lesion_graph_metrics,
+        write_metrics,
+        write_runs,
+        write_scores,
+    )
     from fundusgraph.reporting.results import load_row
 
     study = study_from(options)
@@ -20,4 +25,5 @@ def run(options: Namespace) -> None:
     rows = [load_row(study.layout, row) for row in study.rows]
     write_metrics(study.layout.metrics, rows, lesion_graph_metrics(study, rows))
     write_runs(study.layout.runs, rows)
+    write_scores(study.layout.scores, rows)
     write_report(study, rows)

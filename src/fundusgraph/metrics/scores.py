@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import roc_auc_score
 
 from fundusgraph.core.errors import DataError
 
@@ -142,4 +141,10 @@ def _kappa(confusion: NDArray[np.int64], cost: NDArray[np.int64]) -> Value:
 
 
 def _auc(positive: NDArray[np.bool_], chance: NDArray[np.float64]) -> Value:
-    return float(roc_auc_score(positive, chance)) if 0 < positive.sum() < len(positive) else None
+    """The share of pairs in which the positive eye ranks higher, with ties as halves.
+
+    Importing scikit-learn for this would take longer than all else that a table needs.
+    """
+    ill, others = chance[positive], np.sort(chance[~positive])
+    halves = np.searchsorted(others, ill, "left") + np.searchsorted(others, ill, "right")
+    return _ratio(halves.sum(), 2 * len(ill) * len(others))

@@ -1,14 +1,19 @@
 """The study in long form: every score, and the run behind every row."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.files import write_text
 from fundusgraph.metrics.analyses import faithfulness_scores
 from fundusgraph.reporting.results import RowResult, load_analyses, load_segmenter_scores
 from fundusgraph.study.plan import Study
+
+_HEADLINE = ("accuracy", "qwk", "f1_macro", "auc_macro")
 
 
 def write_metrics(
@@ -22,6 +27,19 @@ def write_metrics(
     )
     header = ("dataset", "test_dataset", "model", "split", "metric", "value")
     write_csv(path, header, chain(rows, more))
+
+
+def write_scores(path: Path, results: Sequence[RowResult]) -> None:
+    """A few means over the splits, for `dvc metrics`. What is undefined or not run is left out."""
+    scores: dict[str, dict[str, Any]] = {}
+    for result in (it for it in results if it.splits):
+        dataset = result.row.dataset
+        means = {metric: result.mean_and_sd(metric)[0] for metric in _HEADLINE}
+        own = scores.setdefault(dataset.name, {"synthetic": dataset.synthetic, "models": {}})
+        own["models"][result.row.name] = {
+            metric: round(mean, 4) for metric, mean in means.items() if mean is not None
+        }
+    write_text(path, json.dumps(scores, indent=1) + "\n")
 
 
 def lesion_graph_metrics(study: Study, results: Sequence[RowResult]) -> Iterator[Sequence[object]]:

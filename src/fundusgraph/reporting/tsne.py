@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from sklearn.manifold import TSNE
 
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.reporting.style import excuse
@@ -51,6 +50,9 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
     elif len(np.unique(predictions.embeddings, axis=0)) < _FEWEST_EYES:
         excuse(axes, f"Not drawn: fewer than {_FEWEST_EYES} distinct embeddings")
     else:
+        # Slow to import, and no other figure needs it.
+        from sklearn.manifold import TSNE
+
         labels, embeddings = predictions.test.labels, predictions.embeddings
         start = "pca" if embeddings.shape[1] > 1 else "random"
         tsne = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init=start, random_state=0)
