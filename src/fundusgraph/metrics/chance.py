@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fundusgraph.metrics.predictions import Predictions
 
@@ -24,6 +23,9 @@ def permutation_test(splits: Sequence[Predictions]) -> Evidence | None:
 
     The splits must share their test set, and are averaged. None if it has only one grade.
     """
+    # Slow to import, and few tables need it.
+    from scipy.stats import rankdata
+
     labels = splits[0].labels
     grades, counts = np.unique(labels, return_counts=True)
     if len(grades) < 2:
