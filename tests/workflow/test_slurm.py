@@ -89,12 +89,12 @@ def test_each_run_of_the_paper_study_is_one_job_with_its_models_resources(tmp_pa
     commands = Scheduler(tmp_path / "scheduler").install()
     log = on_slurm(tmp_path, commands, "--dry-run", "--config", "study=paper", "splits=1")
 
-    groups = [text.split("\n\n\n")[0] for text in log.split("Group job run ")[1:]]
+    groups = re.findall(r"Group job run .*\n((?:(?:    .*)?\n)+)", log)
     rules = [re.findall(r"^    rule (\w+):", text, re.MULTILINE) for text in groups]
     assert len(groups) == len(load_study(Settings.load({"study": "paper", "splits": 1})).trained)
     assert {tuple(names) for names in rules} == {("predict", "train")}
     kinds = yaml.safe_load((REPOSITORY / "config/resources.yaml").read_text())["models"]
-    for model, kind in (("swin_l", "large"), ("mvgfdr", "standard")):
+    for model, kind in (("paragraph", "large"), ("mvgfdr", "standard")):
         train = next(text for text in groups if f"-{model}-" in text).split("rule train:")[1]
         asked = dict(re.findall(r"(mem_mb|runtime|gpu)=(\d+)", train))
         need = {"mem_mb": 1000 * kinds[kind]["memory_gb"], "runtime": kinds[kind]["minutes"]}
