@@ -19,6 +19,7 @@ dependencies:
   - pip==26.2.1
   # torch is its makers' wheel for CUDA 13.0, which also installs on a machine without a GPU.
   # What depends on it must come through pip too, or conda would add a second torch.
+  # cuda.post-deploy.sh lets it share a process with conda's libraries.
   - pip:
       # Unlike ==, === refuses a variant such as 2.13.0+cpu.
       - torch===2.13.0
