@@ -2,8 +2,9 @@
 # `minutes` are for one run, generator or dataset, and each retry adds as many again.
 # These are generous guesses at the papers' sizes: `fundusgraph plan --measure` gives your own figures.
 
-# No job asks for longer. Training goes on from its checkpoint when it is retried.
-longest_minutes: 2880
+# Keep this an hour below the partition's limit, as a prediction adds its time to its training's.
+# Training that needs longer goes on from its checkpoint when it is retried.
+longest_minutes: 2820
 
 stages:
   download: {threads: 1, memory_gb: 2, minutes: 720}

@@ -8,7 +8,7 @@ mvcinn:
   min_views: 2
   obtain_weights: >-
     Download Conformer_base_patch16.pth from the model zoo of github.com/pengzhiliang/Conformer,
-    and set backbone.weights to that file.
+    and set models.mvcinn.method_recipe.backbone.weights to that file.
   method_recipe:
     <<: &mvcinn_training
       optimiser: adam

@@ -21,6 +21,8 @@ methods:
     label: MVGFDR
     backbone: pvt_medium
     recipe: {optimiser: adam, learning_rate: 1e-5, batch_size: 40, epochs: 100}
+    differences:
+      - sigma is learnt, where the paper estimates it from the dataset
     settings: &settings
       {nodes: 32, k_theta: 0.75, eta: 0.5, alpha: 0.3, node_selection: true, reconstructor: cvr, reprojection: shared}
   mvgfdr_gcr: {<<: *full, label: MVGFDR (CGR), settings: {<<: *settings, reconstructor: gcr}}

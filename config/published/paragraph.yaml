@@ -27,6 +27,10 @@ methods:
     size: 512
     recipe: {optimiser: adamw, learning_rate: 1e-4, batch_size: 8, epochs: 50}
     segmenters: {size: 1024, datasets: [IDRiD, FGADR]}
+    differences:
+      - the authors' code keeps the epoch that is best on the test set
+      - their lesion segmenter also learnt from DDR
+      - findings are moved with the augmented picture, not segmented afresh
     settings: &settings
       width: 256
       heads: 4
@@ -41,12 +45,16 @@ methods:
       late_fusion: true
       position_bias: true
       gating: true
-  paragraph_no_lesions: {<<: *full, label: No lesion graph, settings: {<<: *settings, lesions: false}}
-  paragraph_no_priors: {<<: *full, label: No priors, settings: {<<: *settings, priors: false}}
-  paragraph_no_late_fusion: {<<: *full, label: No late fusion, settings: {<<: *settings, late_fusion: false}}
+  paragraph_no_lesions: &ablation
+    <<: *full
+    label: No lesion graph
+    recipe: {optimiser: adamw, learning_rate: 1e-4, batch_size: 8, epochs: 30}
+    settings: {<<: *settings, lesions: false}
+  paragraph_no_priors: {<<: *ablation, label: No priors, settings: {<<: *settings, priors: false}}
+  paragraph_no_late_fusion: {<<: *ablation, label: No late fusion, settings: {<<: *settings, late_fusion: false}}
   paragraph_no_global:
-    {<<: *full, label: No global pathway, settings: {<<: *settings, late_fusion: false, global_node: false}}
-  paragraph_no_bias: {<<: *full, label: No positional bias, settings: {<<: *settings, position_bias: false}}
+    {<<: *ablation, label: No global pathway, settings: {<<: *settings, late_fusion: false, global_node: false}}
+  paragraph_no_bias: {<<: *ablation, label: No positional bias, settings: {<<: *settings, position_bias: false}}
   densenet121: {label: DenseNet-121, backbone: densenet121}
   efficientnet_b7: {label: EfficientNet-B7}
   cabnet: {label: CABNet}

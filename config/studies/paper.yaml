@@ -42,6 +42,8 @@ datasets:
   messidor2: {recipe: single_photograph}
   aptos: {recipe: single_photograph}
   ddr: {recipe: single_photograph}
+  # It is here to teach the segmenters, which takes all its parts.
+  idrid: {sources: {segmentation: {optional: false}, localization: {optional: false}}}
   chexpert: {recipe: radiograph}
   mvg_ddr: {recipe: default}
   mvg_ddr_label_free: {recipe: default}

@@ -41,7 +41,7 @@ def predictions(project):
 def test_its_rows_are_matched_by_id_and_scored_like_any_run(project, eyes):
     wrong = {eye.id for eye in eyes[:4]}
     lines = [f"{eye.id},{(eye.grade + (eye.id in wrong)) % 5}" for eye in reversed(eyes)]
-    assert predict(project, "id,prediction", [*lines, "some-training-eye,0"])
+    assert predict(project, "id,prediction", [*lines, "some-training-eye,ungradable"])
     assert [main([stage, *project.options]) for stage in ("table", "figure", "report")] == [0] * 3
     theirs, _ = read_csv(project.output / "tables/main.csv")
     assert (float(theirs["accuracy_mean"]), theirs["splits"]) == (12 / 16, "1")
@@ -57,9 +57,10 @@ def test_its_rows_are_matched_by_id_and_scored_like_any_run(project, eyes):
 def test_a_photograph_may_name_its_eye(project, eyes, spell):
     chances = np.random.default_rng(0).dirichlet(np.ones(5), len(eyes)).astype(np.float32)
     lines = [
-        ",".join([spell(eye.images[1]), *map(str, p)]) for eye, p in zip(eyes, chances, strict=True)
+        ",".join(["7", spell(eye.images[1]), *map(str, p)])
+        for eye, p in zip(eyes, chances, strict=True)
     ]
-    assert predict(project, "Image,p0,p1,p2,p3,p4", lines)
+    assert predict(project, "ID,Image,p0,p1,p2,p3,p4", lines)
     np.testing.assert_array_equal(predictions(project).probabilities, chances)
 
 

@@ -90,5 +90,5 @@ def test_the_work_of_the_paper_study_follows_from_the_published_counts(tmp_path)
     settings = {"study": "paper", "results": str(tmp_path), "data_root": str(tmp_path)}
     study = load_study(Settings.load({**settings, "protocol": "paper"}), whole=True)
     items = {it.label: it.items for it in networks_of(study, Census(study.layout))}
-    assert items["MVGFDR, 224 px, 4 views"] == 5 * 100 * (6462 + 2 * round(0.8 * 8763))
+    assert items["MVGFDR, 224 px, 4 views"] == 5 * 100 * (6462 + 2 * 8763)
     assert items["DreamBooth, 512 px"] == 18 * 15_000 * 8

@@ -42,12 +42,15 @@ def entry(ledger, sheet, name):
     return next(it for it in entries if it.name == name)
 
 
-def test_the_papers_own_experiment_is_comparable_and_each_claim_follows_its_tests(tmp_path):
+def test_the_papers_own_experiment_differs_only_as_is_known_and_each_claim_follows_its_tests(
+    tmp_path,
+):
     study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS)
     skills = {"mvgfdr": 2, "mvgfdr_no1": 2, "mvgfdr_no2": 1, "mvgfdr_no3": 3}
     ledger = ledger_of(study, skills, eyes=2151)
     own = entry(ledger, "mvgfdr_table7", "mvgfdr_no2")
-    assert (own.match.level, own.match.differences) == ("comparable", ())
+    assert own.match.level == "roughly comparable"
+    assert [it[:15] for it in own.match.differences] == ["sigma is learnt"]
     kappa = np.mean(
         [it.predictions.test.scores.summary["kappa"] for it in own.result.splits.values()]
     )
@@ -80,7 +83,7 @@ def test_a_difference_is_found_in_the_runs_and_named(tmp_path, changes, differen
     match = entry(ledger_of(study, {}), "mvgfdr_table7", "mvgfdr").match
     assert match.level == "roughly comparable"
     assert match.differences[0] == "200 test eyes, not 2,151"
-    (found,) = match.differences[1:]
+    (found,) = [it for it in match.differences[1:] if not it.startswith("sigma")]
     assert difference in found
 
 
@@ -98,15 +101,22 @@ def test_a_claim_about_all_rivals_is_undecided_while_one_is_close_or_not_run(
 
 
 def test_other_real_data_gives_one_verdict_that_says_what_it_rests_on(tmp_path):
-    study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"], splits=1)
+    study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"], splits=4)
     judgements = ledger_of(study, {"paragraph": 3}).judgements
     found = judgements["best_on_ddr"]
     assert (found.verdict, found.dataset.title) == ("supported", "IDRiD")
     assert found.match.level == "not comparable"
     said = "; ".join(found.match.differences)
-    for words in ("IDRiD, not DDR", "1 of the paper's 5", "Backbone alone in place", "one split"):
+    for words in ("IDRiD, not DDR", "4 of the paper's 5", "Backbone alone in place"):
         assert words in said
     assert judgements["best_on_aptos"].verdict == judgements["other_graphs"].verdict == "not run"
+
+
+def test_one_split_decides_nothing_however_large_the_lead(tmp_path):
+    study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"], splits=1)
+    found = ledger_of(study, {"paragraph": 3}).judgements["best_on_ddr"]
+    assert found.verdict == "undecided"
+    assert found.reason.startswith("ahead of Backbone alone; but one split")
 
 
 def test_the_runner_up_is_our_best_compared_method_and_aptos_is_never_comparable(tmp_path):

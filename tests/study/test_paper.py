@@ -85,6 +85,10 @@ def test_one_setting_gives_the_papers_protocol_but_no_view_is_chosen_on_test_dat
     assert held_out(theirs, "pvt_m")
     ddr = rows(theirs, "paragraph_table1")["ddr", "swin_l"].runs[1][0].split.protocol
     assert (ddr.validation_fraction, ddr.train_fraction) == (0, 0.8)
+    assert (
+        rows(theirs, "mvgfdr_table6")["mvg_ddr", "mvgfdr"].runs[1][0].split.protocol.train_fraction
+        == 1
+    )
     assert command_for(theirs, "mvgfdr_table2").endswith(
         "study=paper protocol=paper tables=mvgfdr_table2"
     )
@@ -117,9 +121,11 @@ def test_without_any_data_it_says_how_to_get_each_dataset(paper):
 
 
 def test_with_some_data_it_runs_what_it_can_and_gives_the_reason_for_the_rest(paper, tmp_path):
-    bring(tmp_path, "data/MFIDDR/train_fourpic_label.csv")
+    grades_alone = "data/IDRiD/a. IDRiD_Disease Grading_Training Labels.csv"
+    bring(tmp_path, "data/MFIDDR/train_fourpic_label.csv", grades_alone)
     study = paper()
     require_inputs(study)
+    assert "A. Segmentation.zip" in study.absences["IDRiD"].cure
     reasons = {
         n: row.not_run for (_, n), row in rows(study, "mvgfdr_table3").items() if not row.runs
     }

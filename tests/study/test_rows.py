@@ -77,3 +77,20 @@ def test_a_sweep_has_a_row_for_each_point_and_shares_the_models_own_run(tmp_path
 def test_a_wrong_entry_is_named_with_its_cure(tmp_path, changes, message):
     with pytest.raises(ConfigError, match=message):
         Project(tmp_path).write_study(**changes).study()
+
+
+def test_a_replaced_method_lends_nothing_to_those_that_extend_it(tmp_path):
+    names = ("lfmvdr", "etmc", "mvgfdr_no1")
+    models = {
+        "mvcinn": {"predictions": "a.csv"},
+        "mvgfdr": {"predictions": "b.csv"},
+        "tmc": {"extends": "backbone"},
+    }
+    assert table(tmp_path, *names, models=models) == table(tmp_path, *names)
+
+
+def test_the_studys_weights_serve_a_method_on_the_same_backbone(tmp_path):
+    backbone = {"name": "pvt_medium", "weights": "mine.pth"}
+    same, other = table(tmp_path, "pvt_m", "pvt_l", recipes={"default": {"backbone": backbone}})
+    weights = [row.runs[1][0].recipe.backbone.weights for row in (same, other)]
+    assert weights == ["mine.pth", "pretrained"]

@@ -47,7 +47,6 @@ except FundusgraphError as error:
 # The executor is not known yet, but only one for a cluster has a number of nodes.
 CLUSTER = workflow.remote_exec or workflow.resource_settings.nodes is not None
 PLACEMENT = Placement(STUDY, workflow.resource_settings.cores or 1, CLUSTER)
-PLACEMENT.allow_cuda_environment()
 if PLACEMENT.gpus and "gpu" not in workflow.global_resources:
     workflow.register_resource("gpu", PLACEMENT.gpus)
 TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml"

@@ -63,6 +63,7 @@ rule report:
         LAYOUT.runs,
         LAYOUT.statistics,
         LAYOUT.ledger,
+        LAYOUT.scores,
         receipt=LAYOUT.receipt("report", "report"),
     log:
         LAYOUT.log("report", "report"),

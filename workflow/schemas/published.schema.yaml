@@ -57,6 +57,7 @@ $defs:
           learning_rate: {type: number}
           batch_size: {$ref: "#/$defs/count"}
           epochs: {$ref: "#/$defs/count"}
+      differences: {type: array, items: {type: string}}
       segmenters:
         type: object
         additionalProperties: false

@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
 
     study = study_from(options)
     record_absences(study)
-    rows = [load_row(study.layout, row) for row in study.rows]
+    rows = [load_row(study.layout, row, embeddings=False) for row in study.rows]
     write_metrics(study.layout.metrics, rows, lesion_graph_metrics(study, rows))
     write_runs(study.layout.runs, rows)
     write_scores(study.layout.scores, rows)

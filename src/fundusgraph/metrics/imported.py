@@ -1,6 +1,7 @@
 """Predictions that were made elsewhere, matched to a split's test eyes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -29,10 +30,11 @@ def import_predictions(data: RunData) -> None:
     eyes = data.split.samples(data.manifest, "test")
     labels = np.array([eye.grade for eye in eyes], np.int64)
     sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), "id or image"))
-    answers = read_answers(sheet, len(grades), "Correct or remove these rows")
     rows = _rows_of(eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv")
-    _require_same_labels(sheet, answers, rows, eyes)
-    probabilities = _probabilities(sheet, answers, len(grades))[rows]
+    sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
+    answers = read_answers(sheet, len(grades), "Correct these rows")
+    _require_same_labels(sheet, answers, eyes)
+    probabilities = _probabilities(sheet, answers, len(grades))
     record = {
         "checksum": checksum,
         "test_dataset": run.dataset.name,
@@ -60,7 +62,9 @@ def _rows_of(
     owner, tested = _finder(known), {eye.id for eye in test}
     rows: dict[str, int] = {}
     twice = []
-    key = next(key for key in _KEYS if key in sheet.columns)
+    # An `id` beside `image` may merely number the rows.
+    keys = [key for key in _KEYS if key in sheet.columns]
+    key = max(keys, key=lambda it: sum(bool(owner(name)) for _, (name,) in sheet.records(it)))
     for row, (line, (name,)) in enumerate(sheet.records(key)):
         if (eye := owner(name)) in tested and rows.setdefault(eye, row) != row:
             twice.append(f"lines {sheet.rows[rows[eye]][0]} and {line}: {eye}")
@@ -94,14 +98,13 @@ def _finder(eyes: Sequence[Sample]) -> Callable[[str], str]:
     return find
 
 
-def _require_same_labels(
-    sheet: Sheet, answers: Answers, rows: Sequence[int], eyes: Sequence[Sample]
-) -> None:
-    theirs = answers.graded.get("label")
+def _require_same_labels(sheet: Sheet, answers: Answers, eyes: Sequence[Sample]) -> None:
     faults = [
-        f"line {sheet.rows[row][0]}: {eye.id} has grade {eye.grade}, not {theirs[row]}"
-        for row, eye in zip(rows, eyes, strict=True)
-        if theirs and theirs[row] != eye.grade
+        f"line {line}: {eye.id} has grade {eye.grade}, not {theirs}"
+        for (line, _), eye, theirs in zip(
+            sheet.rows, eyes, answers.graded.get("label", ()), strict=False
+        )
+        if theirs != eye.grade
     ]
     if faults:
         raise DataError(

@@ -82,12 +82,13 @@ class RunPredictions:
             PREDICTIONS.write(partial, self.record)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, embeddings: bool = True) -> Self:
+        """Without `embeddings`, which come to gigabytes over a large study, they are empty."""
         record = PREDICTIONS.read(folder)
         try:
             grades = len(record["model"]["grades"])
             with np.load(folder / "embeddings.npz") as arrays:
-                embeddings = arrays["test"]
+                vectors = arrays["test"] if embeddings else np.zeros((0, 0), np.float32)
             parts = {
                 p: Predictions.read(folder / f"{p}.csv", grades) for p in ("test", "validation")
             }
@@ -97,7 +98,7 @@ class RunPredictions:
             raise FormatError(
                 f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
             ) from None
-        return cls(record, parts["test"], parts["validation"], embeddings, history)
+        return cls(record, parts["test"], parts["validation"], vectors, history)
 
 
 def _header(grades: int) -> list[str]:

@@ -10,6 +10,7 @@ from fundusgraph.planning.census import Census
 from fundusgraph.planning.networks import Network
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.plan import Absence, Row, Study, runs_of
+from fundusgraph.study.rows import UNTRAINED
 
 # What PNG leaves of a generated picture.
 _PACKED = 0.5
@@ -62,6 +63,11 @@ def survey(
         "tables": {name: exhibit(it.all_rows) for name, it in study.tables.items()},
         "figures": {name: exhibit(it.all_rows) for name, it in study.figures.items()},
         "absent": list(map(asdict, availability.absences.values())),
+        "without_pretraining": [
+            {"name": row.label, "cure": row.obtain_weights}
+            for row in {it.name: it for it in study.rows}.values()
+            if row.obtain_weights and UNTRAINED in row.departures and "tiny" not in row.departures
+        ],
         "weights_to_fetch": None if fetched is None else list(fetched.values()),
         "disk": _disk(study, census, costs),
         "free_bytes": shutil.disk_usage(_existing(study.layout.root)).free,

@@ -30,12 +30,15 @@ def _lacks(plan: Record) -> Iterator[str]:
     if plan["absent"]:
         yield "Data and files that are not on this machine:"
         yield from _items((it["name"], it["cure"]) for it in plan["absent"])
+    if plan["without_pretraining"]:
+        yield "Rows that start from random weights, unless you bring their own:"
+        yield from _items((it["name"], it["cure"]) for it in plan["without_pretraining"])
     if plan["weights_to_fetch"] is None:
         yield "Without torch, pretrained weights are neither looked for nor counted."
     elif plan["weights_to_fetch"]:
         yield "Pretrained weights that are not on this machine:"
         yield from _items((it["name"], it["cure"]) for it in plan["weights_to_fetch"])
-    elif not plan["absent"]:
+    elif not (plan["absent"] or plan["without_pretraining"]):
         yield "No data or weights are missing."
 
 

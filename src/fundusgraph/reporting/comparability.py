@@ -103,6 +103,7 @@ def _subsets(names: Iterable[str]) -> str:
 def _method_differences(method: PublishedMethod, result: RowResult) -> Iterator[str]:
     run = result.first.run
     recipe, backbone = run.recipe, run.recipe.backbone
+    yield from method.differences
     if not backbone.name.startswith(method.backbone):
         yield f"backbone {backbone.name}, not {method.backbone}"
     if recipe.preparation.size != method.size:

@@ -21,7 +21,7 @@ _LETTERS_AN_INCH = 12
 
 
 def write_figure(layout: Layout, spec: FigureSpec) -> None:
-    results = [load_row(layout, row) for row in spec.rows]
+    results = [load_row(layout, row, embeddings=spec.kind == "tsne") for row in spec.rows]
     with figure_style():
         if spec.sweeps:
             figure = _captioned(_with_sweeps(layout, spec, results), spec)
@@ -49,7 +49,7 @@ def _with_sweeps(layout: Layout, spec: FigureSpec, results: Sequence[RowResult])
     first, *blocks = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
     tsne.fill_panels(first, results)
     for block, sweep in zip(blocks, spec.sweeps, strict=True):
-        draw_sweep(block, sweep, [load_row(layout, row) for row in sweep.rows])
+        draw_sweep(block, sweep, [load_row(layout, row, embeddings=False) for row in sweep.rows])
     return figure
 
 

@@ -62,20 +62,20 @@ class RowResult:
         return any(len(candidates) > 1 for candidates in self.row.runs.values())
 
 
-def load_row(layout: Layout, row: Row) -> RowResult:
+def load_row(layout: Layout, row: Row, embeddings: bool = True) -> RowResult:
     """Where a split has a run for each view, validation data decides between them."""
     splits = {}
     for number, runs in row.runs.items():
-        candidates = [_load_run(layout, run) for run in runs]
+        candidates = [_load_run(layout, run, embeddings) for run in runs]
         if len(candidates) > 1:
             candidates = [max(candidates, key=lambda result: result.validation_score)]
         splits[number] = candidates[0]
     return RowResult(row, splits)
 
 
-def _load_run(layout: Layout, run: RunSpec) -> RunResult:
+def _load_run(layout: Layout, run: RunSpec, embeddings: bool) -> RunResult:
     folder = layout.predictions(run)
-    predictions = RunPredictions.load(folder)
+    predictions = RunPredictions.load(folder, embeddings)
     if (other := predictions.record["model"]["run"]) != run.id:
         raise FormatError(
             f"{folder} holds the predictions of another run, {other}. "

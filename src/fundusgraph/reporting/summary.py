@@ -78,8 +78,10 @@ def summarise(spec: TableSpec, results: Sequence[RowResult]) -> Table:
             for n, it in enumerate(sections)
         ]
     datasets = {it.spec.dataset.name: it.spec.dataset for it in sections}.values()
-    data = "; ".join(it.title for it in datasets) if len(datasets) < 3 else "several datasets"
-    data += ", synthetic" * any(it.synthetic for it in datasets)
+    data = "; ".join(it.title + ", synthetic" * it.synthetic for it in datasets)
+    if len(datasets) > 2:
+        drawn = {it.synthetic for it in datasets}
+        data = "several datasets" + f", {'some ' * (False in drawn)}synthetic" * (True in drawn)
     caption = f"{spec.caption} ({data})"
     return replace(sections[0], caption=caption, notes=notes, beside=tuple(sections[1:]))
 

@@ -25,7 +25,7 @@ _LATEX = {
 
 
 def write_table(layout: Layout, spec: TableSpec) -> None:
-    table = summarise(spec, [load_row(layout, row) for row in spec.all_rows])
+    table = summarise(spec, [load_row(layout, row, embeddings=False) for row in spec.all_rows])
     paths = layout.table(spec.id)
     write_table_csv(paths["csv"], table)
     write_text(paths["md"], to_markdown(table))
@@ -78,7 +78,8 @@ def to_latex(table: Table) -> str:
         mean, sign, sd = map(_latex, it.text.partition(" ± "))
         text = _latex(it.text)
         if table.stacked and sd:
-            text = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-3pt]\scriptsize{sign}{sd}\end{{tabular}}"
+            lines = rf"{mean}\\[-3pt]\scriptsize{sign}{sd}"
+            text = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
         return rf"\textbf{{{text}}}" if it.best else text
 
     rows = []
@@ -92,7 +93,7 @@ def to_latex(table: Table) -> str:
             rows.append(row([_latex(line.label), *ticks, *map(cell, line.cells)]))
     alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"% Needs \usepackage{booktabs,graphicx}; for other than Latin text, LuaLaTeX.",
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{_latex(table.caption)}}}",

@@ -78,14 +78,15 @@ def _from_table(
     labels = joined(rows[name].label for name in tested)
     more = [] if listed else [f"{labels} in place of the paper's rivals"]
     found = {rows[name].label: tests[name] for name in tested if name in tests}
-    if any(it.splits == 1 for it in found.values()):
-        more.append("one split, so the variation between training runs is not counted")
     lacking = [
         rows[name].label if name in rows else paper.methods[name].label
         for name in rivals
         if name not in tests
     ]
     verdict, reason = _weigh(found, lacking)
+    if any(it.splits == 1 for it in found.values()):
+        verdict = UNDECIDED
+        reason += "; but one split cannot tell a better method from a luckier run"
     if leaks(place.dataset, paper):
         verdict, reason = UNDECIDED, "the generated views may carry the true grade"
     match = _common(matches).differing(more)

@@ -1,6 +1,7 @@
 """Which rows a study with `skip_absent` leaves out, because their data or weights are not there."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fundusgraph.core.formats import ABSENCES, PREDICTIONS
@@ -63,7 +64,8 @@ class Availability:
 
 def how_to_get(dataset: DatasetSpec, folder: Path) -> str:
     needed = [source for source in lacking(dataset.sources, folder) if not source.optional]
-    cures = [source.by_hand(folder) for source in needed]
+    cures = list(dict.fromkeys(source.obtain for source in needed if source.obtain))
+    cures += [replace(source, obtain="").by_hand(folder) for source in needed]
     if needed and all(source.scriptable for source in needed):
         cures.append(f"Or let the workflow download it, with --config fetch={dataset.name}.")
     return " ".join(cures) or f"{dataset.obtain} Put it in {folder.absolute()}.".strip()

@@ -29,11 +29,7 @@ class Catalogue:
         self._shrink = study.get("shrink")
         own = study.get("models", {})
         models = merge(_entries(config_dir, "models"), own)
-        # A study's own model keeps its name, even if a compared method has the same.
-        methods = {
-            k: v for k, v in _methods(config_dir).items() if not _is_complete(own.get(k, {}))
-        }
-        self._models = merge(methods, models)
+        self._models = merge(_methods(config_dir, own), models)
         self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
         datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
@@ -75,6 +71,8 @@ class Catalogue:
                 raise ConfigError(f"{place}: it extends itself through '{parent}'. Break the loop.")
             chain[parent] = lookup(self._models, parent, "model", place)
         entry = merge(*reversed(chain.values()))
+        if "predictions" not in chain[name]:  # They are one model's, and no variant's of it.
+            entry.pop("predictions", None)
         if self._shrink is None:
             entry.pop("tiny", None)
         entry = merge(entry, {"settings": entry.get("tiny", {}).get("settings", {})})
@@ -93,13 +91,15 @@ class Catalogue:
     def protocol(self, dataset: str, validated: bool = False) -> SplitProtocol:
         """If it must be `validated`, the papers' protocol borrows the validation set of ours."""
         place = f"{self._source}, dataset '{dataset}'"
-        if "generated" in (entry := self._datasets[dataset]):
-            return self.protocol(self._generator_set(entry, place).source.dataset.name, validated)
+        generated = "generated" in (entry := self._datasets[dataset])
+        if generated:
+            dataset = self._generator_set(entry, place).source.dataset.name
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
-        protocol = split_protocol(layers, self._papers_splits, place)
+        protocol, ours = (split_protocol(layers, it, place) for it in (self._papers_splits, False))
+        if generated:  # The paper that trains on part of the source generates no views.
+            protocol = replace(protocol, train_fraction=ours.train_fraction)
         if validated and not protocol.validated:
-            ours = split_protocol(layers, False, place)
-            return replace(protocol, validation_fraction=ours.validation_fraction)
+            protocol = replace(protocol, validation_fraction=ours.validation_fraction)
         return protocol
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
@@ -110,7 +110,9 @@ class Catalogue:
             entry = {**self._datasets[source], **entry}
         names = ["default", entry.get("recipe")]
         settings = merge(*(self._recipes[name] for name in names if name))
-        settings = _laid_over(settings, model.get("method_recipe", {}))
+        method = model.get("method_recipe", {})
+        same = _backbone_of(method) == _backbone_of(settings)
+        settings = merge(settings, method) if same else _laid_over(settings, method)
         settings = merge(settings, self._recipes[model["recipe"]] if model.get("recipe") else {})
         settings = merge(settings, self._shrink or {})
         settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
@@ -168,19 +170,28 @@ def _entries(config_dir: Path, kind: str) -> dict[str, Entry]:
     return entries
 
 
-def _methods(config_dir: Path) -> dict[str, Entry]:
+def _methods(config_dir: Path, own: Mapping[str, Entry]) -> dict[str, Entry]:
+    """One whose name the study takes for its `own` model steps aside, and stays others' parent."""
     methods: dict[str, Entry] = {}
     for path in sorted((config_dir / "methods").glob("*.yaml")):
         check(entries := read_yaml(path), "models", path)
         methods |= entries
-    return methods
+    aside = {name: f"shipped {name}" for name in methods if _is_complete(own.get(name, {}))}
+    for entry in methods.values():
+        if entry.get("extends") in aside:
+            entry["extends"] = aside[entry["extends"]]
+    return {aside.get(name, name): entry for name, entry in methods.items()}
 
 
 def _laid_over(below: Entry, above: Entry) -> Entry:
     """One network's options and weights mean nothing to another, so a name replaces them all."""
-    if "name" in above.get("backbone", {}):
+    if _backbone_of(above):
         below = {key: value for key, value in below.items() if key != "backbone"}
     return merge(below, above)
+
+
+def _backbone_of(recipe: Entry) -> str | None:
+    return recipe.get("backbone", {}).get("name")
 
 
 def _sets(config_dir: Path, kind: str) -> dict[str, Entry]:

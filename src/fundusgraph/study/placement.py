@@ -20,8 +20,6 @@ ON_DEVICE = (
     "explain",
     "plan",
 )
-# conda installs a CUDA build only where it finds a driver, which a login node may lack.
-_CUDA = "12.9"
 
 
 def local_gpus() -> int:
@@ -56,10 +54,6 @@ class Placement:
     def on_gpu(self) -> bool:
         device = self._study.compute.device
         return device.startswith("cuda") or (device == "auto" and (self._cluster or self.gpus > 0))
-
-    def allow_cuda_environment(self) -> None:
-        if self.on_gpu and not self.gpus:
-            os.environ.setdefault("CONDA_OVERRIDE_CUDA", _CUDA)
 
     def need(self, stage: str, items: Sequence[str] = ("",)) -> Need:
         resources = self._study.resources

@@ -114,6 +114,6 @@ def require_predictions(study: Study) -> None:
     if missing:
         raise FormatError(
             "These predictions are missing, or were made with other settings. Run the study "
-            "without from_predictions, or narrow it with the settings 'rows' and 'splits':"
-            + listing(missing)
+            "without from_predictions, or give the settings that made them, such as 'protocol', "
+            "'tables', 'rows' and 'splits':" + listing(missing)
         )

@@ -31,7 +31,8 @@ class PublishedDataset:
 class PublishedMethod:
     """As far as the paper describes it. `backbone` is how the network's name begins.
 
-    With `best_of`, it is whichever of those methods scores highest.
+    With `best_of`, it is whichever of those methods scores highest. `differences` are the ways in
+    which ours departs from it under any settings.
     """
 
     label: str
@@ -41,6 +42,7 @@ class PublishedMethod:
     settings: Mapping[str, Any] = field(default_factory=dict)
     segmenters: Mapping[str, Any] = field(default_factory=dict)
     best_of: tuple[str, ...] = ()
+    differences: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Resources:
 
     stages: Mapping[str, Need] = field(default_factory=dict)
     models: Mapping[str, Need] = field(default_factory=dict)
-    longest_minutes: int = 2880
+    longest_minutes: int = 2820
 
     @classmethod
     def load(cls, config_dir: Path, own: Mapping[str, Any]) -> Self:

@@ -12,6 +12,8 @@ from fundusgraph.study.documents import check, merge
 from fundusgraph.study.plan import Row
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
 
+UNTRAINED = "no pretraining"
+
 
 def anchor_predictions(entry: Entry, beside: Path) -> None:
     """Make a file of predictions start from the study's own folder."""
@@ -134,7 +136,7 @@ def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
     """With a label that claims no more than the run is."""
     has_own = "backbone" in entry.get("method_recipe", {}) and not entry.get("from_scratch")
     bare = has_own and recipe.backbone.weights == "random"
-    remarks = ["tiny"] * ("tiny" in entry) + ["no pretraining"] * bare
+    remarks = ["tiny"] * ("tiny" in entry) + [UNTRAINED] * bare
     remark = f" ({', '.join(remarks)})" if remarks else ""
     label = entry.get("label_without_weights", row.label) if bare else row.label
     approximate = ["an approximation of the method"] * entry.get("approximate", False)

@@ -14,8 +14,9 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone
 
 FETCH_BY_HAND = (
-    "Download them on a machine that can, and set the recipe's backbone.weights to that file; "
-    "or set it to 'random' to train without them."
+    "Download them on a machine that can, and set the recipe's backbone.weights to that file "
+    "(for a compared method, in its entry's method_recipe); or set it to 'random' to train "
+    "without them."
 )
 
 

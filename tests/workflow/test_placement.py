@@ -1,0 +1,133 @@
+"""What jobs ask for, one GPU to a job, and what a change runs again."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.locks import try_lock
+from fundusgraph.study.placement import Placement
+from tests.helpers import Project
+
+AUTO = {"device": "auto", "threads": None, "runs_per_job": 1}
+CLAIM = """
+import sys
+from fundusgraph.training.gpus import claim_gpu
+print(claim_gpu(2), claim_gpu(2), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def four_gpus(tmp_path, monkeypatch):
+    driver = tmp_path / "bin/nvidia-smi"
+    driver.parent.mkdir()
+    driver.write_text('#!/bin/sh\nfor n in 0 1 2 3; do echo "GPU $n: Stand-in"; done\n')
+    driver.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{driver.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.mark.usefixtures("four_gpus")
+@pytest.mark.parametrize(
+    ("device", "visible", "cluster", "expected"),
+    [
+        ("auto", None, False, (4, 1, 4)),
+        ("auto", "1,3", False, (2, 1, 8)),
+        ("auto", "", False, (0, 0, 16)),
+        ("cuda:2", None, False, (1, 1, 16)),
+        ("cpu", None, False, (0, 0, 16)),
+        ("auto", "", True, (0, 1, 4)),
+    ],
+)
+def test_sixteen_cores_are_shared_between_the_gpus(
+    tmp_path, monkeypatch, device, visible, cluster, expected
+):
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    study = Project(tmp_path).write_study(compute=AUTO).study(device=device)
+    placement, run = Placement(study, 16, cluster), [next(iter(study.runs))]
+    assert (
+        placement.gpus,
+        placement.gpu("train", run),
+        placement.threads("train", run),
+    ) == expected
+    assert (placement.gpu("cache"), placement.threads("split")) == (0, 1)
+
+
+@pytest.mark.usefixtures("four_gpus")
+def test_snakemake_runs_no_more_jobs_than_there_are_gpus(finished):
+    finished.write_study(compute=AUTO, figures={"map": None})
+    planned = finished.snakemake(flags=["--dry-run"]).stdout
+    assert re.search(r"rule train:(.*\n)+? +resources: .*gpu=1", planned)
+    assert "Provided resources: gpu=4" in finished.snakemake("from_predictions=true").stdout
+
+
+def test_a_job_asks_for_its_kinds_most_memory_and_their_time_in_all(tmp_path):
+    resources = {
+        "longest_minutes": 100,
+        "models": {"standard": {"minutes": 5}, "huge": {"memory_gb": 99}},
+    }
+    project = Project(tmp_path).write_study(
+        resources=resources, models={"mvgfdr": {"resources": "huge"}}
+    )
+    study = project.study()
+    need = Placement(study, 1, True).need("train", list(study.runs))
+    assert (need.memory_gb, need.minutes) == (99, 6 * 5)
+    assert [study.resources.minutes(need, attempt) for attempt in (1, 2, 4)] == [30, 60, 100]
+    with pytest.raises(ConfigError, match="Did you mean 'large'"):
+        project.write_study(models={"mvgfdr": {"resources": "larg"}}).study()
+
+
+def test_each_job_holds_a_gpu_of_its_own_until_it_dies(tmp_path):
+    def start():
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        environment = {**os.environ, "TMPDIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": "5,7"}
+        return subprocess.Popen([sys.executable, "-c", CLAIM], env=environment, text=True, **pipes)
+
+    with start() as first:
+        assert first.stdout.readline() == "0 0\n"
+        with start() as second:
+            assert second.stdout.readline() == "1 1\n"
+            with start() as third:
+                assert "Waiting" in third.stderr.readline()
+                second.kill()
+                assert third.stdout.readline() == "1 1\n"
+
+
+def test_a_second_snakemake_stays_out_of_a_study_that_is_running(finished):
+    with try_lock(finished.study().layout.lock):
+        result = finished.snakemake("from_predictions=true")
+    assert (result.returncode, (finished.output / "tables").exists()) == (1, False)
+    assert "another Snakemake is at work" in result.stdout
+
+
+def test_a_changed_setting_reruns_only_its_runs_and_the_tables_that_show_them(finished):
+    other = {"dataset": "phantom", "rows": ["single_view"], "columns": ["qwk"]}
+    shown = {"tables": {"other": other}, "figures": {"map": None}}
+    assert finished.write_study(**shown).snakemake().returncode == 0
+    before = finished.times("*/*") | finished.times("receipts/*/*.json")
+    finished.write_study(**shown, models={"mvgfdr": {"settings": {"eta": 0.9}}})
+    assert finished.snakemake().returncode == 0
+    after = finished.times("*/*") | finished.times("receipts/*/*.json")
+    changed = {
+        path.relative_to(finished.output) for path in after if after[path] != before.get(path)
+    }
+
+    def under(folder):
+        return sorted(path.name for path in changed if str(path.parent) == folder)
+
+    assert [name[:21] for name in under("models")] == [
+        "phantom-mvgfdr-split1",
+        "phantom-mvgfdr-split2",
+    ]
+    assert under("tables") == ["main.csv", "main.md", "main.tex"]
+    assert [name[:7] for name in under("receipts/train")] == ["2-items"]
+
+
+def test_the_workflow_passes_snakemakes_lint(tmp_path):
+    result = Project(tmp_path).write_study().snakemake(flags=["--lint"])
+    assert (result.returncode, "good condition" in result.stdout) == (0, True)
