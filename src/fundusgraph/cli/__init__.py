@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if error.name not in _EXTRAS:
             raise
         extra = _EXTRAS[error.name]
-        say(f"Error: this needs {error.name}. In the checkout, run: pip install '.[{extra}]'")
+        say(f"Error: this needs {error.name}. Install fundusgraph with its extra [{extra}].")
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from what is finished.")
         return 130

@@ -9,7 +9,7 @@ from fundusgraph.core.files import atomic_file
 from fundusgraph.study.documents import workflow_root
 
 # pyproject.toml puts the same into the wheel.
-_FOLDERS = ("workflow", "config", "envs")
+_FOLDERS = ("workflow", "config", "envs", "profiles")
 _FILES = ("Snakefile", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore")
 
 _NEXT = """
