@@ -55,6 +55,8 @@ USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_me
 COMMAND = shell_function(SETTINGS, USE_CONDA)
 shell.prefix("set -euo pipefail; {COMMAND}")
 LOCKS = []
+# Priorities. What others wait for goes first, or the last long job would run alone.
+BEFORE_TRAINING, TRAINING = 2, 1
 
 SYNTHETIC = (
     "\nThis study uses SYNTHETIC phantoms: its figures say nothing about real eyes.\n"

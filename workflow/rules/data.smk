@@ -32,6 +32,7 @@ rule manifest:
         LAYOUT.log("manifest", "{job}"),
     params:
         ids=items("manifest"),
+    priority: BEFORE_TRAINING
     threads: threads_of("manifest")
     resources:
         mem_mb=memory("manifest"),
@@ -53,6 +54,7 @@ rule overlap:
         LAYOUT.log("overlap", "{job}"),
     params:
         ids=items("overlap"),
+    priority: BEFORE_TRAINING
     threads: threads_of("overlap")
     resources:
         mem_mb=memory("overlap"),
@@ -74,6 +76,7 @@ rule split:
         LAYOUT.log("split", "{job}"),
     params:
         ids=items("split"),
+    priority: BEFORE_TRAINING
     threads: threads_of("split")
     resources:
         mem_mb=memory("split"),
@@ -95,6 +98,7 @@ rule cache:
         LAYOUT.log("cache", "{job}"),
     params:
         ids=items("cache"),
+    priority: BEFORE_TRAINING
     threads: threads_of("cache")
     resources:
         mem_mb=memory("cache"),

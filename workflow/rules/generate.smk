@@ -13,6 +13,7 @@ rule base:
         LAYOUT.log("base", "{job}"),
     params:
         ids=items("base"),
+    priority: BEFORE_TRAINING
     threads: threads_of("base")
     resources:
         mem_mb=memory("base"),
@@ -34,6 +35,7 @@ rule generator:
         LAYOUT.log("generator", "{job}"),
     params:
         ids=items("generator"),
+    priority: BEFORE_TRAINING
     threads: threads_of("generator")
     resources:
         mem_mb=memory("generator"),
@@ -56,6 +58,7 @@ rule generate:
         LAYOUT.log("generate", "{job}"),
     params:
         ids=items("generate"),
+    priority: BEFORE_TRAINING
     threads: threads_of("generate")
     resources:
         mem_mb=memory("generate"),
@@ -78,6 +81,7 @@ rule assemble:
         LAYOUT.log("assemble", "{job}"),
     params:
         ids=items("assemble"),
+    priority: BEFORE_TRAINING
     threads: threads_of("assemble")
     resources:
         mem_mb=memory("assemble"),

@@ -11,6 +11,7 @@ rule segmenter:
         LAYOUT.log("segmenter", "{job}"),
     params:
         ids=items("segmenter"),
+    priority: BEFORE_TRAINING
     threads: threads_of("segmenter")
     resources:
         mem_mb=memory("segmenter"),
@@ -55,6 +56,7 @@ rule findings:
         LAYOUT.log("findings", "{job}"),
     params:
         ids=items("findings"),
+    priority: BEFORE_TRAINING
     threads: threads_of("findings")
     resources:
         mem_mb=memory("findings"),

@@ -11,6 +11,7 @@ rule train:
         LAYOUT.log("train", "{job}"),
     params:
         ids=items("train"),
+    priority: TRAINING
     threads: threads_of("train")
     resources:
         mem_mb=memory("train"),

@@ -64,7 +64,7 @@ class Placement:
     def threads(self, stage: str, items: Sequence[str] = ("",)) -> int:
         """On one machine, a job that gains from threads takes all, or its GPU's share of them."""
         asked, network = self.need(stage, items).threads, stage in (*ON_DEVICE, "base")
-        if network and self._study.compute.threads:
+        if asked > 1 and self._study.compute.threads:
             return self._study.compute.threads
         if self._cluster or asked == 1:
             return asked
