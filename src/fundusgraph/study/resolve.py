@@ -111,7 +111,11 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     # A study cannot take these out, so it may leave them unused.
     kinds = ("recipes", "segmenters", "generators")
     spare = [name for kind in kinds for name in inherited.get(kind, {})]
-    return {**merge(inherited, document), "inherited": spare}
+    merged = merge(inherited, document)
+    for kind in ("tables", "figures"):  # A study that names them all also gives their order.
+        if merged.get(kind, {}).keys() == document.get(kind, {}).keys():
+            merged[kind] = {name: merged[kind][name] for name in document.get(kind, {})}
+    return {**merged, "inherited": spare}
 
 
 def _shown(document: Mapping[str, Any], kind: str, settings: Settings) -> dict[str, Any]:
