@@ -52,5 +52,5 @@ stages:
       - ${results}/${study}/predictions
     outs:
       - ${results}/${study}/models: *shared
-      - ${results}/${study}/segmenters: *shared
+      - ${results}/${study}/segmenters: *restricted
       - ${results}/${study}/generators: *restricted

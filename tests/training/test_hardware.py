@@ -35,6 +35,13 @@ def test_a_gpu_gets_bfloat16_from_ampere_on(monkeypatch, major, precision):
     assert hardware.set_up_hardware() == hardware.Hardware(torch.device("cuda"), precision)
 
 
+def test_a_job_that_was_given_a_gpu_does_not_fall_back_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("SLURM_JOB_GPUS", "3")
+    with pytest.raises(ConfigError, match="given a GPU"):
+        hardware.set_up_hardware()
+
+
 def test_a_gpu_that_is_not_there_is_explained():
     with pytest.raises(ConfigError, match="device=cpu"):
         hardware.set_up_hardware("cuda:99")

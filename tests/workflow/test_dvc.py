@@ -23,7 +23,10 @@ from tests.helpers import REPOSITORY
 DATASETS = yaml.safe_load((REPOSITORY / "config/datasets.yaml").read_text())
 FOLDERS = [f"data/{entry['folder']}" for entry in DATASETS.values() if "folder" in entry]
 SHARED = {"data/DeepDRiD", "data/IDRiD"}
-RESTRICTED = {*FOLDERS, "results/tiny/generators", "results/tiny/data/generated"} - SHARED
+RESTRICTED = {
+    *FOLDERS,
+    *(f"results/tiny/{it}" for it in ("generators", "segmenters", "data/generated")),
+} - SHARED
 REBUILD = ("--cores", "2", "--forceall", "--config", "from_predictions=true")
 
 

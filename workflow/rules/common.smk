@@ -1,6 +1,7 @@
 """Loads the study, and holds the functions that the rules share."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -31,22 +32,27 @@ try:
     STUDY = load_study(SETTINGS)
     LAYOUT = STUDY.layout
     JOBS = Jobs(STUDY, Batches(LAYOUT, as_saved=not workflow.is_main_process))
-    if SETTINGS.from_predictions:
-        require_predictions(STUDY)
-    elif workflow.is_main_process:
-        require_inputs(STUDY)
-        if STUDY.absences:
-            say(absence_notice(STUDY))
-        JOBS.drop_void_receipts()
     APPEARANCES = appearances(STUDY)
     if workflow.is_main_process:
+        (require_predictions if SETTINGS.from_predictions else require_inputs)(STUDY)
+        # Even for a dry run, as loading removes the receipts that are no longer true.
+        if not (LOCK := try_lock(LAYOUT.lock)):
+            sys.exit(
+                f"Error: another Snakemake is at work in {LAYOUT.root}. Wait for it, or stop it. "
+                "`fundusgraph plan` shows how far it is."
+            )
         drop_outdated(APPEARANCES)
+        if not SETTINGS.from_predictions:
+            JOBS.drop_void_receipts()
+            if STUDY.absences:
+                say(absence_notice(STUDY))
 except FundusgraphError as error:
     sys.exit(f"Error: {error}")
 
-# The executor is not known yet, but only one for a cluster has a number of nodes.
-CLUSTER = workflow.remote_exec or workflow.resource_settings.nodes is not None
-PLACEMENT = Placement(STUDY, workflow.resource_settings.cores or 1, CLUSTER)
+CORES, NODES = workflow.resource_settings.cores, workflow.resource_settings.nodes
+# The executor is not known yet. One machine needs --cores, and a cluster --jobs.
+CLUSTER = workflow.remote_exec or bool(NODES and (not CORES or shutil.which("sbatch")))
+PLACEMENT = Placement(STUDY, CORES or 1, CLUSTER)
 if PLACEMENT.gpus and "gpu" not in workflow.global_resources:
     workflow.register_resource("gpu", PLACEMENT.gpus)
 TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml"
@@ -54,7 +60,6 @@ TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml
 USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 COMMAND = shell_function(SETTINGS, USE_CONDA)
 shell.prefix("set -euo pipefail; {COMMAND}")
-LOCKS = []
 # Priorities. What others wait for goes first, or the last long job would run alone.
 BEFORE_TRAINING, TRAINING = 2, 1
 
@@ -66,9 +71,6 @@ SYNTHETIC = (
 
 
 onstart:
-    LOCKS.append(try_lock(LAYOUT.lock))
-    if not all(LOCKS):
-        sys.exit(f"Error: another Snakemake is at work in {LAYOUT.root}. Wait for it, or stop it.")
     if not SETTINGS.from_predictions:
         JOBS.batches.save()
     if STUDY.synthetic:

@@ -163,9 +163,8 @@ class Jobs:
         data = {self._receipts["split", run.split.id] for run in runs}
         data |= {self._receipts["cache", run.cache.id] for run in runs}
         data |= {self._receipts["findings", run.findings.id] for run in runs if run.findings}
-        checked = [job.receipt for job in self.by_stage["overlap"].values()]
         names = [run.id for run in runs]
-        trained = self._add("train", names, [*data, *checked], job)
+        trained = self._add("train", names, data, job)
         self._add("predict", names, [*data, trained], job)
 
     def _add(self, stage: str, items: Sequence[str], needs: Iterable[Path], name: str = "") -> Path:

@@ -80,7 +80,7 @@ class Settings:
         return [f"--{name}={value}" for name, value in options.items() if value is not None]
 
     def selection_arguments(self) -> list[str]:
-        """The options that narrow the study. Only reports depend on them."""
+        """The options that narrow the study."""
         return [f"--{name}={value}" for name, value in self.selection.items()]
 
     @property

@@ -1,5 +1,6 @@
 """The device, and the precision that suits it."""
 
+import os
 import platform
 from dataclasses import dataclass
 from typing import TypeVar
@@ -71,6 +72,11 @@ def _choose_device(name: str) -> torch.device:
         raise ConfigError(
             f"The setting 'device' is {name}, but torch finds {gpus} CUDA devices. "
             "Set device=auto or device=cpu, or check the driver."
+        )
+    if name == "auto" and not gpus and os.environ.get("SLURM_JOB_GPUS"):
+        raise ConfigError(
+            "This job was given a GPU, and torch cannot use it. Check that the node's driver is "
+            "new enough for this build of torch, or set device=cpu."
         )
     if device.type == "cuda" and device.index is None and gpus > 1:
         return torch.device("cuda", claim_gpu(gpus))
