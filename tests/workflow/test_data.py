@@ -148,9 +148,11 @@ def test_a_studys_datasets_are_compared_before_training(own):
     assert stages(own, "manifest", "overlap") == [0, 0]
     (row,) = read_csv(own.output / "data/overlap.csv")
     assert row["kind"] == "segmenter_leak"
-    jobs = Jobs(own.study()).by_stage
-    (comparison,) = jobs["overlap"].values()
-    assert all(comparison.receipt in job.needs for job in jobs["train"].values())
+    jobs = Jobs(own.study())
+    (comparison,) = jobs.by_stage["overlap"].values()
+    # Every study makes it, but it stops nothing, so a new dataset queues no finished run again.
+    assert comparison.receipt in jobs.receipts
+    assert not any(comparison.receipt in job.needs for job in jobs.by_stage["train"].values())
 
 
 def test_radiographs_are_never_cropped_and_their_target_is_part_of_the_id(tmp_path):
