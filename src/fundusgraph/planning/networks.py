@@ -71,9 +71,9 @@ def _generators(study: Study, census: Census) -> Iterator[Network]:
         own, views = shard.generated.set, len(shard.generated.views)
         name = short_digest([own.base_id, own.size, repr(own.sampling)])
         eyes = census.eyes(own.source.dataset)
-        items = eyes and round(eyes * views / own.sampling.shards)
+        pictures = eyes and round(eyes * views / own.sampling.shards)
         label, done = f"Generating views, {own.size} px", study.layout.shard(shard)
-        yield replace(_use("sampling", name, label, own, items, done), unfinished=0)
+        yield replace(_use("sampling", name, label, own, pictures, done), unfinished=0)
 
 
 def _use(

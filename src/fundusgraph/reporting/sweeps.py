@@ -42,9 +42,10 @@ def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> 
 
 def _heat_map(block: SubFigure, scores: NDArray[np.float64], sweep: Sweep) -> Axes:
     axes = block.subplots()
-    image = axes.imshow(scores, origin="lower", aspect="auto")
+    axes.imshow(scores, origin="lower", aspect="auto")
+    low, high = np.nanmin(scores), np.nanmax(scores)
     for (row, column), value in np.ndenumerate(scores):
-        dark = image.norm(value) < 0.6
+        dark = value <= low + 0.6 * (high - low)
         text = "n/a" if np.isnan(value) else f"{value:.1f}"
         axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
     (down, rows), (across, columns) = sweep.grid.items()
