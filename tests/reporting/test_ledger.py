@@ -101,13 +101,13 @@ def test_a_claim_about_all_rivals_is_undecided_while_one_is_close_or_not_run(
 
 
 def test_other_real_data_gives_one_verdict_that_says_what_it_rests_on(tmp_path):
-    study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"], splits=4)
+    study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"])
     judgements = ledger_of(study, {"paragraph": 3}).judgements
     found = judgements["best_on_ddr"]
     assert (found.verdict, found.dataset.title) == ("supported", "IDRiD")
     assert found.match.level == "not comparable"
     said = "; ".join(found.match.differences)
-    for words in ("IDRiD, not DDR", "4 of the paper's 5", "Backbone alone in place"):
+    for words in ("IDRiD, not DDR", "3 of the paper's 5", "Backbone alone in place"):
         assert words in said
     assert judgements["best_on_aptos"].verdict == judgements["other_graphs"].verdict == "not run"
 

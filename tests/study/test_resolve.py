@@ -20,10 +20,11 @@ def ids(study, row):
     return {run.id for runs in found.runs.values() for run in runs}
 
 
-@pytest.mark.parametrize(("name", "paragraphs", "table6"), [("demo", 3, 4), ("open", 8, 0)])
-def test_a_run_that_several_tables_show_is_planned_once(name, paragraphs, table6):
+def test_a_run_that_several_tables_show_is_planned_once():
     # Two single views, concatenation and five forms of MVGFDR; PARAGraph's forms and its backbone.
-    assert len(load_study(Settings.load({"study": name})).runs) == (8 + paragraphs + 1 + table6) * 5
+    assert len(load_study(Settings.load({"study": "open"})).runs) == (8 + 8 + 1) * 5
+    # MVGFDR on four datasets, and PARAGraph; the plain baselines; the rest, and the sweeps.
+    assert len(load_study(Settings.load({"study": "demo"})).runs) == 5 * 5 + 6 * 2 + 9 + 6
 
 
 def test_table_vii_sets_the_papers_switches():

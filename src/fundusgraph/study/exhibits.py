@@ -117,7 +117,7 @@ def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[st
 
 
 def _require_fit(kind: str, row: str, entry: Mapping[str, Any], place: str) -> None:
-    if kind in LESION_FIGURES and (not entry.get("segmenters") or entry.get("lesion_masks")):
+    if kind in LESION_FIGURES and not entry.get("segmenters"):
         raise ConfigError(
             f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "
             "Name a PARAGraph row."
