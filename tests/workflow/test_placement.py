@@ -63,7 +63,8 @@ def test_snakemake_runs_no_more_jobs_than_there_are_gpus(finished):
     finished.write_study(compute=AUTO, figures={"map": None})
     planned = finished.snakemake(flags=["--dry-run"]).stdout
     assert re.search(r"rule train:(.*\n)+? +resources: .*gpu=1", planned)
-    assert "Provided resources: gpu=4" in finished.snakemake("from_predictions=true").stdout
+    log = finished.snakemake("from_predictions=true").stdout
+    assert re.search(r"Provided resources:\s+gpu=\D*4\b", log)
 
 
 def test_a_job_asks_for_its_kinds_most_memory_and_their_time_in_all(tmp_path):

@@ -136,8 +136,9 @@ def test_a_study_that_cannot_start_says_why_without_a_traceback(tmp_path, settin
 
 
 def test_planning_needs_only_what_snakemake_brings(tmp_path):
+    # Not numpy, which the SLURM plugin imports. import-linter keeps that out.
     blocked = blocking(
-        tmp_path / "blocked", "torch", "numpy", "cv2", "PIL", "matplotlib", "sklearn"
+        tmp_path / "blocked", "torch", "scipy", "cv2", "PIL", "matplotlib", "sklearn"
     )
     log = succeed(Project(tmp_path).write_study(), flags=["--dry-run"], path=[blocked])
     assert "rule train:" in log
