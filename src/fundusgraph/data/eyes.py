@@ -1,7 +1,8 @@
 """The eyes of one run, as arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,17 @@ class Eyes:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def learnable(self) -> Indices:
+        """A model of one view has nothing to learn from an eye that lacks it."""
+        return np.flatnonzero((self.rows != ABSENT).any(axis=1))
+
+    def take(self, indices: Indices) -> Self:
+        """These eyes alone, in this order."""
+        ids, patients = (tuple(own[at] for at in indices) for own in (self.ids, self.patients))
+        labels, rows = self.labels[indices], self.rows[indices]
+        return replace(self, ids=ids, patients=patients, labels=labels, rows=rows)
 
     def gather(self, indices: Indices) -> tuple[Pixels, NDArray[np.bool_]]:
         """Images (eyes, views, size, size, 3), black where absent, and which are present."""

@@ -1,7 +1,6 @@
 """Where MVGFDR's high nodes look, in each view of one test eye."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -26,8 +25,7 @@ def high_node_maps(model: MVGFDR, eyes: Eyes) -> Values:
     """
     shown = (eyes.rows != ABSENT).sum(axis=1)
     eye = int(np.argmax(shown * (eyes.labels.max() + 1) + eyes.labels))
-    one = slice(eye, eye + 1)
-    alone = replace(eyes, ids=eyes.ids[one], labels=eyes.labels[one], rows=eyes.rows[one])
+    alone = eyes.take(np.array([eye]))
     (batch,) = evaluation_batches(alone, 1, next(model.parameters()).device)
 
     assignments = []

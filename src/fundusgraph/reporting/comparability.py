@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.published import Paper, PublishedDataset, PublishedMethod
+from fundusgraph.study.rows import UNTRAINED
 from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 COMPARABLE, ROUGHLY, INCOMPARABLE = LEVELS = "comparable", "roughly comparable", "not comparable"
@@ -112,7 +113,7 @@ def _method_differences(method: PublishedMethod, result: RowResult) -> Iterator[
         yield "the paper gives no recipe for the methods that it compares with"
         return
     if backbone.weights == "random":
-        yield "no pretraining"
+        yield UNTRAINED
     elif file := backbone.weights_file:
         yield f"weights from {file.name}"
     for key, value in method.recipe.items():

@@ -21,7 +21,7 @@ class Availability:
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self._settings, self._layout = settings, layout
         self._recorded = _recorded(layout) if settings.from_predictions else None
-        self._at_hand: dict[str, bool] = {}
+        self._lacks: dict[str, list[Absence]] = {}
         self.absences: dict[str, Absence] = {}
 
     def of_row(self, row: Row) -> str:
@@ -38,12 +38,15 @@ class Availability:
     def of_dataset(self, dataset: DatasetSpec) -> str:
         return self._reason(it for own in _origins(dataset) for it in self._dataset(own))
 
-    def _dataset(self, dataset: DatasetSpec) -> Iterator[Absence]:
-        folder = self._layout.source(dataset)
-        if dataset.name not in self._at_hand:
-            self._at_hand[dataset.name] = self._is_there(dataset, folder)
-        if not self._at_hand[dataset.name]:
-            yield Absence(dataset.title, how_to_get(dataset, folder))
+    def _dataset(self, dataset: DatasetSpec) -> list[Absence]:
+        """Kept, as both questions search its folder, and every row asks them."""
+        if dataset.name not in self._lacks:
+            folder = self._layout.source(dataset)
+            there = self._is_there(dataset, folder)
+            self._lacks[dataset.name] = (
+                [] if there else [Absence(dataset.title, how_to_get(dataset, folder))]
+            )
+        return self._lacks[dataset.name]
 
     def _is_there(self, dataset: DatasetSpec, folder: Path) -> bool:
         if self._recorded is not None:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from fundusgraph.core.parallel import ordered_map
-from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes, Indices
 from fundusgraph.models import Batch, Findings
 from fundusgraph.study.specs import Recipe
@@ -17,7 +16,7 @@ from fundusgraph.training.augmentation import Warp, augment
 
 
 def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
-    return math.ceil(len(_learnable(eyes)) / batch_size)
+    return math.ceil(len(eyes.learnable) / batch_size)
 
 
 def training_batches(
@@ -25,7 +24,7 @@ def training_batches(
 ) -> Iterator[Batch]:
     """One epoch, augmented: every eye once, or as many draws with every grade as likely."""
     generator = torch.Generator().manual_seed(seed)
-    learnable = _learnable(eyes)
+    learnable = eyes.learnable
     if recipe.sampling == "balanced":
         labels = eyes.labels[learnable]
         weights = torch.from_numpy(1 / np.bincount(labels)[labels])
@@ -49,11 +48,6 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
     for batch in _raw_batches(eyes, groups, device):
         images = batch.images.float().div_(255)
         yield _finished(replace(batch, labels=None), images, batch.findings, batch.masks)
-
-
-def _learnable(eyes: Eyes) -> Indices:
-    """A model of one view has nothing to learn from an eye that lacks it."""
-    return np.flatnonzero((eyes.rows != ABSENT).any(axis=1))
 
 
 def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tensor | None) -> Batch:

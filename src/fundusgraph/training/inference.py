@@ -1,7 +1,6 @@
 """A model's answers for a set of eyes."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.eyes import Eyes, Indices
+from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import GradingModel
 from fundusgraph.training.batches import evaluation_batches
 from fundusgraph.training.memory import MicroBatcher
@@ -29,7 +28,7 @@ def infer(
     order = np.arange(len(eyes))
     if model.reads_batch:
         order = np.random.default_rng(0).permutation(order)
-        eyes = _reordered(eyes, order)
+        eyes = eyes.take(order)
     batcher = MicroBatcher(batch_size)
     progress = Progress("Predicting", math.ceil(len(eyes) / batch_size))
     probabilities, embeddings = [], []
@@ -45,10 +44,3 @@ def infer(
         )
     back = order.argsort()
     return np.concatenate(probabilities)[back], np.concatenate(embeddings)[back]
-
-
-def _reordered(eyes: Eyes, order: Indices) -> Eyes:
-    ids, patients = (tuple(names[index] for index in order) for names in (eyes.ids, eyes.patients))
-    return replace(
-        eyes, ids=ids, patients=patients, labels=eyes.labels[order], rows=eyes.rows[order]
-    )

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from fundusgraph.core.errors import ConfigError, TrainingError
-from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.study.specs import Recipe
@@ -49,7 +48,7 @@ class Learner:
     def survey(self, eyes: Eyes, epoch: int) -> None:
         """Take what the epoch needs from the training eyes as a whole."""
         if self.recipe.class_weights == "balanced":
-            labels = eyes.labels[(eyes.rows != ABSENT).any(axis=1)]
+            labels = eyes.labels[eyes.learnable]
             counts = np.bincount(labels, minlength=self.model.context.grades)
             self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
 
