@@ -115,3 +115,31 @@ paragraph_no_gating:
   label: PARAGraph, no gating
   extends: paragraph
   settings: {gating: false}
+
+# Ours, and in neither paper.
+eyegraph:
+  label: EyeGraph (ours)
+  model: fundusgraph.models.eyegraph:EyeGraph
+  version: 1
+  min_views: 2
+  segmenters: default
+  # Views that were turned and zoomed apart could not lend each other a direction or a scale.
+  method_recipe: {augmentation: {one_warp: true}}
+  settings:
+    width: 256
+    heads: 4
+    layers: 3
+    dropout: 0.3
+    most_lesions: 100
+    merging: true
+    quadrants: true
+
+eyegraph_no_merging:
+  label: EyeGraph (ours), no merging
+  extends: eyegraph
+  settings: {merging: false}
+
+eyegraph_no_quadrants:
+  label: EyeGraph (ours), no counts
+  extends: eyegraph
+  settings: {quadrants: false}

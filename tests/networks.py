@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from fundusgraph.models import Batch, Findings, ModelContext
+from fundusgraph.models.eyegraph import EyeGraph
 from fundusgraph.models.factory import build_model
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
@@ -44,7 +45,15 @@ def batch(eyes=3, views=2, size=64, seed=0):
 def paragraph(backbone=RESNET, size=64, **settings):
     """With every part that starts at zero shaken, so that it has an effect to test."""
     torch.manual_seed(0)
-    model = PARAGraph(context(1, backbone, size), **{"width": 16, "heads": 2, **settings})
+    return _shaken(PARAGraph(context(1, backbone, size), **{"width": 16, "heads": 2, **settings}))
+
+
+def eyegraph(backbone=RESNET, **settings):
+    torch.manual_seed(0)
+    return _shaken(EyeGraph(context(2, backbone), **{"width": 16, "heads": 2, **settings}))
+
+
+def _shaken(model):
     with torch.no_grad():
         for parameter in model.parameters():
             if not parameter.any():

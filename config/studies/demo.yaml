@@ -33,6 +33,7 @@ recipes:
   lesion_graph:
     # As in the paper. Otherwise the encoder alone learns phantoms, and leaves the graph idle.
     backbone_rate_factor: 0.1
+  whole_eye: {epochs: 4, learning_rate: 5e-3, backbone_rate_factor: 0.1, view_dropout: 0.25, clip_norm: 1}
 
 datasets:
   lesion_phantom: {recipe: single_photograph}
@@ -97,6 +98,10 @@ models:
   paragraph:
     recipe: lesion_graph
     settings: {width: 32, heads: 2, dropout: 0.1}
+  eyegraph:
+    recipe: whole_eye
+    settings: {width: 32, heads: 2, dropout: 0.1}
+    splits: 2
   mvgfdr:
     settings: {nodes: 8, reconstructor_width: 16, reconstructor_depth: 1, reconstructor_heads: 2}
   # Only the two proposed models take all five splits.
@@ -149,6 +154,9 @@ tables:
   paragraph_table2:
     dataset: lesion_phantom
     rows: [paragraph_no_lesions, paragraph_lesions, paragraph]
+  whole_eye: &whole_eye {dataset: phantom, rows: [single_view, view_concat, mvgfdr, eyegraph]}
+  screening: *whole_eye
+  missing_views: {<<: *whole_eye, rows: [view_concat, mvgfdr, eyegraph]}
 
 figures:
   mvgfdr_fig1:

@@ -11,6 +11,8 @@ recipes:
     # These weights were made with a high rate. The paper's 1e-5 is for PVT and 100 epochs.
     learning_rate: 1e-3
     weight_decay: 0.05
+  # So that a model copes with a missing view.
+  two_views: {view_dropout: 0.25, clip_norm: 1}
   # One photograph an eye, with PARAGraph's loss, sampler and clipping.
   single_photograph:
     preparation: {size: 256}
@@ -23,6 +25,7 @@ recipes:
     clip_norm: 1
 
 datasets:
+  deepdrid: {recipe: two_views}
   idrid: {recipe: single_photograph}
 
 tables:
@@ -64,6 +67,26 @@ tables:
       - paragraph_no_bias
       - paragraph
     columns: *paragraph_columns
+  whole_eye:
+    caption: One lesion graph for the whole eye
+    dataset: deepdrid
+    rows: &graders [single_view, view_concat, mvgfdr, paragraph, eyegraph]
+    proposed: eyegraph
+    columns: *columns
+  screening:
+    caption: Referral, calibration, and review of the least confident eyes
+    dataset: deepdrid
+    rows: *graders
+    proposed: eyegraph
+    columns:
+      [referable_sensitivity, referable_specificity, calibration_error,
+       accuracy, accuracy_review10, accuracy_review30, accuracy_review50]
+  missing_views:
+    caption: Grading with fewer views
+    dataset: deepdrid
+    rows: [view_concat, mvgfdr, paragraph, eyegraph]
+    proposed: eyegraph
+    columns: [accuracy_views1, accuracy_views2, qwk_views1, qwk_views2]
 
 figures:
   mvgfdr_fig6:

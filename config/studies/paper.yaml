@@ -60,6 +60,23 @@ models:
       preparation: {size: 512}
       backbone_rate_factor: 0.1
       focal_gamma: 0
+  # With PARAGraph's recipe.
+  eyegraph:
+    segmenters: paper
+    resources: large
+    method_recipe:
+      backbone: {name: swin_tiny_patch4_window7_224.ms_in1k}
+      preparation: {size: 512}
+      augmentation: {rotation: 180, zoom: 0.15, shift: 0.1, contrast: 0.2, saturation: 0.2}
+      epochs: 50
+      batch_size: 8
+      optimiser: adamw
+      learning_rate: 1e-4
+      final_learning_rate: 1e-6
+      weight_decay: 0.05
+      backbone_rate_factor: 0.1
+      clip_norm: 1
+      view_dropout: 0.25
   densenet121: {resources: large}
   swin_l: {recipe: swin_l}
   vit_l: {recipe: vit_l}
@@ -90,6 +107,8 @@ tables:
     dataset: mfiddr
     rows: [retfound_multi_view, mvcinn, etmc, lfmvdr_lesions, mvtsm_lesions, smvdr_lesions, mvgfdr]
     columns: *by_grade
+    beside:
+      - &ours {heading: "Ours, in neither paper", dataset: mfiddr, rows: [eyegraph]}
   mvgfdr_table4:
     caption: Against multi-view methods
     heading: End to end
@@ -99,6 +118,7 @@ tables:
     beside:
       - {heading: With lesion masks, dataset: mfiddr, rows: [lfmvdr_lesions, mvtsm_lesions, smvdr_lesions]}
       - {heading: Proposed, dataset: mfiddr, rows: [mvgfdr_gcr, mvgfdr]}
+      - *ours
   mvgfdr_table5:
     caption: Two views, and another modality
     dataset: drtid
@@ -140,6 +160,22 @@ tables:
       [paragraph_no_lesions, paragraph_lesions, paragraph_no_regions, paragraph_no_priors,
        paragraph_no_late_fusion, paragraph_no_global, paragraph_no_bias, paragraph]
     columns: *paragraph_columns
+  screening:
+    caption: Referral, calibration, and review of the least confident eyes
+    dataset: mfiddr
+    rows: [mvgfdr, eyegraph]
+    proposed: eyegraph
+    columns:
+      [referable_sensitivity, referable_specificity, calibration_error,
+       accuracy, accuracy_review10, accuracy_review30, accuracy_review50]
+    beside:
+      - {dataset: ddr, rows: [paragraph]}
+  missing_views:
+    caption: Grading with fewer views
+    dataset: mfiddr
+    rows: [mvgfdr, eyegraph]
+    proposed: eyegraph
+    columns: [accuracy_views1, accuracy_views2, accuracy_views3, accuracy_views4]
 
 figures:
   mvgfdr_fig1:

@@ -30,7 +30,7 @@ models:
     tiny:
       settings: {reconstructor_width: 16, reconstructor_depth: 1}
       recipe: {backbone: *pvt}
-  paragraph:
+  paragraph: &lesion_graph
     tiny:
       settings: {width: 32, heads: 2}
       recipe:
@@ -38,6 +38,7 @@ models:
           name: swin_tiny_patch4_window7_224.ms_in1k
           weights: random
           options: {embed_dim: 16, depths: [1, 1, 1, 1], num_heads: [1, 1, 2, 2]}
+  eyegraph: *lesion_graph
 
 segmenters:
   paper:

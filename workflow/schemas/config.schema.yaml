@@ -228,6 +228,7 @@ $defs:
       caveat: {type: string}
       splits: {type: [integer, "null"], minimum: 1}
       predictions: {type: string, minLength: 1}
+      start_from: {type: [string, "null"], minLength: 1}
   # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
   resolved_model:
     allOf:
@@ -247,6 +248,21 @@ $defs:
                 reconstructor_width: {$ref: "#/$defs/count"}
                 reconstructor_depth: {$ref: "#/$defs/count"}
                 reconstructor_heads: {$ref: "#/$defs/count"}
+      - if: {properties: {model: {const: "fundusgraph.models.eyegraph:EyeGraph"}}}
+        then:
+          required: [segmenters]
+          properties:
+            segmenters: {type: string}
+            settings:
+              additionalProperties: false
+              properties:
+                width: {$ref: "#/$defs/count"}
+                heads: {$ref: "#/$defs/count"}
+                layers: {$ref: "#/$defs/count"}
+                dropout: {$ref: "#/$defs/share"}
+                most_lesions: {$ref: "#/$defs/count"}
+                merging: {type: boolean}
+                quadrants: {type: boolean}
       - if: {properties: {model: {const: "fundusgraph.models.paragraph:PARAGraph"}}}
         then:
           required: [segmenters]
@@ -375,6 +391,7 @@ $defs:
           tint: {$ref: "#/$defs/share"}
           blur: {type: number, minimum: 0, maximum: 1}
           noise: {$ref: "#/$defs/share"}
+          one_warp: {type: boolean}
       epochs: {$ref: "#/$defs/count"}
       batch_size: {$ref: "#/$defs/count"}
       micro_batch_size: {type: [integer, "null"], minimum: 1}
@@ -401,6 +418,7 @@ $defs:
       frozen_learning_rate: {type: [number, "null"], exclusiveMinimum: 0}
       mixup: {type: number, minimum: 0}
       class_weights: {enum: [equal, balanced]}
+      view_dropout: {$ref: "#/$defs/share"}
 
   table:
     type: [object, "null"]
@@ -468,7 +486,13 @@ $defs:
     minItems: 1
     uniqueItems: true
     items:
-      if: {type: string, pattern: '^(precision|sensitivity|specificity|f1|auc)_(0|[1-9][0-9]?)$'}
+      if:
+        type: string
+        anyOf:
+          - pattern: '^(precision|sensitivity|specificity|f1|auc)_(0|[1-9][0-9]?)$'
+          - pattern: '^(accuracy|qwk)_views[1-9][0-9]?$'
+          - pattern: '^accuracy_review[1-5]0$'
+          - enum: [referable_sensitivity, referable_specificity, calibration_error]
       else: {$ref: "#/$defs/metric"}
   metric:
     enum:

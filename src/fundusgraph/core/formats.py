@@ -27,6 +27,9 @@ class Format:
     def path(self, folder: Path) -> Path:
         return folder / f"{self.name}.json"
 
+    def paths(self, folder: Path) -> list[Path]:
+        return [self.path(folder), *(folder / name for name in self.files)]
+
     def write(self, folder: Path, content: Mapping[str, Any]) -> None:
         record = {"format": f"fundusgraph/{self.name}", "format_version": self.version, **content}
         write_text(self.path(folder), json.dumps(record, indent=1, allow_nan=False) + "\n")
@@ -58,7 +61,7 @@ class Format:
 
     def is_current(self, folder: Path, checksum: str, key: str = "checksum") -> bool:
         """Whether `folder` is whole and was built from the inputs that have this checksum."""
-        whole = self.path(folder).exists() and all((folder / name).exists() for name in self.files)
+        whole = all(path.exists() for path in self.paths(folder))
         return whole and self.read(folder).get(key) == checksum
 
 
@@ -70,14 +73,18 @@ CHECK_SUMMARY = Format("summary", 1, ())
 SPLIT = Format("split", 1, ("parts.csv",))
 CACHE = Format("cache", 1, ("images.npy", "index.csv"))
 MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
+# It lies in the model's folder.
+CARD = Format("card", 1, ("card.md", "seen.txt"))
+# Version 2 added views.npz, for a model of several views.
 PREDICTIONS = Format(
-    "predictions", 1, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")
+    "predictions", 2, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")
 )
 SEGMENTER = Format("segmenter", 1, ("weights.safetensors", "history.csv", "taught.npz"))
 SEGMENTER_SCORES = Format("scores", 1, ())
 FINDINGS = Format("findings", 1, ("findings.npz",))
 ANALYSIS = Format("analysis", 1, ("values.npz",))
 SEGMENTATION = Format("segmentation", 1, ("photographs.csv", "lesions.csv"))
+GRADING = Format("grading", 1, ("grades.csv", "patients.csv"))
 BASE_MODEL = Format("base", 1, ("files.paths",))
 GENERATOR = Format("generator", 1, ("weights.safetensors", "history.csv"))
 LESION_MASKS = Format("masks", 1, ("masks.npy", "masks.csv"))

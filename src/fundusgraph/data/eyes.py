@@ -51,6 +51,15 @@ class Eyes:
         labels, rows = self.labels[indices], self.rows[indices]
         return replace(self, ids=ids, patients=patients, labels=labels, rows=rows)
 
+    def keeping(self, wanted: NDArray[np.bool_]) -> Self:
+        """With only the views that are `wanted` (eyes, views)."""
+        return replace(self, rows=np.where(wanted, self.rows, ABSENT))
+
+    def view_ranks(self, rng: np.random.Generator) -> Indices:
+        """(eyes, views): each eye's views in a random order from 0, with the absent ones last."""
+        draws = rng.random(self.rows.shape) + (self.rows == ABSENT)
+        return draws.argsort(axis=1).argsort(axis=1)
+
     def gather(self, indices: Indices) -> tuple[Pixels, NDArray[np.bool_]]:
         """Images (eyes, views, size, size, 3), black where absent, and which are present."""
         rows = self.rows[indices]
@@ -106,7 +115,7 @@ class RunData:
 
     def training_checksum(self) -> str:
         """Covers all that training reads, which leaves out the test set."""
-        weights = self.run.recipe.backbone.weights_file
+        weights = self.run.first_weights
         parts = [self.checksum("train"), self.checksum("validation")]
         parts += self._findings_checksums("train", "validation")
         return digest([parts, weights and file_digest(weights)])

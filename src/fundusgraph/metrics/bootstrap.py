@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.hashing import short_digest
-from fundusgraph.metrics.predictions import Predictions
+from fundusgraph.metrics.predictions import BY_VIEWS, Predictions
+from fundusgraph.metrics.screening import SCREENING_METRICS, screening_scores
 
 RESAMPLES = 2000
 # Resamples times eyes in memory at once.
@@ -48,10 +49,12 @@ def resample(
 ) -> list[Draws]:
     """For each of `tests`, which share their eyes, each metric in each resample.
 
-    Metrics are named as in `Scores.flat`. NaN stands for an undefined value.
+    Metrics are named as in `Predictions.values`. NaN stands for an undefined value.
     """
     patients = patient_numbers(tests[0])
     ranked = any(metric.startswith("auc") for metric in metrics)
+    screened = any(metric in SCREENING_METRICS for metric in metrics)
+    by_views = any("_views" in metric for metric in metrics)
     draws = [{metric: np.empty(resamples, np.float32) for metric in metrics} for _ in tests]
     done = 0
     for counts in patient_counts(tests[0], resamples):
@@ -59,8 +62,13 @@ def resample(
         for test, own in zip(tests, draws, strict=True):
             scores = _confusion_scores(_confusions(test, weights))
             scores.update(_auc_scores(test, weights) if ranked else {})
+            scores.update(
+                screening_scores(test.labels, *test.screened, weights) if screened else {}
+            )
+            scores.update(_view_scores(test, weights) if by_views else {})
             for metric, values in own.items():
-                values[done : done + counts.shape[1]] = scores[metric]
+                known = metric in scores or "_views" not in metric
+                values[done : done + counts.shape[1]] = scores[metric] if known else np.nan
         done += counts.shape[1]
     return draws
 
@@ -97,6 +105,11 @@ def _confusion_scores(confusion: Floats) -> dict[str, Floats]:
         **{f"{name}_macro": _mean(by_grade[name]) for name in ("f1", "specificity")},
         **{f"{name}_{g}": it for name, each in by_grade.items() for g, it in enumerate(each)},
     }
+
+
+def _view_scores(test: Predictions, weights: NDArray[np.float32]) -> dict[str, Floats]:
+    scores = {n: _confusion_scores(_confusions(it, weights)) for n, it in test.with_views.items()}
+    return {f"{metric}_views{n}": own[metric] for n, own in scores.items() for metric in BY_VIEWS}
 
 
 def _auc_scores(test: Predictions, weights: NDArray[np.float32]) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """A folder of predictions: all that reporting may know of a run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -14,18 +14,29 @@ from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import PREDICTIONS, Record
+from fundusgraph.metrics.calibration import Calibration, Floats, referable_probability
 from fundusgraph.metrics.history import History, read_history, write_history
-from fundusgraph.metrics.scores import Scores, score
+from fundusgraph.metrics.scores import Scores, Value, score
+from fundusgraph.metrics.screening import SCREENING_METRICS, Flags, screening_values
+
+# Those that can be had for each number of views, as in `qwk_views1`.
+BY_VIEWS = ("accuracy", "qwk")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One part of a split. `probabilities` is (eyes, grades)."""
+    """One part of a split. `probabilities` is (eyes, grades).
+
+    `by_views` has them again for each number of views that an eye was left with.
+    `calibrated_on` are the eyes that fix the temperature and the referral threshold.
+    """
 
     ids: Sequence[str]
     patients: Sequence[str]
     labels: NDArray[np.int64]
     probabilities: NDArray[np.float32]
+    by_views: Mapping[int, NDArray[np.float32]] = field(default_factory=dict, compare=False)
+    calibrated_on: "Predictions | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def pseudonymous(
@@ -48,6 +59,39 @@ class Predictions:
     def scores(self) -> Scores:
         grades = self.probabilities.shape[1]
         return score(self.labels, probabilities=self.probabilities, grades=grades)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        known = self.calibrated_on
+        return Calibration.fit(known.labels, known.probabilities) if known else Calibration()
+
+    @cached_property
+    def screened(self) -> tuple[Floats, Flags | None]:
+        """The calibrated probabilities, and which eyes are referred, if a threshold is known."""
+        calibrated, least = self.calibration.apply(self.probabilities), self.calibration.threshold()
+        return calibrated, None if least is None else referable_probability(calibrated) >= least
+
+    @cached_property
+    def with_views(self) -> dict[int, "Predictions"]:
+        return {
+            count: Predictions(self.ids, self.patients, self.labels, probabilities)
+            for count, probabilities in sorted(self.by_views.items())
+        }
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """Every metric that a table can show, by its name."""
+        by_views = {
+            f"{metric}_views{count}": own.scores.summary[metric]
+            for metric in BY_VIEWS
+            for count, own in self.with_views.items()
+        }
+        return {**self.scores.flat(), **screening_values(self.labels, *self.screened), **by_views}
+
+    def value(self, metric: str) -> Value:
+        if metric in SCREENING_METRICS or "_views" in metric:
+            return self.values.get(metric)
+        return self.scores.flat()[metric]
 
     def write(self, path: Path) -> None:
         columns = (self.ids, self.patients, self.labels, *self.probabilities.T)
@@ -78,6 +122,9 @@ class RunPredictions:
             self.test.write(partial / "test.csv")
             self.validation.write(partial / "validation.csv")
             np.savez_compressed(partial / "embeddings.npz", test=self.embeddings)
+            by_views = {str(count): it for count, it in self.test.by_views.items()}
+            if len(by_views) > 1:
+                np.savez_compressed(partial / "views.npz", allow_pickle=False, **by_views)
             write_history(partial / "history.csv", self.history)
             PREDICTIONS.write(partial, self.record)
 
@@ -94,11 +141,22 @@ class RunPredictions:
             }
             _require_whole(parts, record["eyes"])
             history = read_history(folder / "history.csv")
+            by_views = _by_views(folder, record, parts["test"])
         except (BadZipFile, EOFError, KeyError, OSError, ValueError) as error:
             raise FormatError(
                 f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
             ) from None
-        return cls(record, parts["test"], parts["validation"], vectors, history)
+        test = replace(parts["test"], by_views=by_views, calibrated_on=parts["validation"])
+        return cls(record, test, parts["validation"], vectors, history)
+
+
+def _by_views(folder: Path, record: Record, test: Predictions) -> dict[int, NDArray[np.float32]]:
+    """Version 1, and a model of one view, have only the answers from all the views."""
+    views = len(record["model"].get("settings", {}).get("views", ()))
+    if not (folder / "views.npz").exists():
+        return {views: test.probabilities} if views else {}
+    with np.load(folder / "views.npz") as arrays:
+        return {int(count): arrays[count] for count in arrays}
 
 
 def _header(grades: int) -> list[str]:

@@ -1,5 +1,6 @@
 """What the metrics are called in tables and figures."""
 
+import re
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -13,6 +14,7 @@ HEADINGS = {
     "specificity_weighted": "Spe.",
     "specificity_macro": "Macro Spe.",
     "auc_macro": "AUC",
+    "calibration_error": "ECE",
 }
 _BY_GRADE = {
     "precision": "Pre.",
@@ -25,19 +27,35 @@ _BY_GRADE = {
 
 def heading(metric: str) -> str:
     """One that stands by itself, such as "Grade 4 Sens."."""
-    return f"{_group(metric)} {short_heading(metric)}".strip()
+    return " ".join(_parts(metric)).strip()
 
 
 def short_heading(metric: str) -> str:
-    """Without the grade, which `groups` puts above it."""
-    return HEADINGS.get(metric) or _BY_GRADE[metric.rpartition("_")[0]]
+    """Without what `groups` puts above it."""
+    return _parts(metric)[1]
 
 
 def groups(leading: int, metrics: Sequence[str]) -> list[tuple[str, int]]:
-    """The upper row of headings, with their spans. Empty if no metric is of one grade."""
-    titles = [""] * leading + list(map(_group, metrics))
+    """The upper row of headings, with their spans. Empty if no metric has one."""
+    titles = [""] * leading + [_parts(metric)[0] for metric in metrics]
     return [(title, len(list(own))) for title, own in groupby(titles)] if any(titles) else []
 
 
-def _group(metric: str) -> str:
-    return "" if metric in HEADINGS else f"Grade {metric.rpartition('_')[2]}"
+def is_metric(name: str) -> bool:
+    ending = re.fullmatch(r"referable_.*|.*_(views|review)?\d+", name)
+    return name in HEADINGS or bool(ending)
+
+
+def _parts(metric: str) -> tuple[str, str]:
+    """The upper heading, and the lower."""
+    if metric in HEADINGS:
+        return "", HEADINGS[metric]
+    name, _, last = metric.rpartition("_")
+    if name == "referable":
+        return "Referable", _BY_GRADE[last]
+    if last.startswith("review"):
+        return f"{HEADINGS[name]} with review of", f"{last.removeprefix('review')}%"
+    if last.startswith("views"):
+        count = last.removeprefix("views")
+        return f"{HEADINGS[name]} from", f"{count} view" + "s" * (count != "1")
+    return f"Grade {last}", _BY_GRADE[name]

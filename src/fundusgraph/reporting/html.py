@@ -18,7 +18,7 @@ from fundusgraph.core.progress import duration
 from fundusgraph.metrics.bootstrap import RESAMPLES
 from fundusgraph.metrics.uncertainty import LEAST_PATIENTS
 from fundusgraph.reporting import curves
-from fundusgraph.reporting.headings import HEADINGS, heading
+from fundusgraph.reporting.headings import heading, is_metric
 from fundusgraph.reporting.ledger import Ledger, make_ledgers, write_ledger
 from fundusgraph.reporting.origins import describe_hardware, origins, settings_of
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_segmenter_scores
@@ -85,8 +85,7 @@ def _environment() -> Environment:
 
 def _heading(key: str) -> str:
     """Of a metric, or of a number that a figure prints."""
-    known = key in HEADINGS or key.rpartition("_")[2].isdecimal()
-    return heading(key) if known else key.replace("_", " ")
+    return heading(key) if is_metric(key) else key.replace("_", " ")
 
 
 def _overview(results: Sequence[RowResult]) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ def write_metrics(
         (result.row.dataset.name, run.predictions.record["test_dataset"], result.row.name, n, *item)
         for result in results
         for n, run in result.splits.items()
-        for item in run.predictions.test.scores.flat().items()
+        for item in run.predictions.test.values.items()
     )
     header = ("dataset", "test_dataset", "model", "split", "metric", "value")
     write_csv(path, header, chain(rows, more))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from fundusgraph.metrics.calibration import SENSITIVITY, first_referable
 from fundusgraph.reporting.generation import generation_notes, probe_note
 from fundusgraph.reporting.headings import HEADINGS
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
 from fundusgraph.study.plan import TableSpec
 from fundusgraph.study.segmenters import TASKS
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.specs import BackboneSpec, RunSpec
 
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
@@ -19,6 +20,7 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     trained = [(label, result) for label, result in run if not result.first.run.imported]
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
+        notes += _screening_notes(spec)
     networks, sources = _users(trained, _network), _users(trained, _segmenters)
     if len(networks) > 1:
         notes.append(f"Backbones. {'; '.join(f'{who}: {it}' for it, who in networks.items())}.")
@@ -50,6 +52,13 @@ def describe_weights(backbone: BackboneSpec) -> str:
     return f"weights from {file.name}" if file else f"{backbone.weights} weights"
 
 
+def describe_start(run: RunSpec) -> str:
+    """What its training began from."""
+    if run.start_from:
+        return f"fine-tuned from {run.start_from.name}"
+    return describe_weights(run.recipe.backbone)
+
+
 def joined(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
@@ -68,6 +77,22 @@ def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
         note += f" Weighted by each grade's count: {weighted.removesuffix('.')}."
     fewer = _users(rows, lambda it: "" if it.splits.keys() == fullest.splits.keys() else _over(it))
     return [note, *(f"{labels}: {over}." for over, labels in fewer.items())]
+
+
+def _screening_notes(spec: TableSpec) -> list[str]:
+    meanings = {
+        "referable": (
+            f"Referable is grade {first_referable(len(spec.dataset.grades))} or worse, at a "
+            f"threshold that validation data fixes for a sensitivity of {SENSITIVITY:.0%}."
+        ),
+        "calibration": (
+            "ECE is the expected calibration error, at a temperature from validation data. "
+            "Lower is better."
+        ),
+        "_review": "With review, the least confident eyes are set aside, and the rest are scored.",
+        "_views": "With fewer views, each eye keeps a random choice of its own.",
+    }
+    return [note for part, note in meanings.items() if any(part in it for it in spec.columns)]
 
 
 def _over(result: RowResult) -> str:
@@ -105,11 +130,12 @@ def _row_notes(result: RowResult) -> list[str]:
 
 
 def _network(result: RowResult) -> str:
-    recipe = result.first.run.recipe
+    recipe = (run := result.first.run).recipe
+    dropped = recipe.view_dropout and len(run.views) > 1
     return (
-        f"{recipe.backbone.name}, {describe_weights(recipe.backbone)}, "
+        f"{recipe.backbone.name}, {describe_start(run)}, "
         f"{recipe.preparation.size} px, {recipe.epochs} epochs"
-    )
+    ) + (", trained with views dropped" if dropped else "")
 
 
 def _segmenters(result: RowResult) -> str:

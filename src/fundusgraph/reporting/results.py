@@ -51,7 +51,7 @@ class RowResult:
 
     def mean_and_sd(self, metric: str) -> tuple[float | None, float | None]:
         """Over the splits. None unless every split defines the metric."""
-        scores = [run.predictions.test.scores.flat()[metric] for run in self.splits.values()]
+        scores = [run.predictions.test.value(metric) for run in self.splits.values()]
         values = [value for value in scores if value is not None]
         if not values or len(values) < len(scores):
             return None, None

@@ -10,6 +10,7 @@ import numpy as np
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample
+from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.uncertainty import LEVEL, Estimate, Interval, estimate, holm
 from fundusgraph.reporting.results import RowResult
@@ -35,7 +36,7 @@ class Comparison:
 
     @property
     def sign(self) -> int:
-        """1 if the proposed row is shown to be better, -1 if worse, and otherwise 0."""
+        """1 if the proposed row is shown to be higher, -1 if lower, and otherwise 0."""
         found = self.adjusted is not None and self.adjusted <= LEVEL
         return int(np.sign(self.difference)) if found else 0
 
@@ -72,7 +73,11 @@ class Statistics:
             return None
         draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
         found = estimate(values, draws, *self._design(row, metric, numbers))
-        return found.interval_within(-1 if metric in ("kappa", "qwk") else 0) if found else None
+        return (
+            found.interval_within(-1 if metric.startswith(("kappa", "qwk")) else 0)
+            if found
+            else None
+        )
 
     def comparisons(self, table: TableSpec, dataset: str, metric: str) -> dict[str, Comparison]:
         """By the other row's name. They are one family for Holm's correction."""
@@ -127,7 +132,7 @@ class Statistics:
 
     def _values(self, row: Row, metric: str, numbers: Sequence[int]) -> list[float]:
         """Empty unless each of these splits defines it."""
-        scores = [self._test(_key(row), number).scores.flat()[metric] for number in numbers]
+        scores = [self._test(_key(row), number).value(metric) for number in numbers]
         values = [value for value in scores if value is not None]
         return values if len(values) == len(scores) else []
 
@@ -149,10 +154,14 @@ def _key(row: Row) -> Key:
 def _patients(test: Predictions, metric: str) -> int:
     """A grade's own score rests on the patients who have that grade, or are given it."""
     name, _, grade = metric.rpartition("_")
-    if not grade.isdigit():
+    if name == "referable":
+        ill = test.labels >= first_referable(test.probabilities.shape[1])
+        counted = ill == (grade == "sensitivity")
+    elif grade.isdigit():
+        grades = test.probabilities.argmax(axis=1) if name == "precision" else test.labels
+        counted = (grades == int(grade)) != (name == "specificity")
+    else:
         return len(set(test.patients))
-    grades = test.probabilities.argmax(axis=1) if name == "precision" else test.labels
-    counted = (grades == int(grade)) != (name == "specificity")
     return len({test.patients[eye] for eye in np.flatnonzero(counted).tolist()})
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from fundusgraph.core.errors import FormatError
+from fundusgraph.metrics.screening import LOWER_IS_BETTER
 from fundusgraph.reporting.headings import HEADINGS as HEADINGS
 from fundusgraph.reporting.headings import groups, short_heading
 from fundusgraph.reporting.headings import heading as heading
@@ -113,7 +114,8 @@ def _best(results: Sequence[RowResult], metric: str) -> float | None:
     """As printed, so that equal figures are both bold. None if there is nothing to compare."""
     means = [result.mean_and_sd(metric)[0] for result in results]
     shown = [float(f"{100 * mean:.2f}") for mean in means if mean is not None]
-    return max(shown) if len(shown) > 1 else None
+    best = min if metric in LOWER_IS_BETTER else max
+    return best(shown) if len(shown) > 1 else None
 
 
 def _cell(result: RowResult, metric: str, best: float | None) -> Cell:

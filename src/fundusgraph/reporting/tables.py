@@ -5,8 +5,9 @@ from pathlib import Path
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.files import write_text
+from fundusgraph.reporting.notes import describe_start
 from fundusgraph.reporting.results import load_row
-from fundusgraph.reporting.summary import Cell, Line, Table, describe_weights, heading, summarise
+from fundusgraph.reporting.summary import Cell, Line, Table, heading, summarise
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import TableSpec
 
@@ -131,7 +132,7 @@ def _provenance(line: Line) -> list[object]:
         return [len(result.splits), None, None, "predictions made elsewhere"]
     backbone = result.first.run.recipe.backbone
     note = "stale: the model's code has changed since training" if result.stale else None
-    return [len(result.splits), backbone.name, describe_weights(backbone), note]
+    return [len(result.splits), backbone.name, describe_start(result.first.run), note]
 
 
 def _markdown(text: str) -> str:

@@ -9,7 +9,7 @@ from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Absence, Row, Study, runs_of
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand, lacking
-from fundusgraph.study.specs import DatasetSpec
+from fundusgraph.study.specs import DatasetSpec, RunSpec
 
 
 class Availability:
@@ -31,7 +31,7 @@ class Availability:
         if not runs or (self._recorded is not None and any(stored)):
             return ""
         absent = [it for dataset in _datasets_of(row) for it in self._dataset(dataset)]
-        for file in filter(None, [runs[0].recipe.backbone.weights_file, runs[0].imported]):
+        for file in filter(None, _files_of(runs[0])):
             absent += self._file(file, row.obtain_weights)
         return self._reason(absent)
 
@@ -77,13 +77,15 @@ def how_to_get(dataset: DatasetSpec, folder: Path) -> str:
 def record_absences(study: Study) -> None:
     """A study that is narrowed has not looked for everything, so the rest of the record stays."""
     used = {dataset.title for dataset in study.datasets.values()}
-    files = (
-        it for run in study.runs.values() for it in (run.recipe.backbone.weights_file, run.imported)
-    )
+    files = (it for run in study.runs.values() for it in _files_of(run))
     used |= {file.name for file in files if file}
     before = _recorded(study.layout)
     if (names := (before - used) | study.absences.keys()) != before:
         ABSENCES.write(study.layout.absences, {"absent": sorted(names)})
+
+
+def _files_of(run: RunSpec) -> list[Path | None]:
+    return [None if run.start_from else run.recipe.backbone.weights_file, run.imported]
 
 
 def _recorded(layout: Layout) -> set[str]:

@@ -113,6 +113,11 @@ def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[st
                 f"{place}: '{dataset.name}' has the grades 0 to {len(dataset.grades) - 1}, so "
                 f"'{name}' cannot be scored. Take the column out."
             )
+        if "_views" in name and int(grade.removeprefix("views")) > dataset.views:
+            raise ConfigError(
+                f"{place}: '{dataset.name}' has {dataset.views} views of an eye, so '{name}' "
+                "cannot be scored. Take the column out."
+            )
     return tuple(names)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from fundusgraph.core.formats import MODEL
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
 from fundusgraph.core.search import find_all
@@ -225,13 +226,16 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
                 for name, it in study.findings.items()
             }
         case "train":
-            trained = study.trained.items()
-            return {name: [layout.model(run), *_weights(run.recipe)] for name, run in trained}
+            # Not the whole folder, to which predicting adds the card.
+            return {
+                name: [*MODEL.paths(layout.model(run)), *filter(None, [run.first_weights])]
+                for name, run in study.trained.items()
+            }
         case "explain":
             return {name: [layout.analysis(it)] for name, it in study.analyses.items()}
         case _:
             return {
-                name: [layout.predictions(run), *filter(None, [run.imported])]
+                name: [layout.predictions(run), run.imported or layout.model(run)]
                 for name, run in runs.items()
             }
 

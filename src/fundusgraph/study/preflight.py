@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
-from fundusgraph.core.formats import ANALYSIS, PREDICTIONS, SEGMENTER_SCORES
+from fundusgraph.core.formats import ANALYSIS, MODEL, PREDICTIONS, SEGMENTER_SCORES
 from fundusgraph.core.search import entries, find_all
 from fundusgraph.study.plan import Study
 from fundusgraph.study.sources import lacking
@@ -33,7 +33,12 @@ def require_inputs(study: Study) -> None:
         for run in study.runs.values()
         if run.imported and not run.imported.is_file()
     ]
-    recipes = [it.recipe for it in study.runs.values()]
+    faults += [
+        f"{folder.absolute()} is not a model folder. Correct the model's 'start_from'."
+        for folder in sorted({it.start_from for it in study.runs.values() if it.start_from})
+        if not MODEL.path(folder).is_file()
+    ]
+    recipes = [it.recipe for it in study.runs.values() if not it.start_from]
     recipes += [it.recipe for it in study.segmenters.values()]
     files = {recipe.backbone.weights_file for recipe in recipes}
     faults += [

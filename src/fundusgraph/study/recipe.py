@@ -10,9 +10,9 @@ _LATER = (
     *("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm"),
     *("momentum", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
-    "class_weights",
+    *("class_weights", "view_dropout"),
 )
-_LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise")
+_LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Augmentation:
     tint: float = 0.0
     blur: float = 0.0
     noise: float = 0.0
+    one_warp: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Recipe:
     frozen_learning_rate: float | None = None
     mixup: float = 0.0
     class_weights: str = "equal"
+    view_dropout: float = 0.0
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:

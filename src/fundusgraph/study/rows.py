@@ -16,9 +16,13 @@ UNTRAINED = "no pretraining"
 
 
 def anchor_predictions(entry: Entry, beside: Path) -> None:
-    """Make a file of predictions start from the study's own folder."""
+    """Make a file of predictions, and a model to start from, start from the study's own folder."""
     if "predictions" in entry:
         entry["predictions_folder"] = beside
+    if entry.get("start_from"):
+        entry["start_from"] = str(
+            beside / Path(entry["start_from"].replace("\\", "/")).expanduser()
+        )
 
 
 class RowMaker:
@@ -105,8 +109,11 @@ class RowMaker:
         model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
         findings = self._findings(name, entry, dataset, recipe, place)
         splits = [SplitSpec(dataset, protocol, n) for n in self._numbers(entry.get("splits"))]
+        start = Path(entry["start_from"]) if entry.get("start_from") else None
         runs = {
-            split.number: tuple(RunSpec(model, recipe, split, it, findings) for it in candidates)
+            split.number: tuple(
+                RunSpec(model, recipe, split, it, findings, start_from=start) for it in candidates
+            )
             for split in splits
         }
         return _described(Row(name, entry["label"], dataset, runs), entry, recipe)
@@ -135,8 +142,9 @@ class RowMaker:
 def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
     """With a label that claims no more than the run is."""
     has_own = "backbone" in entry.get("method_recipe", {}) and not entry.get("from_scratch")
-    bare = has_own and recipe.backbone.weights == "random"
-    remarks = ["tiny"] * ("tiny" in entry) + [UNTRAINED] * bare
+    tuned = bool(entry.get("start_from"))
+    bare = has_own and recipe.backbone.weights == "random" and not tuned
+    remarks = ["tiny"] * ("tiny" in entry) + [UNTRAINED] * bare + ["fine-tuned"] * tuned
     remark = f" ({', '.join(remarks)})" if remarks else ""
     label = entry.get("label_without_weights", row.label) if bare else row.label
     approximate = ["an approximation of the method"] * entry.get("approximate", False)

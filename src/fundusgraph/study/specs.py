@@ -310,7 +310,8 @@ class ModelSpec:
 class RunSpec:
     """One model trained on one split. `views` counts from 0.
 
-    One that was trained elsewhere has its predictions in the file `imported`.
+    One that was trained elsewhere has its predictions in the file `imported`. One that is
+    fine-tuned takes its first weights from the model folder `start_from`.
     """
 
     model: ModelSpec
@@ -319,6 +320,7 @@ class RunSpec:
     views: tuple[int, ...]
     findings: FindingsSpec | None = None
     imported: Path | None = None
+    start_from: Path | None = None
 
     @property
     def dataset(self) -> DatasetSpec:
@@ -337,12 +339,21 @@ class RunSpec:
             "split": self.split.id,
             "cache": self.cache.id,
             **({"findings": self.findings.id} if self.findings else {}),
+            # Its parents differ between machines. Its content is in the run's checksum.
+            **({"start_from": self.start_from.name} if self.start_from else {}),
         }
 
     @cached_property
     def id(self) -> str:
         name = self.model.target.partition(":")[2].lower()
         return f"{self.dataset.name}-{name}-split{self.split.number}-{short_digest(self.settings)}"
+
+    @property
+    def first_weights(self) -> Path | None:
+        """The user's file that training starts from, if any."""
+        if self.start_from:
+            return self.start_from / "weights.safetensors"
+        return self.recipe.backbone.weights_file
 
     @property
     def seed(self) -> int:

@@ -33,7 +33,13 @@ class Warp:
     def draw(
         cls, eyes: int, views: int, settings: Augmentation, generator: torch.Generator
     ) -> Self:
-        """All views of an eye share their flips, so that they still show one eye."""
+        """All views of an eye share their flips, so that they still show one eye.
+
+        With `one_warp` they share all of it, and keep their directions and scale as well.
+        """
+        if settings.one_warp and views > 1:
+            own = cls.draw(eyes, 1, settings, generator)
+            return cls(*(it.repeat_interleave(views, dim=0) for it in (own.matrix, own.offset)))
         count = eyes * views
         flipped = torch.rand(eyes, 2, generator=generator) < (0.5 if settings.flip else 0)
         signs = (1 - 2 * flipped).repeat_interleave(views, dim=0)[..., None]

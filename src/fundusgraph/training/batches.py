@@ -24,6 +24,8 @@ def training_batches(
 ) -> Iterator[Batch]:
     """One epoch, augmented: every eye once, or as many draws with every grade as likely."""
     generator = torch.Generator().manual_seed(seed)
+    if recipe.view_dropout:
+        eyes = drop_views(eyes, recipe.view_dropout, np.random.default_rng(seed))
     learnable = eyes.learnable
     if recipe.sampling == "balanced":
         labels = eyes.labels[learnable]
@@ -39,6 +41,11 @@ def training_batches(
         findings = batch.findings and batch.findings.moved(warp.inverse().to(device))
         masks = None if batch.masks is None else warp.apply(batch.masks.flatten(0, 1))
         yield _finished(batch, images, findings, masks)
+
+
+def drop_views(eyes: Eyes, chance: float, rng: np.random.Generator) -> Eyes:
+    """Each eye keeps one view at random, and loses each of its others with this chance."""
+    return eyes.keeping((eyes.view_ranks(rng) == 0) | (rng.random(eyes.rows.shape) >= chance))
 
 
 def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Iterator[Batch]:

@@ -2,11 +2,12 @@
 
 Each photograph has the same slots: the disc, the global node, a category for each lesion type, the
 regions, and then its lesions. The slots that are filled, over the whole batch, are the nodes of one
-sparse graph. Nothing here is learnt.
+sparse graph. A graph of a whole eye has a global node for each view. Nothing here is learnt.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,13 +29,13 @@ class Kind(IntEnum):
 
 
 CATEGORIES = len(LESIONS)
+# With one global node: the first category's slot, and the slots above the lesions.
 FIRST_CATEGORY = 2
-# The slots above the lesions.
 UPPER = FIRST_CATEGORY + CATEGORIES + REGIONS
 # u, v, the type as one-hot, and the area in squared diameters.
 PRIORS = 3 + CATEGORIES
 
-_UPPER_KINDS = (Kind.DISC, Kind.GLOBAL, *[Kind.CATEGORY] * CATEGORIES, *[Kind.REGION] * REGIONS)
+_GROUP_KINDS = (*[Kind.CATEGORY] * CATEGORIES, *[Kind.REGION] * REGIONS)
 # In diameters from the disc's centre: a lesion on the disc is linked to it.
 _ON_DISC = 0.5
 
@@ -48,12 +49,19 @@ class Tiers:
     global_node: bool = True
 
 
+class Views(NamedTuple):
+    """Which views each eye has (eyes, views), and where their middles lie (eyes, views, 2)."""
+
+    present: Tensor
+    centres: Tensor
+
+
 @dataclass(frozen=True)
 class Graph:
     """Nodes are in the order of `filled`'s true cells.
 
     Shapes:
-        filled:           (photographs, UPPER + lesion slots)
+        filled:           (photographs, uppers + lesion slots)
         region:           (photographs, lesion slots), -1 for a lesion that has none
         kind, confidence: (nodes,)
         priors:           (nodes, PRIORS)
@@ -67,59 +75,78 @@ class Graph:
     priors: Tensor
     edges: Tensor
 
+    @property
+    def uppers(self) -> int:
+        return self.filled.shape[1] - self.region.shape[1]
+
     def upper(self, values: Tensor) -> Tensor:
-        """From (nodes, width) to (photographs, UPPER, width), zero in empty slots."""
-        filled = self.filled[:, :UPPER]
+        """From (nodes, width) to (photographs, uppers, width), zero in empty slots."""
+        filled = self.filled[:, : self.uppers]
         dense = values.new_zeros(*filled.shape, values.shape[1])
         return dense.index_put((filled,), values[self.kind != Kind.LESION])
 
 
-def build_graph(findings: Findings, tiers: Tiers) -> Graph:
+def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) -> Graph:
+    """A lesion whose position is NaN has a node, but no place and no region."""
     frame, lesions = DiscFrame.of(findings), findings.lesions
     present = lesions.present
-    place = frame.locate(lesions.position).where(present[..., None], 0)
+    placed = present & lesions.position[..., 0].isfinite()
+    place = frame.locate(lesions.position).where(placed[..., None], 0)
     region = torch.full_like(lesions.type, -1)
     if tiers.regions:
-        enough = present.sum(dim=1, keepdim=True) >= FEWEST_FOR_REGIONS
-        region = cluster(place, present).where(present & enough, -1)
+        enough = placed.sum(dim=1, keepdim=True) >= FEWEST_FOR_REGIONS
+        region = cluster(place, placed).where(placed & enough, -1)
 
     # (photographs, lesion slots, groups): which lesions each category and region has.
     types = functional.one_hot(lesions.type, CATEGORIES).bool() & present[..., None]
     in_region = region[..., None] == torch.arange(REGIONS, device=region.device)
     members = torch.cat([types & tiers.categories, in_region], dim=2)
     has_members, always = members.any(dim=1), torch.ones_like(present[:, :1])
-    filled = torch.cat([always, always & tiers.global_node, has_members, present], dim=1)
+    wholes = (views.present if views else always) & tiers.global_node
+    filled = torch.cat([always, wholes, has_members, present], dim=1)
+    hubs, upper = 1 + wholes.shape[1], filled.shape[1] - present.shape[1]
 
     sure = lesions.confidence
     of_groups = _mean(sure[..., None], members, 0)
     of_disc = _mean(sure, present, frame.confidence)
     of_disc = _mean(of_groups[:, :CATEGORIES], has_members[:, :CATEGORIES], of_disc)[:, None]
-    confidence = torch.cat([of_disc, torch.ones_like(of_disc), of_groups, sure], dim=1)
+    confidence = torch.cat([of_disc, sure.new_ones(wholes.shape), of_groups, sure], dim=1)
 
     priors = place.new_zeros(*filled.shape, PRIORS)
-    priors[:, Kind.GLOBAL, 0] = frame.fovea_distance
+    if views:
+        priors[:, 1:hubs, :2] = frame.locate(views.centres)
+    else:
+        priors[:, Kind.GLOBAL, 0] = frame.fovea_distance
     weights = (in_region * sure[..., None])[..., None]
-    priors[:, UPPER - REGIONS : UPPER, :2] = _mean(place[:, :, None], weights, 0)
+    priors[:, upper - REGIONS : upper, :2] = _mean(place[:, :, None], weights, 0)
     area = lesions.area / frame.diameter[:, None] ** 2
-    priors[:, UPPER:] = torch.cat([place, types, area[..., None]], dim=2)
+    priors[:, upper:] = torch.cat([place, types, area[..., None]], dim=2)
 
-    kinds = region.new_tensor([*_UPPER_KINDS, *[Kind.LESION] * present.shape[1]])
-    edges = _edges(filled, members[..., :CATEGORIES], place.norm(dim=2) < _ON_DISC, tiers)
-    kind = kinds.expand_as(filled)[filled]
+    kinds = [
+        Kind.DISC,
+        *[Kind.GLOBAL] * (hubs - 1),
+        *_GROUP_KINDS,
+        *[Kind.LESION] * present.shape[1],
+    ]
+    kind = region.new_tensor(kinds).expand_as(filled)[filled]
+    on_disc = placed & (place.norm(dim=2) < _ON_DISC)
+    edges = _edges(filled, hubs, members[..., :CATEGORIES], on_disc, tiers)
     return Graph(filled, region, kind, confidence[filled], priors[filled], edges)
 
 
-def _edges(filled: Tensor, in_category: Tensor, on_disc: Tensor, tiers: Tiers) -> Tensor:
+def _edges(filled: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tiers: Tiers) -> Tensor:
+    """The first `hubs` slots are the disc's and the global ones."""
+    upper = hubs + len(_GROUP_KINDS)
     # From each upper slot to the slots after it, which gives every link once.
-    linked = filled.new_zeros(len(filled), UPPER, filled.shape[1])
-    linked[:, Kind.DISC, Kind.GLOBAL] = True
-    linked[:, :FIRST_CATEGORY, FIRST_CATEGORY:UPPER] = True
+    linked = filled.new_zeros(len(filled), upper, filled.shape[1])
+    linked[:, Kind.DISC, 1:hubs] = True
+    linked[:, :hubs, hubs:upper] = True
     if tiers.categories:
-        linked[:, FIRST_CATEGORY : FIRST_CATEGORY + CATEGORIES, UPPER:] = in_category.mT
-        linked[:, Kind.DISC, UPPER:] = on_disc
+        linked[:, hubs : hubs + CATEGORIES, upper:] = in_category.mT
+        linked[:, Kind.DISC, upper:] = on_disc
     else:
-        linked[:, :FIRST_CATEGORY, UPPER:] = True
-    linked &= filled[:, :UPPER, None] & filled[:, None]
+        linked[:, :hubs, upper:] = True
+    linked &= filled[:, :upper, None] & filled[:, None]
     photograph, first, second = linked.nonzero(as_tuple=True)
     node = filled.flatten().cumsum(dim=0).view_as(filled) - 1
     links = torch.stack([node[photograph, first], node[photograph, second]])

@@ -11,7 +11,7 @@ from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
 from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
 from fundusgraph.models.paragraph.graph import Graph, Tiers, build_graph
 from fundusgraph.models.paragraph.nodes import NodeEmbedding
-from fundusgraph.models.paragraph.ordering import largest, take
+from fundusgraph.models.paragraph.ordering import largest, with_largest
 from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
 from fundusgraph.models.views import PresentViews
 
@@ -72,11 +72,9 @@ class PARAGraph(GradingModel):
                 "PARAGraph needs each photograph's findings. Name 'segmenters' in its entry."
             )
         views = PresentViews(batch.present)
-        findings = batch.findings.map(views.pack)
         # Spares the encoder the lesions that the graph would drop.
-        index, kept = largest(findings.lesions, self.most_lesions)
-        lesions = replace(findings.lesions.map(lambda tensor: take(tensor, index)), present=kept)
-        evidence = self.encoder(views.pack(batch.images), replace(findings, lesions=lesions))
+        findings = with_largest(batch.findings.map(views.pack), self.most_lesions)
+        evidence = self.encoder(views.pack(batch.images), findings)
         fused, _, embedding = (views.unpack(part)[:, 0] for part in self.judge(evidence))
         return Output.from_logits(fused, embedding)
 

@@ -100,7 +100,7 @@ class NodeEmbedding(nn.Module):
         whole = self.semantic(evidence.image) if self.semantic else torch.zeros_like(evidence.disc)
         slots = [
             evidence.disc[:, None],
-            whole[:, None],
+            whole.view(count, -1, width),
             pooled(self.categories, lesions.type, lesions.present, CATEGORIES),
             pooled(self.regions, graph.region, graph.region >= 0, REGIONS),
             evidence.lesions,

@@ -1,11 +1,13 @@
 """Putting each photograph's lesions in an order that does not depend on how they came."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.models.findings import Lesions
+from fundusgraph.models.findings import Findings, Lesions
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
@@ -29,3 +31,10 @@ def largest(lesions: Lesions, most: int) -> tuple[Tensor, Tensor]:
     kept = present & ((members.cumsum(dim=1) * members).sum(dim=2) <= most)
     front = (~kept).argsort(dim=1, stable=True)[:, : max(1, int(kept.sum(dim=1).max()))]
     return order.gather(1, front), kept.gather(1, front)
+
+
+def with_largest(findings: Findings, most: int) -> Findings:
+    """With only those lesions, in that order."""
+    index, kept = largest(findings.lesions, most)
+    lesions = findings.lesions.map(lambda tensor: take(tensor, index))
+    return replace(findings, lesions=replace(lesions, present=kept))

@@ -7,7 +7,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
 from fundusgraph.models.attention import attend
-from fundusgraph.models.paragraph.graph import UPPER, Graph, Kind
+from fundusgraph.models.paragraph.graph import Graph, Kind
 from fundusgraph.models.paragraph.layers import node_linear
 
 _QUERIES = 5
@@ -100,6 +100,6 @@ class Readout(nn.Module):
         """The graph's logits, and the embedding (photographs, queries * width) behind them."""
         kv = self.kv(graph.upper(h))
         q = self.q(self.queries).expand(len(kv), -1, -1)
-        read = attend(q, kv, self.heads, graph.filled[:, None, None, :UPPER])
+        read = attend(q, kv, self.heads, graph.filled[:, None, None, : graph.uppers])
         embedding = self.out(read).flatten(1)
         return self.classifier(embedding), embedding

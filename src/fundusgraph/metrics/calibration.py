@@ -1,0 +1,93 @@
+"""What validation eyes say about a model's probabilities: a temperature, and two thresholds."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+SENSITIVITY = 0.9
+REVIEW_SHARE = 0.1
+
+_TEMPERATURES = (0.05, 20.0)
+# float32 rounds a smaller probability to 0, which has no logarithm.
+_TINY = float(np.finfo(np.float32).tiny)
+
+Floats = NDArray[np.float64]
+
+
+def first_referable(grades: int) -> int:
+    """Moderate disease on the clinical scale; on a scale of two, the second grade."""
+    return min(2, grades - 1)
+
+
+def referable_probability(probabilities: Floats) -> Floats:
+    return probabilities[..., first_referable(probabilities.shape[-1]) :].sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The sequences are sorted, and hold the validation eyes' calibrated probabilities.
+
+    `referable` and `others` are those of referable disease, in the eyes with and without it.
+    `confidences` are those of each eye's likeliest grade. Without any, nothing is changed or known.
+    """
+
+    temperature: float = 1.0
+    referable: tuple[float, ...] = ()
+    others: tuple[float, ...] = ()
+    confidences: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, labels: NDArray[np.int64], probabilities: NDArray[np.floating]) -> Self:
+        if not len(labels):
+            return cls()
+        temperature = _fit_temperature(labels, probabilities)
+        calibrated = cls(temperature).apply(probabilities)
+        risk = referable_probability(calibrated)
+        ill = labels >= first_referable(calibrated.shape[1])
+        parts = risk[ill], risk[~ill], calibrated.max(axis=1)
+        return cls(temperature, *(tuple(np.sort(part).tolist()) for part in parts))
+
+    def apply(self, probabilities: NDArray[np.floating]) -> Floats:
+        """Temperature scaling (Guo et al., 2017). It never changes the likeliest grade."""
+        return np.exp(_log_scaled(probabilities, self.temperature))
+
+    def threshold(self, sensitivity: float = SENSITIVITY) -> float | None:
+        """The least probability of referable disease at which an eye is referred.
+
+        A new referable eye is as likely to fall into any of the n + 1 gaps between the n known
+        ones. So the k-th lowest misses k / (n + 1) of new eyes, though only (k - 1) / n of these.
+        """
+        if not self.referable:
+            return None
+        rank = math.floor(round((1 - sensitivity) * (len(self.referable) + 1), 9))
+        return self.referable[min(max(rank, 1), len(self.referable)) - 1]
+
+    def least_confidence(self, share: float = REVIEW_SHARE) -> float | None:
+        """The confidence below which lie this share of the validation eyes."""
+        if not self.confidences:
+            return None
+        count = math.floor(round(share * len(self.confidences), 9))
+        return (0.0, *self.confidences[1:], math.inf)[count]
+
+
+def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floating]) -> float:
+    from scipy.optimize import minimize_scalar  # Slow to import, and most tables do without it.
+
+    # As in Platt's scaling: n right answers show a chance of (n + 1) / (n + 2), and not of 1.
+    doubt, grades = 1 / (len(labels) + 2), probabilities.shape[1]
+    targets = np.where(labels[:, None] == np.arange(grades), 1 - doubt, doubt / (grades - 1))
+
+    def loss(logarithm: float) -> float:
+        return -float((targets * _log_scaled(probabilities, math.exp(logarithm))).sum())
+
+    best = minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded")
+    # Further digits depend on the machine.
+    return round(math.exp(best.x), 3)
+
+
+def _log_scaled(probabilities: NDArray[np.floating], temperature: float) -> Floats:
+    logits = np.log(probabilities.astype(np.float64).clip(min=_TINY)) / temperature
+    return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)

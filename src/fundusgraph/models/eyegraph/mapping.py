@@ -1,0 +1,117 @@
+"""All the lesions of an eye on one map. Nothing here is learnt."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.models.eyegraph.frames import view_frames
+from fundusgraph.models.eyegraph.matching import match
+from fundusgraph.models.findings import Findings, Landmark, Lesions
+from fundusgraph.models.paragraph.frame import DiscFrame
+
+QUADRANTS = 4
+
+
+@dataclass(frozen=True)
+class EyeMap:
+    """The findings of one imagined photograph of the whole eye.
+
+    Its disc lies at (0, 0) and has the diameter 1, and its fovea lies to the right. A lesion from
+    a view without the disc is unplaced: its position is NaN, and its area 0.
+
+    Shapes:
+        findings: (eyes, ...)
+        frames:   (eyes * views, ...)
+        centres:  (eyes, views, 2), where each view's middle lies; NaN without the disc
+        slot:     (eyes, views, slots), where each view's lesion went; -1 for padding
+    """
+
+    findings: Findings
+    frames: DiscFrame
+    centres: Tensor
+    slot: Tensor
+
+    def pool(self, values: Tensor, confidence: Tensor) -> Tensor:
+        """From (eyes, views, slots, width) to each merged lesion's mean, weighted by confidence."""
+        return _mean(values, confidence, self.slot)
+
+
+def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap:
+    """From findings by (eyes, views). A lesion that several views show becomes one.
+
+    It is then false only if each view is wrong: its confidence is 1 - prod(1 - c).
+    """
+    own, anchored = findings.lesions, findings.disc.found & present
+    frames = view_frames(findings, anchored)
+    diameter = frames.diameter.view(*present.shape, 1)
+
+    def place(points: Tensor) -> Tensor:
+        # The disc frame is a mirror image, which a picture must not be.
+        located = frames.locate(points.flatten(0, 1)) * points.new_tensor([1, -1])
+        return located.view(points.shape).where(anchored[..., None, None], torch.nan)
+
+    real, position = own.present & present[..., None], place(own.position)
+    area = (own.area / diameter**2).where(anchored[..., None], 0)
+    slot = _slots(real, position.where(real[..., None] & merging, torch.nan), area, own.type)
+    sure = own.confidence
+    means = _mean(torch.cat([position, area[..., None], own.type[..., None]], 3), sure, slot)
+    lesions = Lesions(
+        present=_sum(real[..., None].float(), slot)[..., 0] > 0,
+        type=means[..., 3].round().long(),
+        position=means[..., :2],
+        area=means[..., 2],
+        confidence=-_sum(torch.log1p(-sure.clamp(max=1))[..., None], slot)[..., 0].expm1(),
+    )
+    centres = place(torch.full_like(own.position[:, :, :1], 0.5))[:, :, 0]
+    return EyeMap(Findings(*_landmarks(frames, anchored), lesions), frames, centres, slot)
+
+
+def quadrant_counts(lesions: Lesions) -> Tensor:
+    """(eyes, QUADRANTS + 1, types): the lesions in each quadrant about the disc, then the unplaced.
+
+    The first two are temporal, that is on the fovea's side. In each pair, y < 0 comes first.
+    """
+    x, y = lesions.position.unbind(2)
+    quadrant = (2 * (x < 0) + (y >= 0)).where(x.isfinite(), QUADRANTS)
+    cells = functional.one_hot(
+        quadrant * len(LESIONS) + lesions.type, (QUADRANTS + 1) * len(LESIONS)
+    )
+    return (cells * lesions.present[..., None]).sum(dim=1).unflatten(1, (-1, len(LESIONS)))
+
+
+def _slots(real: Tensor, position: Tensor, area: Tensor, kind: Tensor) -> Tensor:
+    # Joining the nearest pair first is sequential, and so is left to the CPU.
+    shown, position, radius, kind = (
+        it.cpu() for it in (real, position, (area / math.pi).sqrt(), kind)
+    )
+    slot = torch.full(shown.shape, -1)
+    for eye, own in enumerate(shown):
+        parts = position[eye][own], radius[eye][own], kind[eye][own], own.nonzero()[:, 0]
+        slot[eye][own] = torch.from_numpy(match(*(part.numpy() for part in parts)))
+    return slot.to(real.device)
+
+
+def _landmarks(frames: DiscFrame, anchored: Tensor) -> tuple[Landmark, Landmark]:
+    reach = frames.fovea_distance.view_as(anchored)[:, 0]
+    sure = frames.confidence.view_as(anchored).amax(dim=1)
+    zero, one = torch.zeros_like(reach), torch.ones_like(reach)
+    # The disc counts as found even where no view shows it, or its frame would fall back.
+    disc = Landmark(one.bool(), torch.stack([zero, zero], dim=1), one, sure)
+    return disc, Landmark(reach > 0, torch.stack([reach, zero], dim=1), zero, sure)
+
+
+def _sum(values: Tensor, slot: Tensor) -> Tensor:
+    """From (eyes, views, slots, width) to (eyes, merged slots, width)."""
+    real, count = slot >= 0, max(1, int(slot.max()) + 1)
+    index = slot + count * torch.arange(len(slot), device=slot.device)[:, None, None]
+    total = values.new_zeros(len(slot) * count, values.shape[3])
+    return total.index_put((index[real],), values[real], accumulate=True).unflatten(0, (-1, count))
+
+
+def _mean(values: Tensor, weights: Tensor, slot: Tensor) -> Tensor:
+    weights = weights[..., None].clamp_min(1e-6)
+    return _sum(values * weights, slot) / _sum(weights, slot).clamp_min(1e-6)

@@ -1,0 +1,145 @@
+"""The whole model: encode each view, put the lesions on one map, reason, and fuse."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.models.backbones import build_staged_backbone
+from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
+from fundusgraph.models.eyegraph.mapping import QUADRANTS, EyeMap, map_eye, quadrant_counts
+from fundusgraph.models.findings import Findings, Lesions
+from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
+from fundusgraph.models.paragraph.graph import Kind, Tiers, Views, build_graph
+from fundusgraph.models.paragraph.layers import node_linear
+from fundusgraph.models.paragraph.model import Verdict
+from fundusgraph.models.paragraph.nodes import NodeEmbedding
+from fundusgraph.models.paragraph.ordering import largest, with_largest
+from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
+from fundusgraph.models.views import PresentViews
+
+_COUNTS = (QUADRANTS + 1) * len(LESIONS)
+
+
+@dataclass(frozen=True)
+class EyeEvidence(Evidence):
+    """Of whole eyes, whose findings are an `EyeMap`'s. `image` is (eyes, views, width)."""
+
+    views: Views
+
+    def __getitem__(self, eyes: Tensor | slice) -> Self:
+        findings = self.findings.map(lambda tensor: tensor[eyes])
+        views = Views(self.views.present[eyes], self.views.centres[eyes])
+        return type(self)(findings, self.lesions[eyes], self.disc[eyes], self.image[eyes], views)
+
+
+class EyeGraph(GradingModel):
+    """Takes any number of views, in any order.
+
+    Args:
+        most_lesions: Of each type in each view.
+        merging: If false, a lesion that two views show stays two nodes.
+        quadrants: Whether the counts by quadrant reach the disc's node and the late fusion.
+    """
+
+    def __init__(
+        self,
+        context: ModelContext,
+        *,
+        width: int = 256,
+        heads: int = 4,
+        layers: int = 3,
+        dropout: float = 0.3,
+        most_lesions: int = 100,
+        merging: bool = True,
+        quadrants: bool = True,
+    ) -> None:
+        super().__init__(context)
+        if width % heads:
+            raise ConfigError(
+                f"EyeGraph's width, {width}, is not a multiple of its {heads} heads. Change one."
+            )
+        self.most_lesions, self.merging = most_lesions, merging
+        backbone = build_staged_backbone(context.backbone, context.size)
+        self.encoder = AnatomyAwareEncoder(backbone, context.size, width, biased=True)
+        self.nodes = NodeEmbedding(backbone.width, width, heads, dropout, Tiers(), priors=True)
+        self.unplaced = nn.Parameter(torch.zeros(width))
+        self.reasoning = Reasoning(width, heads, layers, dropout, gating=True)
+        self.readout = Readout(width, heads, context.grades, dropout)
+        self.global_head = nn.Sequential(
+            nn.LayerNorm(backbone.width), nn.Linear(backbone.width, context.grades)
+        )
+        self.count_state = node_linear(_COUNTS, width) if quadrants else None
+        self.count_head = nn.Linear(_COUNTS, context.grades, bias=False) if quadrants else None
+
+    def paced_with_backbone(self) -> list[nn.Module]:
+        return [part for part in (self.encoder.position_bias, self.global_head) if part]
+
+    def forward(self, batch: Batch) -> Output:
+        """More views than it was trained on go into the same graph, and not into groups."""
+        return self.grade(batch)
+
+    def grade(self, batch: Batch) -> Output:
+        fused, _, embedding = self.judge(self.encode(batch)[0])
+        return Output.from_logits(fused, embedding)
+
+    def encode(self, batch: Batch) -> tuple[EyeEvidence, EyeMap]:
+        """The evidence has its lesions in the map's slots."""
+        if batch.findings is None:
+            raise ConfigError(
+                "EyeGraph needs each photograph's findings. Name 'segmenters' in its entry."
+            )
+        present, views = batch.present, PresentViews(batch.present)
+        findings = with_largest(batch.findings.map(views.pack), self.most_lesions)
+        seen = self.encoder(views.pack(batch.images), findings)
+        by_eye = findings.map(views.unpack)
+        mapped = map_eye(by_eye, present, self.merging)
+        evidence = EyeEvidence(
+            findings=mapped.findings,
+            lesions=mapped.pool(views.unpack(seen.lesions).float(), by_eye.lesions.confidence),
+            disc=_disc_vector(views.unpack(seen.disc).float(), by_eye, present),
+            image=views.unpack(seen.image),
+            views=Views(present, mapped.centres.nan_to_num()),
+        )
+        return evidence, mapped
+
+    def judge(self, evidence: EyeEvidence) -> Verdict:
+        """All that follows the encoder and the map."""
+        own = evidence.findings.lesions
+        index, kept = largest(own, own.present.shape[1])
+        evidence = evidence.slots(index).edited(present=kept)
+        lesions, present = evidence.findings.lesions, evidence.views.present[..., None]
+        unplaced = lesions.position[..., :1].isnan() * self.unplaced
+        graph = build_graph(evidence.findings, Tiers(), evidence.views)
+        h = self.nodes(replace(evidence, lesions=evidence.lesions + unplaced), graph)
+
+        # An eye is as ill as its worst view.
+        worst = evidence.image.where(present, -torch.inf).amax(dim=1).where(present.any(dim=1), 0)
+        late = self.global_head(worst)
+        if self.count_state and self.count_head:
+            counts = count_features(lesions)
+            state = self.count_state(counts).to(h.dtype)
+            h = h.index_put((graph.kind == Kind.DISC,), state, accumulate=True)
+            late = late + self.count_head(counts)
+        logits, embedding = self.readout(self.reasoning(h, graph), graph)
+        return Verdict(logits + late, logits, embedding)
+
+
+def count_features(lesions: Lesions) -> Tensor:
+    """log(1 + count) of each type, from its fullest quadrant to its emptiest, then unplaced.
+
+    The rule for severe disease asks how many quadrants are affected, and not which.
+    """
+    placed, unplaced = quadrant_counts(lesions).split(QUADRANTS, dim=1)
+    ranked = placed.sort(dim=1, descending=True).values
+    return torch.cat([ranked, unplaced], dim=1).flatten(1).log1p()
+
+
+def _disc_vector(vectors: Tensor, findings: Findings, present: Tensor) -> Tensor:
+    """The mean over the views that show the disc, or else over all."""
+    shown = findings.disc.found & present
+    weights = shown.where(shown.any(dim=1, keepdim=True), present)[..., None]
+    return (vectors * weights).sum(dim=1) / weights.sum(dim=1).clamp_min(1)
