@@ -22,6 +22,7 @@ from fundusgraph.cli import (
     findings,
     generate,
     generator,
+    grade,
     init,
     manifest,
     metrics,
@@ -46,7 +47,7 @@ _STAGES = (
     *(split, cache, segmenter, score, findings),
     *(train, predict, explain, table, figure, report),
 )
-_COMMANDS = (init, check, metrics, plan, segment, *_STAGES)
+_COMMANDS = (init, check, grade, metrics, plan, segment, *_STAGES)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),

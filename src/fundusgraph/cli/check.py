@@ -2,11 +2,11 @@
 
 import json
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from fundusgraph.cli.options import positive
+from fundusgraph.cli.options import column_pair, positive
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.progress import say
 from fundusgraph.study.documents import check
@@ -32,7 +32,9 @@ def configure(parser: ArgumentParser) -> None:
     add("--threads", type=positive, default=os.cpu_count() or 1)
     add = parser.add_argument_group("for a label table").add_argument
     add("--images", metavar="DIR", help="where its paths start (default: the table's folder)")
-    add("--column", type=_pair, action="append", metavar="ROLE=NAME", help="as in grade=level")
+    add(
+        "--column", type=column_pair, action="append", metavar="ROLE=NAME", help="as in grade=level"
+    )
     add("--grades", metavar="NAMES", help="the scale in order, as in R0,R1,R2,R3")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
     add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
@@ -88,10 +90,3 @@ def _table_settings(options: Namespace) -> dict[str, Any]:
     entry = {key: value for key, value in given.items() if value}
     check(entry, "dataset", "the options")
     return entry
-
-
-def _pair(text: str) -> tuple[str, str]:
-    role, equals, name = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, as in grade=level")
-    return role, name

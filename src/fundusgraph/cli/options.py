@@ -38,6 +38,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def column_pair(text: str) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, as in grade=level")
+    return role, name
+
+
 def add_study_options(parser: ArgumentParser, only: Iterable[str] = _SETTINGS) -> None:
     parser.set_defaults(**dict.fromkeys(_SETTINGS))
     for name in only:

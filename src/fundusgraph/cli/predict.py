@@ -1,4 +1,4 @@
-"""Workflow stage: predict each run's validation and test eyes, or read a file of predictions."""
+"""Workflow stage: predict each run and write its model's card, or read a file of predictions."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -12,10 +12,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     study = study_from(options)
-    for data, hardware in unfinished(options, study, lambda data: data.is_predicted()):
+    for data, hardware in unfinished(
+        options, study, lambda it: it.is_predicted() and it.is_packed()
+    ):
+        from fundusgraph.grading.packing import pack_model
         from fundusgraph.training.stages import predict_run
 
-        predict_run(data, hardware)
+        if not data.is_predicted():
+            predict_run(data, hardware)
+        pack_model(data)
     for spec in chosen(options, study.runs):
         if spec.imported:
             from fundusgraph.data.eyes import RunData

@@ -14,7 +14,7 @@ def run(options: Namespace) -> None:
     from fundusgraph.models.backbones.availability import fetch_weights
 
     study = study_from(options)
-    recipes = [run.recipe for run in study.trained.values()]
+    recipes = [run.recipe for run in study.trained.values() if not run.start_from]
     recipes += [it.recipe for it in study.segmenters.values() if not it.encoder_of]
     pretrained = [it for it in recipes if it.backbone.weights == "pretrained"]
     fetch_weights(

@@ -66,8 +66,9 @@ class Format:
 
 
 PHANTOMS = Format("phantoms", 1, ("labels.csv",))
-# Version 2 added `copies`, `notes` and annotations.csv. Version 1 reads as having none of them.
-MANIFEST = Format("manifest", 2, ("photographs.csv",))
+# Version 2 added `copies`, `notes` and annotations.csv, and version 3 `view_names`. An earlier one
+# reads as having none of them.
+MANIFEST = Format("manifest", 3, ("photographs.csv",))
 CHECK = Format("check", 1, ("problems.csv",))
 CHECK_SUMMARY = Format("summary", 1, ())
 SPLIT = Format("split", 1, ("parts.csv",))

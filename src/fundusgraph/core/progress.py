@@ -2,7 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -32,6 +35,11 @@ class Progress:
         self.task, self.total, self.done = task, total, done
         self._done_before, self._interval, self._clock = done, interval, clock
         self._started = self._said = clock()
+
+    def counting(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            yield item
+            self.advance()
 
     def advance(self, note: str = "", steps: int = 1) -> None:
         self.done += steps

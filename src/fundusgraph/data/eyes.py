@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import FINDINGS, MODEL, PREDICTIONS, SPLIT
+from fundusgraph.core.formats import CARD, FINDINGS, MODEL, PREDICTIONS, SPLIT
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.findings import NOTHING, Found, load_findings
@@ -16,7 +16,7 @@ from fundusgraph.data.images import Pixels
 from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
-from fundusgraph.study.layout import Layout
+from fundusgraph.study.layout import Layout, packed_segmenter
 from fundusgraph.study.specs import RunSpec
 
 Indices = NDArray[np.int64]
@@ -138,6 +138,13 @@ class RunData:
 
     def is_predicted(self) -> bool:
         return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())
+
+    def is_packed(self) -> bool:
+        """Whether the model's folder has its card and its segmenters."""
+        folder = self.layout.model(self.run)
+        networks = self.run.findings.segmenters.networks if self.run.findings else ()
+        whole = all(packed_segmenter(folder, it.task).exists() for it in networks)
+        return whole and CARD.is_current(folder, self.prediction_checksum())
 
     def _findings_checksums(self, *parts: str) -> list[str]:
         """Of the weights and ready masks behind them. The findings round by the hardware."""

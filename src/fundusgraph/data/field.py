@@ -16,7 +16,7 @@ from fundusgraph.data.images import Pixels
 _WORKING_SIZE = 256
 _RIM_TOLERANCE = 0.015  # Of the radius: about two pixels at the working size.
 _TRIALS = 150
-_BLACK = 30
+_BLACK, _WHITE = 30, 231
 
 Box = tuple[float, float, float, float]
 Points = NDArray[np.float64]
@@ -73,9 +73,11 @@ def find_field(photograph: Pixels) -> Field | None:
 
 def _inside_white_border(small: Pixels) -> Box | None:
     """The box of a photograph with a dark surround that was pasted on a white page."""
-    content = small.min(axis=2) < 231
+    if small[[0, 0, -1, -1], [0, -1, 0, -1]].min() < _WHITE:
+        return None
+    content = small.min(axis=2) < _WHITE
     rows, columns = (np.flatnonzero(content.mean(axis=axis) > 0.1) for axis in (1, 0))
-    if content[[0, 0, -1, -1], [0, -1, 0, -1]].any() or min(len(rows), len(columns)) < 16:
+    if min(len(rows), len(columns)) < 16:
         return None
     # The outermost pixels are part border.
     left, top, right, bottom = columns[0] + 1, rows[0] + 1, columns[-1], rows[-1]
@@ -106,7 +108,9 @@ def _foreground(small: Pixels) -> tuple[Pixels, float]:
     if np.ptp(surround) > 25:  # Coloured corners: the retina fills the frame.
         return np.ones(small.shape[:2], np.uint8), 0
     noise = np.median(np.abs(corners - surround).max(axis=1))
-    contrast = np.abs(small - surround.astype(np.float32)).max(axis=2)
+    # Channel by channel, as numpy reduces a short last axis twenty times more slowly.
+    levels = zip(cv2.split(small), surround.astype(np.float32), strict=True)
+    contrast = np.maximum.reduce([np.abs(plane - level) for plane, level in levels])
     # Underexposed retina lies only a few levels above black. Against white, JPEG rings more.
     dark = surround.max() < 128
     differs = contrast > (4 if dark else 24) + 3 * noise
@@ -155,4 +159,7 @@ def _terms(points: Points) -> Points:
 def _radial_error(conics: Points, terms: Points) -> Points:
     """(conics, points): distance from the centre in radii, less 1."""
     offset = (conics[:, 2:] ** 2 / (4 * conics[:, :2])).sum(axis=1, keepdims=True)
-    return np.sqrt(((conics @ terms.T + offset) / (1 + offset)).clip(min=0)) - 1
+    squared = conics @ terms.T
+    squared += offset
+    squared /= 1 + offset
+    return np.subtract(np.sqrt(np.maximum(squared, 0, out=squared), out=squared), 1, out=squared)

@@ -1,6 +1,6 @@
 """Decoding a photograph to upright 8-bit RGB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.search import walk
 
 MAX_PIXELS = 100_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
@@ -28,6 +29,24 @@ def stem(name: str) -> str:
     return lower.rpartition(".")[0] if lower.endswith(SUFFIXES) else lower
 
 
+def list_photographs(
+    source: Path, skipped: Sequence[Path] = (), suffixes: tuple[str, ...] = SUFFIXES
+) -> dict[str, Path]:
+    """One file, or all under a folder by their paths from it, less the `skipped` folders."""
+    if source.is_file():
+        return {source.name: source}
+    if not source.is_dir():
+        raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
+    ours = {folder.resolve() for folder in skipped}
+    paths = [Path(entry.path) for entry in walk(source) if entry.name.lower().endswith(suffixes)]
+    paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
+    if not paths:
+        raise DataError(
+            f"{source} holds no JPEG, PNG, TIFF, BMP or DICOM file. Name a folder that does."
+        )
+    return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
+
+
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
     """Decode to (height, width, 3), going by the file's content and not by its name.
 
@@ -43,7 +62,9 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
             _require_end(path)
         if at_least:
             image.draft("RGB", (at_least, at_least))
-        return _to_rgb(ImageOps.exif_transpose(_with_all_bits(image, path)))
+        deep = _with_all_bits(image, path)
+        ImageOps.exif_transpose(deep, in_place=True)
+        return _to_rgb(deep)
 
 
 def photograph_shape(path: Path) -> tuple[int, int]:
@@ -120,7 +141,7 @@ def _to_rgb(image: Image.Image) -> Pixels:
     elif image.has_transparency_data:
         black = Image.new("RGBA", image.size, "black")
         image = Image.alpha_composite(black, image.convert("RGBA"))
-    return np.asarray(image.convert("RGB"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _to_bytes(values: NDArray[Any]) -> Pixels:

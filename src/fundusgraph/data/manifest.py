@@ -73,7 +73,7 @@ class Manifest:
     """`checksums` maps each file's path to its SHA-256.
 
     `copies` maps the checksums of files that show one photograph to the smallest among them.
-    `notes` say how a user's table was understood.
+    `notes` say how a user's table was understood, and `view_names` what it calls the views.
     """
 
     root: Path
@@ -83,6 +83,7 @@ class Manifest:
     annotations: Sequence[Annotation] = field(default_factory=list)
     copies: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = field(default_factory=list)
+    view_names: Sequence[str] = field(default_factory=list)
 
     @property
     def images(self) -> list[str]:
@@ -142,6 +143,7 @@ class Manifest:
             "notes": list(self.notes),
             "problems": [asdict(problem) for problem in self.problems],
             "copies": dict(self.copies),
+            "view_names": list(self.view_names),
         }
         with atomic_folder(folder) as partial:
             write_csv(partial / "photographs.csv", _COLUMNS, rows)
@@ -176,6 +178,7 @@ class Manifest:
             _annotations(rows),
             record.get("copies", {}),
             record.get("notes", []),
+            record.get("view_names", []),
         )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.enhancement import enhance
@@ -59,7 +58,7 @@ def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepa
     method = cv2.INTER_AREA if min(canvas.shape[:2]) >= size else cv2.INTER_LINEAR
     pixels = np.asarray(cv2.resize(canvas, (size, size), interpolation=method), dtype=np.uint8)
     if field.elliptical:
-        pixels[_outside_circle(size)] = 0
+        pixels *= _circle(size)
     if preparation.enhance:
         pixels = enhance(pixels)
     return Prepared(pixels, (left / width, top / height, right / width, bottom / height))
@@ -85,7 +84,9 @@ def _is_faint(photograph: Pixels) -> bool:
 
 
 @cache
-def _outside_circle(size: int) -> NDArray[np.bool_]:
+def _circle(size: int) -> Pixels:
+    """(size, size, 3): 1 inside, and 0 outside."""
     axis = (np.arange(size) + 0.5) / size * 2 - 1
     # In a small picture the blend is wider: a little over one pixel.
-    return np.hypot(axis[:, None], axis[None, :]) > min(_KEPT_RADIUS, 1 - 2.5 / size)
+    inside = np.hypot(axis[:, None], axis[None, :]) <= min(_KEPT_RADIUS, 1 - 2.5 / size)
+    return np.dstack([inside.astype(np.uint8)] * 3)

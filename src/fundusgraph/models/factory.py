@@ -2,10 +2,11 @@
 
 import importlib
 import inspect
+from dataclasses import replace
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.models.base import GradingModel, ModelContext
-from fundusgraph.study.specs import ModelSpec
+from fundusgraph.study.specs import ModelSpec, Recipe
 
 
 def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
@@ -21,6 +22,14 @@ def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
         )
         raise ConfigError(f"Correct the settings of the model {spec.target}: {fault}") from None
     return model(context, **spec.settings)
+
+
+def build_from_recipe(
+    spec: ModelSpec, recipe: Recipe, views: int, grades: int, pretrained: bool = True
+) -> GradingModel:
+    """If not `pretrained`, its weights are random, and nothing is downloaded."""
+    backbone = recipe.backbone if pretrained else replace(recipe.backbone, weights="random")
+    return build_model(spec, ModelContext(views, grades, recipe.preparation.size, backbone))
 
 
 def _find_class(target: str) -> type[GradingModel]:

@@ -11,8 +11,8 @@ from torch import nn
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import LESION, Found, landmark
-from fundusgraph.models import GradingModel, ModelContext
-from fundusgraph.models.factory import build_model
+from fundusgraph.models import GradingModel
+from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.segmentation.losses import segmentation_loss
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.specs import Recipe, RunSpec, SegmenterSpec
@@ -38,9 +38,7 @@ class Trial:
 
 def build_grader(run: RunSpec) -> GradingModel:
     """With random weights, which take as long and need no download."""
-    backbone = replace(run.recipe.backbone, weights="random")
-    size, grades = run.recipe.preparation.size, len(run.dataset.grades)
-    return build_model(run.model, ModelContext(len(run.views), grades, size, backbone))
+    return build_from_recipe(run.model, run.recipe, len(run.views), len(run.dataset.grades), False)
 
 
 def stored_bytes(network: nn.Module) -> int:

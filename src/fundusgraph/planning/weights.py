@@ -26,7 +26,7 @@ def weights_to_fetch(networks: Iterable[Network]) -> Iterator[Absence]:
             on_hub = spec.base != TINY and not spec.base_folder
             if on_hub and not try_to_load_from_cache(spec.base, "model_index.json"):
                 yield Absence(spec.base, "`fundusgraph base`, or the workflow, fetches it.")
-        elif not spec.recipe.backbone.weights_file:
+        elif not (spec.recipe.backbone.weights_file or getattr(spec, "start_from", None)):
             there, how = weights_status(spec.recipe.backbone)
             if not there:
                 yield Absence(spec.recipe.backbone.name, how)

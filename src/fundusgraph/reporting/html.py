@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from PIL import Image
 
 from fundusgraph import __version__
@@ -17,7 +17,7 @@ from fundusgraph.core.formats import CHECK_SUMMARY
 from fundusgraph.core.progress import duration
 from fundusgraph.metrics.bootstrap import RESAMPLES
 from fundusgraph.metrics.uncertainty import LEAST_PATIENTS
-from fundusgraph.reporting import curves
+from fundusgraph.reporting import curves, templating
 from fundusgraph.reporting.headings import heading, is_metric
 from fundusgraph.reporting.ledger import Ledger, make_ledgers, write_ledger
 from fundusgraph.reporting.origins import describe_hardware, origins, settings_of
@@ -59,13 +59,7 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
 
 
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("fundusgraph.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templating.environment("fundusgraph.reporting")
     environment.filters.update(
         duration=duration,
         hardware=describe_hardware,

@@ -10,7 +10,7 @@ import numpy as np
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample
-from fundusgraph.metrics.calibration import first_referable
+from fundusgraph.metrics.intervals import least_value, patients_behind
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.uncertainty import LEVEL, Estimate, Interval, estimate, holm
 from fundusgraph.reporting.results import RowResult
@@ -73,11 +73,7 @@ class Statistics:
             return None
         draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
         found = estimate(values, draws, *self._design(row, metric, numbers))
-        return (
-            found.interval_within(-1 if metric.startswith(("kappa", "qwk")) else 0)
-            if found
-            else None
-        )
+        return found.interval_within(least_value(metric)) if found else None
 
     def comparisons(self, table: TableSpec, dataset: str, metric: str) -> dict[str, Comparison]:
         """By the other row's name. They are one family for Holm's correction."""
@@ -138,7 +134,7 @@ class Statistics:
 
     def _design(self, row: Row, metric: str, numbers: Sequence[int]) -> tuple[int, float]:
         """The patients that the metric rests on, and the overlap that their pseudonyms may hide."""
-        patients = min(_patients(self._test(_key(row), number), metric) for number in numbers)
+        patients = min(patients_behind(self._test(_key(row), number), metric) for number in numbers)
         protocol = self.result(row).first.run.split.protocol
         # Two test sets that are drawn share, on average, the fraction that each of them takes.
         return patients, 0.0 if protocol.test_on else protocol.test_fraction
@@ -149,20 +145,6 @@ class Statistics:
 
 def _key(row: Row) -> Key:
     return row.dataset.name, row.name
-
-
-def _patients(test: Predictions, metric: str) -> int:
-    """A grade's own score rests on the patients who have that grade, or are given it."""
-    name, _, grade = metric.rpartition("_")
-    if name == "referable":
-        ill = test.labels >= first_referable(test.probabilities.shape[1])
-        counted = ill == (grade == "sensitivity")
-    elif grade.isdigit():
-        grades = test.probabilities.argmax(axis=1) if name == "precision" else test.labels
-        counted = (grades == int(grade)) != (name == "specificity")
-    else:
-        return len(set(test.patients))
-    return len({test.patients[eye] for eye in np.flatnonzero(counted).tolist()})
 
 
 def _rounded(values: Iterable[float | None]) -> list[float | None]:

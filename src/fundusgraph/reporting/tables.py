@@ -58,17 +58,17 @@ def to_markdown(table: Table) -> str:
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
     # Markdown has only one row of headings.
     headings = ["Method", *table.spec.marks, *map(heading, table.spec.columns)]
-    rows = [list(map(_markdown, headings)), rule]
+    rows = [list(map(escape_markdown, headings)), rule]
     for section in table.sections:
         if section.heading:
-            rows.append([f"*{_markdown(section.heading)}*", *[""] * (len(rule) - 1)])
+            rows.append([f"*{escape_markdown(section.heading)}*", *[""] * (len(rule) - 1)])
         for line in section.lines:
             ticks = ["✓" if mark else "" for mark in line.marks]
             cells = [f"**{cell.text}**" if cell.best else cell.text for cell in line.cells]
-            rows.append([_markdown(line.label), *ticks, *cells])
+            rows.append([escape_markdown(line.label), *ticks, *cells])
     body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    notes = "".join(f"- {_markdown(note)}\n" for note in table.notes)
-    return f"**{_markdown(table.caption)}**\n\n{body}\n{notes}"
+    notes = "".join(f"- {escape_markdown(note)}\n" for note in table.notes)
+    return f"**{escape_markdown(table.caption)}**\n\n{body}\n{notes}"
 
 
 def to_latex(table: Table) -> str:
@@ -135,7 +135,7 @@ def _provenance(line: Line) -> list[object]:
     return [len(result.splits), backbone.name, describe_start(result.first.run), note]
 
 
-def _markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 
 

@@ -87,7 +87,7 @@ def stand_in(dataset: DatasetSpec) -> DatasetSpec:
 def label_table(entry: Entry, place: str) -> LabelTable:
     settings = {key: entry[key] for key in _TABLE_KEYS if key in entry}
     if "pattern" in settings:
-        _check_pattern(settings["pattern"], place)
+        check_pattern(settings["pattern"], place)
     settings |= {key: Path(settings[key]) for key in ("labels", "images") if key in settings}
     if "sheet" in settings:
         settings["sheet"] = str(settings["sheet"])
@@ -114,7 +114,7 @@ def _files(options: Mapping[str, Any]) -> list[str]:
     return [key for key in options if str(key).endswith("_file")]
 
 
-def _check_pattern(pattern: str, place: str) -> None:
+def check_pattern(pattern: str, place: str) -> None:
     example = r"Write it like '(?P<patient>\d+)_(?P<eye>left|right)'."
     try:
         groups = re.compile(pattern).groupindex

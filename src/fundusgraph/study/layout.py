@@ -21,6 +21,11 @@ TABLE_FORMATS = ("csv", "md", "tex")
 FIGURE_FORMATS = ("png", "pdf")
 
 
+def packed_segmenter(model: Path, task: str) -> Path:
+    """The copy of a segmenter's weights in a model's folder."""
+    return model / "segmenters" / task / "weights.safetensors"
+
+
 @dataclass(frozen=True)
 class Layout:
     """`root` is <results>/<study>."""

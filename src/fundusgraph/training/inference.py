@@ -8,27 +8,27 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.eyes import Eyes, Indices
 from fundusgraph.models import GradingModel
 from fundusgraph.training.batches import evaluation_batches
 from fundusgraph.training.memory import MicroBatcher
+
+
+def grading_order(model: GradingModel, eyes: int) -> Indices:
+    """A model that reads its whole batch gets the eyes in a fixed shuffle."""
+    return np.random.default_rng(0).permutation(eyes) if model.reads_batch else np.arange(eyes)
 
 
 @torch.no_grad()
 def infer(
     model: GradingModel, eyes: Eyes, batch_size: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Probabilities and embeddings, in float32 however the model was trained.
-
-    A model that reads its whole batch gets the eyes in a fixed shuffle. Results are in order.
-    """
+    """Probabilities and embeddings, in float32 however the model was trained."""
     model.eval()
     if not len(eyes):
         return np.empty((0, model.context.grades), np.float32), np.empty((0, 0), np.float32)
-    order = np.arange(len(eyes))
-    if model.reads_batch:
-        order = np.random.default_rng(0).permutation(order)
-        eyes = eyes.take(order)
+    order = grading_order(model, len(eyes))
+    eyes = eyes.take(order)
     batcher = MicroBatcher(batch_size)
     progress = Progress("Predicting", math.ceil(len(eyes) / batch_size))
     probabilities, embeddings = [], []

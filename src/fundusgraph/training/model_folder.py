@@ -1,7 +1,6 @@
 """A trained model on disk: its weights, its history, and a record of how it was made."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.files import atomic_file, atomic_folder
+from fundusgraph.core.files import atomic_file, atomic_folder, write_text
 from fundusgraph.core.formats import MODEL
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.metrics.history import write_history
-from fundusgraph.models import GradingModel, ModelContext
-from fundusgraph.models.factory import build_model
+from fundusgraph.models import GradingModel
+from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.specs import ModelSpec, Recipe
 from fundusgraph.training.loop import Fitted
 
@@ -37,18 +36,22 @@ def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> str:
     return file_digest(path)
 
 
+def write_seen(folder: Path, checksums: Iterable[str]) -> None:
+    write_text(folder / "seen.txt", "".join(f"{checksum}\n" for checksum in sorted(checksums)))
+
+
+def read_seen(folder: Path) -> set[str] | None:
+    """The checksums of the files that the model has learnt from, if its folder lists them."""
+    path = folder / "seen.txt"
+    return set(path.read_text(errors="replace").split()) if path.is_file() else None
+
+
 def load_model(folder: Path) -> GradingModel:
     """The model in eval mode, on the CPU. Nothing is downloaded."""
     record = MODEL.read(folder)
     settings = record["settings"]
-    recipe = Recipe.from_settings(settings["recipe"])
-    context = ModelContext(
-        views=len(settings["views"]),
-        grades=len(record["grades"]),
-        size=recipe.preparation.size,
-        backbone=replace(recipe.backbone, weights="random"),
-    )
-    model = build_model(ModelSpec(**settings["model"]), context)
+    spec, recipe = ModelSpec(**settings["model"]), Recipe.from_settings(settings["recipe"])
+    model = build_from_recipe(spec, recipe, len(settings["views"]), len(record["grades"]), False)
     path = folder / "weights.safetensors"
     try:
         model.load_state_dict(load_file(path))

@@ -1,22 +1,26 @@
 """The workflow's stages for one run: train it, and predict with it."""
 
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from fundusgraph import __version__
 from fundusgraph.core.formats import FINDINGS, MODEL
 from fundusgraph.core.hashing import source_fingerprint
 from fundusgraph.core.progress import duration, say
 from fundusgraph.data.cache import ABSENT
-from fundusgraph.data.eyes import RunData
+from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.findings import count_fall_backs
 from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
-from fundusgraph.models import ModelContext
-from fundusgraph.models.factory import build_model
+from fundusgraph.models import GradingModel
+from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.provenance import commit
 from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.fine_tuning import require_unseen_test_set, take_weights
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.learners import build_learner
@@ -34,8 +38,11 @@ def train_run(data: RunData, hardware: Hardware) -> None:
 
     torch.manual_seed(run.seed)
     grades = run.dataset.grades
-    context = ModelContext(len(run.views), len(grades), recipe.preparation.size, recipe.backbone)
-    learner = build_learner(build_model(run.model, context), recipe, hardware)
+    model = build_from_recipe(run.model, recipe, len(run.views), len(grades), not run.start_from)
+    if run.start_from:
+        require_unseen_test_set(data, run.start_from)
+        take_weights(model, run.start_from)
+    learner = build_learner(model, recipe, hardware)
     fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
 
     seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
@@ -66,6 +73,8 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     """From the saved folder, so that the tables describe the model that users get."""
     run = data.run
     folder = data.layout.model(run)
+    if run.start_from:  # The test set can change without the model's being trained again.
+        require_unseen_test_set(data, run.start_from)
     model = hardware.place(load_model(folder))
     parts, embeddings = {}, {}
     for part in ("validation", "test"):
@@ -81,10 +90,21 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         **({"findings": _about_findings(data)} if run.findings else {}),
     }
     history = read_history(folder / "history.csv")
-    predictions = RunPredictions(
-        record, parts["test"], parts["validation"], embeddings["test"], history
+    by_views = _with_fewer_views(model, data.eyes("test"), run.recipe.batch_size, run.split.number)
+    test = replace(
+        parts["test"], by_views={**by_views, len(run.views): parts["test"].probabilities}
     )
+    predictions = RunPredictions(record, test, parts["validation"], embeddings["test"], history)
     predictions.save(data.layout.predictions(run))
+
+
+def _with_fewer_views(
+    model: GradingModel, eyes: Eyes, batch_size: int, split: int
+) -> dict[int, NDArray[np.float32]]:
+    """Every model of a split loses the same views, so that their scores can be paired."""
+    ranks = eyes.view_ranks(np.random.default_rng(split))
+    counts = range(1, ranks.shape[1])
+    return {count: infer(model, eyes.keeping(ranks < count), batch_size)[0] for count in counts}
 
 
 def _about_findings(data: RunData) -> dict[str, object]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.data.labels.columns import open_table
+from fundusgraph.data.labels.columns import describe_columns, open_table
 from fundusgraph.data.labels.grouping import group_into_eyes
 from fundusgraph.data.labels.rows import read_rows
 from fundusgraph.data.labels.scale import Scale
@@ -25,12 +25,7 @@ def read_labels(table: LabelTable, grades: Sequence[str] = ICDR) -> Manifest:
         raise DataError(f"{table.root} is not a folder. Name the one with the photographs.")
     rows, problems = read_rows(table, sheet, columns, scale)
     manifest = group_into_eyes(table, rows, columns.get("eye", "").endswith("id"))
-    read = ", ".join(role if role == key else f"{role} ({key})" for role, key in columns.items())
-    notes = [f"Columns read: {read}."]
-    if others := [key for key in sheet.columns if key and key not in columns.values()]:
-        notes.append(f"Columns not read, or blank: {', '.join(others)}.")
-    if sheet.siblings:
-        notes.append(f"Sheet read: {sheet.name}. Not read: {', '.join(sheet.siblings)}.")
+    notes = describe_columns(sheet, columns)
     return replace(
         manifest, problems=[*problems, *manifest.problems], notes=[*notes, *manifest.notes]
     )

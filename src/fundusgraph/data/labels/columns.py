@@ -51,12 +51,14 @@ def read_split(cell: str) -> str | None:
     return _SPLITS.get(column_key(cell).removesuffix("_set"))
 
 
-def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
+def open_table(
+    table: LabelTable, required: Sequence[str] = REQUIRED
+) -> tuple[Sheet, dict[str, str]]:
     """The sheet, and the key of each role's column."""
-    wanted = " and ".join(table.columns.get(role) or role for role in REQUIRED)
+    wanted = " and ".join(table.columns.get(role) or role for role in required)
     found = read_sheets(
         table.labels,
-        lambda keys: all(_candidates(role, keys, table.columns) for role in REQUIRED),
+        lambda keys: all(_candidates(role, keys, table.columns) for role in required),
         f"{wanted} (or other names, given under 'columns' or with --column)",
     )
     sheet = _one_sheet(table, list(found))
@@ -76,9 +78,19 @@ def open_table(table: LabelTable) -> tuple[Sheet, dict[str, str]]:
             raise DataError(f"{table.labels} has no column '{name}' for the {role}. {hint}")
     # A column that is wholly blank says nothing, and so demands nothing of each row.
     for role, key in list(columns.items()):
-        if role not in REQUIRED and not any(_values(sheet, key)):
+        if role not in required and not any(_values(sheet, key)):
             del columns[role]
     return sheet, {**columns, **_by_content(sheet, columns, table.columns)}
+
+
+def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
+    read = ", ".join(role if role == key else f"{role} ({key})" for role, key in columns.items())
+    notes = [f"Columns read: {read}."]
+    if others := [key for key in sheet.columns if key and key not in columns.values()]:
+        notes.append(f"Columns not read, or blank: {', '.join(others)}.")
+    if sheet.siblings:
+        notes.append(f"Sheet read: {sheet.name}. Not read: {', '.join(sheet.siblings)}.")
+    return notes
 
 
 def _values(sheet: Sheet, key: str) -> tuple[str, ...]:

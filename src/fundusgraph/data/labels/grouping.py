@@ -20,11 +20,11 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
 
     `eye_ids` says that the eye's column is headed as one of ids.
     """
-    name_eye, notes = _naming(table, rows, eye_ids)
+    name_eye, notes = eye_naming(table, rows, eye_ids)
     eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in rows:
         eyes[*name_eye(row), row.split].append(row)
-    views = _view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
+    views = view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
     if views:
         notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
 
@@ -40,10 +40,10 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
         Sample(name, key[0], key[-1], grade, (*images, *[None] * (width - len(images))))
         for name, (key, (grade, images)) in zip(_ids(list(graded)), graded.items(), strict=True)
     ]
-    return Manifest(table.root, samples, problems, notes=notes)
+    return Manifest(table.root, samples, problems, notes=notes, view_names=views)
 
 
-def _naming(
+def eye_naming(
     table: LabelTable, rows: Sequence[Row], eye_ids: bool
 ) -> tuple[Callable[[Row], tuple[str, str, str, str]], list[str]]:
     """A function from a row to (patient, eye, photograph, visit), and what users should know.
@@ -108,7 +108,7 @@ def _similar_patients(table: LabelTable, rows: Sequence[Row]) -> Iterator[Proble
         yield Problem("patient_leak" if len(splits) > 1 else "similar_patients", message)
 
 
-def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
+def view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
     names = {row.view for row in rows}
     if len(names) > MAX_VIEWS:
         raise DataError(
@@ -117,7 +117,9 @@ def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
             "'columns: {view: null}' or --column view=."
         )
     # The macula comes first, as in the public datasets.
-    order = sorted(names, key=lambda n: (not n, "macula" not in n, "disc" not in n, _natural(n)))
+    order = sorted(
+        names, key=lambda n: (not n, "macula" not in n, "disc" not in n, natural_order(n))
+    )
     return order if any(names) else []
 
 
@@ -142,7 +144,7 @@ def _arranged(
     table: LabelTable, rows: Sequence[Row], views: Sequence[str], problems: list[Problem]
 ) -> list[str | None]:
     placed: dict[int, str] = {}
-    for row in sorted(rows, key=lambda row: _natural(row.image)) if len(rows) > 1 else rows:
+    for row in sorted(rows, key=lambda row: natural_order(row.image)) if len(rows) > 1 else rows:
         slot = views.index(row.view) if row.view in views else len(placed)
         if row.image in placed.values():
             kind, why = "repeated_row", "is listed again, and counts once"
@@ -172,6 +174,6 @@ def _ids(keys: Sequence[tuple[str, ...]]) -> Iterator[str]:
         yield name
 
 
-def _natural(name: str) -> tuple[str, str]:
+def natural_order(name: str) -> tuple[str, str]:
     """Sorts 2 before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), stem(name)), name

@@ -23,7 +23,7 @@ _SIDES = {
 _ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown", '"')
 _ROUNDED = re.compile(r"\d[.,]\d{4,}e\+\d+")
 _TIME_OF_DAY = re.compile(r"(?<=\d)[ t]\d{1,2}:\d\d.*")
-_FOOTER = re.compile(r"(?i)(grand |sub)?(totals?|sum|count|mean|average):?")
+FOOTER = re.compile(r"(?i)(grand |sub)?(totals?|sum|count|mean|average):?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,14 @@ class Row:
     view: str = ""
 
 
-class _LeftOut(Exception):
+class LeftOut(Exception):
     """Its arguments are the kind of problem, and the reason."""
 
 
 def read_rows(
     table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
 ) -> tuple[list[Row], list[Problem]]:
-    reader = _Reader(table, sheet, columns, scale)
+    reader = RowReader(table, sheet, columns, scale)
     rows = []
     for line, cells in sheet.records(*columns.values()):
         record = dict(zip(columns, cells, strict=True))
@@ -55,19 +55,20 @@ def read_rows(
             continue  # The lower half of a header that is merged over two rows.
         try:
             rows.append(reader.row(line, record))
-        except _LeftOut as left_out:
+        except LeftOut as left_out:
             kind, reason = left_out.args
             reader.report(kind, line, reason, record["image"])
     return rows, reader.problems
 
 
-class _Reader:
+class RowReader:
     def __init__(
         self, table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
     ) -> None:
         self.problems: list[Problem] = []
         self._file, self._scale = table.labels.name, scale
-        self._grades = scale.read_column({c[0] for _, c in sheet.records(columns["grade"])})
+        graded = sheet.records(columns["grade"]) if "grade" in columns else ()
+        self.grades = scale.read_column({cells[0] for _, cells in graded})
         self._pattern = table.pattern and re.compile(table.pattern, re.IGNORECASE)
         names = [cells[0] for _, cells in sheet.records(columns["image"])]
         self._finder = Finder(table.root, names, sheet.encoding)
@@ -79,60 +80,58 @@ class _Reader:
 
     def row(self, line: int, record: dict[str, str]) -> Row:
         name = record["image"]
-        grade = self._grades[record["grade"]]
+        grade = self.grades[record["grade"]]
         if not name and grade is NoGrade.BLANK:
-            raise _LeftOut("ungraded", "it has neither a photograph nor a grade, and is left out.")
-        if _FOOTER.fullmatch(name or record.get("patient", "")):
-            raise _LeftOut("ungraded", "it is a row of totals, and is left out.")
+            raise LeftOut("ungraded", "it has neither a photograph nor a grade, and is left out.")
+        if FOOTER.fullmatch(name or record.get("patient", "")):
+            raise LeftOut("ungraded", "it is a row of totals, and is left out.")
         if not name or "\0" in name:
-            raise _LeftOut(
-                "invalid_row", "it names no photograph. Fill that in, or delete the row."
-            )
+            raise LeftOut("invalid_row", "it names no photograph. Fill that in, or delete the row.")
         if grade is NoGrade.UNKNOWN:
-            raise _LeftOut(grade.value, self._scale.explain(record["grade"]))
+            raise LeftOut(grade.value, self._scale.explain(record["grade"]))
         if isinstance(grade, NoGrade):
-            raise _LeftOut(grade.value, f"{name} is {grade.value}, and the row is left out.")
-        identifiers = self._identifiers(record)
-        return Row(line, self._image(line, name), grade, self._split(record), **identifiers)
+            raise LeftOut(grade.value, f"{name} is {grade.value}, and the row is left out.")
+        identifiers = self.identifiers(record)
+        return Row(line, self.image(line, name), grade, self._split(record), **identifiers)
 
-    def _image(self, line: int, cell: str) -> str:
+    def image(self, line: int, cell: str) -> str:
         name = normalised(cell)
         found = self._finder.candidates(name)
         if not found and len(found := self._finder.renumbered(name)) == 1:
             reason = f"{cell} is taken for {found[0]}, as spreadsheets turn such ids into numbers."
             self.report("id_read_as_number", line, reason, found[0])
         if len(found) > 1:
-            raise _LeftOut(
+            raise LeftOut(
                 "invalid_row",
                 f"{cell} is ambiguous: it could be {' or '.join(found[:3])}. Write its whole path, "
                 "or name the photographs' folder with 'images' in the study or with --images.",
             )
         return found[0] if found else name
 
-    def _identifiers(self, record: dict[str, str]) -> dict[str, str]:
+    def identifiers(self, record: dict[str, str]) -> dict[str, str]:
         cells = {role: record[role] for role in IDENTIFIERS if role in record}
         if self._pattern:
             if not (match := self._pattern.search(normalised(record["image"]))):
-                raise _LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")
+                raise LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")
             cells = {role: text or "" for role, text in match.groupdict().items()} | cells
         values = {role: _identifier(cell) for role, cell in cells.items()}
         if values.get("patient") == "":
-            raise _LeftOut(
+            raise LeftOut(
                 "invalid_row",
                 "it names no patient, so it could land on the wrong side of a split. Fill that in "
                 "on every row.",
             )
         if _ROUNDED.fullmatch(values.get("patient", "")):
-            raise _LeftOut(
+            raise LeftOut(
                 "invalid_row",
                 f"a spreadsheet has rounded the patient's id to {cells['patient']}, which others "
                 "may share. Export the table again, with that column as text.",
             )
         if values.get("eye"):
-            values["eye"] = _side(values["eye"])
+            values["eye"] = read_side(values["eye"])
             if self._sided and values["eye"] not in SIDES:
                 reason = f"the eye {cells['eye']!r} is neither left nor right. Correct it."
-                raise _LeftOut("invalid_row", reason)
+                raise LeftOut("invalid_row", reason)
         if values.get("visit"):  # The views of one visit are taken minutes apart.
             values["visit"] = _TIME_OF_DAY.sub("", values["visit"])
         return values
@@ -142,7 +141,7 @@ class _Reader:
             return "train"
         if split := read_split(record["split"]):
             return split
-        raise _LeftOut(
+        raise LeftOut(
             "invalid_row",
             f"the split {record['split']!r} is not train, validation or test. Correct it, or have "
             "the column ignored with 'columns: {split: null}' or --column split=.",
@@ -160,7 +159,7 @@ def _identifier(cell: str) -> str:
 
 
 @cache
-def _side(text: str) -> str:
+def read_side(text: str) -> str:
     """Left or right, if that is all that the text says, as in "Left eye (OS)" or "O.D."."""
     words = column_key(text.replace(".", "")).split("_")
     sides = {_SIDES.get(word) for word in words if word != "eye"}
@@ -169,4 +168,6 @@ def _side(text: str) -> str:
 
 def _mostly_sides(records: Iterable[tuple[int, list[str]]]) -> bool:
     eyes = Counter(cells[0] for _, cells in records if cells[0])
-    return 2 * sum(n for eye, n in eyes.items() if _side(_identifier(eye)) in SIDES) > eyes.total()
+    return (
+        2 * sum(n for eye, n in eyes.items() if read_side(_identifier(eye)) in SIDES) > eyes.total()
+    )

@@ -1,0 +1,74 @@
+"""Grade your own photographs with a trained model, and write a page that shows why."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from fundusgraph.cli.options import add_threads, column_pair
+from fundusgraph.core.errors import DataError
+from fundusgraph.study.documents import check
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", type=Path, nargs="+", metavar="MODEL_DIR", help="several are averaged")
+    add("input", type=Path, metavar="INPUT", help="a photograph, a folder or a table")
+    add("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    add(
+        "--sensitivity",
+        type=_fraction,
+        metavar="SHARE",
+        help="of referable eyes that the threshold is to catch (default: 0.9)",
+    )
+    add(
+        "--review-share",
+        type=_fraction,
+        metavar="SHARE",
+        help="of the validation eyes that would count as unsure (default: 0.1)",
+    )
+    add("--no-page", action="store_true", help="write only the tables, which is faster")
+    add("--subset", metavar="NAME", help="only this part of a dataset or table, such as test")
+    add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
+    add("--separate", action="store_true", help="grade each photograph as an eye of its own")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_threads(parser)
+    add = parser.add_argument_group("for a table").add_argument
+    add("--images", type=Path, metavar="DIR", help="where its paths start (default: its folder)")
+    add(
+        "--column", type=column_pair, action="append", metavar="ROLE=NAME", help="as in grade=level"
+    )
+    add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    parser.epilog = "This is research software, and not a medical device."
+
+
+def run(options: Namespace) -> None:
+    check({"device": options.device}, "config", "The options")
+
+    from fundusgraph.grading import Reading, grade
+
+    columns = dict(options.column or ())
+    reading = Reading(
+        options.images, columns, options.sheet, options.pattern, options.subset, options.separate
+    )
+    shares = {name: getattr(options, name) for name in ("sensitivity", "review_share")}
+    results = grade(
+        options.models,
+        options.input,
+        options.out,
+        reading=reading,
+        page=not options.no_page,
+        device=options.device,
+        threads=options.threads,
+        **{name: share for name, share in shares.items() if share is not None},
+    )
+    if not any(result.probabilities for result in results):
+        raise DataError(
+            f"No eye of {options.input} can be graded. {options.out / 'grades.csv'} says why."
+        )
+
+
+def _fraction(text: str) -> float:
+    from fundusgraph.data.spreadsheet import parse_number
+
+    if (number := parse_number(text)) is None or not 0 <= number <= 1:
+        raise ArgumentTypeError(f"{text!r} is not a share, such as 0.9 or 90%")
+    return number

@@ -1,0 +1,110 @@
+"""What the page lays over a photograph, and the eye's map of lesions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image
+
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.explanation.removal import MappedEye
+from fundusgraph.models.eyegraph.mapping import quadrant_counts
+from fundusgraph.models.findings import Findings
+
+# The side of every drawing, in its own units. See templates/drawing.svg.
+SIDE = 1000
+
+_LEAST_RADIUS, _MARGIN = 9, 5
+_HEAT_SIDE = 112
+
+Drawing = dict[str, Any]
+
+
+def overlay(eye: MappedEye, view: int, movers: Sequence[int]) -> Drawing:
+    """One view's findings, with a number on each that is among the `movers`."""
+    found = eye.views.map(lambda tensor: tensor[view])
+    return _drawing(found, eye.map.slot[0, view].tolist(), movers, SIDE, np.zeros(2))
+
+
+def eye_map(eye: MappedEye, movers: Sequence[int]) -> Drawing | None:
+    """With the fovea on the side where the photographs have it. None if no view shows the disc."""
+    centres = eye.map.centres[0].cpu().numpy()
+    if not (placed := np.isfinite(centres[:, 0])).any():
+        return None
+    turn, radius = _turn(eye), 0.5 / float(eye.map.frames.diameter[0])
+    low, high = centres[placed].min(axis=0) - radius, centres[placed].max(axis=0) + radius
+    scale = turn * 0.96 * SIDE / (high - low).max()
+    shift = SIDE / 2 - scale * (low + high) / 2
+    found = eye.map.findings.map(lambda tensor: tensor[0])
+    slot = eye.map.slot[0]
+    seen = torch.bincount(slot[slot >= 0], minlength=len(found.lesions.type)).tolist()
+    drawing = _drawing(found, range(len(seen)), movers, scale, shift, seen)
+    fields = [(*(scale * it + shift), abs(scale) * radius) for it in centres[placed]]
+    return {**drawing, "fields": fields}
+
+
+def lesion_counts(eye: MappedEye) -> dict[str, list[int]]:
+    """By type, for each part of the eye that can be told. Superior is up in the photographs."""
+    counts = quadrant_counts(eye.map.findings.lesions)[0].cpu().numpy()
+    parts = {"All": counts.sum(axis=0)}
+    if eye.map.findings.fovea.found[0]:
+        order = (0, 1, 2, 3) if _turn(eye) > 0 else (1, 0, 3, 2)
+        parts |= {name: counts[n] for name, n in zip(("ST", "IT", "SN", "IN"), order, strict=True)}
+    if counts[-1].any():
+        parts["Unplaced"] = counts[-1]
+    return {name: own.tolist() for name, own in parts.items()}
+
+
+def heat_picture(heat: NDArray[np.float32]) -> Image.Image:
+    """Clear where the map is 0. The colours are those that a retina lacks."""
+    smooth = Image.fromarray(heat).resize((_HEAT_SIDE, _HEAT_SIDE), Image.Resampling.BICUBIC)
+    level = np.asarray(smooth).clip(0, 1)
+    colours = colormaps["winter"](level, bytes=True)
+    colours[..., 3] = np.rint(160 * level)
+    return Image.fromarray(colours)
+
+
+def _turn(eye: MappedEye) -> int:
+    """-1 if the map must be turned upside down to look like the photographs."""
+    anchored = eye.map.centres[0, :, 0].isfinite()
+    return -1 if eye.map.frames.axis[anchored, 0].sum() < 0 else 1
+
+
+def _drawing(
+    found: Findings,
+    slots: Sequence[int],
+    movers: Sequence[int],
+    scale: float,
+    shift: NDArray[np.float64],
+    seen: Sequence[int] = (),
+) -> Drawing:
+    lesions, disc, fovea = found.lesions, found.disc, found.fovea
+    places, centre, pit = (
+        scale * it.position.cpu().numpy() + shift for it in (lesions, disc, fovea)
+    )
+    marks = [
+        {
+            "type": LESIONS[kind],
+            "x": x,
+            "y": y,
+            "radius": max(_LEAST_RADIUS, abs(scale) * math.sqrt(area / math.pi) + _MARGIN),
+            "number": movers.index(slot) + 1 if slot in movers else None,
+            "filled": bool(seen) and seen[slot] > 1,
+        }
+        for slot, present, kind, area, (x, y) in zip(
+            slots,
+            *(it.tolist() for it in (lesions.present, lesions.type, lesions.area, places)),
+            strict=True,
+        )
+        if present and math.isfinite(x)
+    ]
+    return {
+        "marks": marks,
+        "disc": (*centre, abs(scale) * float(disc.diameter) / 2) if disc.found else None,
+        "fovea": tuple(pit) if fovea.found else None,
+        "fields": [],
+    }

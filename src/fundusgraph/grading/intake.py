@@ -1,0 +1,124 @@
+"""From a photograph, a folder, a public dataset or a table to the eyes in it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fundusgraph.core.errors import ConfigError, DataError, suggest
+from fundusgraph.data.images import SUFFIXES, list_photographs
+from fundusgraph.data.readers import READERS
+from fundusgraph.data.readers.recognition import recognise
+from fundusgraph.grading.cases import Case, Intake, printable
+from fundusgraph.grading.names import group_by_name
+from fundusgraph.grading.table import read_table
+from fundusgraph.grading.trained import Trained
+from fundusgraph.study.datasets import check_pattern
+from fundusgraph.study.documents import check
+from fundusgraph.study.specs import ICDR, LabelTable
+
+PICTURES = "pictures"
+
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the input. docs/grading.md describes each, as an option of the command."""
+
+    images: Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    sheet: str | None = None
+    pattern: str | None = None
+    subset: str | None = None
+    separate: bool = False
+
+
+def read_input(source: Path, model: Trained, how: Reading, out: Path | None = None) -> Intake:
+    """The pictures that were written to `out` before are no input."""
+    if not source.exists():
+        raise DataError(f"{source} does not exist. Name a photograph, a folder or a table.")
+    check({"columns": dict(how.columns)}, "dataset", "The options")
+    if how.pattern:
+        check_pattern(how.pattern, "The options")
+    if source.is_file() and source.name.lower().endswith(_TABLES):
+        table = LabelTable(source, how.images, how.sheet, how.columns, how.pattern)
+        intake = read_table(table, model, how.subset)
+    elif how.images or how.columns or how.sheet:
+        raise ConfigError(
+            f"{source} is no table, so --images, --column and --sheet do not apply. Leave them "
+            "out, or name the table."
+        )
+    else:
+        intake = _read_files(source, model, how, out)
+    cases = _separated(intake) if how.separate else intake.cases
+    return replace(intake, cases=_with_distinct_ids(list(cases)))
+
+
+def _read_files(source: Path, model: Trained, how: Reading, out: Path | None) -> Intake:
+    files = list_photographs(source, [out / PICTURES] if out else [], (*SUFFIXES, ".webp", ".heic"))
+    if source.is_dir() and not how.pattern:
+        intake, notes = _read_dataset(source, len(files), model, how.subset)
+        if intake:
+            return intake
+    else:
+        notes = []
+    if how.subset:
+        raise ConfigError(
+            f"{source} is neither a table nor a dataset that we know, so it has no subsets. "
+            "Leave out --subset."
+        )
+    cases, said = group_by_name(list(files), how.pattern, model.dataset_views)
+    return Intake(source if source.is_dir() else source.parent, cases, [*notes, *said])
+
+
+def _read_dataset(
+    folder: Path, files: int, model: Trained, subset: str | None
+) -> tuple[Intake | None, list[str]]:
+    """A public dataset comes with its eyes and grades. A part of one is just a folder."""
+    if len(found := recognise(folder)) > 1:
+        raise DataError(f"{folder} holds several datasets ({', '.join(found)}). Name one's folder.")
+    if not found:
+        return None, []
+    try:
+        manifest = READERS[found[0]](folder)
+    except DataError as error:
+        return None, [f"It is read as a plain folder, and not as the dataset {found[0]}: {error}"]
+    subsets = {eye.subset for eye in manifest.samples}
+    if subset and subsets and subset not in subsets:
+        raise ConfigError(f"{folder} has no subset '{subset}'. {suggest(subset, subsets)}")
+    listed = [eye for eye in manifest.samples if subset in (None, eye.subset)]
+    there = [eye for eye in listed if any(it and (folder / it).exists() for it in eye.images)]
+    if not there:
+        return None, []
+    notes = [f"It is read as the dataset {found[0]}, with its own eyes and grades."]
+    if absent := len(listed) - len(there):
+        notes.append(f"Of the eyes that it lists, {absent:,} have no photograph, and are left out.")
+    if (others := files - sum((folder / it).exists() for it in manifest.images)) > 0:
+        notes.append(f"{others:,} other pictures are left out. To grade them, name their folder.")
+    fits = len(model.grades) == (2 if found[0] == "chexpert" else len(ICDR))
+    if not fits:
+        notes.append("Its grades are on another scale than the model's, so nothing is scored.")
+    cases = [Case(it.id, it.images, it.patient, label=it.grade if fits else None) for it in there]
+    return Intake(manifest.root, cases, notes), []
+
+
+def _separated(intake: Intake) -> list[Case]:
+    return [
+        replace(case, id=image, images=(image,), patient="", visit="")
+        for case in intake.cases
+        for image in case.photographs
+    ]
+
+
+def _with_distinct_ids(cases: list[Case]) -> list[Case]:
+    counts: Counter[str] = Counter()
+    distinct = []
+    for case in cases:
+        name = base = printable(case.id)
+        while counts[name]:
+            counts[base] += 1
+            name = f"{base} ({counts[base]})"
+        counts[name] += 1
+        distinct.append(replace(case, id=name))
+    return distinct

@@ -1,0 +1,91 @@
+"""Completing a model's folder, so that it can grade photographs wherever it is copied to."""
+
+import os
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fundusgraph.core.files import atomic_folder, write_text
+from fundusgraph.core.formats import CARD, FINDINGS, MODEL
+from fundusgraph.core.hashing import file_digest
+from fundusgraph.data.eyes import RunData
+from fundusgraph.metrics.intervals import intervals
+from fundusgraph.metrics.predictions import Predictions, RunPredictions
+from fundusgraph.reporting.card import CARD_METRICS, card_markdown
+from fundusgraph.segmentation.segmenter import Segmenter
+from fundusgraph.study.layout import packed_segmenter
+from fundusgraph.training.model_folder import read_seen, write_seen, write_weights
+
+
+def pack_model(data: RunData) -> None:
+    """Add the segmenters, the calibration and the card. The run must have been predicted."""
+    run, manifest = data.run, data.manifest
+    folder, dataset = data.layout.model(run), run.dataset
+    test = RunPredictions.load(data.layout.predictions(run), embeddings=False).test
+    train, validation = (data.split.samples(manifest, it) for it in ("train", "validation"))
+    counts = np.bincount([eye.grade for eye in train], minlength=len(dataset.grades))
+    card = {
+        "checksum": data.prediction_checksum(),
+        "weights_sha256": MODEL.read(folder)["weights_sha256"],
+        "data": {
+            "title": dataset.title,
+            "credit": dataset.credit,
+            "fundus": dataset.fundus,
+            "split": run.split.number,
+            "eyes_by_grade": counts.tolist(),
+            "patients": len({eye.patient for eye in train}),
+            "views": dataset.views,
+            "view_names": list(manifest.view_names),
+        },
+        "test": scores_with_intervals(test),
+        "segmenters": _pack_segmenters(data, folder),
+        "calibration": asdict(test.calibration),
+    }
+    seen = {it for eye in (*train, *validation) for it in manifest.contents(eye) if it}
+    write_seen(folder, seen.union((run.start_from and read_seen(run.start_from)) or ()))
+    write_text(folder / "card.md", card_markdown(MODEL.read(folder), card))
+    CARD.write(folder, card)
+
+
+def scores_with_intervals(test: Predictions) -> dict[str, Any]:
+    flat = test.scores.flat()
+    more = {name: value for name, value in test.values.items() if name not in flat}
+    return {**test.scores.as_json(), **more, "intervals": intervals(test, CARD_METRICS)}
+
+
+def _pack_segmenters(data: RunData, folder: Path) -> dict[str, Any] | None:
+    """Only their weights: a segmenter's own folder also has signatures of its photographs."""
+    if not (findings := data.run.findings):
+        return None
+    own, networks = findings.segmenters, {}
+    for network in own.networks:
+        source, target = data.layout.segmenter(network), packed_segmenter(folder, network.task)
+        segmenter = Segmenter.load(source, network)
+        with atomic_folder(target.parent) as partial:
+            if network.weights:
+                write_weights(partial, segmenter.network.state_dict())
+            else:
+                _link(source / target.name, partial / target.name)
+        settings = segmenter.spec.settings
+        networks[network.task] = {
+            **{key: settings[key] for key in ("method", "recipe")},
+            "weights_sha256": file_digest(target),
+        }
+    return {
+        "networks": networks,
+        "options": {key: getattr(own, key) for key in ("threshold", "half_turn", "least_peak")},
+        "mask_size": findings.mask_size,
+        "ready_masks": bool(findings.dataset.masks),
+        "sources": FINDINGS.read(data.layout.findings(findings))["sources"],
+    }
+
+
+def _link(source: Path, target: Path) -> None:
+    """Many models share a segmenter, which a hard link stores once."""
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)

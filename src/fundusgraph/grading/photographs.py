@@ -1,0 +1,96 @@
+"""From files to what the model takes, by the very steps that prepared its training data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+
+from fundusgraph.core.errors import DataError
+from fundusgraph.data import likeness
+from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.findings import Found
+from fundusgraph.data.images import Pixels, read_photograph
+from fundusgraph.data.lesion_masks import pooled
+from fundusgraph.data.preparation import cut_out, locate
+from fundusgraph.grading.trained import Trained
+from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import Preparation
+from fundusgraph.training.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class View:
+    """`doubt` says why a person should look at it, if they should."""
+
+    pixels: Pixels
+    doubt: str = ""
+    found: Found | None = None
+    mask: Pixels | None = None
+
+
+class ViewReader:
+    """Safe to call from several threads."""
+
+    def __init__(self, model: Trained, hardware: Hardware) -> None:
+        self._model, self._lock = model, Lock()
+        # Packed segmenters name their own files, so no path is taken from the layout.
+        layout = Layout(model.folder, model.folder)
+        self._finder = model.segmenters and Finder(layout, model.segmenters, hardware)
+
+    def read(self, root: Path, image: str, found: Found | None = None) -> View:
+        """Raises a `DataError` that calls it `image`. Findings that are given are not sought."""
+        path = root / image
+        try:
+            if not path.is_file():
+                raise DataError(f"{path} does not exist, or is not a file. Correct its name.")
+            return self._segmented(self._prepared(path), path, found)
+        except DataError as error:
+            raise type(error)(str(error).replace(str(path), image)) from None
+        except (OSError, MemoryError) as error:
+            cause = getattr(error, "strerror", None) or "out of memory"
+            raise DataError(f"{image} cannot be read ({cause}). Replace it.") from None
+
+    def _prepared(self, path: Path) -> View:
+        preparation = self._model.recipe.preparation
+        photograph = read_photograph(path, at_least=2 * preparation.size)
+        field = locate(photograph, path, preparation.crop)
+        pixels = cropped = cut_out(photograph, field, preparation).pixels
+        if not self._model.fundus:
+            return View(pixels)
+        if preparation.enhance or not preparation.crop or preparation.size < likeness.SIZE:
+            field = field if preparation.crop else locate(photograph, path, crop=True)
+            cropped = cut_out(photograph, field, Preparation(likeness.SIZE)).pixels
+        return View(pixels, likeness.doubt_about(cropped, field.elliptical, path.name))
+
+    def _segmented(self, view: View, path: Path, found: Found | None) -> View:
+        size = self._model.mask_size
+        if not self._finder or (found and not size):
+            return replace(view, found=found)
+        shot = take_shot(path, self._model.recipe.preparation.crop, self._finder.size)
+        with self._lock:  # The networks already use every core.
+            segmented = self._finder.find(shot)
+        mask = pooled(segmented.lesions.max(axis=0), size) * np.uint8(255) if size else None
+        return replace(view, found=segmented.found, mask=mask)
+
+
+def as_eyes(eyes: Sequence[Sequence[View | None]]) -> Eyes:
+    """Each eye must have some view."""
+    rows = np.full((len(eyes), max(map(len, eyes))), ABSENT)
+    views: list[View] = []
+    for eye, own in enumerate(eyes):
+        for slot, view in enumerate(own):
+            if view:
+                rows[eye, slot] = len(views)
+                views.append(view)
+    findings = {row: view.found for row, view in enumerate(views) if view.found}
+    masks = [view.mask for view in views if view.mask is not None]
+    ids, pixels = tuple(map(str, range(len(eyes)))), np.stack([view.pixels for view in views])
+    labels = np.zeros(len(eyes), np.int64)
+    return Eyes(
+        ids, ids, labels, rows, pixels, findings or None, np.stack(masks) if masks else None
+    )

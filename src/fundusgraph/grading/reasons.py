@@ -1,0 +1,118 @@
+"""Why an eye got its grade. Each effect is a change in the expected grade."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.masks import LESIONS
+from fundusgraph.explanation.faithfulness import MOST_CANDIDATES
+from fundusgraph.explanation.grad_cam import GradCam
+from fundusgraph.explanation.removal import MappedEye, map_lesions
+from fundusgraph.grading.grader import Grader
+from fundusgraph.grading.photographs import View, as_eyes
+from fundusgraph.metrics.calibration import Floats
+from fundusgraph.models import Batch
+from fundusgraph.models.paragraph.ordering import sort_by
+from fundusgraph.training.batches import evaluation_batches
+
+_MOST_NAMED = 5
+# A smaller effect would be printed as 0.00.
+_LEAST_EFFECT = 0.005
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """All that goes by view lists the views that were graded, in order.
+
+    `views` has each one's grade when it is alone, and what it adds to the others; it is empty for
+    an eye of one view. `movers` are slots of the map with their effects, the largest first, and
+    `by_type` that of all the lesions of a type. `heat` is (views, side, side), from 0 to 1.
+    """
+
+    views: Sequence[tuple[int, float]]
+    lesions: MappedEye | None = None
+    movers: Sequence[tuple[int, float]] = ()
+    by_type: Sequence[float] = ()
+    heat: NDArray[np.float32] | None = None
+
+
+class Explainer:
+    def __init__(self, grader: Grader) -> None:
+        self._grader = grader
+        self._cams: list[GradCam] = []
+
+    def explain(self, views: Sequence[View | None], probabilities: Sequence[float]) -> Reasons:
+        shown = [view for view in views if view]
+        reasons = Reasons(self._view_effects(as_eyes([views]), _expected(np.array(probabilities))))
+        if shown[0].found:
+            eye = self._batch(as_eyes([shown]))
+            mapped = [map_lesions(network, eye) for network in self._grader.networks]
+            reasons = replace(reasons, lesions=mapped[0])
+            if mapped[0].without:
+                return self._with_lesion_effects(reasons, mapped)
+        return replace(reasons, heat=self._heat(views, probabilities))
+
+    def _view_effects(self, eye: Eyes, whole: Floats) -> list[tuple[int, float]]:
+        slots = np.flatnonzero(eye.rows[0] != ABSENT)
+        if len(slots) < 2:
+            return []
+        alone = slots[:, None] == np.arange(eye.rows.shape[1])
+        # Of two views, one alone is the eye without the other.
+        wanted = alone if len(slots) == 2 else np.concatenate([alone, ~alone[::-1]])
+        answers = self._grader.probabilities(eye.take(np.zeros(len(wanted), int)).keeping(wanted))
+        grades, others = answers[: len(slots)].argmax(axis=1), answers[-len(slots) :][::-1]
+        return list(zip(grades.tolist(), (whole - _expected(others)).tolist(), strict=True))
+
+    def _with_lesion_effects(self, reasons: Reasons, mapped: Sequence[MappedEye]) -> Reasons:
+        lesions = mapped[0].map.findings.lesions
+        order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
+        tried = order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
+        slots, types = (torch.arange(n, device=order.device) for n in (len(order), len(LESIONS)))
+        removed = torch.cat(
+            [slots[None] < 0, types[:, None] == lesions.type, tried[:, None] == slots]
+        )
+        answers = [it.without(removed).cpu().numpy() for it in mapped if it.without]
+        grades = _expected(self._grader.combine(answers))
+        by_type, each = np.split(grades[0] - grades[1:], [len(LESIONS)])
+        ranked = sorted(zip(tried.tolist(), each.tolist(), strict=True), key=lambda it: -abs(it[1]))
+        movers = [it for it in ranked[:_MOST_NAMED] if abs(it[1]) >= _LEAST_EFFECT]
+        return replace(reasons, movers=movers, by_type=by_type.tolist())
+
+    def _heat(
+        self, views: Sequence[View | None], probabilities: Sequence[float]
+    ) -> NDArray[np.float32] | None:
+        """Its peak is the probability of what it shows, so that a healthy eye's map is faint."""
+        networks, grade = self._grader.networks, max(1, int(np.argmax(probabilities)))
+        width = networks[0].context.views
+        if not self._cams:
+            example = self._batch(as_eyes([[next(filter(None, views))] * width]))
+            self._cams = [GradCam(network, example) for network in networks]
+        groups = [views[first : first + width] for first in range(0, len(views), width)]
+        batches = [
+            self._batch(as_eyes([[*it, *[None] * width][:width]])) for it in groups if any(it)
+        ]
+        each: list[Tensor] = []
+        for cam in self._cams:
+            maps = [own for batch in batches if (own := cam.maps(batch, grade)) is not None]
+            if not maps:
+                return None
+            each.append(_to_peak(torch.cat(maps)))
+        return (_to_peak(torch.stack(each).mean(dim=0)) * sum(probabilities[grade:])).cpu().numpy()
+
+    def _batch(self, eye: Eyes) -> Batch:
+        (batch,) = evaluation_batches(eye, 1, self._grader.hardware.device)
+        return batch
+
+
+def _expected(probabilities: Floats) -> Floats:
+    return probabilities @ np.arange(probabilities.shape[-1])
+
+
+def _to_peak(maps: Tensor) -> Tensor:
+    return maps / maps.max().clamp_min(1e-12)

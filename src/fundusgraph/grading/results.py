@@ -1,0 +1,83 @@
+"""What grading says of an eye, and of a patient."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fundusgraph.data.findings import Found
+from fundusgraph.grading.cases import Case, Slots
+from fundusgraph.metrics.calibration import first_referable
+
+OK, REVIEW, UNGRADABLE = "ok", "review", "ungradable"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """An ungradable eye has no `probabilities`, which are calibrated, and is not `referable`.
+
+    `used` are the case's images that were graded, and `findings` are theirs, slot by slot.
+    """
+
+    case: Case
+    status: str
+    notes: tuple[str, ...]
+    probabilities: tuple[float, ...] = ()
+    referable: bool | None = None
+    used: Slots = ()
+    findings: tuple[Found | None, ...] = ()
+
+    @property
+    def prediction(self) -> int | None:
+        own = self.probabilities
+        return own.index(max(own)) if own else None
+
+    @property
+    def p_referable(self) -> float | None:
+        own = self.probabilities
+        return sum(own[first_referable(len(own)) :]) if own else None
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        """The grade, and among equals the expected grade."""
+        expected = sum(grade * chance for grade, chance in enumerate(self.probabilities))
+        return -1 if self.prediction is None else self.prediction, expected
+
+    @property
+    def urgency(self) -> tuple[int, int, float]:
+        """Referable eyes, then those without a grade, those for review, and the rest."""
+        rank = 3 if self.referable else {UNGRADABLE: 2, REVIEW: 1, OK: 0}[self.status]
+        return rank, *self.severity
+
+
+@dataclass(frozen=True)
+class Patient:
+    """One person at one visit."""
+
+    id: str
+    visit: str
+    eyes: Sequence[Result]
+
+    @property
+    def worse_eye(self) -> Result | None:
+        graded = [eye for eye in self.eyes if eye.probabilities]
+        return max(graded, key=lambda eye: eye.severity, default=None)
+
+    @property
+    def referable(self) -> bool | None:
+        """Unknown if no eye is referable, and one has no grade."""
+        answers = {eye.referable for eye in self.eyes}
+        return True if True in answers else None if None in answers else False
+
+    @property
+    def status(self) -> str:
+        statuses = {eye.status for eye in self.eyes}
+        return statuses.pop() if len(statuses) == 1 else REVIEW
+
+
+def patients_of(results: Iterable[Result]) -> list[Patient]:
+    """An eye of no known patient stands for one."""
+    eyes = defaultdict(list)
+    for result in results:
+        case = result.case
+        eyes[case.patient or case.id, case.visit, bool(case.patient)].append(result)
+    return [Patient(patient, visit, own) for (patient, visit, _), own in eyes.items()]

@@ -1,0 +1,27 @@
+const form = document.forms[0];
+const eyes = [...document.querySelectorAll(".eye")];
+const names = eyes.map((eye) =>
+  [...eye.querySelectorAll("bdi")].map((name) => name.textContent.toLowerCase()).join("\n"));
+
+function filter() {
+  const words = form.words.value.trim().toLowerCase();
+  eyes.forEach((eye, index) => {
+    eye.hidden = !(eye.classList.contains(form.kind.value) && names[index].includes(words));
+  });
+  document.getElementById("nothing").hidden = eyes.some((eye) => !eye.hidden);
+  document.body.classList.toggle("bare", !form.marks.checked);
+}
+
+function enlarge(event) {
+  if (event.type === "click" || event.key === "Enter") {
+    event.target.closest(".stack")?.parentElement.classList.toggle("large");
+  }
+}
+
+form.addEventListener("input", filter);
+form.addEventListener("submit", (event) => event.preventDefault());
+form.unfolded.addEventListener("change", () => eyes.forEach((eye) => (eye.open = form.unfolded.checked)));
+document.addEventListener("click", enlarge);
+document.addEventListener("keydown", enlarge);
+// After a reload, the browser restores the form.
+window.addEventListener("pageshow", filter);

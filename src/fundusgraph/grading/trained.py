@@ -1,0 +1,136 @@
+"""A model folder, opened for grading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fundusgraph.core.errors import FormatError, listing
+from fundusgraph.core.formats import CARD, MODEL, Record
+from fundusgraph.core.hashing import file_digest
+from fundusgraph.metrics.calibration import Calibration
+from fundusgraph.study.layout import packed_segmenter
+from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
+
+_COMPLETE = "Run its study again, which completes the folder without training."
+_COPY = "Copy the model's whole folder again."
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A folder from before there were cards has none, and so no calibration."""
+
+    folder: Path
+    record: Record
+    card: Record | None
+    recipe: Recipe
+    calibration: Calibration
+    segmenters: SegmenterSet | None
+
+    @property
+    def grades(self) -> tuple[str, ...]:
+        return tuple(self.record["grades"])
+
+    @property
+    def views(self) -> tuple[int, ...]:
+        """Which of its dataset's views it takes, from 0."""
+        return tuple(self.record["settings"]["views"])
+
+    @property
+    def dataset_views(self) -> int:
+        return self.card["data"]["views"] if self.card else len(self.views)
+
+    @property
+    def view_names(self) -> Sequence[str]:
+        return self.card["data"]["view_names"] if self.card else ()
+
+    @property
+    def fundus(self) -> bool:
+        return not self.card or self.card["data"]["fundus"]
+
+    @property
+    def mask_size(self) -> int | None:
+        return self.card["segmenters"]["mask_size"] if self.card and self.segmenters else None
+
+
+def open_models(folders: Sequence[Path]) -> list[Trained]:
+    """Several must be the same model, as the runs of one row are."""
+    if not folders:
+        raise FormatError("No model is named. Name a folder under a study's models/.")
+    first, *others = (_open(it) for it in {it.resolve(): it for it in folders}.values())
+    for other in others:
+        ours, theirs = _traits(first), _traits(other)
+        if differing := [name for name in ours if ours[name] != theirs[name]]:
+            raise FormatError(
+                f"{first.folder} and {other.folder} cannot be averaged, as they differ in their "
+                f"{' and '.join(differing)}. Name the splits of one row, which runs.csv lists."
+            )
+    return [first, *others]
+
+
+def _open(folder: Path) -> Trained:
+    _require_model(folder)
+    record = MODEL.read(folder)
+    card = CARD.read(folder) if CARD.path(folder).exists() else None
+    try:
+        _require_intact(folder / "weights.safetensors", record["weights_sha256"])
+        if card and card["weights_sha256"] != record["weights_sha256"]:
+            raise FormatError(f"{CARD.path(folder)} is the card of another model. {_COPY}")
+        if "findings" in record["settings"] and not card:
+            raise FormatError(f"{folder} lacks the segmenters that its model needs. {_COMPLETE}")
+        calibration = Calibration(**card["calibration"]) if card else Calibration()
+        segmenters = _segmenters(folder, card["segmenters"]) if card else None
+        recipe = Recipe.from_settings(record["settings"]["recipe"])
+    except (KeyError, TypeError) as error:
+        raise FormatError(f"A record in {folder} is damaged ({error!r}). {_COPY}") from None
+    return Trained(folder, record, card, recipe, calibration, segmenters)
+
+
+def _require_model(folder: Path) -> None:
+    if MODEL.path(folder).is_file():
+        return
+    if not folder.exists():
+        raise FormatError(f"{folder} does not exist. Name a folder under a study's models/.")
+    if folder.is_file() and MODEL.path(folder.parent).is_file():
+        raise FormatError(f"{folder} is one file of a model. Name its folder, {folder.parent}.")
+    inside = [*folder.glob("*/model.json"), *folder.glob("models/*/model.json")]
+    if inside:
+        names = sorted(str(path.parent) for path in inside)
+        raise FormatError(f"{folder} is not a model, but holds some. Name one:{listing(names)}")
+    raise FormatError(
+        f"{folder} is not a trained model's folder: it has no model.json. Weights alone, such as "
+        "a backbone's, have no trained head and no grades. Name a folder under a study's models/, "
+        "or train one from those weights with the recipe's backbone.weights."
+    )
+
+
+def _require_intact(path: Path, checksum: str) -> None:
+    if not path.is_file() or file_digest(path) != checksum:
+        raise FormatError(f"{path} is missing, or is not the file that was trained. {_COPY}")
+
+
+def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
+    if not packed:
+        return None
+    if packed["ready_masks"]:
+        raise FormatError(
+            f"{folder} learnt from ready masks, so it has no segmenter to find lesions in new "
+            "photographs. Train it on a dataset without 'masks'."
+        )
+    networks = []
+    for task, own in packed["networks"].items():
+        _require_intact(path := packed_segmenter(folder, task), own["weights_sha256"])
+        method, recipe = Method.from_settings(own["method"]), Recipe.from_settings(own["recipe"])
+        networks.append(SegmenterSpec(task, method, recipe, (), weights=path))
+    return SegmenterSet("packed", tuple(networks), **packed["options"])
+
+
+def _traits(model: Trained) -> dict[str, Any]:
+    packed = (model.card or {}).get("segmenters") or {}
+    return {
+        "grades": model.grades,
+        "model or its settings": model.record["settings"]["model"],
+        "preparation": model.recipe.preparation,
+        "views": model.views,
+        "segmenters": [packed.get(key) for key in ("networks", "options", "mask_size")],
+    }

@@ -1,0 +1,75 @@
+"""Scoring the graded eyes against the input's own grades."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fundusgraph.core.hashing import file_digest
+from fundusgraph.grading.packing import scores_with_intervals
+from fundusgraph.grading.results import OK, Result
+from fundusgraph.grading.trained import Trained
+from fundusgraph.metrics.calibration import Floats, first_referable
+from fundusgraph.metrics.predictions import Predictions
+from fundusgraph.metrics.screening import Flags
+from fundusgraph.training.model_folder import read_seen
+
+
+@dataclass(frozen=True)
+class _Decided(Predictions):
+    """Calibrated already, and with each referral as it was made."""
+
+    referred: Flags | None = None
+
+    @cached_property
+    def screened(self) -> tuple[Floats, Flags | None]:
+        return self.probabilities.astype(np.float64), self.referred
+
+
+def validate(
+    results: Sequence[Result], root: Path, models: Sequence[Trained]
+) -> dict[str, Any] | None:
+    """None unless some eye has both a label and a grade."""
+    labelled = [it for it in results if it.case.label is not None]
+    if not (scored := [it for it in labelled if it.probabilities]):
+        return None
+    test = _Decided(
+        ids=[it.case.id for it in scored],
+        patients=[it.case.patient or it.case.id for it in scored],
+        labels=np.array([it.case.label for it in scored]),
+        probabilities=np.array([it.probabilities for it in scored]),
+        referred=np.array([it.referable for it in scored]),
+    )
+    sure = [it.prediction == it.case.label for it in scored if it.status == OK]
+    missed = [it.case.label or 0 for it in labelled if not it.probabilities]
+    seen = {checksum for model in models for checksum in read_seen(model.folder) or ()}
+    return {
+        **scores_with_intervals(test),
+        "review_share": 1 - len(sure) / len(scored),
+        "accuracy_without_review": sum(sure) / len(sure) if sure else None,
+        "ungradable": len(missed),
+        "ungradable_referable": sum(it >= first_referable(len(models[0].grades)) for it in missed),
+        "unlabelled": len(results) - len(labelled),
+        "seen_in_training": sum(
+            any(file_digest(root / image) in seen for image in it.used if image) for it in scored
+        ),
+        "synthetic_model": any(model.record["synthetic"] for model in models),
+    }
+
+
+def caveats(scores: dict[str, Any]) -> list[str]:
+    """What makes the scores look better than they are."""
+    said = []
+    if count := scores["seen_in_training"]:
+        said.append(
+            f"The model has learnt from {count:,} of these eyes, so this is no independent test."
+        )
+    if count := scores["ungradable"]:
+        said.append(
+            f"Labelled eyes that got no grade, and are not scored: {count:,}, of which "
+            f"{scores['ungradable_referable']:,} are referable."
+        )
+    return said

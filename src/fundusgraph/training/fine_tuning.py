@@ -1,0 +1,54 @@
+"""Starting a run from a trained model's folder."""
+
+from pathlib import Path
+
+from fundusgraph.core.errors import ConfigError, DataError, listing
+from fundusgraph.core.formats import MODEL
+from fundusgraph.core.progress import say
+from fundusgraph.data.eyes import RunData
+from fundusgraph.models import GradingModel
+from fundusgraph.models.backbones.weights import read_weights
+from fundusgraph.training.model_folder import read_seen
+from fundusgraph.training.optimisation import backbones
+
+
+def take_weights(model: GradingModel, folder: Path) -> None:
+    """Every tensor whose name and shape fit. The backbones must fit whole; a head need not."""
+    record, stored = MODEL.read(folder), read_weights(folder / "weights.safetensors")
+    own = model.state_dict()
+    fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
+    fresh = [name for name in own if name not in fitting]
+    inner = tuple(f"{name}." for name, it in model.named_modules() if it in backbones(model))
+    if not fitting or any(name.startswith(inner) for name in fresh):
+        settings = record["settings"]
+        raise ConfigError(
+            f"{folder} holds {settings['model']['target'].partition(':')[2]} with the backbone "
+            f"{settings['recipe']['backbone']['name']}, whose weights do not fit the model that is "
+            "to start from it. Give both the same model and backbone, with the same options."
+        )
+    model.load_state_dict(fitting, strict=False)
+    layers = list(dict.fromkeys(name.rpartition(".")[0] or name for name in fresh))
+    anew = f" These layers do not fit, and start anew:{listing(layers)}" if layers else ""
+    say(f"Starting from {folder}.{anew}")
+
+
+def require_unseen_test_set(data: RunData, folder: Path) -> None:
+    """The model in `folder` must not have learnt from the very files that its heir is tested on."""
+    if (seen := read_seen(folder)) is None:
+        say(f"{folder} does not list what it has learnt from, so a leak cannot be ruled out.")
+        return
+
+    def known(part: str) -> list[str]:
+        images = (it for eye in data.split.samples(data.manifest, part) for it in eye.images if it)
+        return [image for image in images if data.manifest.checksums[image] in seen]
+
+    if leaked := known("test"):
+        raise DataError(
+            f"{folder} has learnt from {len(leaked):,} test photographs of {data.run.id}. Start "
+            f"from another model, or take them out of the test set:{listing(leaked, 5)}"
+        )
+    if leaked := known("validation"):
+        say(
+            f"{folder} has learnt from {len(leaked):,} validation photographs of {data.run.id}, so "
+            "its temperature and thresholds will be too hopeful."
+        )
