@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.grading import grade_efficiency
 from benchmarks.inputs import cached_eyes, full_size_photographs, input_speedup
 from benchmarks.steps import (
     RECIPE,
@@ -46,6 +47,7 @@ def main() -> None:
         say(f"Photographs: {source}.")
         eyes = cached_eyes(files, EPOCH_EYES, RECIPE, scratch / "cache")
         compared = {"input_speedup": input_speedup(files, eyes, RECIPE)}
+        compared["grade_efficiency"] = grade_efficiency(files, RECIPE, hardware, scratch)
         speeds = loop_speeds(eyes, hardware, scratch)
     compared["mvgfdr_step_cost"] = mvgfdr_step_cost(hardware)
     compared["paragraph_step_cost"] = paragraph_step_cost(hardware)

@@ -1,4 +1,4 @@
-"""Time and memory of the data stages on ten times MFIDDR. `python -m benchmarks.scale` runs it."""
+"""Time and memory on large inputs. `python -m benchmarks.scale` runs it."""
 
 import json
 import multiprocessing
@@ -23,7 +23,7 @@ from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
 from fundusgraph.data.splits import draw_splits
-from fundusgraph.study.specs import LabelTable, Preparation, SplitProtocol
+from fundusgraph.study.specs import BackboneSpec, LabelTable, Preparation, Recipe, SplitProtocol
 
 PHOTOGRAPHS = 350_000
 PLANTED = 1000
@@ -38,6 +38,8 @@ def measure_scale() -> dict[str, Figures]:
         "copy_search": (search_copies, PHOTOGRAPHS),
         "cache_500": (cache, 500),
         "cache_4000": (cache, 4000),
+        "grade_100": (grade_with_page, 100),
+        "grade_1000": (grade_with_page, 1000),
     }
     figures = {}
     for name, job in work.items():
@@ -85,9 +87,7 @@ def search_copies(_: Path, count: int) -> Figures:
 
 
 def cache(folder: Path, count: int) -> Figures:
-    rng = np.random.default_rng(0)
-    shot = photograph(grow_eye(rng, 3, 1, left=True), 0, 512, rng)
-    Image.fromarray(shot.pixels).save(folder / "eye.jpg")
+    _phantom(folder / "eye.jpg")
     names = [f"{n}.jpg" for n in range(count)]
     for name in names:
         (folder / name).hardlink_to(folder / "eye.jpg")
@@ -97,6 +97,25 @@ def cache(folder: Path, count: int) -> Figures:
     build_cache(manifest, Preparation(224), folder / "cache", os.cpu_count() or 1)
     seconds = time.perf_counter() - started
     return {"seconds": seconds, "cores_busy": (time.process_time() - busy) / seconds}
+
+
+def grade_with_page(folder: Path, count: int) -> Figures:
+    """With a small network, beside which any growth with the folder would show."""
+    from benchmarks.grading import folder_of_eyes, untrained_model
+    from fundusgraph.grading import grade
+
+    recipe = Recipe(BackboneSpec("resnet10t", options={"channels": [32] * 4}), Preparation(64))
+    model = untrained_model(folder / "model", recipe, 2)
+    source = folder_of_eyes(folder / "eyes", [_phantom(folder / "eye.jpg")], count, 2)
+    started = time.perf_counter()
+    grade(model, source, folder / "grades", device="cpu")
+    return {"seconds": time.perf_counter() - started}
+
+
+def _phantom(path: Path) -> Path:
+    rng = np.random.default_rng(0)
+    Image.fromarray(photograph(grow_eye(rng, 3, 1, left=True), 0, 512, rng).pixels).save(path)
+    return path
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import torch
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.study.specs import Augmentation, Recipe
-from fundusgraph.training.batches import evaluation_batches, training_batches
+from fundusgraph.training.batches import drop_views, evaluation_batches, training_batches
 from tests.scenes import scene
 
 CPU = torch.device("cpu")
@@ -94,3 +94,29 @@ def test_evaluation_has_the_stored_masks_and_none_for_an_absent_view():
     expected[0, 0], expected[1, 1] = (torch.from_numpy(eyes.masks[row] > 0) for row in (2, 1))
     torch.testing.assert_close(batch.masks, expected, atol=0, rtol=0)
     assert eyes.masks[ABSENT].any()
+
+
+def test_views_are_dropped_at_their_chance_but_never_an_eyes_last():
+    eyes = spotted_eyes([[0, 1, 2]] * 1000 + [[ABSENT, 1, ABSENT]] * 50, [0] * 1050)
+    kept = drop_views(eyes, 0.25, np.random.default_rng(0)).rows != ABSENT
+    assert kept[1000:].tolist() == [[False, True, False]] * 50
+    assert np.bincount(kept[:1000].sum(axis=1)) == pytest.approx([0, 62, 375, 562], abs=30)
+    assert kept[:1000].mean(axis=0) == pytest.approx([5 / 6] * 3, abs=0.03)
+
+
+def test_a_dropped_view_is_absent_and_the_rest_of_the_batch_is_unchanged():
+    eyes = spotted_eyes([[0, 1], [2, 0], [1, 2]] * 4, [0] * 12)
+    (whole,), (fewer,) = (training_batches(eyes, Recipe(view_dropout=p), CPU, 0) for p in (0, 0.5))
+    assert 12 <= fewer.present.sum() < 24
+    assert torch.equal(fewer.images, whole.images * fewer.present[..., None, None, None])
+    assert torch.equal(fewer.findings.lesions.present[..., 0], fewer.present)
+
+
+def test_with_one_warp_the_views_of_an_eye_move_as_one():
+    moves = Augmentation(rotation=180, shift=0.05, one_warp=True)
+    (batch,) = training_batches(
+        spotted_eyes([[1, 1]] * 2, [0, 1]), Recipe(augmentation=moves), CPU, 0
+    )
+    places = batch.findings.disc.position
+    assert torch.equal(places[:, 0], places[:, 1])
+    assert not torch.allclose(places[0], places[1], atol=0.01)

@@ -113,22 +113,23 @@ class _Illustrator:
             layers.append(f"{stem}-heat.png")
             drawing.heat_picture(reasons.heat[view]).save(self._out / layers[-1])
         if reasons.lesions:
-            marks = drawing.overlay(reasons.lesions, view, [slot for slot, _ in reasons.movers])
+            marks = drawing.overlay(reasons.lesions, view, [it.slot for it in reasons.movers])
             layers.append(self._svg(marks, f"{stem}-marks.svg"))
         return layers
 
     def _lesions(self, reasons: Reasons, stem: str) -> dict[str, Any] | None:
         if not (eye := reasons.lesions):
             return None
-        chart = drawing.eye_map(eye, [slot for slot, _ in reasons.movers])
+        chart = drawing.eye_map(eye, [it.slot for it in reasons.movers])
         merged = eye.map.findings.lesions
         movers = [
             {
                 "type": LESIONS[int(merged.type[0, slot])],
                 "effect": effect,
+                "alone": alone,
                 "views": int((eye.map.slot == slot).sum()),
             }
-            for slot, effect in reasons.movers
+            for slot, effect, alone in reasons.movers
         ]
         return {
             "map": chart and self._svg(chart, f"{stem}-map.svg"),

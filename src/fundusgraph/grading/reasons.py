@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,18 +27,29 @@ _MOST_NAMED = 5
 _LEAST_EFFECT = 0.005
 
 
+class Mover(NamedTuple):
+    """A slot of the eye's map, and what its lesion adds to all the others, and to none.
+
+    Neither alone will do: of two lesions that say the same, each adds nothing to the other.
+    """
+
+    slot: int
+    effect: float
+    alone: float
+
+
 @dataclass(frozen=True)
 class Reasons:
     """All that goes by view lists the views that were graded, in order.
 
     `views` has each one's grade when it is alone, and what it adds to the others; it is empty for
-    an eye of one view. `movers` are slots of the map with their effects, the largest first, and
-    `by_type` that of all the lesions of a type. `heat` is (views, side, side), from 0 to 1.
+    an eye of one view. `movers` are the lesions that matter most, in order, and
+    `by_type` has the effect of each whole type. `heat` is (views, side, side), from 0 to 1.
     """
 
     views: Sequence[tuple[int, float]]
     lesions: MappedEye | None = None
-    movers: Sequence[tuple[int, float]] = ()
+    movers: Sequence[Mover] = ()
     by_type: Sequence[float] = ()
     heat: NDArray[np.float32] | None = None
 
@@ -74,14 +86,15 @@ class Explainer:
         order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
         tried = order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
         slots, types = (torch.arange(n, device=order.device) for n in (len(order), len(LESIONS)))
-        removed = torch.cat(
-            [slots[None] < 0, types[:, None] == lesions.type, tried[:, None] == slots]
-        )
-        answers = [it.without(removed).cpu().numpy() for it in mapped if it.without]
-        grades = _expected(self._grader.combine(answers))
-        by_type, each = np.split(grades[0] - grades[1:], [len(LESIONS)])
-        ranked = sorted(zip(tried.tolist(), each.tolist(), strict=True), key=lambda it: -abs(it[1]))
-        movers = [it for it in ranked[:_MOST_NAMED] if abs(it[1]) >= _LEAST_EFFECT]
+        nothing, one = slots[None] < 0, tried[:, None] == slots
+        edits = [nothing, types[:, None] == lesions.type, one, ~nothing, ~one]
+        answers = [it.without(torch.cat(edits)).cpu().numpy() for it in mapped if it.without]
+        grades = torch.from_numpy(_expected(self._grader.combine(answers)))
+        whole, typeless, less, bare, only = grades.split([len(edit) for edit in edits])
+        each = map(Mover, tried.tolist(), (whole - less).tolist(), (only - bare).tolist())
+        ranked = sorted(each, key=lambda it: -abs(it.effect + it.alone))[:_MOST_NAMED]
+        movers = [it for it in ranked if abs(it.effect + it.alone) >= _LEAST_EFFECT]
+        by_type = whole - typeless
         return replace(reasons, movers=movers, by_type=by_type.tolist())
 
     def _heat(

@@ -1,10 +1,11 @@
 """Scoring a table of predictions from anywhere."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, listing
+from fundusgraph.core.progress import say
 from fundusgraph.data.spreadsheet import Sheet, parse_grade, parse_number, read_sheet
 from fundusgraph.metrics.scores import Scores, score
 
@@ -26,9 +27,20 @@ def score_table(path: Path, grades: int = 5) -> Scores:
     With both, `prediction` is the grade and the probabilities give the AUC.
     """
     cure = "Correct or remove these rows, or give the number of grades with --grades"
-    answers = read_answers(read_sheet(path, ["label"]), grades, cure)
+    answers = read_answers(_scorable(read_sheet(path, ["label"])), grades, cure)
     labels, predictions = answers.graded["label"], answers.graded.get("prediction")
     return score(labels, predictions, probabilities=answers.probabilities, grades=grades)
+
+
+def _scorable(sheet: Sheet) -> Sheet:
+    """The table that `fundusgraph grade` writes also has eyes without a grade or a label."""
+    if not {"status", "p_referable"} <= set(sheet.columns):
+        return sheet
+    pairs = zip(sheet.rows, sheet.records("label", "prediction"), strict=True)
+    rows = [row for row, (_, cells) in pairs if all(cells)]
+    if left := len(sheet.rows) - len(rows):
+        say(f"Eyes that lack a grade or a label, and are not scored: {left:,}.")
+    return replace(sheet, rows=rows)
 
 
 def read_answers(sheet: Sheet, grades: int, cure: str) -> Answers:

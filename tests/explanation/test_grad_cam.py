@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+
+from fundusgraph.explanation.grad_cam import GradCam, evidence_for
+from fundusgraph.models import GradingModel, Output
+from fundusgraph.models.baselines.view_concat import ViewConcat
+from tests.networks import PVT, RESNET, SWIN, batch, context, method, mvgfdr
+
+
+def frozen(model):
+    return model.eval().requires_grad_(False)
+
+
+def test_it_is_the_textbook_map():
+    torch.manual_seed(0)
+    model, eye = frozen(ViewConcat(context(size=128))), batch(1, size=128)
+    net = model.backbone.net
+    maps = net.forward_features(model.backbone.normalise(eye.images[0])).requires_grad_()
+    logits = model.head(maps.mean(dim=(2, 3)).flatten()[None])
+    odds = logits.softmax(dim=1)[0, 2:].sum().logit()
+    assert odds.item() == pytest.approx(evidence_for(logits, 2).item(), abs=1e-5)
+    (slopes,) = torch.autograd.grad(odds, maps)
+    expected = (maps * slopes.mean(dim=(2, 3), keepdim=True)).sum(dim=1).relu()
+    assert expected.any()
+    assert torch.allclose(GradCam(model, eye).maps(eye, 2), expected, atol=1e-7)
+
+
+class RedIsIll(GradingModel):
+    """A user's model, without any of our backbones."""
+
+    def __init__(self):
+        super().__init__(context())
+        self.pool = nn.AvgPool2d(16)
+
+    def grade(self, batch):
+        red = self.pool(batch.images[batch.present])[:, 0].mean()
+        return Output.from_logits(red * torch.arange(5.0)[None], red[None, None])
+
+
+def test_it_points_at_the_place_and_the_view_that_decide():
+    model, eye = frozen(RedIsIll()), batch(1)
+    cam = GradCam(model, eye)
+    eye.images.zero_()[0, 1, 0, 16:32, 48:] = 1
+    eye.images[0, 0, 1, :16, :16] = 1
+    assert cam.maps(eye, 1).nonzero().tolist() == [[1, 1, 3]]
+    alone = replace(eye, present=torch.tensor([[False, True]]))
+    assert cam.maps(alone, 1).nonzero().tolist() == [[0, 1, 3]]
+
+
+@pytest.mark.parametrize("backbone", [RESNET, PVT, SWIN], ids=lambda it: it.name)
+def test_it_finds_the_last_map_of_each_kind_of_backbone_and_leaves_no_hook(backbone):
+    model, eye = frozen(mvgfdr(backbone=backbone)), batch(1, size=128 if backbone is PVT else 64)
+    maps = GradCam(model, eye).maps(eye, 1)
+    assert maps.shape == (2, *[eye.images.shape[-1] // 32] * 2)
+    assert not any(module._forward_hooks for module in model.modules())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["retfound_multi_view", "mvcinn", "etmc", "tmc", "mvtsm", "smvdr", "mv_hfmd", "vim", "cabnet"],
+)
+def test_a_compared_method_gets_a_map_for_each_view_that_is_there(name):
+    model = frozen(method(name)[2])
+    eye = batch(1, model.context.views)
+    cam = GradCam(model, eye)
+    assert len(cam.maps(eye, 1)) == model.context.views
+    eye.present[0, :-1] = False
+    assert len(cam.maps(eye, 1)) == 1

@@ -1,0 +1,84 @@
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from fundusgraph.cli import main
+from fundusgraph.core.errors import DataError
+from fundusgraph.data.eyes import RunData
+from fundusgraph.models import ModelContext
+from fundusgraph.models.baselines.view_concat import ViewConcat
+from fundusgraph.study.preflight import require_inputs
+from fundusgraph.training.fine_tuning import take_weights
+from fundusgraph.training.model_folder import read_seen, write_seen
+from tests.networks import RESNET
+
+STAGES = ("manifest", "split", "cache", "train", "predict")
+
+
+@pytest.fixture
+def parent(finished):
+    return shutil.copytree(
+        next(finished.output.glob("models/*mvgfdr-split1*")), finished.folder / "p"
+    )
+
+
+def fine_tune(project, **recipe):
+    """On other phantoms than the parent's."""
+    project.write_study(
+        splits=1,
+        datasets={"phantom": {"phantom": {"seed": 9, "train_patients": 8, "test_patients": 3}}},
+        models={"tuned": {"extends": "mvgfdr", "start_from": "p"}},
+        recipes={"default": {"epochs": 1, **recipe}},
+        tables={"main": {"rows": ["tuned"]}},
+        figures={"map": None},
+    )
+    (run,) = project.study().runs.values()
+    return run
+
+
+def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
+    run = fine_tune(finished, learning_rate=1e-9)
+    assert not any(finished.run(*STAGES))
+    assert main(["table", *finished.options]) == 0
+    folder = finished.study().layout.model(run)
+    before, after = (load_file(it / "weights.safetensors") for it in (parent, folder))
+    for name in (name for name in before if name.endswith("weight")):
+        assert torch.allclose(before[name], after[name], atol=1e-6)
+    assert "fine-tuned from p" in (finished.output / "tables/main.md").read_text()
+    assert "**Fine-tuned from:** p" in (folder / "card.md").read_text()
+    assert read_seen(folder) > read_seen(parent)
+
+    other = next(finished.output.glob("models/*mvgfdr-split2*"))
+    shutil.copytree(other, parent, dirs_exist_ok=True)
+    assert not RunData(finished.study().layout, run).is_trained()
+
+
+def test_a_head_for_other_grades_starts_anew(parent, capsys):
+    model = ViewConcat(ModelContext(3, 2, 32, RESNET))
+    take_weights(model, parent)
+    stored = load_file(parent / "weights.safetensors")
+    assert torch.equal(model.backbone.net.conv1[0].weight, stored["backbone.net.conv1.0.weight"])
+    assert "start anew:\n  head\n" in capsys.readouterr().err
+
+
+def test_another_backbone_is_refused(finished, parent, capsys):
+    fine_tune(finished, backbone={"options": {"channels": [8, 8, 16, 32]}})
+    assert finished.run(*STAGES[:4])[-1] == 1
+    assert "Give both the same model and backbone" in capsys.readouterr().err
+
+
+def test_a_model_that_has_learnt_a_test_photograph_is_refused(finished, parent, capsys):
+    run = fine_tune(finished)
+    finished.run(*STAGES[:3])
+    data = RunData(finished.study().layout, run)
+    write_seen(parent, data.manifest.contents(data.split.samples(data.manifest, "test")[0]))
+    assert finished.run("train") == [1]
+    assert "has learnt from 2 test photographs" in capsys.readouterr().err
+
+
+def test_a_missing_folder_stops_the_study_before_it_starts(finished):
+    fine_tune(finished)
+    with pytest.raises(DataError, match="p is not a model folder"):
+        require_inputs(finished.study())
