@@ -45,15 +45,15 @@ def batch(eyes=3, views=2, size=64, seed=0):
 def paragraph(backbone=RESNET, size=64, **settings):
     """With every part that starts at zero shaken, so that it has an effect to test."""
     torch.manual_seed(0)
-    return _shaken(PARAGraph(context(1, backbone, size), **{"width": 16, "heads": 2, **settings}))
+    return shaken(PARAGraph(context(1, backbone, size), **{"width": 16, "heads": 2, **settings}))
 
 
 def eyegraph(backbone=RESNET, **settings):
     torch.manual_seed(0)
-    return _shaken(EyeGraph(context(2, backbone), **{"width": 16, "heads": 2, **settings}))
+    return shaken(EyeGraph(context(2, backbone), **{"width": 16, "heads": 2, **settings}))
 
 
-def _shaken(model):
+def shaken(model):
     with torch.no_grad():
         for parameter in model.parameters():
             if not parameter.any():

@@ -9,7 +9,7 @@ from fundusgraph.data.images import read_photograph
 from fundusgraph.data.likeness import NotFundusError, doubt_about
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
-from fundusgraph.data.preparation import cut_out, locate
+from fundusgraph.data.preparation import BlankError, cut_out, locate
 from fundusgraph.study.specs import Preparation
 from tests.helpers import fundus
 
@@ -57,7 +57,9 @@ OTHERS = {
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_what_is_no_fundus_is_refused(name):
-    with pytest.raises(NotFundusError, match="x does not look like a fundus photograph"):
+    with pytest.raises(
+        (NotFundusError, BlankError), match=r"x (does not look like a fundus|is blank)"
+    ):
         doubt(OTHERS[name]())
 
 

@@ -7,7 +7,7 @@ from torch import nn
 from fundusgraph.explanation.grad_cam import GradCam, evidence_for
 from fundusgraph.models import GradingModel, Output
 from fundusgraph.models.baselines.view_concat import ViewConcat
-from tests.networks import PVT, RESNET, SWIN, batch, context, method, mvgfdr
+from tests.networks import PVT, RESNET, SWIN, batch, context, method, mvgfdr, shaken
 
 
 def frozen(model):
@@ -18,6 +18,7 @@ def test_it_is_the_textbook_map():
     torch.manual_seed(0)
     model, eye = frozen(ViewConcat(context(size=128))), batch(1, size=128)
     net = model.backbone.net
+    model.head.weight[2:] += 0.05  # Or the map of random weights could be empty.
     maps = net.forward_features(model.backbone.normalise(eye.images[0])).requires_grad_()
     logits = model.head(maps.mean(dim=(2, 3)).flatten()[None])
     odds = logits.softmax(dim=1)[0, 2:].sum().logit()
@@ -63,7 +64,7 @@ def test_it_finds_the_last_map_of_each_kind_of_backbone_and_leaves_no_hook(backb
     ["retfound_multi_view", "mvcinn", "etmc", "tmc", "mvtsm", "smvdr", "mv_hfmd", "vim", "cabnet"],
 )
 def test_a_compared_method_gets_a_map_for_each_view_that_is_there(name):
-    model = frozen(method(name)[2])
+    model = frozen(shaken(method(name)[2]))
     eye = batch(1, model.context.views)
     cam = GradCam(model, eye)
     assert len(cam.maps(eye, 1)) == model.context.views

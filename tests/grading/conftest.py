@@ -24,6 +24,12 @@ def whole_eye(tmp_path_factory):
     return project
 
 
+@pytest.fixture
+def trained(_finished):
+    """The tiny study itself. Tests must not change it."""
+    return _finished
+
+
 def model_of(project, kind, split=1):
     return next(project.output.glob(f"models/*-{kind}-split{split}-*"))
 
@@ -33,16 +39,16 @@ def phantoms_of(project):
 
 
 @pytest.fixture
-def model(_finished):
-    return model_of(_finished, "mvgfdr")
+def model(trained):
+    return model_of(trained, "mvgfdr")
 
 
 @pytest.fixture
-def photographs(_finished, tmp_path):
+def photographs(trained, tmp_path):
     """Two patients, in files named like 1_left_2.png."""
     folder = tmp_path / "photographs"
     folder.mkdir()
-    for file in phantoms_of(_finished).glob("images/synthetic-test-0000[12]_*"):
+    for file in phantoms_of(trained).glob("images/synthetic-test-0000[12]_*"):
         shutil.copy(file, folder / file.name.removeprefix("synthetic-test-0000"))
     return folder
 

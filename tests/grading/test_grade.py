@@ -53,8 +53,8 @@ def test_a_copied_folder_in_a_new_process_gives_the_runs_predictions(whole_eye, 
     assert scores["seen_in_training"] == 0
 
 
-def test_every_run_is_reproduced_from_a_table(_finished, whole_eye):
-    folders = [(_finished, it) for it in _finished.output.glob("models/*split1*")]
+def test_every_run_is_reproduced_from_a_table(trained, whole_eye):
+    folders = [(trained, it) for it in trained.output.glob("models/*split1*")]
     assert len(folders) == 3
     for project, folder in [*folders, (whole_eye, model_of(whole_eye, "paragraph"))]:
         results = graded(
@@ -83,9 +83,9 @@ def test_so_is_a_model_that_reads_its_batch_or_takes_masks(row, segmented):
 
 
 @pytest.mark.parametrize(("sensitivity", "share"), [(0.5, 0), (0.8, 0.5)])
-def test_the_thresholds_do_on_validation_eyes_what_was_asked(_finished, model, sensitivity, share):
-    validation, ids = stored(_finished, model, "validation")
-    results = graded(model, phantoms_of(_finished), sensitivity=sensitivity, review_share=share)
+def test_the_thresholds_do_on_validation_eyes_what_was_asked(trained, model, sensitivity, share):
+    validation, ids = stored(trained, model, "validation")
+    results = graded(model, phantoms_of(trained), sensitivity=sensitivity, review_share=share)
     own = [it for it in results if it.case.id in ids]
     risks = np.sort([it.p_referable for it in own if it.case.label >= 2])
     threshold = risks[max(1, int((1 - sensitivity) * (len(risks) + 1))) - 1]
@@ -98,8 +98,8 @@ def test_the_thresholds_do_on_validation_eyes_what_was_asked(_finished, model, s
     assert {it.status for it, doubt in zip(others, unsure, strict=True) if doubt} <= {"review"}
 
 
-def test_several_models_are_averaged(_finished, photographs):
-    folders = [model_of(_finished, "mvgfdr", split) for split in (1, 2)]
+def test_several_models_are_averaged(trained, photographs):
+    folders = [model_of(trained, "mvgfdr", split) for split in (1, 2)]
     one, other, both = (
         np.array([it.probabilities for it in graded(own, photographs)])
         for own in (*folders, folders)
@@ -165,8 +165,8 @@ def test_names_stay_text_in_the_tables(model, photographs, command):
         assert text.count("=cmd") == text.count("'=cmd") > 0
 
 
-def test_labels_give_metrics_that_say_what_flatters_them(_finished, model, command, tmp_path):
-    folder = shutil.copytree(phantoms_of(_finished), tmp_path / "phantoms")
+def test_labels_give_metrics_that_say_what_flatters_them(trained, model, command, tmp_path):
+    folder = shutil.copytree(phantoms_of(trained), tmp_path / "phantoms")
     for file in folder.glob("images/*test-00000_left*"):
         file.write_text("lost")
     result = command(model, folder / "labels.csv")
@@ -204,7 +204,7 @@ def test_the_order_of_urgency():
         *(eye("a", 4, True), eye("b", 3, False, "review"), eye("c", 2, True), eye("d", 1, True)),
         *(eye("e"), eye("f", 0, False, "review"), eye("g", 1, False), eye("h", 0, False)),
     ]
-    assert sorted(reversed(eyes), key=lambda it: it.urgency, reverse=True) == eyes
+    assert sorted(eyes[1::2] + eyes[::2], key=lambda it: it.urgency, reverse=True) == eyes
 
 
 def test_only_earlier_grades_are_replaced(model, photographs, command, tmp_path):

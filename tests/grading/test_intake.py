@@ -27,7 +27,7 @@ def grouped(*names, pattern=None, views=2):
         ("Jo Doe_right", (None, "Jo Doe - RE - optic disc.png")),
         ("a/p7_left", ("a/p7/OS_1.tif", "a/p7/os_2.tif")),
         ("p7_left", ("p7-L-field1.tif", "p7-L-field2.tif")),
-        ("p7_left", ("p7_left (2).png", "p7_left.png")),
+        ("p7_left", ("p7_left.png", "p7_left (2).png")),
     ],
 )
 def test_names_that_give_an_eye(eye, names):

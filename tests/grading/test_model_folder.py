@@ -14,8 +14,8 @@ from tests.helpers import Project
 PACKED = ("card.json", "card.md", "seen.txt")
 
 
-def test_the_card_tells_of_the_training_data_and_names_nobody(_finished, model):
-    study = _finished.study()
+def test_the_card_tells_of_the_training_data_and_names_nobody(trained, model):
+    study = trained.study()
     data = RunData(study.layout, study.runs[model.name])
     card = json.loads((model / "card.json").read_text())
     assert card["data"]["eyes_by_grade"] == np.bincount(data.eyes("train").labels).tolist()
@@ -26,8 +26,8 @@ def test_the_card_tells_of_the_training_data_and_names_nobody(_finished, model):
     assert not any("synthetic-t" in (model / name).read_text() for name in PACKED)
 
 
-def test_each_eye_is_predicted_from_one_of_its_views_alone(_finished, model):
-    study = _finished.study()
+def test_each_eye_is_predicted_from_one_of_its_views_alone(trained, model):
+    study = trained.study()
     data = RunData(study.layout, study.runs[model.name])
     test, eyes = RunPredictions.load(study.layout.predictions(data.run)).test, data.eyes("test")
     alone = [infer(load_model(model), eyes.keeping(np.arange(2) == n), 8)[0] for n in range(2)]
@@ -83,8 +83,8 @@ def test_a_damaged_folder_is_refused(whole_eye, photographs, command, tmp_path, 
     assert message in result.stderr
 
 
-def test_what_is_near_a_model_is_pointed_to_it(_finished, model, photographs, command):
+def test_what_is_near_a_model_is_pointed_to_it(trained, model, photographs, command):
     assert f"Name its folder, {model}" in command(model / "weights.safetensors", photographs).stderr
-    assert str(model) in command(_finished.output, photographs).stderr
-    unlike = command(model, model_of(_finished, "singleview"), photographs)
+    assert str(model) in command(trained.output, photographs).stderr
+    unlike = command(model, model_of(trained, "singleview"), photographs)
     assert "cannot be averaged, as they differ in their model" in unlike.stderr

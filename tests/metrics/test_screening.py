@@ -33,12 +33,12 @@ def test_five_eyes_by_hand():
 
 
 def test_the_threshold_and_temperature_come_from_validation_eyes_alone():
-    test, validation = predictions(3000, 0, 3), predictions(1000, 1, 3)
+    test, validation = predictions(10_000, 0, 3), predictions(10_000, 1, 3)
     assert test.value("calibration_error") > 0.15
     assert test.value("referable_sensitivity") is None
     calibrated = replace(test, calibrated_on=validation)
     assert calibrated.value("calibration_error") < 0.04
-    assert calibrated.value("referable_sensitivity") == pytest.approx(0.9, abs=0.03)
+    assert calibrated.value("referable_sensitivity") == pytest.approx(0.9, abs=0.015)
     relabelled = replace(calibrated, labels=test.labels[::-1])
     assert (relabelled.screened[1] == calibrated.screened[1]).all()
 

@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al., 2017) for any model, on the last map that its backbone makes."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -15,45 +16,47 @@ from fundusgraph.training.optimisation import backbones
 class GradCam:
     """For a frozen model in eval mode. `example` is one eye, with as many views as the model takes.
 
-    The layer is the last that gives each photograph a square map on which the grade depends. A
-    model that has none, as when it joins its views before its backbone, gives no maps.
+    The layer is the last that gives each photograph a square map on which the grade depends. Where
+    each view has a backbone of its own, it is that layer of each. A model without any gives no maps.
     """
 
     def __init__(self, model: GradingModel, example: Batch) -> None:
         self._model = model
         parts: list[nn.Module] = [*backbones(model)] or [model]
-        layers = dict.fromkeys(layer for part in parts for layer in part.modules())
+        names = {layer: name for part in parts for name, layer in part.named_modules()}
         example = replace(example, images=example.images.clone().requires_grad_())
-        with torch.enable_grad(), _recording(list(layers), detached=False) as outputs:
+        with torch.enable_grad(), _recording(list(names), detached=False) as calls:
             score = evidence_for(model(example).logits, 1)
-        whole = {
-            it: own for it, own in outputs.items() if _photographs(own) == example.present.sum()
-        }
-        tensors = [tensor for own in whole.values() for tensor in own]
-        found = torch.autograd.grad(score, tensors, allow_unused=True) if tensors else ()
-        gradients = iter(found)
-        self._layer: nn.Module | None = None
-        for layer, own in whole.items():
-            if all([(it := next(gradients)) is not None and bool(_cells(it).any()) for _ in own]):  # noqa: C419
-                self._layer = layer
+        outputs = [output for _, output in calls]
+        gradients = torch.autograd.grad(score, outputs, allow_unused=True) if calls else ()
+        used: Counter[nn.Module] = Counter()
+        for (layer, output), gradient in zip(calls, gradients, strict=True):
+            used[layer] += len(output) * (gradient is not None and bool(_cells(gradient).any()))
+        called = Counter(layer for layer, output in calls for _ in output)
+        options = (
+            group
+            for layer, _ in reversed(calls)
+            for group in ([layer], [other for other in called if names[other] == names[layer]])
+            if sum(map(used.__getitem__, group)) == example.present.sum()
+            and all(used[it] == called[it] for it in group)
+        )
+        self._layers: list[nn.Module] = next(options, [])
 
     def maps(self, eye: Batch, grade: int) -> Tensor | None:
         """(present views, side, side): what speaks for this grade or a worse one.
 
-        The eye must have some view, and no more slots than the model takes.
+        The eye must have some view, and as many slots as the model takes.
         """
-        if self._layer is None:
+        if not self._layers:
             return None
-        with torch.enable_grad(), _recording([self._layer], detached=True) as outputs:
+        with torch.enable_grad(), _recording(self._layers, detached=True) as calls:
             score = evidence_for(self._model(eye).logits, grade)
-        own = outputs[self._layer]
-        gradients = torch.autograd.grad(score, own, allow_unused=True, materialize_grads=True)
-        features, slopes = (torch.cat([*map(_cells, each)]) for each in (own, gradients))
+        outputs = [output for _, output in calls]
+        gradients = torch.autograd.grad(score, outputs, materialize_grads=True)
+        features, slopes = (torch.cat([*map(_cells, each)]) for each in (outputs, gradients))
         heat = (features.detach() * slopes.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
-        # Some models also pass the black pictures of absent views through their backbone.
-        return (
-            heat if len(heat) == eye.present.sum() else heat[: eye.present.shape[1]][eye.present[0]]
-        )
+        # A model may also pass the black pictures of absent views through its backbone.
+        return heat if len(heat) == eye.present.sum() else heat[eye.present[0]]
 
 
 def evidence_for(logits: Tensor, grade: int) -> Tensor:
@@ -62,9 +65,9 @@ def evidence_for(logits: Tensor, grade: int) -> Tensor:
 
 
 @contextmanager
-def _recording(layers: list[nn.Module], detached: bool) -> Iterator[dict[nn.Module, list[Tensor]]]:
-    """Each layer's maps, with the layers in the order in which they last finished."""
-    outputs: dict[nn.Module, list[Tensor]] = {}
+def _recording(layers: list[nn.Module], detached: bool) -> Iterator[list[tuple[nn.Module, Tensor]]]:
+    """Each map that these layers make, in order."""
+    calls = []
 
     def record(layer: nn.Module, _: object, output: object) -> Tensor | None:
         if not (isinstance(output, Tensor) and _is_map(output)):
@@ -72,17 +75,13 @@ def _recording(layers: list[nn.Module], detached: bool) -> Iterator[dict[nn.Modu
         # Cutting the graph here spares the backward pass the layers below.
         output = output.detach().requires_grad_() if detached else output
         if output.requires_grad:
-            outputs[layer] = [*outputs.pop(layer, []), output]
+            calls.append((layer, output))
         return output.clone()  # The next layer may work in place.
 
     with ExitStack() as hooks:
         for layer in layers:
             hooks.callback(layer.register_forward_hook(record).remove)
-        yield outputs
-
-
-def _photographs(outputs: list[Tensor]) -> int:
-    return sum(map(len, outputs))
+        yield calls
 
 
 def _is_map(tensor: Tensor) -> bool:

@@ -44,7 +44,7 @@ class Result:
 
     @property
     def urgency(self) -> tuple[int, int, float]:
-        """Eyes that are referable or have such a grade, then those without a grade, for review, the rest."""
+        """Referable eyes or grades, then eyes without a grade, those for review, and the rest."""
         ill = self.referable or self.severity[0] >= first_referable(len(self.probabilities)) > 0
         rank = 3 if ill else {UNGRADABLE: 2, REVIEW: 1, OK: 0}[self.status]
         return rank, *self.severity
