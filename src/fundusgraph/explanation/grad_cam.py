@@ -17,7 +17,7 @@ class GradCam:
     """For a frozen model in eval mode. `example` is one eye, with as many views as the model takes.
 
     The layer is the last that gives each photograph a square map on which the grade depends. Where
-    each view has a backbone of its own, it is that layer of each. A model without any gives no maps.
+    each view has a backbone of its own, it is that layer of each. Without any, there is no map.
     """
 
     def __init__(self, model: GradingModel, example: Batch) -> None:
@@ -72,8 +72,9 @@ def _recording(layers: list[nn.Module], detached: bool) -> Iterator[list[tuple[n
     def record(layer: nn.Module, _: object, output: object) -> Tensor | None:
         if not (isinstance(output, Tensor) and _is_map(output)):
             return None
-        # Cutting the graph here spares the backward pass the layers below.
-        output = output.detach().requires_grad_() if detached else output
+        # Cutting the graph here spares the backward pass the layers below. Otherwise a copy tells
+        # the output from an input that is passed on as it is, and has other uses too.
+        output = output.detach().requires_grad_() if detached else output.clone()
         if output.requires_grad:
             calls.append((layer, output))
         return output.clone()  # The next layer may work in place.
