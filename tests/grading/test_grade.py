@@ -79,7 +79,7 @@ def test_so_is_a_model_that_reads_its_batch_or_takes_masks(row, segmented):
     results = grade(folder, phantoms_of(project), out, reading=Reading(subset="test"), threads=1)
     expected = stored(project, folder)[0].screened[0]
     assert [it.probabilities for it in results] == pytest.approx(expected, abs=1e-4)
-    assert len(list(out.glob("pictures/*heat.png"))) == 32
+    assert len(list(out.glob("pictures/*heat.svg"))) == 32
 
 
 @pytest.mark.parametrize(("sensitivity", "share"), [(0.5, 0), (0.8, 0.5)])

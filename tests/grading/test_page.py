@@ -88,7 +88,7 @@ def test_the_page_of_a_lesion_graph(whole_eye, photographs, command, visit, tmp_
 def test_the_page_of_a_model_without_lesions_on_a_telephone(model, photographs, command, visit):
     result = command(model, photographs, page=True)
     page = visit(result.out, viewport={"width": 380, "height": 700}, java_script_enabled=False)
-    assert page.locator(".layer[src$='heat.png']").count() == 8
+    assert page.locator(".layer[src$='heat.svg']").count() == 8
     assert page.locator("figcaption", has_text="Alone:").count() == 8
     assert not page.locator(".counts").count()
     assert page.evaluate("document.documentElement.scrollWidth") == 380

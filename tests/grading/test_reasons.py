@@ -122,3 +122,13 @@ def test_without_a_disc_there_is_no_map_and_the_lesions_are_unplaced(mapped):
     assert drawing.eye_map(eye, []) is None
     assert drawing.lesion_counts(eye) == {"All": [0, 1, 1, 0], "Unplaced": [0, 1, 1, 0]}
     assert len(drawing.overlay(eye, 0, [])["marks"]) == 2
+
+
+def test_contours_surround_the_peak_at_the_levels_that_it_reaches():
+    heat = np.zeros((5, 5), np.float32)
+    heat[1, 3] = 0.5
+    paths = drawing.contours(heat)["paths"]
+    outer, inner = (np.array(it.strip("Mz").split(), int).reshape(-1, 2) for it in paths)
+    for ring in (outer, inner):
+        assert (ring.min(axis=0) + ring.max(axis=0)) / 2 == pytest.approx([700, 300], abs=6)
+    assert np.ptp(outer[:, 0]) > np.ptp(inner[:, 0]) > 100

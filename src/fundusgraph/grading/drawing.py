@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
-from matplotlib import colormaps
 from numpy.typing import NDArray
-from PIL import Image
 
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.explanation.removal import MappedEye
@@ -19,7 +18,7 @@ from fundusgraph.models.findings import Findings
 SIDE = 1000
 
 _LEAST_RADIUS, _MARGIN = 9, 5
-_HEAT_SIDE = 112
+_HEAT_SIDE, _HEAT_LEVELS = 250, (0.2, 0.4, 0.6, 0.8)
 
 Drawing = dict[str, Any]
 
@@ -59,13 +58,16 @@ def lesion_counts(eye: MappedEye) -> dict[str, list[int]]:
     return {name: own.tolist() for name, own in parts.items()}
 
 
-def heat_picture(heat: NDArray[np.float32]) -> Image.Image:
-    """Clear where the map is 0. The colours are those that a retina lacks."""
-    smooth = Image.fromarray(heat).resize((_HEAT_SIDE, _HEAT_SIDE), Image.Resampling.BICUBIC)
-    level = np.asarray(smooth).clip(0, 1)
-    colours = colormaps["winter"](level, bytes=True)
-    colours[..., 3] = np.rint(160 * level)
-    return Image.fromarray(colours)
+def contours(heat: NDArray[np.float32]) -> Drawing:
+    """A path for each level that the map reaches. A wash of colour could pass for haze."""
+    smooth = cv2.resize(heat, (_HEAT_SIDE, _HEAT_SIDE), interpolation=cv2.INTER_CUBIC)
+    paths = []
+    for level in _HEAT_LEVELS:
+        above = (smooth >= level).astype(np.uint8)
+        found, _ = cv2.findContours(above, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+        rings = [(cv2.approxPolyDP(it, 0.8, True) + 0.5) * SIDE / _HEAT_SIDE for it in found]
+        paths.append("".join(f"M{' '.join(f'{n:.0f}' for n in it.flat)}z" for it in rings))
+    return {"paths": list(filter(None, paths))}
 
 
 def _turn(eye: MappedEye) -> int:

@@ -110,8 +110,8 @@ class _Illustrator:
     def _layers(self, reasons: Reasons, view: int, stem: str) -> list[str]:
         layers = []
         if reasons.heat is not None:
-            layers.append(f"{stem}-heat.png")
-            drawing.heat_picture(reasons.heat[view]).save(self._out / layers[-1])
+            lines = drawing.contours(reasons.heat[view])
+            layers.append(self._svg(lines, f"{stem}-heat.svg", "heat.svg"))
         if reasons.lesions:
             marks = drawing.overlay(reasons.lesions, view, [it.slot for it in reasons.movers])
             layers.append(self._svg(marks, f"{stem}-marks.svg"))
@@ -138,8 +138,8 @@ class _Illustrator:
             "movers": movers,
         }
 
-    def _svg(self, content: drawing.Drawing, name: str) -> str:
-        text = self.templates.get_template("drawing.svg").render(side=drawing.SIDE, **content)
+    def _svg(self, content: drawing.Drawing, name: str, template: str = "drawing.svg") -> str:
+        text = self.templates.get_template(template).render(side=drawing.SIDE, **content)
         (self._out / name).write_text(text, encoding="utf-8")
         return name
 

@@ -33,11 +33,12 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
         return {**facts, "Trained on": f"{model['training_eyes']:,} eyes of {model['dataset']}."}
     data, calibration = card["data"], card["calibration"]
     dropped = " Views were dropped at random." if recipe.get("view_dropout") else ""
-    views = joined(view + 1 for view in model["settings"]["views"])
+    own = model["settings"]["views"]
+    views = "all" if len(own) == data["views"] else f"view {own[0] + 1} of the"
     facts["Trained on"] = (
         f"{data['title']}, split {data['split']}: {sum(data['eyes_by_grade']):,} eyes of "
         f"{data['patients']:,} patients (by grade: {joined(data['eyes_by_grade'])})."
-    ) + (f" It takes view {views} of {data['views']}.{dropped}" if data["views"] > 1 else "")
+    ) + (f" It takes {views} {data['views']} views.{dropped}" if data["views"] > 1 else "")
     if start := model["settings"].get("start_from"):
         facts["Fine-tuned from"] = start
     if sources := (card["segmenters"] or {}).get("sources"):
@@ -62,8 +63,9 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
         within = f" ({100 * ends[0]:z.1f} to {100 * ends[1]:z.1f})" if ends else ""
         return f"{heading(metric)} {100 * scores[metric]:z.1f}{within}"
 
+    bounded = ", with 95% intervals" if any(scores["intervals"].values()) else ""
     known = [said(metric) for metric in CARD_METRICS if scores[metric] is not None]
-    return f"Times 100, with 95% intervals where there are patients enough: {'; '.join(known)}."
+    return f"Times 100{bounded}: {'; '.join(known)}."
 
 
 def card_markdown(model: Record, card: Record) -> str:
