@@ -9,7 +9,7 @@ import torch
 from benchmarks.timing import Comparison, compare
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.intake import Reading, read_input
-from fundusgraph.grading.output import write_tables
+from fundusgraph.grading.output import claim, write_tables
 from fundusgraph.grading.trained import open_models
 from fundusgraph.models import Batch
 from fundusgraph.models.factory import build_from_recipe
@@ -61,6 +61,7 @@ def grade_efficiency(
     def whole() -> None:
         results = grader.grade(read_input(source, grader.model, Reading()))
         assert [sum(map(bool, it.used)) for it in results] == [VIEWS] * EYES
-        write_tables(scratch / "grades", results, grader, None)
+        claim(out := scratch / "grades", source, page=False, labelled=False)
+        write_tables(out, results, grader, None, page=False)
 
     return compare("grade_efficiency", bare, whole, rounds=7, warm_up=1)

@@ -157,6 +157,13 @@ tables:
   whole_eye: &whole_eye {dataset: phantom, rows: [single_view, view_concat, mvgfdr, eyegraph]}
   screening: *whole_eye
   missing_views: {<<: *whole_eye, rows: [view_concat, mvgfdr, eyegraph]}
+  external:
+    caption: Models of two views, on eyes of four
+    heading: ""
+    dataset: four_view_phantom
+    trained_on: phantom
+    rows: [single_view, view_concat]
+    beside: []
 
 figures:
   mvgfdr_fig1:

@@ -1,6 +1,10 @@
 # Real photographs that anyone can download, with a network that a laptop can train.
 title: The open study
 splits: 5
+# These would more than double the hours on a CPU. Name their table, as in `tables=mvgfdr_table7`.
+on_request:
+  [mvgfdr_gcr, mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, paragraph_no_lesions, paragraph_lesions,
+   paragraph_no_regions, paragraph_no_late_fusion, paragraph_no_global, paragraph_no_bias]
 
 recipes:
   default:
@@ -87,6 +91,16 @@ tables:
     rows: [view_concat, mvgfdr, paragraph, eyegraph]
     proposed: eyegraph
     columns: [accuracy_views1, accuracy_views2, qwk_views1, qwk_views2]
+  external:
+    caption: Each dataset's models on the other's test set
+    heading: On IDRiD
+    dataset: idrid
+    trained_on: deepdrid
+    rows: *graders
+    proposed: null
+    columns: [qwk, accuracy, referable_sensitivity, referable_specificity, calibration_error]
+    beside:
+      - {heading: On DeepDRiD, dataset: deepdrid, trained_on: idrid, rows: [backbone, paragraph]}
 
 figures:
   mvgfdr_fig6:
@@ -99,8 +113,8 @@ figures:
     caption: Deleting and inserting lesions
     dataset: idrid
     rows: [paragraph]
-    # The paper uses true masks, but few of IDRiD's graded test photographs have any.
-    lesions: segmented
+    # True masks, as in the paper. Only three of IDRiD's graded test photographs have any.
+    lesions: unseen
   paragraph_fig3:
     kind: degradation
     caption: Grading with faulty masks

@@ -180,6 +180,16 @@ def test_labels_give_metrics_that_say_what_flatters_them(trained, model, command
     assert score_table(result.out / "grades.csv").confusion.tolist() == scores["confusion"]
 
 
+def test_labels_on_another_scale_are_pointed_out_and_can_be_named(model, photographs, command):
+    table = photographs.parent / "eyes.csv"
+    table.write_text("image,grade\n1_left_1.png,1\n2_left_1.png,5\n")
+    guessed = command(model, table, f"--images={photographs}")
+    assert "not on the model's scale, and are not scored: 1" in guessed.stderr
+    named = command(model, table, f"--images={photographs}", "--grades=1,2,3,4,5")
+    assert [row["label"] for row in named.rows.values()] == ["0", "4"]
+    assert "Give your name for each" in command(model, table, "--grades=no,yes").stderr
+
+
 def eye(name, grade=None, referable=None, status="ok"):
     probabilities = () if grade is None else tuple(0.6 if n == grade else 0.1 for n in range(5))
     status = "ungradable" if grade is None else status
@@ -210,7 +220,8 @@ def test_the_order_of_urgency():
 def test_only_earlier_grades_are_replaced(model, photographs, command, tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "index.html").write_text("mine")
-    assert "would be overwritten" in command(model, photographs).stderr
+    assert command(model, photographs).status == 0
+    assert "would be overwritten" in command(model, photographs, page=True).stderr
     (out / "index.html").rename(out / "mine.html")
     assert command(model, tmp_path, page=True).status == 0
     (out / "pictures/mine.txt").touch()
@@ -230,5 +241,6 @@ def test_wrong_usage(model, photographs, command, option):
 def test_real_photographs_need_no_preparation(data_root, model, command):
     result = command(model, data_root / "MFIDDR")
     assert [(row["views"], bool(row["label"])) for row in result.rows.values()] == [("4", True)] * 8
+    assert all("2 of its photographs at a time" in row["note"] for row in result.rows.values())
     by_name = command(model, data_root / "MFIDDR/test").rows
     assert chances(by_name.values()) == pytest.approx(chances(result.rows[it] for it in by_name))

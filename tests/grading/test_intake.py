@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fundusgraph.core.errors import FundusgraphError
-from fundusgraph.grading.cases import arrange
 from fundusgraph.grading.intake import Reading, read_input
 from fundusgraph.grading.names import group_by_name
 from fundusgraph.grading.trained import open_models
+from fundusgraph.grading.views import ViewOrder
 from tests.helpers import write_deepdrid
 
 
 def grouped(*names, pattern=None, views=2):
-    return {case.id: case.images for case in group_by_name(names, pattern, views)[0]}
+    return {case.id: case.images for case in group_by_name(names, pattern, ViewOrder(views))[0]}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,7 @@ def grouped(*names, pattern=None, views=2):
         ("Jo Doe_right", ("Jo Doe OD macula.png", "Jo Doe OD disc.png")),
         ("Jo Doe_right", (None, "Jo Doe - RE - optic disc.png")),
         ("a/p7_left", ("a/p7/OS_1.tif", "a/p7/os_2.tif")),
+        ("DOE_right", ("doe_OD_1.png", "DOE_OD_2.png")),
         ("p7_left", ("p7-L-field1.tif", "p7-L-field2.tif")),
         ("p7_left", ("p7_left.png", "p7_left (2).png")),
     ],
@@ -43,6 +44,9 @@ def test_names_that_give_an_eye(eye, names):
         ("left_1.jpg", "left_2.jpg"),
         ("p1_left_20240101.jpg", "p1_left_20250101.jpg"),
         ("p1_left_before.jpg", "p1_left_after.jpg"),
+        ("12_OD_macula_2021.png", "12_OD_macula_2024.png"),
+        ("12_OD_21.png", "12_OD_24.png"),
+        ("mild/left_1.png", "mild/left_2.png", "mild/left_7.png"),
         ("normal1.jpg", "normal2.jpg"),
         tuple(f"scan_left_{n}.jpg" for n in range(17)),
     ],
@@ -66,11 +70,34 @@ def test_a_pattern_reads_other_names():
     }
 
 
-@given(st.lists(st.tuples(st.none() | st.integers(0, 3), st.sampled_from("abcdef")), min_size=1))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["", "1", "2", "7", "disc", "x"]), st.sampled_from("abcdef")),
+        min_size=1,
+    )
+)
 def test_each_photograph_gets_one_slot_whatever_their_order(photographs):
-    slots = arrange(photographs)
+    slots, _ = ViewOrder(2).arrange(photographs)
     assert sorted(filter(None, slots)) == sorted({image for _, image in photographs})
-    assert arrange(reversed(photographs)) == slots
+    assert ViewOrder(2).arrange(reversed(photographs))[0] == slots
+
+
+@pytest.mark.parametrize(
+    ("views", "slots"),
+    [
+        (["field2", "field1"], "ba"),
+        (["disc", "fovea"], "ba"),
+        (["optic disc"], "-a"),
+        (["y", "x"], "ba"),
+        (["1", "external"], "a-b"),
+        (["1", "1"], "a-b"),
+        (["2", ""], "ba"),
+    ],
+)
+def test_no_photograph_passes_for_another_view(views, slots):
+    placed, doubts = ViewOrder(2).arrange(zip(views, "ab", strict=False))
+    assert "".join(it or "-" for it in placed) == slots
+    assert bool(doubts) == (len(set(views)) < len(views))
 
 
 @pytest.fixture
@@ -110,7 +137,28 @@ def test_a_table_gives_eyes_visits_views_and_labels(read):
 def test_views_take_the_slots_that_the_model_learnt(read):
     table = "image,patient,eye,view\na.png,1,L,Nasal\n"
     assert read(table, ["macula", "nasal"])["1_left"].images == (None, "a.png")
-    assert read(table + "b.png,1,L,macula\n", ["1", "2"])["1_left"].images == ("b.png", "a.png")
+    assert read(table + "b.png,1,L,macula\n", ["1", "2"])["1_left"].images[0] == "b.png"
+
+
+def test_a_view_may_count_from_zero_or_name_its_side(read):
+    assert read("image,patient,eye,view\na,1,L,0\nb,1,R,1\n")["1_right"].images == (None, "b")
+    cases = read("image,patient,view\na,1,OD disc\nb,1,OS disc\nc,1,OD macula\n")
+    assert {name: it.images for name, it in cases.items()} == {
+        "1_right": ("c", "a"),
+        "1_left": (None, "b"),
+    }
+
+
+def test_a_folder_says_what_it_passes_over(model, tmp_path):
+    folder = tmp_path / "photos"
+    (folder / "old/pictures").mkdir(parents=True)
+    for name in ("a.jfif", "README", "old/grading.json", "old/pictures/eye-1-1.jpg"):
+        (folder / name).touch()
+    (folder / "1.2.840").write_bytes(bytes(128) + b"DICM")
+    (folder / "loop.png").symlink_to("loop.png")
+    intake = read_input(folder, open_models([model])[0], Reading())
+    assert [case.id for case in intake.cases] == ["1.2.840", "a.jfif", "loop.png"]
+    assert intake.notes == ["Files that are not pictures, and are passed over: 2, such as README."]
 
 
 def test_no_faulty_row_is_lost(read):
@@ -119,21 +167,25 @@ def test_no_faulty_row_is_lost(read):
         "a.png,1,L,1,1\nb.png,1,L,1,3\nc.png,,L,1,0\nd.png,2,both,1,0\n,3,R,1,0\ne.png,4,R,1,7\n"
     )
     assert list(cases) == ["1_left", "c.png", "d.png", "line 6", "4_right"]
-    assert (cases["1_left"].images, cases["1_left"].label) == (("a.png", "b.png"), 3)
+    assert (cases["1_left"].images, cases["1_left"].label) == (("a.png", None, "b.png"), 3)
+    assert [it.patient for it in cases.values()] == ["1", "", "2", "3", "4"]
     assert "the worst is its label" in cases["1_left"].notes[0]
     assert cases["c.png"].notes == ("Line 4 is graded by itself, as it names no patient.",)
     assert "names no photograph" in cases["line 6"].fault
     assert cases["4_right"].label is None
-    assert "'7' is not on the model's scale" in cases["4_right"].notes[0]
+    assert "'7' is not on the scale" in cases["4_right"].notes[0]
 
 
 def test_a_subset_and_separate_photographs(read):
     table = (
-        "image,patient,eye,split,grade\na.png,1,L,Testing,2\nb.png,1,L,test,2\nc.png,2,L,train,0\n"
+        "image,patient,eye,split,grade\na.png,1,L,Testing,2\nb.png,1,L,test,4\nc.png,2,L,train,0\n"
     )
     assert list(read(table, subset="test")) == ["1_left"]
     apart = read(table, subset="test", separate=True)
-    assert {name: it.label for name, it in apart.items()} == {"a.png": 2, "b.png": 2}
+    assert [(it.id, it.patient, it.label) for it in apart.values()] == [
+        ("a.png", "1", 2),
+        ("b.png", "1", 4),
+    ]
 
 
 @pytest.mark.parametrize(

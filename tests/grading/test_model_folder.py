@@ -8,7 +8,7 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.training.inference import infer
 from fundusgraph.training.model_folder import load_model, read_seen
-from tests.grading.conftest import model_of
+from tests.grading.conftest import model_of, phantoms_of
 from tests.helpers import Project
 
 PACKED = ("card.json", "card.md", "seen.txt")
@@ -50,11 +50,14 @@ def test_the_workflow_completes_a_folder_without_training_or_predicting(whole_ey
     assert not list(folder.rglob("taught.npz"))
 
 
-def test_a_folder_without_a_card_grades_uncalibrated(model, photographs, command, tmp_path):
+def test_a_folder_without_a_card_grades_uncalibrated(
+    trained, model, photographs, command, tmp_path
+):
     with_card = command(model, photographs).rows
     old = shutil.copytree(model, tmp_path / "old", ignore=lambda *_: PACKED)
     result = command(old, photographs, page=True)
     assert "not calibrated" in result.stderr
+    assert "does not list what it has learnt" in command(old, phantoms_of(trained)).stderr
     for name, row in result.rows.items():
         assert row["prediction"] == with_card[name]["prediction"]
         assert (row["referable"] == "yes") == (int(row["prediction"]) >= 2)

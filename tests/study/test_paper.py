@@ -17,6 +17,7 @@ from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY
 
 TABLES = [f"mvgfdr_table{n}" for n in range(1, 8)] + ["paragraph_table1", "paragraph_table2"]
+OURS = ["screening", "missing_views"]
 FIGURES = [f"mvgfdr_fig{n}" for n in (1, 3, 5, 6)] + [f"paragraph_fig{n}" for n in range(2, 6)]
 
 
@@ -42,10 +43,10 @@ def rows(study, table):
 
 def test_it_has_the_papers_rows_over_five_splits(paper):
     study = paper(whole=True)
-    assert (list(study.tables), list(study.figures)) == (TABLES, FIGURES)
-    # As printed, and in Table VI our control's two rows and the probe.
+    assert (list(study.tables), list(study.figures)) == ([*TABLES, *OURS], FIGURES)
+    # As printed; with EyeGraph in Tables III and IV, and our control and probe in Table VI.
     counts = [len(table.all_rows) for table in study.tables.values()]
-    assert counts == [11, 12, 7, 11, 8, 12 + 3, 4, 3 * 9, 8]
+    assert counts == [11, 12, 7 + 1, 11 + 1, 8, 12 + 3, 4, 3 * 9, 8, 3, 2]
     assert all(list(row.runs) == [1, 2, 3, 4, 5] for row in study.rows)
     # Both sweeps pass through the model of the tables, which is trained once.
     assert len(
@@ -132,6 +133,7 @@ def test_with_some_data_it_runs_what_it_can_and_gives_the_reason_for_the_rest(pa
     assert reasons == {
         "retfound_multi_view": "RETFound_mae_natureCFP.pth is absent",
         **dict.fromkeys(["lfmvdr_lesions", "mvtsm_lesions", "smvdr_lesions"], "IDRiD is absent"),
+        "eyegraph": "IDRiD is absent",
     }
     assert rows(study, "paragraph_table2")["ddr", "paragraph"].not_run == "DDR and IDRiD are absent"
     assert [it.name for it in study.datasets.values()] == ["mfiddr"]
@@ -188,11 +190,11 @@ def test_on_stand_ins_a_dry_run_lists_every_job_and_takes_them_for_synthetic(pap
     done = subprocess.run([*command, *flags], capture_output=True, text=True, check=True)
     jobs = dict(re.findall(r"^(\w+) +(\d+)$", done.stdout + done.stderr, re.MULTILINE))
     expected = {
-        "train": 930,
-        "predict": 930,
+        "train": 935,
+        "predict": 935,
         "generator": 18,
         "segmenter": 3,
-        "table": 9,
+        "table": 11,
         "figure": 8,
     }
     assert {name: int(jobs[name]) for name in expected} == expected

@@ -21,14 +21,17 @@ def ids(study, row):
 
 
 def test_a_run_that_several_tables_show_is_planned_once():
-    # Two single views, concatenation and five forms of MVGFDR; PARAGraph's forms and its backbone.
-    assert len(load_study(Settings.load({"study": "open"})).runs) == (8 + 8 + 1) * 5
-    # MVGFDR on four datasets, and PARAGraph; the plain baselines; the rest, and the sweeps.
-    assert len(load_study(Settings.load({"study": "demo"})).runs) == 5 * 5 + 6 * 2 + 9 + 6
+    # Two single views, concatenation and three graphs; two forms of PARAGraph, and its backbone.
+    study = load_study(Settings.load({"study": "open"}))
+    assert len(study.trained) == (6 + 3) * 5
+    # All but one are tested on the other dataset too.
+    assert len(study.runs) - len(study.trained) == (6 + 2) * 5
+    # MVGFDR on four datasets, and PARAGraph; the baselines and EyeGraph; the rest, and the sweeps.
+    assert len(load_study(Settings.load({"study": "demo"})).trained) == 5 * 5 + 7 * 2 + 9 + 6
 
 
 def test_table_vii_sets_the_papers_switches():
-    rows = load_study(Settings.load({"study": "open"})).tables["mvgfdr_table7"].rows
+    rows = load_study(Settings.load({"study": "open", "tables": "mvgfdr_table7"})).rows
     settings = [row.runs[1][0].model.settings for row in rows]
     assert [(s["node_selection"], s["reconstructor"]) for s in settings] == [
         (False, "none"),

@@ -98,5 +98,5 @@ def test_an_inherited_recipe_may_be_left_unused(tmp_path):
     path.write_text(
         "{extends: open, recipes: {mine: {epochs: 3}}, datasets: {idrid: {recipe: mine}}}"
     )
-    study = load_study(Settings.load({"study": str(path), "rows": "paragraph"}))
+    study = load_study(Settings.load({"study": str(path), "tables": "paragraph_table1"}))
     assert {run.recipe.epochs for run in study.runs.values()} == {3}

@@ -55,6 +55,12 @@ def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
     assert not RunData(finished.study().layout, run).is_trained()
 
 
+def test_two_folders_of_one_name_are_two_runs(finished):
+    models = {it: {"extends": "mvgfdr", "start_from": f"{it}/model"} for it in "ab"}
+    finished.write_study(models=models, tables={"main": {"rows": ["a", "b"]}})
+    assert len(finished.study(rows="a,b", splits=1).runs) == 2
+
+
 def test_a_head_for_other_grades_starts_anew(parent, capsys):
     model = ViewConcat(ModelContext(3, 2, 32, RESNET))
     take_weights(model, parent)

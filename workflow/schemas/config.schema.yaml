@@ -31,6 +31,7 @@ $defs:
       splits: {type: integer, minimum: 1, maximum: 100}
       protocol: {$ref: "#/$defs/protocol"}
       skip_absent: {type: boolean}
+      on_request: {type: array, items: {type: string}, uniqueItems: true}
       stand_ins: {type: boolean}
       resources: {$ref: "#/$defs/resources"}
       shrink: {$ref: "#/$defs/recipe"}
@@ -428,6 +429,7 @@ $defs:
       dataset: {type: string}
       rows: {$ref: "#/$defs/names"}
       columns: {$ref: "#/$defs/columns"}
+      trained_on: {type: [string, "null"]}
       proposed: {type: [string, "null"]}
       labels: {type: object, additionalProperties: {type: string}}
       heading: {type: string}
@@ -441,6 +443,7 @@ $defs:
           properties:
             heading: {type: string}
             dataset: {type: string}
+            trained_on: {type: [string, "null"]}
             rows: {$ref: "#/$defs/names"}
       marks:
         type: object
@@ -472,7 +475,7 @@ $defs:
             plot: {enum: [heat_map, surface]}
             splits: {$ref: "#/$defs/count"}
       beside: {type: array, items: {type: string}, uniqueItems: true}
-      lesions: {enum: [segmented, annotated]}
+      lesions: {enum: [segmented, annotated, unseen]}
       caption: {type: string}
       dataset: {type: string}
       rows: {$ref: "#/$defs/names"}

@@ -13,6 +13,6 @@ def run(options: Namespace) -> None:
     from fundusgraph.data.stages import make_cache
 
     study = study_from(options)
-    for cache in chosen(options, {r.cache.id: r.cache for r in study.trained.values()}):
+    for cache in chosen(options, study.caches):
         make_cache(study.layout, cache, options.threads)
     sign_off(options, study, "cache")

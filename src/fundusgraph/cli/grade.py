@@ -36,6 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     add(
         "--column", type=column_pair, action="append", metavar="ROLE=NAME", help="as in grade=level"
     )
+    add("--grades", metavar="NAMES", help="its scale in order, as in 1,2,3,4,5")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
     parser.epilog = "This is research software, and not a medical device."
 
@@ -45,9 +46,10 @@ def run(options: Namespace) -> None:
 
     from fundusgraph.grading import Reading, grade
 
-    columns = dict(options.column or ())
     reading = Reading(
-        options.images, columns, options.sheet, options.pattern, options.subset, options.separate
+        columns=dict(options.column or ()),
+        grades=[name.strip() for name in options.grades.split(",")] if options.grades else (),
+        **{it: getattr(options, it) for it in ("images", "sheet", "pattern", "subset", "separate")},
     )
     shares = {name: getattr(options, name) for name in ("sensitivity", "review_share")}
     results = grade(

@@ -20,7 +20,8 @@ def run(options: Namespace) -> None:
 
         if not data.is_predicted():
             predict_run(data, hardware)
-        pack_model(data)
+        if not data.is_packed():
+            pack_model(data)
     for spec in chosen(options, study.runs):
         if spec.imported:
             from fundusgraph.data.eyes import RunData

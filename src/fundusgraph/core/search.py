@@ -22,16 +22,29 @@ def entries(folder: str | Path) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
-def walk(folder: str | Path) -> Iterator[os.DirEntry[str]]:
-    """Every file under `folder`. Links are followed, to each folder once."""
+def walk(folder: str | Path, locked: list[str] | None = None) -> Iterator[os.DirEntry[str]]:
+    """Every file under `folder`. Links are followed, to each folder once.
+
+    `locked` gathers the folders that cannot be opened.
+    """
     pending, seen = deque([os.fspath(folder)]), {os.path.realpath(folder)}
     while pending:
+        if locked is not None and not os.access(pending[0], os.R_OK | os.X_OK):
+            locked.append(pending.popleft())
+            continue
         for entry in entries(pending.popleft()):
-            if not entry.is_dir():
+            if not _is_folder(entry):
                 yield entry
             elif (real := os.path.realpath(entry.path)) not in seen:
                 seen.add(real)
                 pending.append(entry.path)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads to itself.
+        return False
 
 
 def levels(root: Path) -> Iterator[list[os.DirEntry[str]]]:
@@ -40,7 +53,7 @@ def levels(root: Path) -> Iterator[list[os.DirEntry[str]]]:
     for _ in range(MAX_DEPTH + 1):
         listed = [entries(folder) for folder in folders]
         yield [entry for own in listed for entry in own]
-        inner = ([entry.path for entry in own if entry.is_dir()] for own in listed)
+        inner = ([entry.path for entry in own if _is_folder(entry)] for own in listed)
         folders = [path for own in inner if len(own) <= _MOST_WRAPPERS for path in own]
 
 

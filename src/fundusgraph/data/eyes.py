@@ -121,6 +121,9 @@ class RunData:
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:
+        if source := self.run.model_of:
+            own = [self.run.id, self.dataset_checksum, *self._findings_checksums("test")]
+            return digest([RunData(self.layout, source).prediction_checksum(), *own])
         # A model of other data may have been trained on what is now its test set.
         if not self.is_trained():
             raise FormatError(
@@ -141,6 +144,8 @@ class RunData:
 
     def is_packed(self) -> bool:
         """Whether the model's folder has its card and its segmenters."""
+        if self.run.model_of:  # That is the other run's work.
+            return True
         folder = self.layout.model(self.run)
         networks = self.run.findings.segmenters.networks if self.run.findings else ()
         whole = all(packed_segmenter(folder, it.task).exists() for it in networks)

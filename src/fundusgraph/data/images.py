@@ -1,6 +1,6 @@
 """Decoding a photograph to upright 8-bit RGB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.core.search import walk
 
 MAX_PIXELS = 100_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
@@ -29,31 +28,13 @@ def stem(name: str) -> str:
     return lower.rpartition(".")[0] if lower.endswith(SUFFIXES) else lower
 
 
-def list_photographs(
-    source: Path, skipped: Sequence[Path] = (), suffixes: tuple[str, ...] = SUFFIXES
-) -> dict[str, Path]:
-    """One file, or all under a folder by their paths from it, less the `skipped` folders."""
-    if source.is_file():
-        return {source.name: source}
-    if not source.is_dir():
-        raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
-    ours = {folder.resolve() for folder in skipped}
-    paths = [Path(entry.path) for entry in walk(source) if entry.name.lower().endswith(suffixes)]
-    paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
-    if not paths:
-        raise DataError(
-            f"{source} holds no JPEG, PNG, TIFF, BMP or DICOM file. Name a folder that does."
-        )
-    return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
-
-
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
     """Decode to (height, width, 3), going by the file's content and not by its name.
 
     With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster,
     as long as both sides keep that many pixels.
     """
-    if _is_dicom(path):
+    if is_dicom(path):
         return _to_rgb(Image.fromarray(_read_dicom(path)))
     with opened(path) as image:
         if image.format == "TIFF":
@@ -69,7 +50,7 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
 
 def photograph_shape(path: Path) -> tuple[int, int]:
     """The height and width that `read_photograph` gives in full. A JPEG is not decoded."""
-    if not _is_dicom(path):
+    if not is_dicom(path):
         with opened(path) as image:
             if image.format in ("JPEG", "MPO"):
                 on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
@@ -153,7 +134,7 @@ def _to_bytes(values: NDArray[Any]) -> Pixels:
     return np.rint(levels).astype(np.uint8)
 
 
-def _is_dicom(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             start = file.read(132)

@@ -8,8 +8,10 @@ import numpy as np
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.core.formats import ANALYSIS
 from fundusgraph.core.hashing import digest
+from fundusgraph.core.progress import Progress
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.eyes import Eyes, RunData
+from fundusgraph.data.preparation import prepare
 from fundusgraph.data.stages import load_checked
 from fundusgraph.explanation.attribution import attribution
 from fundusgraph.explanation.cases import encode
@@ -21,6 +23,7 @@ from fundusgraph.models import GradingModel
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.segmentation.components import lesions_of
+from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
 from fundusgraph.study.plan import Study
@@ -35,13 +38,18 @@ Model = TypeVar("Model", bound=GradingModel)
 @explain_lack_of_memory()
 def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
     data, folder = RunData(study.layout, spec.run), study.layout.analysis(spec)
-    truths = _annotated(data) if spec.lesions == "annotated" else None
+    truths = {"annotated": _annotated, "unseen": _unseen}.get(spec.lesions, lambda _: None)(data)
     predictions = data.prediction_checksum()
     checksum = digest([predictions, truths and lessons_checksum(truths.values())])
     if ANALYSIS.is_current(folder, checksum):
         return
     model = hardware.place(load_model(study.layout.model(spec.run)))
-    eyes = data.eyes("test") if truths is None else _with_true_lesions(data, truths)
+    if truths is None:
+        eyes = data.eyes("test")
+    elif spec.lesions == "unseen":
+        eyes = _as_eyes(data, list(truths.values()), hardware)
+    else:
+        eyes = _with_true_lesions(data, truths)
     if spec.kind == "high_nodes":
         values = high_node_maps(_required(MVGFDR, model, spec), eyes)
     else:
@@ -67,12 +75,46 @@ def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec) -> Values:
     return {"labels": eyes.labels, **degradation(model, cases, len(eyes))}
 
 
-def _annotated(data: RunData) -> dict[str, Lesson]:
-    """The masks of each test photograph, or of a copy of it, by the photograph's checksum."""
+def _masked(data: RunData) -> dict[str, Lesson]:
+    """The dataset's photographs that have lesion masks, by a key that copies share."""
     manifest, split = data.manifest, data.run.split
     manifest.segmentations()
     lessons = lessons_for("lesions", [load_checked(data.layout, split.dataset, split.protocol)])
-    by_picture = {manifest.picture(lesson.annotation.image): lesson for lesson in lessons}
+    return {manifest.picture(lesson.annotation.image): lesson for lesson in lessons}
+
+
+def _unseen(data: RunData) -> dict[str, Lesson]:
+    """Those of which the grader has met no copy, whether or not they have a grade."""
+    met = (
+        eye for part in ("train", "validation") for eye in data.split.samples(data.manifest, part)
+    )
+    seen = {data.manifest.picture(image) for eye in met for image in eye.images if image}
+    if not (truths := {key: it for key, it in _masked(data).items() if key not in seen}):
+        raise DataError(
+            f"{data.run.id} has learnt from every photograph that has lesion masks. Set the "
+            "figure's 'lesions' to segmented."
+        )
+    return truths
+
+
+def _as_eyes(data: RunData, lessons: list[Lesson], hardware: Hardware) -> Eyes:
+    """One for each photograph, with its true masks and without a label."""
+    assert data.run.findings
+    preparation = data.run.recipe.preparation
+    finder = Finder(data.layout, data.run.findings.segmenters, hardware)
+    findings, pixels = {}, []
+    for row, lesson in enumerate(Progress("Reading masks", len(lessons)).counting(lessons)):
+        findings[row] = finder.find(
+            take_shot(lesson.path, preparation.crop), lesson.mask_paths
+        ).found
+        pixels.append(prepare(lesson.path, preparation).pixels)
+    ids, rows = tuple(map(str, findings)), np.arange(len(lessons))
+    return Eyes(ids, ids, np.zeros_like(rows), rows[:, None], np.stack(pixels), findings)
+
+
+def _annotated(data: RunData) -> dict[str, Lesson]:
+    """The masks of each test photograph, or of a copy of it, by the photograph's checksum."""
+    manifest, split, by_picture = data.manifest, data.run.split, _masked(data)
     images = (it for eye in data.split.samples(manifest, "test") for it in eye.images if it)
     truths = {
         manifest.checksums[image]: by_picture[manifest.picture(image)]

@@ -41,10 +41,10 @@ def grade(
     folders = [model] if isinstance(model, str | PathLike) else model
     models = open_models([Path(folder) for folder in folders])
     folder = None if out is None else Path(out)
-    intake = read_input(Path(source), models[0], reading or Reading(), folder)
+    intake = read_input(Path(source), models[0], reading or Reading())
     grader = Grader(models, set_up_hardware(device, "float32", threads), sensitivity, review_share)
     if folder:
-        claim(folder, [Path(source)])
+        claim(folder, Path(source), page, any(it.label is not None for it in intake.cases))
     warnings = _warnings(models, grader)
     for line in (*warnings, *intake.notes):
         say(printable(line))
@@ -58,12 +58,16 @@ def grade(
 def _write(
     out: Path, results: Sequence[Result], intake: Intake, grader: Grader, warnings: list[str] | None
 ) -> None:
-    scores = validate(results, intake.root, grader.models)
-    write_tables(out, results, grader, scores)
+    scores = validate(results, intake, grader.models)
+    write_tables(out, results, grader, scores, page=warnings is not None)
     say(f"The grades are in {out / 'grades.csv'}.")
     if scores:
         said = [f"Against the labels of {scores['samples']:,} eyes.", describe_scores(scores)]
         say(" ".join([*said, *caveats(scores), f"The rest is in {out / METRICS}."]))
+    elif intake.off_scale:
+        say(
+            f"Nothing is scored: {intake.off_scale[0]!r} is no grade. Name the scale with --grades."
+        )
     if warnings is not None:
         write_page(out, results, intake, grader, scores, warnings)
         say(f"Open {out / PAGE} to see why.")

@@ -25,6 +25,7 @@ from fundusgraph.metrics.calibration import (
     first_referable,
     referable_probability,
 )
+from fundusgraph.models.eyegraph import EyeGraph
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import grading_order, infer
 from fundusgraph.training.model_folder import load_model
@@ -98,7 +99,7 @@ class Grader:
         if case.fault:
             return _Opened(case, [], [case.fault], [])
         views: list[View | None] = []
-        doubts = []
+        doubts = list(case.doubts)
         for image in case.images:
             try:
                 views.append(self.reader.read(root, image) if image else None)
@@ -111,11 +112,13 @@ class Grader:
     def _choose(self, views: list[View | None]) -> list[str]:
         """Blanks the views that the model does not take, and says what it gets."""
         taken, of = self.model.views, self.model.dataset_views
-        count = sum(map(bool, views))
-        if len(taken) < of and len(views) <= of and count > 1:
+        count = sum(map(bool, views[:of]))
+        if len(taken) < of and sum(map(bool, views)) > 1:
             if any(own := [it if slot in taken else None for slot, it in enumerate(views)]):
                 views[:] = own
                 return [f"The model takes only view {taken[0] + 1}."]
+        elif any(views[:of]) and any(views[of:]) and not isinstance(self.networks[0], EyeGraph):
+            return [f"The model takes {of} of its photographs at a time, and they are averaged."]
         elif 0 < count < len(taken):
             dropped = self.model.recipe.view_dropout
             untrained = "" if dropped else ", and was not trained to do without any"

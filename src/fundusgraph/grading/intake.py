@@ -1,23 +1,22 @@
 """From a photograph, a folder, a public dataset or a table to the eyes in it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, DataError, suggest
-from fundusgraph.data.images import SUFFIXES, list_photographs
 from fundusgraph.data.readers import READERS
 from fundusgraph.data.readers.recognition import recognise
 from fundusgraph.grading.cases import Case, Intake, printable
+from fundusgraph.grading.folders import list_pictures
 from fundusgraph.grading.names import group_by_name
 from fundusgraph.grading.table import read_table
 from fundusgraph.grading.trained import Trained
+from fundusgraph.grading.views import ViewOrder
 from fundusgraph.study.datasets import check_pattern
 from fundusgraph.study.documents import check
 from fundusgraph.study.specs import ICDR, LabelTable
-
-PICTURES = "pictures"
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -26,50 +25,57 @@ _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 class Reading:
     """How to read the input. docs/grading.md describes each, as an option of the command."""
 
-    images: Path | None = None
+    images: str | Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
     pattern: str | None = None
     subset: str | None = None
     separate: bool = False
+    grades: Sequence[str] = ()
 
 
-def read_input(source: Path, model: Trained, how: Reading, out: Path | None = None) -> Intake:
-    """The pictures that were written to `out` before are no input."""
+def read_input(source: Path, model: Trained, how: Reading) -> Intake:
     if not source.exists():
         raise DataError(f"{source} does not exist. Name a photograph, a folder or a table.")
     check({"columns": dict(how.columns)}, "dataset", "The options")
     if how.pattern:
         check_pattern(how.pattern, "The options")
-    if source.is_file() and source.name.lower().endswith(_TABLES):
-        table = LabelTable(source, how.images, how.sheet, how.columns, how.pattern)
-        intake = read_table(table, model, how.subset)
-    elif how.images or how.columns or how.sheet:
+    if how.grades and len(set(how.grades)) != len(model.grades):
         raise ConfigError(
-            f"{source} is no table, so --images, --column and --sheet do not apply. Leave them "
-            "out, or name the table."
+            f"--grades names {len(set(how.grades))} grades, and the model has "
+            f"{len(model.grades)} ({', '.join(model.grades)}). Give your name for each, in order."
+        )
+    order = ViewOrder(model.dataset_views, model.view_names)
+    if source.is_file() and source.name.lower().endswith(_TABLES):
+        images = Path(how.images) if how.images else None
+        table = LabelTable(source, images, how.sheet, how.columns, how.pattern)
+        intake = read_table(table, how.grades or model.grades, order, how.subset, how.separate)
+    elif how.images or how.columns or how.sheet or how.grades:
+        raise ConfigError(
+            f"{source} is no table, so --images, --column, --sheet and --grades do not apply. "
+            "Leave them out, or name the table."
         )
     else:
-        intake = _read_files(source, model, how, out)
-    cases = _separated(intake) if how.separate else intake.cases
-    return replace(intake, cases=_with_distinct_ids(list(cases)))
+        intake = _read_files(source, model, how, order)
+        intake = replace(intake, cases=_separated(intake)) if how.separate else intake
+    return replace(intake, cases=_with_distinct_ids(intake.cases))
 
 
-def _read_files(source: Path, model: Trained, how: Reading, out: Path | None) -> Intake:
-    files = list_photographs(source, [out / PICTURES] if out else [], (*SUFFIXES, ".webp", ".heic"))
+def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) -> Intake:
+    files, notes = list_pictures(source) if source.is_dir() else ([source.name], [])
     if source.is_dir() and not how.pattern:
-        intake, notes = _read_dataset(source, len(files), model, how.subset)
+        intake, why_not = _read_dataset(source, len(files), model, how.subset)
         if intake:
             return intake
-    else:
-        notes = []
+        notes += why_not
     if how.subset:
         raise ConfigError(
             f"{source} is neither a table nor a dataset that we know, so it has no subsets. "
             "Leave out --subset."
         )
-    cases, said = group_by_name(list(files), how.pattern, model.dataset_views)
-    return Intake(source if source.is_dir() else source.parent, cases, [*notes, *said])
+    cases, said = group_by_name(files, how.pattern, order)
+    notes += [] if how.separate else said
+    return Intake(source if source.is_dir() else source.parent, cases, notes)
 
 
 def _read_dataset(
@@ -105,13 +111,13 @@ def _read_dataset(
 
 def _separated(intake: Intake) -> list[Case]:
     return [
-        replace(case, id=image, images=(image,), patient="", visit="")
+        replace(case, id=image, images=(image,), doubts=())
         for case in intake.cases
         for image in case.photographs
     ]
 
 
-def _with_distinct_ids(cases: list[Case]) -> list[Case]:
+def _with_distinct_ids(cases: Sequence[Case]) -> list[Case]:
     counts: Counter[str] = Counter()
     distinct = []
     for case in cases:

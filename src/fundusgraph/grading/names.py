@@ -3,50 +3,60 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fundusgraph.data.labels.grouping import MAX_VIEWS, natural_order
 from fundusgraph.data.labels.rows import read_side
-from fundusgraph.grading.cases import Case, arrange, numbered_slots
+from fundusgraph.grading.cases import Case
+from fundusgraph.grading.views import ViewOrder, view_number
 
+_WORD = (
+    "(?:optic|macular?|foveal?|dis[ck]|nasal|temporal|superior|inferior|cent(?:er|re|red|ered)"
+    "|field|view)"
+)
 # As in 12_left, 12_l1, 21_0758_right_02, "Doe OD macula" and p12/OS_1. The side must be in the
-# file's own name: a folder named left may well hold the left eyes of many people.
+# file's own name: a folder named left may well hold the left eyes of many people. Anything but a
+# view after it may be a date or a serial number, and so another visit.
 _SIDED = re.compile(
-    r"(?P<patient>.*[^ _\-./])[ _\-./]+(?P<eye>left|right|od|os|le|re|l|r)"
-    r"(?:(?:[ _\-.]+|(?=\d))(?P<view>\d{1,2}|\(\d\)|[^\W\d_][^/]{0,30}))?\.[^./]+",
+    r"(?P<patient>.*[^ _\-./])[ _\-./]+(?P<eye>left|right|od|os|le|re|l|r)(?:(?:[ _\-.]+|(?=\d))"
+    rf"(?P<view>(?:view|field|fov|f|v)?[ _\-]?\d\d?|\(\d\)|{_WORD}(?:[ _\-]?{_WORD}){{0,3}}))?"
+    r"\.[^./]+",
     re.IGNORECASE,
 )
-# Anything else after the side may be a date or a serial number, and so another visit.
-_VIEW = re.compile(
-    r"\(?(\d*)\)?|(?:view|field|fov|f|v)[ _\-]?(\d\d?)|.*(?:macula|fovea|dis[ck]|nasal|temporal"
-    r"|superior|inferior).*",
-    re.IGNORECASE,
-)
+# A camera that takes four views of each eye may count on from one eye to the other.
+_USUAL_VIEWS = 4
 
-Key = tuple[str, str, str]
+
+class _Name(NamedTuple):
+    image: str
+    patient: str
+    eye: str
+    visit: str = ""
+    view: str = ""
 
 
 def group_by_name(
-    images: Sequence[str], pattern: str | None, views: int
+    images: Sequence[str], pattern: str | None, order: ViewOrder
 ) -> tuple[list[Case], list[str]]:
     """The eyes, and what users should know. A name that says nothing is an eye by itself."""
-    own = pattern and re.compile(pattern, re.IGNORECASE)
-    eyes: dict[Key, list[tuple[str, str]]] = defaultdict(list)
-    alone = []
-    for image in images:
-        if parts := _by_pattern(image, own) if own else _by_side(image):
-            eyes[parts[:3]].append((parts[3], image))
+    own = re.compile(pattern, re.IGNORECASE) if pattern else None
+    eyes: dict[tuple[str, str, str], list[_Name]] = defaultdict(list)
+    spelt: dict[str, str] = {}
+    alone, cases = [], []
+    for image in sorted(images):
+        if name := _by_pattern(image, own) if own else _by_side(image):
+            patient = spelt.setdefault(name.patient.casefold(), name.patient)
+            eyes[patient, name.eye, name.visit].append(name)
         else:
             alone.append(image)
-    notes, cases = [], []
-    for (patient, eye, visit), photographs in eyes.items():
-        name = "_".join(filter(None, (patient, eye, visit)))
-        if len(photographs) > MAX_VIEWS:
-            alone += [image for _, image in photographs]
-            notes.append(f"Over {MAX_VIEWS} photographs are named as {name}, so each stands alone.")
+    for (patient, eye, visit), names in eyes.items():
+        if len(names) > MAX_VIEWS or not (own or _may_be_views(names, order.views)):
+            alone += [name.image for name in names]
         else:
-            slots = _slots([view for view, _ in photographs], views)
-            placed = arrange((slots.get(view), image) for view, image in photographs)
-            cases.append(Case(name, placed, patient, visit))
+            slots, doubts = order.arrange((name.view, name.image) for name in names)
+            joined = eye if eye in slots else "_".join(filter(None, (patient, eye, visit)))
+            cases.append(Case(joined, slots, patient, visit, doubts=doubts))
+    notes = []
     if cases:
         example = max(cases, key=lambda case: len(case.photographs))
         notes.append(
@@ -54,32 +64,29 @@ def group_by_name(
             f"{', '.join(example.photographs)}. If that is wrong, use --pattern, --separate or "
             "a table."
         )
-    if alone and (cases or pattern):
+    if alone and (eyes or pattern):
         notes.append(f"Photographs whose names give no eye, and that stand alone: {len(alone):,}.")
     cases += [Case(image, (image,)) for image in alone]
     return sorted(cases, key=lambda case: natural_order(case.id)), notes
 
 
-def _by_side(image: str) -> tuple[str, str, str, str] | None:
-    """Patient, eye, visit and view."""
-    name = _SIDED.fullmatch(image)
-    view = name and _VIEW.fullmatch(name["view"] or "")
-    if not (name and view):
+def _by_side(image: str) -> _Name | None:
+    if not (name := _SIDED.fullmatch(image)):
         return None
-    return name["patient"], read_side(name["eye"].lower()), "", view[1] or view[2] or view[0]
+    return _Name(image, name["patient"], read_side(name["eye"].lower()), view=name["view"] or "")
 
 
-def _by_pattern(image: str, pattern: re.Pattern[str]) -> tuple[str, str, str, str] | None:
+def _by_pattern(image: str, pattern: re.Pattern[str]) -> _Name | None:
     match = pattern.search(image)
     parts = defaultdict(str, match.groupdict("") if match else {})
     # As in a table, a patient's photographs are of one eye only if they are named as its views.
-    if not (parts["patient"] and (parts["eye"] or parts["view"])):
-        return (parts["patient"], image, parts["visit"], "") if parts["patient"] else None
-    return parts["patient"], read_side(parts["eye"].lower()), parts["visit"], parts["view"]
+    eye = read_side(parts["eye"].lower()) if parts["eye"] or parts["view"] else image
+    name = _Name(image, parts["patient"], eye, parts["visit"], parts["view"])
+    return name if name.patient else None
 
 
-def _slots(names: Sequence[str], views: int) -> dict[str, int]:
-    """The macula comes first, as in the public datasets."""
-    named = {it: 0 for it in names if re.search("macula|fovea", it, re.IGNORECASE)}
-    named |= {it: 1 for it in names if re.search("dis[ck]", it, re.IGNORECASE) and views > 1}
-    return numbered_slots(names, views) or named
+def _may_be_views(names: Sequence[_Name], views: int) -> bool:
+    """Numbers that are high, or far apart, count patients or years."""
+    numbers = [number for name in names if (number := view_number(name.view)) is not None]
+    most = max(views, _USUAL_VIEWS)
+    return not numbers or (max(numbers) <= 2 * most and max(numbers) - min(numbers) < most)

@@ -2,8 +2,8 @@
 
 import json
 import math
-import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,36 +13,38 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import write_text
 from fundusgraph.core.formats import GRADING
 from fundusgraph.grading.cases import printable
+from fundusgraph.grading.folders import PICTURES
 from fundusgraph.grading.grader import Grader
-from fundusgraph.grading.intake import PICTURES
 from fundusgraph.grading.results import Result, patients_of
 from fundusgraph.reporting.card import DISCLAIMER
 
 PAGE, METRICS = "index.html", "metrics.json"
 
-_NAMES = (*GRADING.files, PAGE, METRICS, PICTURES)
 _DIGITS = 6
 
 
-def claim(out: Path, inputs: Sequence[Path]) -> None:
-    """Make sure, before any work, that the results can be written and replace only our own."""
-    ours = GRADING.path(out).exists() and GRADING.read(out)
-    for path in (out / name for name in _NAMES):
-        if path.exists() and not ours:
+def claim(out: Path, source: Path, page: bool, labelled: bool) -> None:
+    """Before any work, make sure that only our own files are replaced, and list the new ones."""
+    record = GRADING.read(out) if GRADING.path(out).exists() else {}
+    ours, wanted = record.get("files", []), _files(page, labelled)
+    for name in dict.fromkeys([*wanted, *ours]):
+        path = out / name
+        if path.exists() and name not in ours:
             raise DataError(f"{path} exists, and would be overwritten. Choose another --out.")
-        if path.exists() and any(it.resolve().is_relative_to(path.resolve()) for it in inputs):
+        if path.exists() and source.resolve().is_relative_to(path.resolve()):
             raise DataError(f"{path} is an input, and would be overwritten. Choose another --out.")
-    if not ours:
-        GRADING.write(out, {"fundusgraph": __version__})
+    GRADING.write(out, {**record, "files": sorted({*ours, *wanted})})
 
 
 def write_tables(
-    out: Path, results: Sequence[Result], grader: Grader, scores: dict[str, Any] | None
+    out: Path, results: Sequence[Result], grader: Grader, scores: dict[str, Any] | None, page: bool
 ) -> None:
-    """What an earlier call wrote goes first, so that it cannot pass for a part of this one."""
-    for name in (PAGE, METRICS):
+    """`out` must be claimed. What an earlier call wrote goes, or it would pass for this one's."""
+    ours = GRADING.read(out)["files"]
+    for name in {PAGE, METRICS}.intersection(ours):
         (out / name).unlink(missing_ok=True)
-    _remove_pictures(out / PICTURES)
+    if PICTURES in ours:
+        _remove_pictures(out / PICTURES)
     synthetic = any(model.record["synthetic"] for model in grader.models)
     _write_grades(out / "grades.csv", results, grader.model.grades, synthetic)
     _write_patients(out / "patients.csv", results, grader.model.grades, synthetic)
@@ -51,6 +53,7 @@ def write_tables(
     record = {
         "fundusgraph": __version__,
         "notice": DISCLAIMER,
+        "files": _files(page, bool(scores)),
         "synthetic_model": synthetic,
         "models": [
             {key: it.record[key] for key in ("run", "weights_sha256")} for it in grader.models
@@ -65,10 +68,16 @@ def write_tables(
     GRADING.write(out, record)
 
 
+def _files(page: bool, scored: bool) -> list[str]:
+    return [*GRADING.files, *[METRICS] * scored, *[PAGE, PICTURES] * page]
+
+
 def _remove_pictures(folder: Path) -> None:
     """Not whatever a user has put there."""
-    for path in folder.glob("eye-[0-9]*") if folder.is_dir() else ():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path in folder.glob("eye-[0-9]*-*.[js][pv]g"):
+        path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _write_grades(

@@ -13,12 +13,13 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import atomic_file
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.images import read_photograph
+from fundusgraph.data.labels.grouping import MAX_VIEWS
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.preparation import prepare
 from fundusgraph.grading import drawing
 from fundusgraph.grading.cases import Intake, printable
+from fundusgraph.grading.folders import PICTURES
 from fundusgraph.grading.grader import Grader
-from fundusgraph.grading.intake import PICTURES
 from fundusgraph.grading.output import PAGE
 from fundusgraph.grading.reasons import Explainer, Reasons
 from fundusgraph.grading.results import Result
@@ -78,7 +79,7 @@ class _Illustrator:
                 entry |= self._explained(result, stem) if result.probabilities else {}
             except DataError as error:  # The file has changed since it was graded.
                 entry["lost"] = str(error)
-            left = [it for it in result.case.photographs if it not in result.used]
+            left = [it for it in result.case.photographs if it not in result.used][:MAX_VIEWS]
             others = [
                 (it, self._thumbnail(it, f"{stem}-other-{n}.jpg")) for n, it in enumerate(left)
             ]

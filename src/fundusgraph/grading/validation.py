@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fundusgraph.core.hashing import file_digest
+from fundusgraph.grading.cases import Intake
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.grading.results import OK, Result
 from fundusgraph.grading.trained import Trained
@@ -30,7 +31,7 @@ class _Decided(Predictions):
 
 
 def validate(
-    results: Sequence[Result], root: Path, models: Sequence[Trained]
+    results: Sequence[Result], intake: Intake, models: Sequence[Trained]
 ) -> dict[str, Any] | None:
     """None unless some eye has both a label and a grade."""
     labelled = [it for it in results if it.case.label is not None]
@@ -45,7 +46,6 @@ def validate(
     )
     sure = [it.prediction == it.case.label for it in scored if it.status == OK]
     missed = [it.case.label or 0 for it in labelled if not it.probabilities]
-    seen = {checksum for model in models for checksum in read_seen(model.folder) or ()}
     return {
         **scores_with_intervals(test),
         "review_share": 1 - len(sure) / len(scored),
@@ -53,16 +53,33 @@ def validate(
         "ungradable": len(missed),
         "ungradable_referable": sum(it >= first_referable(len(models[0].grades)) for it in missed),
         "unlabelled": len(results) - len(labelled),
-        "seen_in_training": sum(
-            any(file_digest(root / image) in seen for image in it.used if image) for it in scored
-        ),
+        "off_scale": len(intake.off_scale),
+        "seen_in_training": _count_seen(scored, intake.root, models),
         "synthetic_model": any(model.record["synthetic"] for model in models),
     }
 
 
+def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[Trained]) -> int | None:
+    """None if a model does not list what it has learnt from."""
+    lists = [read_seen(model.folder) for model in models]
+    if None in lists:
+        return None
+    seen = set[str]().union(*filter(None, lists))
+    return sum(any(file_digest(root / it) in seen for it in eye.used if it) for eye in eyes)
+
+
 def caveats(scores: dict[str, Any]) -> list[str]:
     """What makes the scores look better than they are."""
-    said = []
+    said, counts = [], np.sum(scores["confusion"], axis=1)
+    if count := scores["off_scale"]:
+        said.append(
+            f"Labels that are not on the model's scale, and are not scored: {count:,}. If the "
+            "table has another scale, all the scores are wrong: name it with --grades."
+        )
+    elif len(counts) > 2 and counts[1] and not counts[2:].any():
+        said.append("Every label is 0 or 1. If these mean no and yes, the scores are wrong.")
+    if scores["seen_in_training"] is None:
+        said.append("A model does not list what it has learnt from, which may be these very eyes.")
     if count := scores["seen_in_training"]:
         said.append(
             f"The model has learnt from {count:,} of these eyes, so this is no independent test."

@@ -152,7 +152,7 @@ class RunPredictions:
 
 def _by_views(folder: Path, record: Record, test: Predictions) -> dict[int, NDArray[np.float32]]:
     """Version 1, and a model of one view, have only the answers from all the views."""
-    views = len(record["model"].get("settings", {}).get("views", ()))
+    views = record.get("views") or len(record["model"].get("settings", {}).get("views", ()))
     if not (folder / "views.npz").exists():
         return {views: test.probabilities} if views else {}
     with np.load(folder / "views.npz") as arrays:

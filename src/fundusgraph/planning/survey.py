@@ -98,7 +98,7 @@ def _cost(study: Study, network: Network, size_of: Callable[[Network], int | Non
 def _disk(study: Study, census: Census, costs: Sequence[Record]) -> dict[str, int]:
     """Bytes that are yet to be written, as far as they are known."""
     layout = study.layout
-    caches = {run.cache.id: run.cache for run in study.trained.values()}.values()
+    caches = study.caches.values()
     cached = sum(
         (census.eyes(it.dataset) or 0) * it.dataset.views * 3 * it.preparation.size**2
         for it in caches

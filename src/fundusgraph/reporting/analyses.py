@@ -82,7 +82,9 @@ def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
         falls.margins(y=0.15)
         falls.set(title="The top 20%", ylabel="Fall in the answer's probability")
     count = round(len(values["ranked"]) / len(splits))
-    return f", {count:,} photographs{' each' * (len(splits) > 1)}, {spec.lesions} lesions"
+    whose = " that it never saw, annotated" if spec.lesions == "unseen" else ""
+    each = " each" * (len(splits) > 1)
+    return f", {count:,} photographs{each}{whose or f', {spec.lesions}'} lesions"
 
 
 def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:

@@ -14,7 +14,6 @@ HEADINGS = {
     "specificity_weighted": "Spe.",
     "specificity_macro": "Macro Spe.",
     "auc_macro": "AUC",
-    "calibration_error": "ECE",
 }
 _BY_GRADE = {
     "precision": "Pre.",
@@ -42,7 +41,7 @@ def groups(leading: int, metrics: Sequence[str]) -> list[tuple[str, int]]:
 
 
 def is_metric(name: str) -> bool:
-    ending = re.fullmatch(r"referable_.*|.*_(views|review)?\d+", name)
+    ending = re.fullmatch(r"referable_.*|calibration_error|.*_(views|review)?\d+", name)
     return name in HEADINGS or bool(ending)
 
 
@@ -51,6 +50,8 @@ def _parts(metric: str) -> tuple[str, str]:
     if metric in HEADINGS:
         return "", HEADINGS[metric]
     name, _, last = metric.rpartition("_")
+    if name == "calibration":
+        return "", "ECE"
     if name == "referable":
         return "Referable", _BY_GRADE[last]
     if last.startswith("review"):

@@ -20,8 +20,9 @@ def write_metrics(
     path: Path, results: Sequence[RowResult], more: Iterable[Sequence[object]] = ()
 ) -> None:
     rows = (
-        (result.row.dataset.name, run.predictions.record["test_dataset"], result.row.name, n, *item)
+        (row.dataset.name, run.predictions.record["test_dataset"], row.name, n, *item)
         for result in results
+        for row in [result.row.source or result.row]
         for n, run in result.splits.items()
         for item in run.predictions.test.values.items()
     )
@@ -69,10 +70,10 @@ def write_runs(path: Path, results: Sequence[RowResult]) -> None:
             result.row.dataset.synthetic,
             result.row.name,
             number,
-            " ".join(str(view + 1) for view in run.run.views),
+            " ".join(str(view + 1) for view in run.run.trained.views),
             run.predictions.record["model"]["epoch"],
             run.stale,
-            run.run.id,
+            run.run.trained.id,
         )
         for result in results
         for number, run in result.splits.items()

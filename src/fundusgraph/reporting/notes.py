@@ -27,8 +27,15 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     else:
         notes += [f"Backbone: {it}." for it in networks]
     notes += [f"Segmenters{_of(it, sources)} for {it}." for it in sources]
+    if external := [label for label, result in run if result.row.source]:
+        notes.append(
+            f"Trained and calibrated on another dataset: {'; '.join(external)}. Their segmenters, "
+            "if they have any, may still have learnt from this one."
+        )
     views = [(label, it.splits.values()) for label, it in run if it.picks_view]
-    if said := [f"{label}: {joined(it.run.views[0] + 1 for it in runs)}" for label, runs in views]:
+    if said := [
+        f"{label}: {joined(it.run.trained.views[0] + 1 for it in runs)}" for label, runs in views
+    ]:
         notes.append(f"The view chosen on validation data, by split. {'; '.join(said)}.")
     for label, result in run:
         notes += [f"{label}: {note}" for note in _row_notes(result)]
@@ -131,7 +138,7 @@ def _row_notes(result: RowResult) -> list[str]:
 
 def _network(result: RowResult) -> str:
     recipe = (run := result.first.run).recipe
-    dropped = recipe.view_dropout and len(run.views) > 1
+    dropped = recipe.view_dropout and len(run.trained.views) > 1
     return (
         f"{recipe.backbone.name}, {describe_start(run)}, "
         f"{recipe.preparation.size} px, {recipe.epochs} epochs"

@@ -76,7 +76,7 @@ def load_row(layout: Layout, row: Row, embeddings: bool = True) -> RowResult:
 def _load_run(layout: Layout, run: RunSpec, embeddings: bool) -> RunResult:
     folder = layout.predictions(run)
     predictions = RunPredictions.load(folder, embeddings)
-    if (other := predictions.record["model"]["run"]) != run.id:
+    if (other := predictions.record["model"]["run"]) != run.trained.id:
         raise FormatError(
             f"{folder} holds the predictions of another run, {other}. "
             "Delete it and run the workflow to rebuild it."

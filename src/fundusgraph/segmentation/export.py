@@ -14,9 +14,10 @@ from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import atomic_file
 from fundusgraph.core.formats import SEGMENTATION
 from fundusgraph.core.progress import Progress, say
-from fundusgraph.data import images
+from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
 from fundusgraph.data.framing import unframe, unframe_point
+from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.segmentation.finder import Finder, Segmented
 from fundusgraph.segmentation.overlays import draw_overlay
@@ -34,7 +35,18 @@ _PICTURES = ("masks", "overlays")
 
 def list_photographs(source: Path, out: Path) -> dict[str, Path]:
     """By their paths from `source`, less the pictures that were written to `out` before."""
-    return images.list_photographs(source, [out / name for name in _PICTURES])
+    if source.is_file():
+        return {source.name: source}
+    if not source.is_dir():
+        raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
+    ours = {(out / name).resolve() for name in _PICTURES}
+    paths = [Path(entry.path) for entry in walk(source) if entry.name.lower().endswith(SUFFIXES)]
+    paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
+    if not paths:
+        raise DataError(
+            f"{source} holds no JPEG, PNG, TIFF, BMP or DICOM file. Name a folder that does."
+        )
+    return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
 
 
 def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:

@@ -11,7 +11,7 @@ from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.documents import check, lookup
 from fundusgraph.study.plan import LESION_FIGURES, FigureSpec, Sweep, TableSpec
-from fundusgraph.study.rows import RowMaker
+from fundusgraph.study.rows import RowMaker, external_name
 from fundusgraph.study.specs import DatasetSpec, Teacher
 
 _PROPOSED = ("paragraph", "mvgfdr")
@@ -34,8 +34,18 @@ class Exhibits:
         place = f"{self._path}, table '{name}'"
         check(entry, "resolved_table", place)
         shared = {key: value for key, value in entry.items() if key != "beside"}
-        parts = [shared, *({**shared, "heading": "", **own} for own in entry.get("beside", ()))]
-        known = {row: row for part in parts for row in part["rows"]}
+        parts = [
+            shared,
+            *(
+                {**shared, "heading": "", "trained_on": None, **own}
+                for own in entry.get("beside", ())
+            ),
+        ]
+        known = {
+            external_name(row, part["trained_on"]) if part.get("trained_on") else row: row
+            for part in parts
+            for row in part["rows"]
+        }
         proposed = entry.get("proposed", next((row for row in _PROPOSED if row in known), None))
         ticked = [row for rows in entry.get("marks", {}).values() for row in rows]
         for row in [*entry.get("labels", {}), *ticked, *filter(None, [proposed])]:
@@ -75,11 +85,18 @@ class Exhibits:
         self, name: str, entry: Mapping[str, Any], proposed: str | None, place: str
     ) -> TableSpec:
         dataset = self._catalogue.dataset(entry["dataset"], place)
+        source = entry.get("trained_on")
+        rows = (
+            self._rows.external(row, source, dataset.name, place)
+            if source
+            else self._rows.row(row, dataset.name, place)
+            for row in entry["rows"]
+        )
         return TableSpec(
             id=name,
             caption=entry.get("caption", name),
             dataset=dataset,
-            rows=tuple(self._rows.row(row, dataset.name, place) for row in entry["rows"]),
+            rows=tuple(rows),
             columns=_columns(entry["columns"], dataset, place),
             marks={heading: tuple(rows) for heading, rows in entry.get("marks", {}).items()},
             labels=entry.get("labels", {}),

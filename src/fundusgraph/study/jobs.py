@@ -81,6 +81,10 @@ class Jobs:
         for job, items in self._batched("predict", [run.id for run in runs if run.imported]):
             needs = self.receipts_for("split", (study.runs[name].split.id for name in items))
             self._add("predict", items, needs, job)
+        for job, items in self._batched("predict", [run.id for run in runs if run.model_of]):
+            own = [study.runs[name] for name in items]
+            needs = self.receipts_for("predict", (run.trained.id for run in own))
+            self._add("predict", items, [*needs, *self._data_of(own)], job)
         analyses = study.analyses
         for job, items in self._batched("explain", sorted(analyses)):
             needs = self.receipts_for("predict", (analyses[name].run.id for name in items))
@@ -160,11 +164,13 @@ class Jobs:
         for name, findings in study.findings.items():
             add("findings", name, [findings.dataset], findings.segmenters.networks)
 
-    def _add_runs(self, job: str, runs: Sequence[RunSpec]) -> None:
+    def _data_of(self, runs: Sequence[RunSpec]) -> set[Path]:
         data = {self._receipts["split", run.split.id] for run in runs}
         data |= {self._receipts["cache", run.cache.id] for run in runs}
-        data |= {self._receipts["findings", run.findings.id] for run in runs if run.findings}
-        names = [run.id for run in runs]
+        return data | {self._receipts["findings", run.findings.id] for run in runs if run.findings}
+
+    def _add_runs(self, job: str, runs: Sequence[RunSpec]) -> None:
+        data, names = self._data_of(runs), [run.id for run in runs]
         trained = self._add("train", names, data, job)
         self._add("predict", names, [*data, trained], job)
 
@@ -207,7 +213,7 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "split":
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":
-            return {run.cache.id: [layout.cache(run.cache)] for run in study.trained.values()}
+            return {name: [layout.cache(it)] for name, it in study.caches.items()}
         case "segmenter":
             return {
                 name: [layout.segmenter(it), *_weights(it.recipe), *_given([it.encoder_of])]

@@ -103,11 +103,11 @@ class Layout:
         return self.root / "checkpoints" / run.id
 
     def model(self, run: RunSpec) -> Path:
-        return self.root / "models" / run.id
+        return self.root / "models" / run.trained.id
 
     def predictions(self, run: RunSpec) -> Path:
         """Keyed by the model and by the dataset that it is tested on."""
-        return self.root / "predictions" / run.id / run.dataset.name
+        return self.root / "predictions" / run.trained.id / run.dataset.name
 
     def analysis(self, analysis: AnalysisSpec) -> Path:
         return self.root / "predictions/analyses" / analysis.id

@@ -11,6 +11,7 @@ from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
     AnalysisSpec,
+    CacheSpec,
     DatasetSpec,
     FindingsSpec,
     RunSpec,
@@ -33,6 +34,8 @@ class Row:
 
     `departures` are the ways in which it is not the published method, each as a short phrase.
     `label` ends in the `remark` on them, which also follows any label that a table gives the row.
+
+    In external validation, `source` is the row whose models are tested on this row's dataset.
     """
 
     name: str
@@ -45,6 +48,7 @@ class Row:
     remark: str = ""
     obtain_weights: str = ""
     resources: str = field(default="standard", repr=False)
+    source: "Row | None" = field(default=None, repr=False)
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -154,7 +158,8 @@ class Study:
         """Every row once, however many tables and figures show it."""
         shown = [row for table in self.tables.values() for row in table.all_rows]
         shown += [row for figure in self.figures.values() for row in figure.all_rows]
-        return list({(row.dataset.name, row.name): row for row in shown}.values())
+        needed = (it for row in shown for it in (row.source, row) if it)
+        return list({(row.dataset.name, row.name): row for row in needed}.values())
 
     @cached_property
     def runs(self) -> dict[str, RunSpec]:
@@ -162,8 +167,12 @@ class Study:
 
     @property
     def trained(self) -> dict[str, RunSpec]:
-        """Less those whose predictions were made elsewhere."""
-        return {name: run for name, run in self.runs.items() if not run.imported}
+        """Less those whose predictions were made elsewhere, or with another run's model."""
+        return {name: it for name, it in self.runs.items() if not (it.imported or it.model_of)}
+
+    @property
+    def caches(self) -> dict[str, CacheSpec]:
+        return {it.cache.id: it.cache for it in self.runs.values() if not it.imported}
 
     @property
     def findings(self) -> dict[str, FindingsSpec]:

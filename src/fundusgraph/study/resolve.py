@@ -37,7 +37,11 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
         catalogue.dataset(name, "The setting 'fetch'")
     skips = document.get("skip_absent") and not whole
     availability = Availability(settings, layout) if skips else None
-    rows = RowMaker(catalogue, _splits(settings, document, path), settings.rows, availability)
+    on_request = () if settings.tables or settings.figures else document.get("on_request", ())
+    for name in on_request:
+        catalogue.model(name, f"{path}, 'on_request'")
+    splits = _splits(settings, document, path)
+    rows = RowMaker(catalogue, splits, settings.rows, availability, on_request)
     exhibits = Exhibits(catalogue, rows, availability, path)
     tables, figures = (_shown(document, kind, settings) for kind in ("tables", "figures"))
     hardware = {"device": settings.device, "precision": settings.precision}
@@ -111,6 +115,7 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     # A study cannot take these out, so it may leave them unused.
     kinds = ("recipes", "segmenters", "generators")
     spare = [name for kind in kinds for name in inherited.get(kind, {})]
+    inherited.pop("on_request", None)
     merged = merge(inherited, document)
     for kind in ("tables", "figures"):  # A study that names them all also gives their order.
         if merged.get(kind, {}).keys() == document.get(kind, {}).keys():

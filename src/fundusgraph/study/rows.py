@@ -9,10 +9,11 @@ from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import check, merge
-from fundusgraph.study.plan import Row
+from fundusgraph.study.plan import LEFT_OUT, Row
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
 
 UNTRAINED = "no pretraining"
+ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
 
 
 def anchor_predictions(entry: Entry, beside: Path) -> None:
@@ -20,13 +21,18 @@ def anchor_predictions(entry: Entry, beside: Path) -> None:
     if "predictions" in entry:
         entry["predictions_folder"] = beside
     if entry.get("start_from"):
-        entry["start_from"] = str(
-            beside / Path(entry["start_from"].replace("\\", "/")).expanduser()
-        )
+        entry["start_folder"] = beside
+
+
+def external_name(row: str, trained_on: str) -> str:
+    return f"{row}@{trained_on}"
 
 
 class RowMaker:
-    """Empty `wanted` means every row. Without `availability`, none is skipped."""
+    """Empty `wanted` means every row. Without `availability`, none is skipped.
+
+    Rows that are `on_request` are run only if they are wanted by name.
+    """
 
     def __init__(
         self,
@@ -34,9 +40,13 @@ class RowMaker:
         splits: Sequence[int],
         wanted: Sequence[str],
         availability: Availability | None,
+        on_request: Sequence[str] = (),
     ) -> None:
+        self._on_request = on_request
         self._catalogue, self._splits = catalogue, splits
-        self._wanted, self._availability = wanted, availability
+        # An external row needs its source.
+        self._wanted = {*wanted, *(name.partition("@")[0] for name in wanted)}
+        self._availability = availability
         self._made: dict[tuple[str, str], Row] = {}
 
     def row(self, name: str, dataset: str, place: str) -> Row:
@@ -44,6 +54,37 @@ class RowMaker:
             entry = self._catalogue.model(name, place)
             self._made[name, dataset] = self._make(name, entry, dataset, place)
         return self._made[name, dataset]
+
+    def external(self, name: str, trained_on: str, dataset: str, place: str) -> Row:
+        """The row's models from one dataset, on the test set of another, with all its views."""
+        source, entry = self.row(name, trained_on, place), self._catalogue.model(name, place)
+        target = self._catalogue.dataset(dataset, place)
+        if "predictions" in entry or target is source.dataset:
+            raise ConfigError(
+                f"{place}: 'trained_on' needs a model, and another dataset than '{dataset}', for "
+                f"'{name}'. Take the row out, or 'trained_on'."
+            )
+        if len(target.grades) != len(source.dataset.grades):
+            raise ConfigError(
+                f"{place}: '{trained_on}' and '{dataset}' have different numbers of grades, so "
+                "one's models cannot be scored on the other. Take 'trained_on' out."
+            )
+
+        def tested(run: RunSpec) -> RunSpec:
+            split = SplitSpec(target, self._catalogue.protocol(dataset), run.split.number)
+            findings = self._findings(name, entry, target, run.recipe, place)
+            views = tuple(range(target.views))
+            return replace(run, split=split, views=views, findings=findings, model_of=run)
+
+        runs = {number: tuple(map(tested, own)) for number, own in source.runs.items()}
+        remark = f", from {source.dataset.title}"
+        row = replace(source, name=external_name(name, trained_on), dataset=target, runs=runs)
+        row = replace(row, label=row.label + remark, remark=row.remark + remark, source=source)
+        if self._wanted and row.name not in self._wanted:
+            return replace(row, runs={}, not_run=LEFT_OUT)
+        if self._availability and (reason := self._availability.of_row(row)):
+            return replace(row, runs={}, not_run=reason)
+        return row
 
     def variant(
         self, name: str, dataset: str, settings: Mapping[str, float], splits: int | None, place: str
@@ -66,6 +107,8 @@ class RowMaker:
             row = self._trained(name, entry, dataset, place)
         if self._wanted and name not in self._wanted:
             return replace(row, runs={})
+        if not self._wanted and name in self._on_request:
+            return replace(row, runs={}, not_run=ON_REQUEST)
         if not row.runs:
             return replace(row, not_run="it has none of the splits that were asked for")
         if self._availability and (reason := self._availability.of_row(row)):
@@ -109,10 +152,12 @@ class RowMaker:
         model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
         findings = self._findings(name, entry, dataset, recipe, place)
         splits = [SplitSpec(dataset, protocol, n) for n in self._numbers(entry.get("splits"))]
-        start = Path(entry["start_from"]) if entry.get("start_from") else None
+        written = (entry.get("start_from") or "").replace("\\", "/")
+        start = entry.get("start_folder", Path()) / Path(written).expanduser() if written else None
         runs = {
             split.number: tuple(
-                RunSpec(model, recipe, split, it, findings, start_from=start) for it in candidates
+                RunSpec(model, recipe, split, it, findings, None, start, written)
+                for it in candidates
             )
             for split in splits
         }

@@ -311,7 +311,8 @@ class RunSpec:
     """One model trained on one split. `views` counts from 0.
 
     One that was trained elsewhere has its predictions in the file `imported`. One that is
-    fine-tuned takes its first weights from the model folder `start_from`.
+    fine-tuned takes its first weights from the model folder `start_from`. For external validation,
+    nothing is trained: the model of the run `model_of` is tested on this split.
     """
 
     model: ModelSpec
@@ -321,6 +322,14 @@ class RunSpec:
     findings: FindingsSpec | None = None
     imported: Path | None = None
     start_from: Path | None = None
+    # As the study writes it, which is the same on every machine.
+    start_name: str = ""
+    model_of: "RunSpec | None" = None
+
+    @property
+    def trained(self) -> "RunSpec":
+        """The run that makes its model."""
+        return self.model_of or self
 
     @property
     def dataset(self) -> DatasetSpec:
@@ -339,14 +348,22 @@ class RunSpec:
             "split": self.split.id,
             "cache": self.cache.id,
             **({"findings": self.findings.id} if self.findings else {}),
-            # Its parents differ between machines. Its content is in the run's checksum.
-            **({"start_from": self.start_from.name} if self.start_from else {}),
+            **self._start,
         }
 
     @cached_property
     def id(self) -> str:
+        if self.model_of:
+            return f"{self.model_of.id}-on-{self.dataset.name}-{short_digest(self.settings)[:4]}"
         name = self.model.target.partition(":")[2].lower()
         return f"{self.dataset.name}-{name}-split{self.split.number}-{short_digest(self.settings)}"
+
+    @property
+    def _start(self) -> dict[str, str]:
+        """Settings get published, and a user's paths should not."""
+        if not self.start_from:
+            return {}
+        return {"start_from": self.start_from.name, "start_path": short_digest(self.start_name)}
 
     @property
     def first_weights(self) -> Path | None:
@@ -363,7 +380,7 @@ class RunSpec:
 
 @dataclass(frozen=True)
 class AnalysisSpec:
-    """A look into a trained run. `lesions` says whose it uses: segmented or annotated."""
+    """A look into a trained run. `lesions` is the figure's setting of that name."""
 
     kind: str
     run: RunSpec

@@ -33,7 +33,7 @@ def take_weights(model: GradingModel, folder: Path) -> None:
 
 
 def require_unseen_test_set(data: RunData, folder: Path) -> None:
-    """The model in `folder` must not have learnt from the very files that its heir is tested on."""
+    """The model in `folder` must not have learnt from the very files that the run is tested on."""
     if (seen := read_seen(folder)) is None:
         say(f"{folder} does not list what it has learnt from, so a leak cannot be ruled out.")
         return
@@ -44,10 +44,10 @@ def require_unseen_test_set(data: RunData, folder: Path) -> None:
 
     if leaked := known("test"):
         raise DataError(
-            f"{folder} has learnt from {len(leaked):,} test photographs of {data.run.id}. Start "
-            f"from another model, or take them out of the test set:{listing(leaked, 5)}"
+            f"{folder} has learnt from {len(leaked):,} test photographs of {data.run.id}. Use "
+            f"another model, or take them out of the test set:{listing(leaked, 5)}"
         )
-    if leaked := known("validation"):
+    if not data.run.model_of and (leaked := known("validation")):
         say(
             f"{folder} has learnt from {len(leaked):,} validation photographs of {data.run.id}, so "
             "its temperature and thresholds will be too hopeful."

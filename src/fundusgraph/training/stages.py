@@ -73,29 +73,34 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     """From the saved folder, so that the tables describe the model that users get."""
     run = data.run
     folder = data.layout.model(run)
-    if run.start_from:  # The test set can change without the model's being trained again.
-        require_unseen_test_set(data, run.start_from)
-    model = hardware.place(load_model(folder))
-    parts, embeddings = {}, {}
-    for part in ("validation", "test"):
+    # The test set can change without the model's being trained again.
+    if teacher := folder if run.model_of else run.start_from:
+        require_unseen_test_set(data, teacher)
+    model, size = hardware.place(load_model(folder)), run.recipe.batch_size
+
+    def predicted(part: str) -> tuple[Predictions, NDArray[np.float32]]:
         eyes = data.eyes(part)
-        probabilities, embeddings[part] = infer(model, eyes, run.recipe.batch_size)
-        parts[part] = Predictions.pseudonymous(part, eyes.patients, eyes.labels, probabilities)
+        probabilities, embeddings = infer(model, eyes, size)
+        return Predictions.pseudonymous(part, eyes.patients, eyes.labels, probabilities), embeddings
+
+    if run.model_of:  # Thresholds and temperatures stay those of the data that it learnt from.
+        validation = RunPredictions.load(data.layout.predictions(run.model_of), False).validation
+    else:
+        validation, _ = predicted("validation")
+    test, embeddings = predicted("test")
+    by_views = _with_fewer_views(model, data.eyes("test"), size, run.split.number)
+    test = replace(test, by_views={**by_views, len(run.views): test.probabilities})
     record = {
         "checksum": data.prediction_checksum(),
         "test_dataset": run.dataset.name,
         "dataset_checksum": data.dataset_checksum,
-        "eyes": {part: len(predictions.ids) for part, predictions in parts.items()},
+        "eyes": {"validation": len(validation.ids), "test": len(test.ids)},
+        "views": len(run.views),
         "model": MODEL.read(folder),
         **({"findings": _about_findings(data)} if run.findings else {}),
     }
     history = read_history(folder / "history.csv")
-    by_views = _with_fewer_views(model, data.eyes("test"), run.recipe.batch_size, run.split.number)
-    test = replace(
-        parts["test"], by_views={**by_views, len(run.views): parts["test"].probabilities}
-    )
-    predictions = RunPredictions(record, test, parts["validation"], embeddings["test"], history)
-    predictions.save(data.layout.predictions(run))
+    RunPredictions(record, test, validation, embeddings, history).save(data.layout.predictions(run))
 
 
 def _with_fewer_views(
