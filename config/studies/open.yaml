@@ -19,7 +19,6 @@ recipes:
   two_views: {view_dropout: 0.25, clip_norm: 1}
   # One photograph an eye, with PARAGraph's loss, sampler and clipping.
   single_photograph:
-    preparation: {size: 256}
     augmentation: {rotation: 180, zoom: 0.15, shift: 0.05}
     epochs: 10
     batch_size: 8

@@ -51,5 +51,7 @@ def test_all_nine_tables_are_filled_and_all_eight_figures_drawn(demo):
         assert len(rows) >= 2
         assert all(int(row["splits"]) and row["synthetic"] == "True" for row in rows)
         assert {row["splits"] for row in rows if row["model"] in ("mvgfdr", "paragraph")} == {"5"}
+    for name in ("whole_eye", "screening", "missing_views", "external"):
+        assert not {"n/a", "not run"} & {*(demo / f"tables/{name}.md").read_text().split(" | ")}
     figures = [f"mvgfdr_fig{n}" for n in (1, 3, 5, 6)] + [f"paragraph_fig{n}" for n in range(2, 6)]
     assert sorted(path.stem for path in demo.glob("figures/*.png")) == figures

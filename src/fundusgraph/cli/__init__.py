@@ -29,6 +29,7 @@ from fundusgraph.cli import (
     overlap,
     plan,
     predict,
+    reference,
     report,
     score,
     segment,
@@ -47,7 +48,7 @@ _STAGES = (
     *(split, cache, segmenter, score, findings),
     *(train, predict, explain, table, figure, report),
 )
-_COMMANDS = (init, check, grade, metrics, plan, segment, *_STAGES)
+_COMMANDS = (init, check, grade, metrics, plan, reference, segment, *_STAGES)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),

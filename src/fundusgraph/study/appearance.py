@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fundusgraph.core.hashing import file_digest, short_digest, source_fingerprint
-from fundusgraph.study.documents import workflow_root
 from fundusgraph.study.plan import Row, Study, runs_of
+from fundusgraph.study.published import published_files
 
 
 def appearances(study: Study) -> dict[Path, str]:
@@ -24,8 +24,8 @@ def appearances(study: Study) -> dict[Path, str]:
         return short_digest([repr(shown), sources, code])
 
     receipt = study.layout.receipt
-    folders = [workflow_root() / "config", *([study.settings.config_dir] if study.settings else [])]
-    published = [file_digest(path) for it in folders for path in sorted(it.glob("published/*"))]
+    own = study.settings.config_dir if study.settings else None
+    published = [file_digest(path) for path in published_files(own)]
     whole = [study.title, study.tables, study.figures, published]
     return {
         **{receipt("table", name): appearance(t, t.all_rows) for name, t in study.tables.items()},
@@ -36,5 +36,9 @@ def appearances(study: Study) -> dict[Path, str]:
 
 def drop_outdated(expected: dict[Path, str]) -> None:
     for receipt, digest in expected.items():
-        if receipt.exists() and digest not in receipt.read_text():
+        if is_outdated(receipt, digest):
             receipt.unlink(missing_ok=True)
+
+
+def is_outdated(receipt: Path, digest: str) -> bool:
+    return not receipt.exists() or digest not in receipt.read_text()

@@ -124,3 +124,12 @@ def test_it_says_what_it_lacks():
         eyegraph()(batch())
     with pytest.raises(ConfigError, match="not a multiple"):
         EyeGraph(context(), width=10, heads=4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@torch.no_grad()
+def test_cuda_agrees_with_the_cpu():
+    model, eyes = eyegraph(), batch_with([MACULA, DISC, NO_DISC, random_scene(40)], 2)
+    expected, findings = model(eyes).logits, eyes.findings.map(torch.Tensor.cuda)
+    moved = replace(eyes, images=eyes.images.cuda(), present=eyes.present.cuda(), findings=findings)
+    assert torch.allclose(model.cuda()(moved).logits.cpu(), expected, atol=1e-2)
