@@ -154,9 +154,12 @@ tables:
   paragraph_table2:
     dataset: lesion_phantom
     rows: [paragraph_no_lesions, paragraph_lesions, paragraph]
-  whole_eye: &whole_eye {dataset: phantom, rows: [single_view, view_concat, mvgfdr, eyegraph]}
-  screening: *whole_eye
-  missing_views: {<<: *whole_eye, rows: [view_concat, mvgfdr, eyegraph]}
+  whole_eye:
+    caption: One lesion graph for the whole eye
+    dataset: phantom
+    rows: &graders [single_view, view_concat, mvgfdr, eyegraph]
+  screening: {dataset: phantom, rows: *graders}
+  missing_views: {dataset: phantom, rows: [view_concat, mvgfdr, eyegraph]}
   external:
     caption: Models of two views, on eyes of four
     heading: ""

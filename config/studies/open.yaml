@@ -71,7 +71,7 @@ tables:
       - paragraph
     columns: *paragraph_columns
   whole_eye:
-    caption: One lesion graph for the whole eye
+    caption: One lesion graph for the whole eye, beside PARAGraph averaged over the views
     dataset: deepdrid
     rows: &graders [single_view, view_concat, mvgfdr, paragraph, eyegraph]
     proposed: eyegraph

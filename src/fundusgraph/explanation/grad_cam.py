@@ -27,6 +27,7 @@ class GradCam:
         example = replace(example, images=example.images.clone().requires_grad_())
         with torch.enable_grad(), _recording(list(names), detached=False) as calls:
             score = evidence_for(model(example).logits, 1)
+        calls = calls if score.requires_grad else []
         outputs = [output for _, output in calls]
         gradients = torch.autograd.grad(score, outputs, allow_unused=True) if calls else ()
         used: Counter[nn.Module] = Counter()

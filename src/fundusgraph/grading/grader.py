@@ -88,7 +88,8 @@ class Grader:
         return [results[place] for place in np.argsort(order)]
 
     def probabilities(self, eyes: Eyes) -> Floats:
-        return self.combine([infer(network, eyes, len(eyes))[0] for network in self.networks])
+        size = self.model.recipe.batch_size
+        return self.combine([infer(network, eyes, size)[0] for network in self.networks])
 
     def combine(self, answers: Sequence[NDArray[np.floating]]) -> Floats:
         """The mean of the models' calibrated probabilities."""
