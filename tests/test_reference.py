@@ -1,0 +1,61 @@
+"""The README's figures follow from the committed confusion matrices, without any data."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from fundusgraph.core.csvfile import read_csv
+from tests.helpers import REPOSITORY
+
+REFERENCE = REPOSITORY / "results/reference"
+ROWS = {
+    "Best single view": "single_view",
+    "View concatenation": "view_concat",
+    "Backbone alone": "backbone",
+    "MVGFDR": "mvgfdr",
+    "PARAGraph": "paragraph",
+    "EyeGraph (ours)": "eyegraph",
+}
+
+
+def qwk(confusion):
+    cost = np.subtract.outer(range(5), range(5)) ** 2
+    by_chance = np.outer(confusion.sum(axis=1), confusion.sum(axis=0)) / confusion.sum()
+    return 1 - (cost * confusion).sum() / (cost * by_chance).sum()
+
+
+@pytest.fixture(scope="module")
+def kappas():
+    """By training set, test set and model, then by split."""
+    matrices = defaultdict(lambda: defaultdict(lambda: np.zeros((5, 5))))
+    for it in read_csv(REFERENCE / "confusions.csv"):
+        own = matrices[it["dataset"], it["test_dataset"], it["model"]][it["split"]]
+        own[int(it["label"]), int(it["prediction"])] = int(it["eyes"])
+    return {key: {n: qwk(it) for n, it in own.items()} for key, own in matrices.items()}
+
+
+def test_the_scores_are_those_of_the_matrices(kappas):
+    rows = [it for it in read_csv(REFERENCE / "metrics.csv") if it["metric"] == "qwk"]
+    assert len(rows) == sum(map(len, kappas.values()))
+    for it in rows:
+        own = kappas[it["dataset"], it["test_dataset"], it["model"]][it["split"]]
+        assert own == pytest.approx(float(it["value"]))
+
+
+def test_the_readmes_table_has_their_means_and_the_reports_intervals(kappas):
+    intervals = {
+        (it["dataset"], it["model"]): f"({float(it['low']):.2f} to {float(it['high']):.2f})"
+        for it in read_csv(REFERENCE / "statistics.csv")
+        if it["metric"] == "qwk"
+    }
+    text = (REPOSITORY / "README.md").read_text()
+    lines = re.findall(r"^\| (DeepDRiD|IDRiD) \| (.+?) \| (.+?) \| (.+?) \|$", text, re.MULTILINE)
+    assert len(lines) == 7
+    for title, label, *cells in lines:
+        trained, model = title.lower(), ROWS[label]
+        for tested, cell in zip(("deepdrid", "idrid"), cells, strict=True):
+            mean = np.mean(list(kappas[trained, tested, model].values()))
+            row = model if tested == trained else f"{model}@{trained}"
+            assert cell.strip("*") == f"{mean:.2f} {intervals[tested, row]}"
