@@ -11,10 +11,11 @@ from PIL import Image
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
 from fundusgraph.grading import Reading, Result, grade, patients_of
-from fundusgraph.grading.cases import Case
+from fundusgraph.grading.cases import Case, Intake
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.metrics.table import score_table
 from tests.grading.conftest import model_of, phantoms_of
+from tests.grading.test_reasons import opened
 from tests.helpers import Project
 
 CHANCES = [f"p{grade}" for grade in range(5)]
@@ -142,6 +143,21 @@ def test_an_eye_is_graded_from_the_views_that_it_has(model, photographs, command
     assert chances([damaged]) == pytest.approx(chances([missing]))
     assert not np.allclose(chances([whole]), chances([missing]))
     assert "1 of the 2 views that the model takes, and was not trained" in missing["note"]
+
+
+def test_disease_that_the_mean_of_two_groups_hides_goes_to_review(model, photographs):
+    grader = opened(model)
+    left, right = (tuple(f"1_{side}_{view}.png" for view in (1, 2)) for side in ("left", "right"))
+    cases = [Case("a", left), Case("b", right), Case("both", left + right)]
+    one, other, both = (it.p_referable for it in grader.grade(Intake(photographs, cases)))
+    assert both < max(one, other)
+    grader.least_confidence = 0
+    for threshold, flagged in (((both + max(one, other)) / 2, True), (1, False)):
+        grader.threshold = threshold
+        result = grader.grade(Intake(photographs, cases))[2]
+        assert not result.referable
+        assert ("referable by themselves" in " ".join(result.notes)) == flagged
+        assert result.status == "review" or not flagged
 
 
 def test_one_photograph_is_an_input_and_none_that_is_usable_is_a_failure(

@@ -118,7 +118,7 @@ class Grader:
             if any(own := [it if slot in taken else None for slot, it in enumerate(views)]):
                 views[:] = own
                 return [f"The model takes only view {taken[0] + 1}."]
-        elif any(views[:of]) and any(views[of:]) and not isinstance(self.networks[0], EyeGraph):
+        elif self._groups(views):
             return [f"The model takes {of} of its photographs at a time, and they are averaged."]
         elif 0 < count < len(taken):
             dropped = self.model.recipe.view_dropout
@@ -126,13 +126,29 @@ class Grader:
             return [f"It has {count} of the {len(taken)} views that the model takes{untrained}."]
         return []
 
+    def _groups(self, views: list[View | None]) -> list[list[View | None]]:
+        """The parts that an eye with surplus views is graded in. Empty if it is graded whole."""
+        of = self.model.dataset_views
+        groups = [
+            own for first in range(0, len(views), of) if any(own := views[first : first + of])
+        ]
+        return [] if len(groups) < 2 or isinstance(self.networks[0], EyeGraph) else groups
+
+    def _is_referable(self, probabilities: Floats) -> bool:
+        if self.threshold is None:
+            return bool(probabilities.argmax() >= first_referable(len(probabilities)))
+        return bool(referable_probability(probabilities) >= self.threshold)
+
     def _result(self, eye: _Opened, probabilities: Floats | None) -> Result:
         doubts = list(filter(None, eye.doubts))
         if probabilities is None:
             return Result(eye.case, UNGRADABLE, tuple(map(printable, (*doubts, *eye.case.notes))))
         ill = bool(probabilities.argmax() >= first_referable(len(probabilities)))
-        risk = referable_probability(probabilities)
-        referable = ill if self.threshold is None else bool(risk >= self.threshold)
+        referable = self._is_referable(probabilities)
+        # Disease that one group of views shows can vanish in the mean.
+        groups = [] if referable else self._groups(eye.views)
+        if groups and any(map(self._is_referable, self.probabilities(as_eyes(groups)))):
+            doubts.append("Some of its photographs are referable by themselves.")
         if probabilities.max() < self.least_confidence:
             doubts.append("The model is unsure of the grade.")
         if ill and not referable:
