@@ -18,7 +18,7 @@ def demo():
 
 def test_mvgfdr_learns_and_beats_the_best_single_view(demo):
     rows = [row for row in read_csv(demo / "metrics.csv") if row["metric"] == "qwk"]
-    rows = [row for row in rows if row["dataset"] == "phantom"]
+    rows = [row for row in rows if row["dataset"] == row["test_dataset"] == "phantom"]
     ours, single = (
         [float(row["value"]) for row in rows if row["model"] == model]
         for model in ("mvgfdr", "single_view")

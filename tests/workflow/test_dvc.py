@@ -233,7 +233,7 @@ def test_the_whole_demo_is_rebuilt_from_its_predictions(tmp_path):
     rebuild(reviewer := clone(author, tmp_path / "reviewer", "predictions"))
     ours = reviewer / "results/demo"
     assert files(ours, "tables/*") == files(theirs, "tables/*")
-    assert len(files(ours, "tables/*")) == 27
+    assert len(files(ours, "tables/*")) == 3 * 13
     drawn, wanted = files(ours, "figures/*.png"), files(theirs, "figures/*.png")
     assert drawn.keys() == wanted.keys()
     figures = load_study(Settings.load({"study": "demo"})).figures
