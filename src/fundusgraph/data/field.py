@@ -108,7 +108,7 @@ def _foreground(small: Pixels) -> tuple[Pixels, float]:
     if np.ptp(surround) > 25:  # Coloured corners: the retina fills the frame.
         return np.ones(small.shape[:2], np.uint8), 0
     noise = np.median(np.abs(corners - surround).max(axis=1))
-    # Channel by channel, as numpy reduces a short last axis twenty times more slowly.
+    # Channel by channel, as numpy reduces a short last axis slowly.
     levels = zip(cv2.split(small), surround.astype(np.float32), strict=True)
     contrast = np.maximum.reduce([np.abs(plane - level) for plane, level in levels])
     # Underexposed retina lies only a few levels above black. Against white, JPEG rings more.

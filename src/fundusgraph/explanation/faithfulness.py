@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fundusgraph.explanation.cases import Cases
 from fundusgraph.metrics.analyses import FRACTIONS, HEADS, Values
+from fundusgraph.models.findings import Lesions
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.models.paragraph.encoder import Evidence
 from fundusgraph.models.paragraph.ordering import sort_by
@@ -34,15 +35,19 @@ def faithfulness(model: PARAGraph, batches: Iterable[Cases]) -> Values:
     return {name: np.array(values, np.float32) for name, values in rows.items()}
 
 
+def candidates(lesions: Lesions) -> Tensor:
+    """The slots of one photograph's most confident lesions."""
+    # True masks are all equally sure, and then the larger go first.
+    order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
+    return order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
+
+
 class Deletions:
     """Experiments on one photograph. The most confident lesions are candidates; others stay."""
 
     def __init__(self, model: PARAGraph, evidence: Evidence) -> None:
         self._model, self._evidence = model, evidence
-        lesions = evidence.findings.lesions
-        # True masks are all equally sure, and then the larger go first.
-        order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
-        self.candidates = order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
+        self.candidates = candidates(evidence.findings.lesions)
 
     @torch.no_grad()
     def probabilities(self, deleted: Tensor) -> Tensor:

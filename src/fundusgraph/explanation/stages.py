@@ -9,7 +9,7 @@ from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.core.formats import ANALYSIS
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.cache import ABSENT, ImageCache
+from fundusgraph.data.cache import ImageCache
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.preparation import prepare
 from fundusgraph.data.stages import load_checked
@@ -138,5 +138,4 @@ def _with_true_lesions(data: RunData, truths: dict[str, Lesson]) -> Eyes:
         shot = take_shot(lesson.path, data.run.recipe.preparation.crop)
         lesions, _ = lesions_of(shot.lesion_maps(lesson.mask_paths))
         findings[index[content]] = replace(eyes.findings[index[content]], lesions=lesions)
-    rows = np.where(np.isin(eyes.rows, list(findings)), eyes.rows, ABSENT)
-    return replace(eyes, rows=rows, findings=findings)
+    return replace(eyes.keeping(np.isin(eyes.rows, list(findings))), findings=findings)

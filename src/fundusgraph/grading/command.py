@@ -51,15 +51,20 @@ def grade(
     results = grader.grade(intake)
     _say_outcome(results)
     if folder:
-        _write(folder, results, intake, grader, warnings if page else None)
+        _write(folder, results, intake, grader, warnings, page)
     return results
 
 
 def _write(
-    out: Path, results: Sequence[Result], intake: Intake, grader: Grader, warnings: list[str] | None
+    out: Path,
+    results: Sequence[Result],
+    intake: Intake,
+    grader: Grader,
+    warnings: list[str],
+    page: bool,
 ) -> None:
     scores = validate(results, intake, grader.models)
-    write_tables(out, results, grader, scores, page=warnings is not None)
+    write_tables(out, results, grader, scores, page)
     say(f"The grades are in {out / 'grades.csv'}.")
     if scores:
         said = [f"Against the labels of {scores['samples']:,} eyes.", describe_scores(scores)]
@@ -68,7 +73,7 @@ def _write(
         say(
             f"Nothing is scored: {intake.off_scale[0]!r} is no grade. Name the scale with --grades."
         )
-    if warnings is not None:
+    if page:
         write_page(out, results, intake, grader, scores, warnings)
         say(f"Open {out / PAGE} to see why.")
 

@@ -15,7 +15,7 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.grading.cases import Case, Intake, printable
-from fundusgraph.grading.photographs import View, ViewReader, as_eyes
+from fundusgraph.grading.photographs import View, ViewReader, as_eyes, in_groups
 from fundusgraph.grading.results import OK, REVIEW, UNGRADABLE, Result
 from fundusgraph.grading.trained import Trained
 from fundusgraph.metrics.calibration import (
@@ -126,12 +126,9 @@ class Grader:
             return [f"It has {count} of the {len(taken)} views that the model takes{untrained}."]
         return []
 
-    def _groups(self, views: list[View | None]) -> list[list[View | None]]:
+    def _groups(self, views: list[View | None]) -> list[Sequence[View | None]]:
         """The parts that an eye with surplus views is graded in. Empty if it is graded whole."""
-        of = self.model.dataset_views
-        groups = [
-            own for first in range(0, len(views), of) if any(own := views[first : first + of])
-        ]
+        groups = in_groups(views, self.model.dataset_views)
         return [] if len(groups) < 2 or isinstance(self.networks[0], EyeGraph) else groups
 
     def _is_referable(self, probabilities: Floats) -> bool:

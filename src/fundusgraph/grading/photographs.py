@@ -78,6 +78,12 @@ class ViewReader:
         return replace(view, found=segmented.found, mask=mask)
 
 
+def in_groups(views: Sequence[View | None], width: int) -> list[Sequence[View | None]]:
+    """An eye's slots, so many at a time, less the groups that have no view."""
+    groups = (views[first : first + width] for first in range(0, len(views), width))
+    return [group for group in groups if any(group)]
+
+
 def as_eyes(eyes: Sequence[Sequence[View | None]]) -> Eyes:
     """Each eye must have some view."""
     rows = np.full((len(eyes), max(map(len, eyes))), ABSENT)

@@ -12,14 +12,13 @@ from torch import Tensor
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.explanation.faithfulness import MOST_CANDIDATES
+from fundusgraph.explanation.faithfulness import candidates
 from fundusgraph.explanation.grad_cam import GradCam
 from fundusgraph.explanation.removal import MappedEye, map_lesions
 from fundusgraph.grading.grader import Grader
-from fundusgraph.grading.photographs import View, as_eyes
+from fundusgraph.grading.photographs import View, as_eyes, in_groups
 from fundusgraph.metrics.calibration import Floats
 from fundusgraph.models import Batch
-from fundusgraph.models.paragraph.ordering import sort_by
 from fundusgraph.training.batches import evaluation_batches
 
 _MOST_NAMED = 5
@@ -83,9 +82,8 @@ class Explainer:
 
     def _with_lesion_effects(self, reasons: Reasons, mapped: Sequence[MappedEye]) -> Reasons:
         lesions = mapped[0].map.findings.lesions
-        order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
-        tried = order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
-        slots, types = (torch.arange(n, device=order.device) for n in (len(order), len(LESIONS)))
+        tried, counts = candidates(lesions), (lesions.type.shape[1], len(LESIONS))
+        slots, types = (torch.arange(n, device=tried.device) for n in counts)
         nothing, one = slots[None] < 0, tried[:, None] == slots
         edits = [nothing, types[:, None] == lesions.type, one, ~nothing, ~one]
         answers = [it.without(torch.cat(edits)).cpu().numpy() for it in mapped if it.without]
@@ -106,10 +104,8 @@ class Explainer:
         if not self._cams:
             example = self._batch(as_eyes([[next(filter(None, views))] * width]))
             self._cams = [GradCam(network, example) for network in networks]
-        groups = [views[first : first + width] for first in range(0, len(views), width)]
-        batches = [
-            self._batch(as_eyes([[*it, *[None] * width][:width]])) for it in groups if any(it)
-        ]
+        groups = ([*it, *[None] * (width - len(it))] for it in in_groups(views, width))
+        batches = [self._batch(as_eyes([group])) for group in groups]
         each: list[Tensor] = []
         for cam in self._cams:
             maps = [own for batch in batches if (own := cam.maps(batch, grade)) is not None]

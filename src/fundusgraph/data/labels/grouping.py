@@ -24,7 +24,7 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
     eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in rows:
         eyes[*name_eye(row), row.split].append(row)
-    views = view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
+    views = _view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
     if views:
         notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
 
@@ -108,7 +108,7 @@ def _similar_patients(table: LabelTable, rows: Sequence[Row]) -> Iterator[Proble
         yield Problem("patient_leak" if len(splits) > 1 else "similar_patients", message)
 
 
-def view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
+def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
     names = {row.view for row in rows}
     if len(names) > MAX_VIEWS:
         raise DataError(
