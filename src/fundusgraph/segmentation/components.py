@@ -75,20 +75,25 @@ def lesions_of(
     `least_peak` drops the doubtful ones, where a higher threshold would shrink the others too.
     """
     size = probabilities.shape[1]
-    found, masks = [], []
+    found, masks = [], np.zeros(probabilities.shape, bool)
     for kind, plane in enumerate(probabilities):
         above = plane > threshold
-        count, labels, statistics, centres = cv2.connectedComponentsWithStats(above.view(np.uint8))
-        areas = statistics[:, cv2.CC_STAT_AREA]
+        count, labels = cv2.connectedComponents(above.view(np.uint8))
+        # Lesions cover little of the picture, so all else looks at their pixels alone.
+        places = np.flatnonzero(above)
+        owners, values = labels.take(places), plane.take(places)
+        areas = np.bincount(owners, minlength=count)
         kept = areas >= _LEAST_LESION[kind] * (size / REFERENCE_SIZE) ** 2
         if least_peak:
-            kept &= np.bincount(labels[plane > least_peak], minlength=count) > 0
-        kept[0] = False
+            kept &= np.bincount(owners[values > least_peak], minlength=count) > 0
+        down, across = np.divmod(places, size)
+        x, y, confidence = (
+            np.bincount(owners, it, count)[kept] / areas[kept] for it in (across, down, values)
+        )
         rows = np.zeros(kept.sum(), LESION)
-        rows["type"] = kind
-        rows["position"] = (centres[kept] + 0.5) / size
+        rows["type"], rows["confidence"] = kind, confidence
+        rows["position"] = (np.column_stack([x, y]) + 0.5) / size
         rows["area"] = areas[kept] / size**2
-        rows["confidence"] = np.bincount(labels[above], plane[above], count)[kept] / areas[kept]
         found.append(rows)
-        masks.append(kept[labels])
-    return np.concatenate(found), np.stack(masks)
+        masks[kind].put(places, kept[owners])
+    return np.concatenate(found), masks

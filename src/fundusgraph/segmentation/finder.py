@@ -19,6 +19,7 @@ from fundusgraph.segmentation.components import (
     fovea_of,
     lesions_of,
 )
+from fundusgraph.segmentation.folding import fold_norms
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import Shot
@@ -46,8 +47,9 @@ class Finder:
                     f"{path} does not exist. Train the segmenters with `snakemake --cores all "
                     "segmenters --config study=...`, or name ready ones."
                 )
-            self.segmenters[network.task] = Segmenter.load(path, network)
-            hardware.place(self.segmenters[network.task].network)
+            stored = Segmenter.load(path, network)
+            folded = hardware.place(fold_norms(stored.network))
+            self.segmenters[network.task] = replace(stored, network=folded)
         sizes = [it.spec.recipe.preparation.size for it in self.segmenters.values()]
         self.size = max(sizes, default=REFERENCE_SIZE)
 

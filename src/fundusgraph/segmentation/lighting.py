@@ -28,11 +28,22 @@ def lit_area(pixels: Pixels) -> NDArray[np.bool_]:
 
 def even_lighting(pixels: Pixels) -> Pixels:
     """Exposure, white balance and vignetting cancel, and so does the outline of the field."""
-    lit = lit_area(pixels).astype(np.float32)[..., None]
-    values = pixels.astype(np.float32)
-    weighted = np.concatenate([values * lit, lit], axis=2)
-    coarse = cv2.resize(weighted, (_COARSE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-    smooth = np.asarray(cv2.GaussianBlur(coarse, (0, 0), _SIGMA * _COARSE_SIZE), dtype=np.float32)
-    around = cv2.resize(smooth[..., :3] / smooth[..., 3:].clip(min=1e-6), pixels.shape[1::-1])
-    contrast = lit * (values - around) / (around + _PEDESTAL)
-    return np.asarray(np.rint(NEUTRAL + _GAIN * contrast).clip(0, 255), dtype=np.uint8)
+    lit = lit_area(pixels).astype(np.float32)
+    weight = _smoothed(lit).clip(min=1e-6)
+    planes = []
+    # Channel by channel and in place, as numpy broadcasts slowly over a short last axis.
+    for plane in cv2.split(pixels):
+        values = plane * lit
+        around = cv2.resize(_smoothed(values) / weight, pixels.shape[1::-1])
+        values -= around
+        values *= lit
+        values /= around + _PEDESTAL
+        values *= _GAIN
+        values += NEUTRAL
+        planes.append(np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8))
+    return np.asarray(cv2.merge(planes), dtype=np.uint8)
+
+
+def _smoothed(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+    coarse = cv2.resize(plane, (_COARSE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.GaussianBlur(coarse, (0, 0), _SIGMA * _COARSE_SIZE), dtype=np.float32)

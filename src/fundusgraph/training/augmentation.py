@@ -57,9 +57,9 @@ class Warp:
         matrix, offset = self.matrix.to(images.device), self.offset.to(images.device)
         # An affine grid is a sum of a row and a column, which is cheaper than `affine_grid`.
         axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
-        across = (axis[:, None] * matrix[:, None, :, 0] + offset[:, None]).flatten(1)
-        down = (axis[:, None] * matrix[:, None, :, 1]).repeat(1, 1, size)
-        grid = down.add_(across[:, None]).view(-1, size, size, 2)
+        across, down = axis * matrix[..., :1] + offset[..., None], axis * matrix[..., 1:]
+        # With x and y in planes of their own, both the sum and the sampling are vectorised.
+        grid = (down[..., None] + across[:, :, None]).permute(0, 2, 3, 1)
         planes = images.float().permute(0, 3, 1, 2)
         return functional.grid_sample(planes, grid, align_corners=False).permute(0, 2, 3, 1)
 
