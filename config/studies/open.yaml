@@ -1,7 +1,8 @@
 # Real photographs that anyone can download, with a network that a laptop can train.
 title: The open study
 splits: 5
-# These would more than double the hours on a CPU. Name their table, as in `tables=mvgfdr_table7`.
+# These would more than double the hours on a CPU. Name their table, as in `tables=mvgfdr_table7`,
+# or run them all, and the compared methods, with `study=open_full`.
 on_request:
   [mvgfdr_gcr, mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, paragraph_no_lesions, paragraph_lesions,
    paragraph_no_regions, paragraph_no_late_fusion, paragraph_no_global, paragraph_no_bias]

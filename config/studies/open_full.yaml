@@ -1,0 +1,28 @@
+# The open study with every ablation, and the methods that the papers compare with. It needs a GPU:
+# `fundusgraph plan --study open_full` says what it costs. RETFound is left out, as its weights are
+# given only on request.
+extends: open
+title: The open study, with every ablation and compared method
+
+tables:
+  compared_on_deepdrid:
+    caption: MVGFDR's compared methods, each with its own network
+    heading: The best single view
+    dataset: deepdrid
+    rows:
+      [inception_resnet_v2, mobilenet_v2, resnet50, resnext50, densenet121, se_bn_inception,
+       convnext_b, swin_b, vim, pvt_m, pvt_l]
+    columns: [accuracy, specificity_weighted, kappa, f1_weighted, auc_macro, qwk]
+    proposed: mvgfdr
+    beside:
+      - heading: Both views
+        dataset: deepdrid
+        rows: [mvcinn, tmc, etmc, mv_hfmd, plremix, qmix, lfmvdr, mvtsm, smvdr, mvgfdr]
+      - heading: With lesions
+        dataset: deepdrid
+        rows: [lfmvdr_lesions, mvtsm_lesions, smvdr_lesions, eyegraph]
+  compared_on_idrid:
+    caption: PARAGraph's compared methods, each with its own network
+    dataset: idrid
+    rows: [densenet121, efficientnet_b7, cabnet, vit_l, swin_l, green, qagcn, paragraph]
+    columns: [qwk, accuracy, f1_macro, specificity_macro]
