@@ -1,11 +1,11 @@
 """From a photograph, a folder, a public dataset or a table to the eyes in it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, DataError, suggest
+from fundusgraph.data.labels.grouping import distinct
 from fundusgraph.data.readers import READERS
 from fundusgraph.data.readers.recognition import recognise
 from fundusgraph.grading.cases import Case, Intake, printable
@@ -58,7 +58,9 @@ def read_input(source: Path, model: Trained, how: Reading) -> Intake:
     else:
         intake = _read_files(source, model, how, order)
         intake = replace(intake, cases=_separated(intake)) if how.separate else intake
-    return replace(intake, cases=_with_distinct_ids(intake.cases))
+    ids = distinct(printable(case.id) for case in intake.cases)
+    cases = [replace(case, id=name) for case, name in zip(intake.cases, ids, strict=True)]
+    return replace(intake, cases=cases)
 
 
 def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) -> Intake:
@@ -115,16 +117,3 @@ def _separated(intake: Intake) -> list[Case]:
         for case in intake.cases
         for image in case.photographs
     ]
-
-
-def _with_distinct_ids(cases: Sequence[Case]) -> list[Case]:
-    counts: Counter[str] = Counter()
-    distinct = []
-    for case in cases:
-        name = base = printable(case.id)
-        while counts[name]:
-            counts[base] += 1
-            name = f"{base} ({counts[base]})"
-        counts[name] += 1
-        distinct.append(replace(case, id=name))
-    return distinct

@@ -9,7 +9,7 @@ from dataclasses import replace
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.labels.columns import describe_columns, open_table, read_split
 from fundusgraph.data.labels.files import normalised
-from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_naming
+from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, eye_naming
 from fundusgraph.data.labels.rows import FOOTER, LeftOut, Row, RowReader, read_side
 from fundusgraph.data.labels.scale import NoGrade, Scale
 from fundusgraph.data.spreadsheet import Sheet, column_key
@@ -53,7 +53,7 @@ def read_table(
             order = replace(order, first=0)
         for (patient, eye, image, visit), own in eyes.items():
             parts = [cases.pop(row.line) for row in own]
-            name = image or "_".join(filter(None, (parts[0].patient or patient, eye, visit)))
+            name = eye_id(parts[0].patient or patient, eye, image, visit)
             cases[own[0].line] = _joined(name, parts, [row.view for row in own], order)
     cells = (record.get("grade", "") for record in records.values())
     unknown = [cell for cell in cells if reader.grades.get(cell) is NoGrade.UNKNOWN]

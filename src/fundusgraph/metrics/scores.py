@@ -1,12 +1,13 @@
 """Both papers' metrics, always over the full list of grades. docs/metrics.md defines them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.metrics.calibration import Floats
+from fundusgraph.metrics.formulas import auc_scores, confusion_scores, grade_mean
 
 SUMMARY_METRICS = (
     "accuracy",
@@ -76,36 +77,20 @@ def score(
     if len(predicted) != len(truth):
         raise DataError(f"There are {len(truth)} labels and {len(predicted)} predictions.")
     confusion = np.bincount(truth * grades + predicted, minlength=grades**2).reshape(grades, grades)
-    auc = [None if chances is None else _auc(truth == g, chances[:, g]) for g in range(grades)]
-    return score_confusion(confusion, auc)
+    if chances is None:
+        return score_confusion(confusion)
+    aucs = auc_scores(truth, chances, np.ones((len(truth), 1), np.float32))
+    return score_confusion(confusion, [_value(aucs[f"auc_{g}"]) for g in range(grades)])
 
 
 def score_confusion(matrix: ArrayLike, auc: list[Value] | None = None) -> Scores:
     confusion = np.asarray(matrix, dtype=np.int64)
-    hits, true, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    total = true.sum()
-    by_grade = {
-        "precision": _ratios(hits, called),
-        "sensitivity": _ratios(hits, true),
-        "specificity": _ratios(total - true - called + hits, total - true),
-        "f1": _ratios(2 * hits, true + called),
-        "auc": auc or [None] * len(hits),
-    }
-    distance = np.abs(np.subtract.outer(np.arange(len(hits)), np.arange(len(hits))))
-    # A grade that occurs and is never predicted earns no precision. Leaving it out of the
-    # weighted mean would reward a model for ignoring the hard grades.
-    earned = [value or 0.0 for value in by_grade["precision"]]
-    summary = {
-        "accuracy": _ratio(hits.sum(), total),
-        "kappa": _kappa(confusion, distance.clip(max=1)),
-        "qwk": _kappa(confusion, distance**2),
-        "precision_weighted": _mean(earned, true),
-        "f1_weighted": _mean(by_grade["f1"], true),
-        "f1_macro": _mean(by_grade["f1"]),
-        "specificity_weighted": _mean(by_grade["specificity"], true),
-        "specificity_macro": _mean(by_grade["specificity"]),
-        "auc_macro": _mean(by_grade["auc"]),
-    }
+    grades = range(len(confusion))
+    aucs = np.array(auc or [None] * len(grades), dtype=np.float64)[:, None]
+    found = confusion_scores(confusion[..., None].astype(np.float64))
+    found |= {"auc_macro": grade_mean(aucs), **{f"auc_{g}": aucs[g] for g in grades}}
+    summary = {name: _value(found[name]) for name in SUMMARY_METRICS}
+    by_grade = {name: [_value(found[f"{name}_{g}"]) for g in grades] for name in GRADE_METRICS}
     return Scores(summary, by_grade, confusion)
 
 
@@ -116,35 +101,5 @@ def _grades(values: ArrayLike, grades: int, what: str) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def _ratio(part: float, whole: float) -> Value:
-    return float(part / whole) if whole else None
-
-
-def _ratios(parts: NDArray[np.int64], wholes: NDArray[np.int64]) -> list[Value]:
-    return [_ratio(part, whole) for part, whole in zip(parts, wholes, strict=True)]
-
-
-def _mean(values: Iterable[Value], weights: NDArray[np.int64] | None = None) -> Value:
-    """Over the defined values."""
-    pairs = [
-        (value, 1 if weights is None else weights[grade])
-        for grade, value in enumerate(values)
-        if value is not None
-    ]
-    return _ratio(sum(v * weight for v, weight in pairs), sum(weight for _, weight in pairs))
-
-
-def _kappa(confusion: NDArray[np.int64], cost: NDArray[np.int64]) -> Value:
-    by_chance = np.outer(confusion.sum(axis=1), confusion.sum(axis=0)).astype(np.float64)
-    share = _ratio(float((cost * confusion).sum()) * confusion.sum(), (cost * by_chance).sum())
-    return None if share is None else 1 - share
-
-
-def _auc(positive: NDArray[np.bool_], chance: NDArray[np.float64]) -> Value:
-    """The share of pairs in which the positive eye ranks higher, with ties as halves.
-
-    Importing scikit-learn for this would take longer than all else that a table needs.
-    """
-    ill, others = chance[positive], np.sort(chance[~positive])
-    halves = np.searchsorted(others, ill, "left") + np.searchsorted(others, ill, "right")
-    return _ratio(halves.sum(), 2 * len(ill) * len(others))
+def _value(only: Floats) -> Value:
+    return None if np.isnan(only[0]) else float(only[0])

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fundusgraph.core.errors import FormatError
@@ -49,11 +50,15 @@ class RowResult:
     def stale(self) -> bool:
         return any(result.stale for result in self.splits.values())
 
+    def values(self, metric: str, numbers: Iterable[int]) -> list[float]:
+        """Empty unless each of these splits defines it."""
+        scores = [self.splits[number].predictions.test.value(metric) for number in numbers]
+        values = [value for value in scores if value is not None]
+        return values if len(values) == len(scores) else []
+
     def mean_and_sd(self, metric: str) -> tuple[float | None, float | None]:
         """Over the splits. None unless every split defines the metric."""
-        scores = [run.predictions.test.value(metric) for run in self.splits.values()]
-        values = [value for value in scores if value is not None]
-        if not values or len(values) < len(scores):
+        if not (values := self.values(metric, self.splits)):
             return None, None
         return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
 

@@ -69,7 +69,7 @@ class Statistics:
 
     def interval(self, row: Row, metric: str) -> Interval | None:
         numbers = list(self.result(row).splits)
-        if not (values := self._values(row, metric, numbers)):
+        if not (values := self.result(row).values(metric, numbers)):
             return None
         draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
         found = estimate(values, draws, *self._design(row, metric, numbers))
@@ -116,7 +116,7 @@ class Statistics:
             for number in self.result(proposed).splits
             if self._cohorts[one, number] == self._cohorts.get((two, number))
         ]
-        ours, theirs = (self._values(row, metric, numbers) for row in (proposed, other))
+        ours, theirs = (self.result(row).values(metric, numbers) for row in (proposed, other))
         if not (ours and theirs):
             return None
         values = [a - b for a, b in zip(ours, theirs, strict=True)]
@@ -125,12 +125,6 @@ class Statistics:
         )
         found = estimate(values, draws, *self._design(proposed, metric, numbers))
         return Comparison(fmean(values), len(numbers), found)
-
-    def _values(self, row: Row, metric: str, numbers: Sequence[int]) -> list[float]:
-        """Empty unless each of these splits defines it."""
-        scores = [self._test(_key(row), number).value(metric) for number in numbers]
-        values = [value for value in scores if value is not None]
-        return values if len(values) == len(scores) else []
 
     def _design(self, row: Row, metric: str, numbers: Sequence[int]) -> tuple[int, float]:
         """The patients that the metric rests on, and the overlap that their pseudonyms may hide."""

@@ -24,6 +24,34 @@ from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.optimisation import build_optimiser, learning_rate, update
 
 
+class SegmenterLearner:
+    """A network, placed on the device, with its optimiser."""
+
+    def __init__(self, network: UNet, spec: SegmenterSpec, hardware: Hardware) -> None:
+        self.network, self.spec, self.hardware = hardware.place(network), spec, hardware
+        network.encoder.requires_grad_(not spec.encoder_of)
+        self.optimiser, self.scaler = build_optimiser(network, spec.recipe), hardware.scaler()
+
+    def step(self, pictures: Tensor, targets: Tensor, rate: float) -> float:
+        spec, recipe = self.spec, self.spec.recipe
+        self.optimiser.zero_grad()
+        size, total = recipe.micro_batch_size or recipe.batch_size, 0.0
+        for part, wanted in zip(pictures.split(size), targets.split(size), strict=True):
+            with self.hardware.autocast():
+                logits = self.network(part)
+            loss = segmentation_loss(spec.method.loss, logits, wanted, recipe.focal_gamma)
+            loss = loss * len(part) / len(pictures)
+            self.scaler.scale(loss).backward()
+            total += loss.item()
+        if not math.isfinite(total):
+            raise TrainingError(
+                f"{spec.id}: the loss is {total}. Lower the segmenter's learning_rate, or set "
+                "precision=float32."
+            )
+        update(self.optimiser, self.scaler, rate, recipe.clip_norm)
+        return total
+
+
 def fit_segmenter(
     network: UNet,
     spec: SegmenterSpec,
@@ -34,8 +62,8 @@ def fit_segmenter(
 ) -> History:
     """Train, or go on from `checkpoint`. The last epoch stands: validation sets here are tiny."""
     recipe, sampler = spec.recipe, Sampler(examples, spec)
-    hardware.place(network).encoder.requires_grad_(not spec.encoder_of)
-    optimiser, scaler = build_optimiser(network, recipe), hardware.scaler()
+    learner = SegmenterLearner(network, spec, hardware)
+    optimiser, scaler = learner.optimiser, learner.scaler
     steps = math.ceil((spec.method.samples or len(examples)) / recipe.batch_size)
     history: History = []
     if state := checkpoint.load():
@@ -46,24 +74,6 @@ def fit_segmenter(
         history = state["history"]
         say(f"{spec.id}: resuming after epoch {len(history)} of {recipe.epochs}.")
 
-    def step(pictures: Tensor, targets: Tensor, rate: float) -> float:
-        optimiser.zero_grad()
-        size, total = recipe.micro_batch_size or recipe.batch_size, 0.0
-        for part, wanted in zip(pictures.split(size), targets.split(size), strict=True):
-            with hardware.autocast():
-                logits = network(part)
-            loss = segmentation_loss(spec.method.loss, logits, wanted, recipe.focal_gamma)
-            loss = loss * len(part) / len(pictures)
-            scaler.scale(loss).backward()
-            total += loss.item()
-        if not math.isfinite(total):
-            raise TrainingError(
-                f"{spec.id}: the loss is {total}. Lower the segmenter's learning_rate, or set "
-                "precision=float32."
-            )
-        update(optimiser, scaler, rate, recipe.clip_norm)
-        return total
-
     progress = Progress(spec.id, recipe.epochs * steps, done=len(history) * steps)
     for epoch in range(len(history), recipe.epochs):
         started, losses = time.monotonic(), []
@@ -72,7 +82,7 @@ def fit_segmenter(
         network.train().encoder.train(not spec.encoder_of)
         for number, batch in enumerate(_batches(sampler, spec, steps, seed, hardware.device)):
             rate = learning_rate(recipe, epoch * steps + number, recipe.epochs * steps)
-            losses.append(step(*batch, rate))
+            losses.append(learner.step(*batch, rate))
             progress.advance(f"epoch {epoch + 1} of {recipe.epochs}, loss {np.mean(losses):.3f}")
         scores = {f"validation_{name}": value for name, value in validate().items()}
         seconds = round(time.monotonic() - started, 2)

@@ -1,8 +1,8 @@
 """From rows, one for each photograph, to eyes with their views in order."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import stem
@@ -36,9 +36,11 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
     width = max((len(images) for _, images in graded.values()), default=0)
     if width > 1 and not views:
         notes.append("No view is named, so an eye's photographs are its views in order of name.")
+    # An eye can be in two splits, which the check then reports.
+    names = distinct(eye_id(*key[:-1]) for key in graded)
     samples = [
         Sample(name, key[0], key[-1], grade, (*images, *[None] * (width - len(images))))
-        for name, (key, (grade, images)) in zip(_ids(list(graded)), graded.items(), strict=True)
+        for name, (key, (grade, images)) in zip(names, graded.items(), strict=True)
     ]
     return Manifest(table.root, samples, problems, notes=notes, view_names=views)
 
@@ -162,15 +164,19 @@ def _arranged(
     return [placed.get(slot) for slot in range(len(views) or len(placed))]
 
 
-def _ids(keys: Sequence[tuple[str, ...]]) -> Iterator[str]:
-    taken: set[str] = set()
-    for patient, eye, image, visit, _ in keys:
-        name = base = image or "_".join(filter(None, (patient, eye, visit)))
-        copy = 1
-        while name in taken:  # One eye in two splits, which the check then reports.
-            copy += 1
-            name = f"{base} ({copy})"
-        taken.add(name)
+def eye_id(patient: str, eye: str, image: str, visit: str) -> str:
+    return image or "_".join(filter(None, (patient, eye, visit)))
+
+
+def distinct(names: Iterable[str]) -> Iterator[str]:
+    """A name that is taken gets a number, as in `a`, `a (2)`."""
+    counts: Counter[str] = Counter()
+    for base in names:
+        name = base
+        while counts[name]:
+            counts[base] += 1
+            name = f"{base} ({counts[base]})"
+        counts[name] += 1
         yield name
 
 
