@@ -4,6 +4,19 @@
 extends: open
 title: The open study, with every ablation and compared method
 
+recipes:
+  # The usual rate for fine-tuning these. The open study's, which suits its ResNet, is ten times that.
+  gentle: {learning_rate: 1e-4}
+
+models:
+  convnext_b: &gentle {recipe: gentle}
+  swin_b: *gentle
+  swin_l: *gentle
+  vit_l: *gentle
+  vim: *gentle
+  pvt_m: *gentle
+  pvt_l: *gentle
+
 tables:
   compared_on_deepdrid:
     caption: MVGFDR's compared methods, each with its own network
