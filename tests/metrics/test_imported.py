@@ -64,6 +64,12 @@ def test_a_photograph_may_name_its_eye(project, eyes, spell):
     np.testing.assert_array_equal(predictions(project).probabilities, chances)
 
 
+def test_the_splits_own_list_will_do_with_a_column_added(project, eyes):
+    lines = [f"{eye.id},test,{eye.grade}" for eye in reversed(eyes)]
+    assert predict(project, "sample,part,prediction", lines)
+    assert predictions(project).scores.summary["accuracy"] == 1
+
+
 def test_the_prediction_settles_a_tie_and_a_changed_file_is_read_again(project, eyes):
     for grade in (1, 0):
         lines = [f"{eye.id},{grade},0.5,0.5,0,0,0" for eye in eyes]

@@ -16,7 +16,8 @@ from fundusgraph.data.spreadsheet import Sheet, read_sheets
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.metrics.table import Answers, read_answers
 
-_KEYS = ("id", "image")
+# `sample` is what the split's parts.csv calls the id, and users start from that file.
+_KEYS = ("id", "image", "sample")
 
 
 def import_predictions(data: RunData) -> None:
