@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from benchmarks.steps import RECIPE, bare_step, make_learner
 from benchmarks.timing import compare, timed
 from fundusgraph.models.mvgfdr import MVGFDR
-from fundusgraph.segmentation.folding import fold_norms
 from fundusgraph.segmentation.networks import UNet
 from fundusgraph.study.specs import Method
+from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware, set_up_hardware
 
 LESION_SIZE = 1024

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from fundusgraph.models import Batch, Findings, ModelContext
 from fundusgraph.models.eyegraph import EyeGraph
@@ -59,6 +60,21 @@ def shaken(model):
             if not parameter.any():
                 parameter.normal_(std=0.2)
     return model.eval()
+
+
+def norms(network):
+    return [it for it in network.modules() if isinstance(it, nn.BatchNorm2d)]
+
+
+def as_if_trained(network):
+    """A fresh norm does next to nothing, so leaving one out, or applying it twice, would pass."""
+    torch.manual_seed(0)
+    for norm in norms(network.requires_grad_(False)):
+        for tensor in (norm.weight, norm.running_var):
+            tensor.uniform_(0.5, 2)
+        for tensor in (norm.bias, norm.running_mean):
+            tensor.normal_(0, 0.3)
+    return network.eval()
 
 
 def batch_with(photographs, views=1, size=64):

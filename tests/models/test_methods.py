@@ -18,11 +18,13 @@ from fundusgraph.study.plan import Compute
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.specs import Augmentation
+from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.learners import build_learner
 from fundusgraph.training.loop import train_epoch
 from tests.helpers import REPOSITORY
+from tests.networks import as_if_trained, shaken
 
 METHODS = [name for path in sorted(REPOSITORY.glob("config/methods/*")) for name in read_yaml(path)]
 STILL = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)
@@ -40,6 +42,14 @@ def tiny_runs():
         for row in shipped("rehearsal").rows
         if row.dataset.fundus or row.name in ("tmc", "mv_hfmd")
     }
+
+
+@pytest.mark.parametrize("name", [*METHODS, "mvgfdr", "paragraph", "eyegraph"])
+def test_each_method_grades_alike_with_its_norms_folded(tiny_runs, name):
+    run = tiny_runs[name]
+    model, eyes = as_if_trained(shaken(build_grader(run))), random_eyes(run, 2)
+    for folded, plain in zip(infer(fold_norms(model), eyes, 2), infer(model, eyes, 2), strict=True):
+        np.testing.assert_allclose(folded, plain, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", [*METHODS, "mvgfdr", "paragraph"])

@@ -57,8 +57,7 @@ def find_field(photograph: Pixels) -> Field | None:
 
     points = outline[:, 0].astype(np.float64) + 0.5
     frame = np.array([width, height])
-    rim = points[((points > 1) & (points < frame - 1)).all(axis=1)]
-    fitted = _fit_ellipse(rim, points)
+    fitted = _fit_ellipse(points, ((points > 1) & (points < frame - 1)).all(axis=1))
     low, high = points.min(axis=0), points.max(axis=0)
     centre, radii = fitted or ((low + high) / 2, (high - low) / 2)
     # The outline runs through the centres of the last pixels inside.
@@ -123,24 +122,29 @@ def _foreground(small: Pixels) -> tuple[Pixels, float]:
     return np.asarray(opened, dtype=np.uint8), float(surround.max())
 
 
-def _fit_ellipse(rim: Points, outline: Points) -> tuple[Points, Points] | None:
-    """RANSAC for a x² + b y² + c x + d y = 1. Returns the centre and the radii."""
-    if len(rim) < 20:
+def _fit_ellipse(outline: Points, rim: NDArray[np.bool_]) -> tuple[Points, Points] | None:
+    """RANSAC for a x² + b y² + c x + d y = 1. Returns the centre and the radii.
+
+    `rim` marks the points that do not lie along the frame.
+    """
+    if rim.sum() < 20:
         return None
     origin, unit = outline.mean(axis=0), np.ptp(outline, axis=0).max()
-    terms, all_terms = (_terms((points - origin) / unit) for points in (rim, outline))
+    scaled = (outline - origin) / unit
+    terms = np.hstack([scaled**2, scaled])
     # A fixed generator: one photograph must always give one crop.
-    picks = np.random.default_rng(0).integers(len(rim), size=(_TRIALS, 4))
-    conics = np.linalg.pinv(terms[picks]).sum(axis=2)
+    picks = np.random.default_rng(0).integers(rim.sum(), size=(_TRIALS, 4))
+    conics = np.linalg.pinv(terms[rim][picks]).sum(axis=2)
     a, b = conics[:, 0], conics[:, 1]
     conics = conics[(a > 0) & (b > 0) & (a < 4 * b) & (b < 4 * a)]
     if not len(conics):
         return None
 
     # A shadow can take a bite out of the field, but nothing of the field lies outside its rim.
-    on_rim = np.abs(_radial_error(conics, terms)) < _RIM_TOLERANCE
-    outside = _radial_error(conics, all_terms) > 2 * _RIM_TOLERANCE
-    best = np.argmax(on_rim.sum(axis=1) - 2 * outside.sum(axis=1))
+    squared = _squared_radii(conics, terms)
+    on_rim = (squared > (1 - _RIM_TOLERANCE) ** 2) & (squared < (1 + _RIM_TOLERANCE) ** 2) & rim
+    outside = squared > (1 + 2 * _RIM_TOLERANCE) ** 2
+    best = np.argmax(on_rim.sum(axis=1, dtype=np.int32) - 2 * outside.sum(axis=1, dtype=np.int32))
     if on_rim[best].sum() < 0.2 * len(outline) or outside[best].mean() > 0.15:
         return None
     support = terms[on_rim[best]]
@@ -152,14 +156,7 @@ def _fit_ellipse(rim: Points, outline: Points) -> tuple[Points, Points] | None:
     return origin + centre * unit, radii * unit
 
 
-def _terms(points: Points) -> Points:
-    return np.hstack([points**2, points])
-
-
-def _radial_error(conics: Points, terms: Points) -> Points:
-    """(conics, points): distance from the centre in radii, less 1."""
+def _squared_radii(conics: Points, terms: Points) -> Points:
+    """(conics, points): the square of the distance from the centre, in radii."""
     offset = (conics[:, 2:] ** 2 / (4 * conics[:, :2])).sum(axis=1, keepdims=True)
-    squared = conics @ terms.T
-    squared += offset
-    squared /= 1 + offset
-    return np.subtract(np.sqrt(np.maximum(squared, 0, out=squared), out=squared), 1, out=squared)
+    return np.hstack([conics, offset]) / (1 + offset) @ np.c_[terms, np.ones(len(terms))].T

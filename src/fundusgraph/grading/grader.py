@@ -25,7 +25,9 @@ from fundusgraph.metrics.calibration import (
     first_referable,
     referable_probability,
 )
+from fundusgraph.models import GradingModel
 from fundusgraph.models.eyegraph import EyeGraph
+from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import grading_order, infer
 from fundusgraph.training.model_folder import load_model
@@ -63,9 +65,7 @@ class Grader:
             )
         self.models, self.model, self.hardware = models, models[0], hardware
         self.sensitivity, self.review_share = sensitivity, review_share
-        self.networks = [
-            hardware.place(load_model(it.folder)).requires_grad_(False) for it in models
-        ]
+        self.networks = [hardware.place(_frozen(it.folder)) for it in models]
         self.reader = ViewReader(self.model, hardware)
         # Each model's validation eyes are in the others' training sets, so nothing is left to
         # calibrate their mean on.
@@ -161,6 +161,13 @@ class Grader:
             ),
             findings=tuple(view.found if view else None for view in eye.views),
         )
+
+
+def _frozen(folder: Path) -> GradingModel:
+    model = load_model(folder)
+    # A user's own class may take a network's layers apart, or be impossible to copy.
+    ours = type(model).__module__.startswith("fundusgraph.")
+    return (fold_norms(model) if ours else model).requires_grad_(False)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -19,12 +19,12 @@ from fundusgraph.segmentation.components import (
     fovea_of,
     lesions_of,
 )
-from fundusgraph.segmentation.folding import fold_norms
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import Shot
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import SegmenterSet
+from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 
 

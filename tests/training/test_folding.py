@@ -2,27 +2,12 @@ import pytest
 import torch
 from torch import nn
 
-from fundusgraph.segmentation.folding import fold_norms
 from fundusgraph.segmentation.networks import UNet
 from fundusgraph.study.specs import BackboneSpec, Method
-from tests.networks import PVT, RESNET
+from fundusgraph.training.folding import fold_norms
+from tests.networks import PVT, RESNET, as_if_trained, norms
 
 NARROW = {"layers": [1, 1, 1, 1], "channels": [8, 8, 16, 16]}
-
-
-def norms(network):
-    return [it for it in network.modules() if isinstance(it, nn.BatchNorm2d)]
-
-
-def as_if_trained(network):
-    """A fresh norm does next to nothing, so leaving one out, or applying it twice, would pass."""
-    torch.manual_seed(0)
-    for norm in norms(network.requires_grad_(False)):
-        for tensor in (norm.weight, norm.running_var):
-            tensor.uniform_(0.5, 2)
-        for tensor in (norm.bias, norm.running_mean):
-            tensor.normal_(0, 0.3)
-    return network.eval()
 
 
 @pytest.mark.parametrize("decoder", ["light", "paper"])
