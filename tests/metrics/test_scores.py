@@ -70,6 +70,11 @@ def test_an_undefined_value_is_null_and_never_zero_or_nan():
     assert shown["precision"] == [None, None, 1, None, None]
 
 
+@pytest.mark.filterwarnings("error")
+def test_without_eyes_every_score_is_undefined():
+    assert set(score([], probabilities=np.empty((0, 5))).flat().values()) == {None}
+
+
 def test_ignoring_a_grade_does_not_raise_weighted_precision():
     scores = score([0, 0, 0, 1], [0, 0, 0, 0])
     assert scores.by_grade["precision"][1] is None

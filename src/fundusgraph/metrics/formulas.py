@@ -26,7 +26,7 @@ def confusion_scores(confusion: Floats) -> dict[str, Floats]:
         return 1 - _ratio(np.einsum("ij,ijr->r", cost, confusion) * total, by_chance)
 
     return {
-        "accuracy": hits.sum(axis=0) / total,
+        "accuracy": _ratio(hits.sum(axis=0), total),
         "kappa": kappa(distance.clip(max=1)),
         "qwk": kappa(distance**2),
         # A grade that occurs and is never predicted earns no precision. Leaving it out of the
