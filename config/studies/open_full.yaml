@@ -1,6 +1,6 @@
 # The open study with every ablation, and the methods that the papers compare with. It needs a GPU:
-# `fundusgraph plan --study open_full` says what it costs. RETFound is left out, as its weights are
-# given only on request.
+# `fundusgraph plan --study open_full --measure` says what it costs. RETFound is left out, as its
+# weights are given only on request.
 extends: open
 title: The open study, with every ablation and compared method
 
@@ -18,6 +18,17 @@ models:
   pvt_l: *gentle
 
 tables:
+  eyegraph_ablation:
+    caption: Ablation of EyeGraph's components
+    dataset: deepdrid
+    rows: [eyegraph_no_merging, eyegraph_no_quadrants, eyegraph]
+    proposed: eyegraph
+    columns: &paragraph_columns [qwk, accuracy, f1_macro, specificity_macro]
+  paragraph_gating:
+    caption: PARAGraph without its gates
+    dataset: idrid
+    rows: [paragraph_no_gating, paragraph]
+    columns: *paragraph_columns
   compared_on_deepdrid:
     caption: MVGFDR's compared methods, each with its own network
     heading: The best single view
@@ -38,4 +49,4 @@ tables:
     caption: PARAGraph's compared methods, each with its own network
     dataset: idrid
     rows: [densenet121, efficientnet_b7, cabnet, vit_l, swin_l, green, qagcn, paragraph]
-    columns: [qwk, accuracy, f1_macro, specificity_macro]
+    columns: *paragraph_columns

@@ -31,13 +31,12 @@ def test_a_run_that_several_tables_show_is_planned_once():
 
 
 def test_the_full_open_study_adds_every_other_method_to_the_same_runs():
-    short, full, paper = (
-        load_study(Settings.load({"study": name})) for name in ("open", "open_full", "rehearsal")
-    )
+    short, full = (load_study(Settings.load({"study": name})) for name in ("open", "open_full"))
     assert set(short.runs) < set(full.runs)
     assert all(row.runs for row in full.rows)
-    compared = {row.name for table in paper.tables.values() for row in table.all_rows}
-    assert compared - {row.name for row in full.rows} == {"retfound", "retfound_multi_view"}
+    files = [REPOSITORY / "config/models.yaml", *REPOSITORY.glob("config/methods/*")]
+    shipped = {name for file in files for name in read_yaml(file)}
+    assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view"}
 
 
 def test_table_vii_sets_the_papers_switches():
