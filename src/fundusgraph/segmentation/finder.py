@@ -48,8 +48,8 @@ class Finder:
                     "segmenters --config study=...`, or name ready ones."
                 )
             stored = Segmenter.load(path, network)
-            folded = hardware.place(fold_norms(stored.network))
-            self.segmenters[network.task] = replace(stored, network=folded)
+            folded = hardware.place(fold_norms(hardware.place(stored.network)))
+            self.segmenters[network.task] = replace(stored, folded=folded)
         sizes = [it.spec.recipe.preparation.size for it in self.segmenters.values()]
         self.size = max(sizes, default=REFERENCE_SIZE)
 

@@ -26,8 +26,11 @@ TAUGHT = "taught.npz"
 
 @dataclass(frozen=True)
 class Segmenter:
+    """`folded` is a faster copy of a frozen `network`, which then runs in its place."""
+
     spec: SegmenterSpec
     network: UNet
+    folded: UNet | None = None
 
     @classmethod
     def build(cls, spec: SegmenterSpec, pretrained: bool = True) -> Self:
@@ -95,9 +98,10 @@ class Segmenter:
     @torch.no_grad()
     def probabilities(self, picture: Pixels, half_turn: bool = False) -> Plane:
         """For a picture that is lit as the network expects."""
-        device = next(self.network.eval().parameters()).device
+        network = (self.folded or self.network).eval()
+        device = next(network.parameters()).device
         x = torch.from_numpy(np.array(picture)).to(device)[None].permute(0, 3, 1, 2) / 255
-        result = self.network(x).sigmoid()
+        result = network(x).sigmoid()
         if half_turn:
-            result = (result + self.network(x.flip(2, 3)).sigmoid().flip(2, 3)) / 2
+            result = (result + network(x.flip(2, 3)).sigmoid().flip(2, 3)) / 2
         return result[0].contiguous().cpu().numpy()
