@@ -25,6 +25,7 @@ from fundusgraph.training.plateau import flat_epochs, has_stalled
 from tests.networks import PVT, batch, batch_with, context
 from tests.scenes import scene
 
+VIT = BackboneSpec("vit_tiny_patch16_224", "random", {"depth": 4})
 CPU = Hardware(torch.device("cpu"), torch.float32)
 PLAIN = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)
 
@@ -164,6 +165,9 @@ def test_layer_decay_is_timms(pool):
         (lambda: ViewConcat(context(backbone=PVT)), {"layer_decay": 0.5}),
         (Linear, {"layer_decay": 0.5}),
         (Linear, {"frozen_epochs": 1}),
+        (Linear, {"frozen_stages": 1}),
+        (lambda: ViewConcat(context(backbone=PVT)), {"frozen_stages": 1}),
+        (lambda: ViewConcat(context(size=32, backbone=VIT)), {"frozen_stages": 1}),
         (OwnLoss, {"mixup": 0.2}),
         (OwnLoss, {"class_weights": "balanced"}),
     ],
@@ -173,20 +177,43 @@ def test_a_key_that_a_model_cannot_honour_is_refused(model, recipe):
         build_learner(model(), Recipe(**recipe), CPU)
 
 
+def moved_in(learner, epoch):
+    before = {name: value.clone() for name, value in learner.model.state_dict().items()}
+    learner.start_epoch(epoch)
+    learner.step(batch(size=32), 0.1)
+    return {name for name, it in learner.model.state_dict().items() if not it.equal(before[name])}
+
+
+@pytest.mark.parametrize(
+    ("name", "stages", "frozen"),
+    [
+        ("resnet10t", 1, ("conv1.", "bn1.", "layer1.")),
+        ("resnet10t", 2, ("conv1.", "bn1.", "layer1.", "layer2.")),
+        ("convnext_atto", 2, ("stem.", "stages.0.", "stages.1.")),
+    ],
+)
+@pytest.mark.parametrize("epochs", [0, 1])
+def test_frozen_stages_never_move_and_all_later_layers_do(name, stages, frozen, epochs):
+    model = ViewConcat(context(size=32, backbone=BackboneSpec(name, "random")))
+    # A block's last scale starts at or near 0, which would leave its convolutions no gradient.
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            nn.init.uniform_(parameter, 0.5, 1)
+    learner = build_learner(model, Recipe(frozen_stages=stages, frozen_epochs=epochs), CPU)
+    moved = moved_in(learner, 0) | moved_in(learner, 1)
+    names = model.backbone.net.state_dict()
+    still = {name for name in names if f"backbone.net.{name}" not in moved}
+    assert still == {name for name in names if name.startswith(frozen)}
+
+
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 def test_a_frozen_backbone_keeps_its_weights_and_statistics_until_it_thaws(optimiser):
     model = ViewConcat(context(size=32))
     model.backbone.net.bn1.weight.requires_grad_(False)
     learner = build_learner(model, Recipe(frozen_epochs=1, optimiser=optimiser), CPU)
 
-    def moved_in(epoch):
-        before = {name: value.clone() for name, value in model.state_dict().items()}
-        learner.start_epoch(epoch)
-        learner.step(batch(size=32), 0.1)
-        return {name for name, it in model.state_dict().items() if not it.equal(before[name])}
-
-    assert moved_in(0) == {"head.weight", "head.bias"}
-    thawed = moved_in(1)
+    assert moved_in(learner, 0) == {"head.weight", "head.bias"}
+    thawed = moved_in(learner, 1)
     assert {"backbone.net.bn1.bias", "backbone.net.bn1.running_mean"} < thawed
     assert "backbone.net.bn1.weight" not in thawed
 

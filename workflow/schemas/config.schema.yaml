@@ -416,6 +416,7 @@ $defs:
       stop_after: {type: [integer, "null"], minimum: 1}
       layer_decay: {type: number, exclusiveMinimum: 0, maximum: 1}
       frozen_epochs: {type: integer, minimum: 0}
+      frozen_stages: {type: integer, minimum: 0, maximum: 4}
       frozen_learning_rate: {type: [number, "null"], exclusiveMinimum: 0}
       mixup: {type: number, minimum: 0}
       class_weights: {enum: [equal, balanced]}

@@ -10,7 +10,7 @@ _LATER = (
     *("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm"),
     *("momentum", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
-    *("class_weights", "view_dropout"),
+    *("class_weights", "view_dropout", "frozen_stages"),
 )
 _LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp")
 
@@ -87,6 +87,7 @@ class Recipe:
     mixup: float = 0.0
     class_weights: str = "equal"
     view_dropout: float = 0.0
+    frozen_stages: int = 0
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:

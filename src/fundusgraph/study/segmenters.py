@@ -15,7 +15,7 @@ _ONLY_FOR = {"patch": "lesions", "centres": "disc", "sigma": "fovea", "encoder_o
 _FOR_GRADERS = (
     *("select_by", "sampling", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
-    *("class_weights", "view_dropout"),
+    *("class_weights", "view_dropout", "frozen_stages"),
 )
 
 

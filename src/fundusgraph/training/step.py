@@ -14,10 +14,11 @@ from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.batches import training_batches
+from fundusgraph.training.freezing import Freezer
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import MicroBatcher
 from fundusgraph.training.mixup import Mixup
-from fundusgraph.training.optimisation import backbones, build_optimiser, focal_loss, update
+from fundusgraph.training.optimisation import build_optimiser, focal_loss, update
 
 # Labels, and how much each counts; both (eyes,). A blend of two eyes has two such pairs.
 Targets = list[tuple[Tensor, Tensor]]
@@ -36,9 +37,7 @@ class Learner:
         self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
         self.scaler = hardware.scaler()
         self._class_weights = torch.ones(model.context.grades, device=hardware.device)
-        self._freezable = backbones(model) if recipe.frozen_epochs else []
-        # What the model has frozen itself must not thaw with the rest.
-        self._thawing = [p for it in self._freezable for p in it.parameters() if p.requires_grad]
+        self._freezer = Freezer(model, recipe)
 
     @property
     def warm_up_epochs(self) -> int:
@@ -54,12 +53,7 @@ class Learner:
 
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
-        frozen = epoch < self.recipe.frozen_epochs
-        for parameter in self._thawing:
-            parameter.requires_grad_(not frozen)
-        if frozen:
-            for backbone in self._freezable:
-                backbone.eval()
+        self._freezer.start_epoch(epoch)
         self.model.start_epoch(epoch)
 
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
@@ -99,11 +93,6 @@ class Learner:
                     f"The recipe's {key} acts on the focal loss, but {name} has a loss of its own. "
                     f"Set {key} to {off} in its recipe."
                 )
-        if self.recipe.frozen_epochs and not backbones(self.model):
-            raise ConfigError(
-                f"The recipe's frozen_epochs freezes the backbone, but {name} has none. "
-                "Set frozen_epochs to 0 in its recipe."
-            )
 
     def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
         """Leaves them on the parameters, and returns the step's figures."""

@@ -1,0 +1,57 @@
+"""Which parts of a model's backbones keep their weights and batch statistics, and when."""
+
+from torch import nn
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.timm_adapter import STAGES
+from fundusgraph.study.specs import Recipe
+from fundusgraph.training.optimisation import backbones
+
+
+class Freezer:
+    """Applies the recipe's `frozen_stages` at once, and its `frozen_epochs` in `start_epoch`."""
+
+    def __init__(self, model: nn.Module, recipe: Recipe) -> None:
+        found = backbones(model)
+        for key in ("frozen_epochs", "frozen_stages"):
+            if getattr(recipe, key) and not found:
+                raise ConfigError(
+                    f"The recipe's {key} freezes the backbone, but {type(model).__name__} has "
+                    f"none. Set {key} to 0 in its recipe."
+                )
+        self._epochs = recipe.frozen_epochs
+        self._always = [part for it in found for part in _first_stages(it, recipe.frozen_stages)]
+        for part in self._always:
+            part.requires_grad_(False)
+        self._at_first = found if recipe.frozen_epochs else []
+        # What the model has frozen itself must not thaw with the rest.
+        self._thawing = [p for it in self._at_first for p in it.parameters() if p.requires_grad]
+
+    def start_epoch(self, epoch: int) -> None:
+        """Call it after `model.train()`, which it partly undoes."""
+        early = epoch < self._epochs
+        for parameter in self._thawing:
+            parameter.requires_grad_(not early)
+        for part in (*self._always, *(self._at_first if early else ())):
+            part.eval()
+
+
+def _first_stages(backbone: Backbone, count: int) -> list[nn.Module]:
+    """The stem and the first `count` stages, as timm's `feature_info` marks them."""
+    if not count:
+        return []
+    net = getattr(backbone, "net", None)
+    marks = list(getattr(net, "feature_info", ()))[-STAGES:]
+    # A plain transformer marks its blocks, which all have one stride and are no stages.
+    if net is None or len({mark["reduction"] for mark in marks}) < STAGES:
+        raise ConfigError(
+            f"The recipe's frozen_stages needs a timm backbone of {STAGES} stages, such as a "
+            "ResNet, ConvNeXt or Swin. Set frozen_stages to 0, or change backbone.name."
+        )
+    parts, parent = [], net
+    for name in marks[count - 1]["module"].split("."):
+        names = [own for own, _ in parent.named_children()]
+        parts += [parent.get_submodule(earlier) for earlier in names[: names.index(name)]]
+        parent = parent.get_submodule(name)
+    return [*parts, parent]
