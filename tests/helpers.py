@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import yaml
 from PIL import Image
 
@@ -224,3 +225,12 @@ def write_deepdrid(folder, training, validation):
                 lines.append(f"{patient},{stem},{path},1,{own},{max(grades)},8,8,0")
         (root / f"{name}.csv").write_text("\n".join(lines) + "\n")
     return folder
+
+
+def write_dicom(path, values, colours, bits=8, **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
+    data.set_pixel_data(values, colours, bits)
+    data.update(tags)
+    data.save_as(path, enforce_file_format=True)
+    return path

@@ -6,6 +6,8 @@ from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.masks import CODES, LESIONS, read_mask
 from fundusgraph.data.ready_masks import match_masks
+from fundusgraph.grading.folders import list_pictures
+from tests.helpers import write_dicom
 
 
 @pytest.fixture
@@ -79,3 +81,19 @@ def test_a_users_own_masks_are_not_overwritten(segmented, photographs, capsys):
     assert segment(segmented, source, source) == 1
     assert "would be overwritten" in capsys.readouterr().err
     assert (source / "masks/=eye.png_MA.png").read_text() == "mine"
+
+
+def test_it_takes_the_same_files_as_grading_does(segmented, photographs, tmp_path):
+    source, _ = photographs
+    with Image.open(source / "=eye.png") as picture:
+        picture.save(source / "c.webp", lossless=True)
+        for name in ("IM0001", "1.2.840.7"):
+            write_dicom(source / name, np.asarray(picture), "RGB")
+    (source / "README").write_text("no picture")
+    assert segment(segmented, source, tmp_path / "out") == 0
+    rows = {row.pop("photograph"): row for row in read_csv(tmp_path / "out/photographs.csv")}
+    assert sorted(rows) == sorted(list_pictures(source)[0])
+    assert [rows[name] for name in ("c.webp", "IM0001", "1.2.840.7")] == [rows["=eye.png"]] * 3
+    assert (tmp_path / "out/overlays/1.2.840.7.jpg").exists()
+    matched = match_masks(tmp_path / "out/masks", rows)
+    assert all(own.keys() == CODES.keys() for own in matched.values())

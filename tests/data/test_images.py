@@ -10,7 +10,7 @@ from fundusgraph.data.images import read_photograph
 from fundusgraph.data.masks import read_mask
 from fundusgraph.data.preparation import prepare
 from fundusgraph.study.specs import Preparation
-from tests.helpers import fundus
+from tests.helpers import fundus, write_dicom
 
 PICTURE = np.random.default_rng(0).integers(20, 200, (6, 8, 3), dtype=np.uint8)
 GREY = PICTURE[..., 0].copy()
@@ -19,15 +19,6 @@ LESION = np.pad(np.ones((3, 3), np.uint8), 4)
 
 def deepened(values, bits):
     return np.rint(values * ((2**bits - 1) / 255)).astype(np.uint16)
-
-
-def write_dicom(path, values, colours, bits=8, **tags):
-    data = pydicom.Dataset()
-    data.SOPClassUID = pydicom.uid.OphthalmicPhotography8BitImageStorage
-    data.set_pixel_data(values, colours, bits)
-    data.update(tags)
-    data.save_as(path, enforce_file_format=True)
-    return path
 
 
 @pytest.mark.parametrize("bits", [12, 16])

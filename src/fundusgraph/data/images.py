@@ -19,6 +19,8 @@ Pixels = NDArray[np.uint8]
 
 # Pillow knows dozens more, and runs outside programs for some.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
+# Those that cannot be decoded count too, so that each is reported and not passed over.
+_LISTED = (*SUFFIXES, ".jfif", ".jp2", ".ppm", ".gif", ".webp", ".heic", ".avif")
 _SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 
 
@@ -26,6 +28,13 @@ def stem(name: str) -> str:
     """In lower case, and without a picture's extension. Other dots belong to the name."""
     lower = name.lower()
     return lower.rpartition(".")[0] if lower.endswith(SUFFIXES) else lower
+
+
+def is_picture(path: Path) -> bool:
+    """Whether a file in a user's folder is meant as one."""
+    # A DICOM file often has no extension, or an id with dots for its name.
+    bare = not path.suffix[1:].isalpha()
+    return path.name.lower().endswith(_LISTED) or (bare and is_dicom(path))
 
 
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:

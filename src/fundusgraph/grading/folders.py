@@ -5,12 +5,10 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.formats import GRADING, SEGMENTATION
 from fundusgraph.core.search import walk
-from fundusgraph.data.images import SUFFIXES, is_dicom
+from fundusgraph.data.images import is_picture
 
 PICTURES = "pictures"
 
-# Those that cannot be decoded are listed too, so that each gets a row that says so.
-_SUFFIXES = (*SUFFIXES, ".jfif", ".jp2", ".ppm", ".gif", ".webp", ".heic", ".avif")
 _OUTPUTS = {PICTURES: GRADING, "masks": SEGMENTATION, "overlays": SEGMENTATION}
 
 
@@ -24,10 +22,7 @@ def list_pictures(folder: Path) -> tuple[list[str], list[str]]:
         name = path.relative_to(folder)
         if any(_is_output(folder / parent) for parent in name.parents[:-1]):
             continue
-        # A DICOM file often has no extension, or an id with dots for its name.
-        bare = not path.suffix[1:].isalpha()
-        known = entry.name.lower().endswith(_SUFFIXES) or (bare and is_dicom(path))
-        (pictures if known else others).append(name.as_posix())
+        (pictures if is_picture(path) else others).append(name.as_posix())
     notes = [
         f"{what}: {len(names):,}, such as {names[0]}."
         for what, names in (

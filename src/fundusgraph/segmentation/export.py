@@ -1,6 +1,7 @@
 """`fundusgraph segment`: masks, overlays and tables for any photographs."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from fundusgraph.core.progress import Progress, say
 from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
 from fundusgraph.data.framing import unframe, unframe_point
-from fundusgraph.data.images import SUFFIXES
+from fundusgraph.data.images import is_picture
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.segmentation.finder import Finder, Segmented
 from fundusgraph.segmentation.overlays import draw_overlay
@@ -40,7 +41,7 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
     if not source.is_dir():
         raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
     ours = {(out / name).resolve() for name in _PICTURES}
-    paths = [Path(entry.path) for entry in walk(source) if entry.name.lower().endswith(SUFFIXES)]
+    paths = [path for entry in walk(source) if is_picture(path := Path(entry.path))]
     paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
     if not paths:
         raise DataError(
@@ -93,7 +94,7 @@ def _claim(out: Path) -> None:
 
 def _stems(names: Sequence[str]) -> dict[str, str]:
     """Without the extension, unless that alone tells two photographs apart."""
-    stems = {name: name.rpartition(".")[0] or name for name in names}
+    stems = {name: re.sub(r"(?<=[^/])\.([a-z]+|jp2)$", "", name, flags=re.I) for name in names}
     counts = Counter(stem.lower() for stem in stems.values())
     return {name: stem if counts[stem.lower()] == 1 else name for name, stem in stems.items()}
 
