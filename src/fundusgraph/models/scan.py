@@ -7,6 +7,7 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 # The states of a whole sequence are N times larger than its input, so only this many steps
@@ -39,6 +40,16 @@ def selective_scan(
             outputs.append(output)
         y = torch.cat(outputs).permute(1, 2, 0)
         return (y if d is None else y + d[:, None] * u).to(u.dtype)
+
+
+def mamba_scan(
+    u: Tensor, x_proj: nn.Module, dt_proj: nn.Module, a_log: Tensor, d: Tensor | None = None
+) -> Tensor:
+    """`selective_scan` of u (n, E, L), with delta, b and c computed from u by Mamba's layers."""
+    selected, state = x_proj(u.mT), a_log.shape[1]
+    step, b, c = selected.tensor_split([-2 * state, -state], dim=2)
+    delta = functional.softplus(dt_proj(step).float())
+    return selective_scan(u, delta.mT, -a_log.exp(), b.mT, c.mT, d)
 
 
 def initial_a_log(width: int, state: int) -> Tensor:

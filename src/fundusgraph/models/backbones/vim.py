@@ -17,7 +17,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, load_headless
-from fundusgraph.models.scan import initial_a_log, selective_scan, step_projection
+from fundusgraph.models.scan import initial_a_log, mamba_scan, step_projection
 from fundusgraph.study.specs import BackboneSpec
 
 HUB_REPOSITORY = "hustvl/Vim-small-midclstok"
@@ -34,12 +34,11 @@ class BidirectionalMamba(nn.Module):
     def __init__(self, width: int, state: int) -> None:
         super().__init__()
         inner, rank = 2 * width, math.ceil(width / 16)
-        self._parts = [rank, state, state]
         self.in_proj = nn.Linear(width, 2 * inner, bias=False)
         self.out_proj = nn.Linear(inner, width, bias=False)
         for way in ("", "_b"):
             self.add_module(f"conv1d{way}", nn.Conv1d(inner, inner, _KERNEL, groups=inner))
-            self.add_module(f"x_proj{way}", nn.Linear(inner, sum(self._parts), bias=False))
+            self.add_module(f"x_proj{way}", nn.Linear(inner, rank + 2 * state, bias=False))
             self.add_module(f"dt_proj{way}", step_projection(rank, inner))
             self.register_parameter(f"A{way}_log", nn.Parameter(initial_a_log(inner, state)))
             self.register_parameter(f"D{way}", nn.Parameter(torch.ones(inner)))
@@ -54,10 +53,9 @@ class BidirectionalMamba(nn.Module):
 
     def _scan(self, u: Tensor, way: str) -> Tensor:
         u = functional.silu(self.get_submodule(f"conv1d{way}")(functional.pad(u, (_KERNEL - 1, 0))))
-        step, b, c = self.get_submodule(f"x_proj{way}")(u.mT).split(self._parts, dim=2)
-        delta = functional.softplus(self.get_submodule(f"dt_proj{way}")(step).float())
-        a = -self.get_parameter(f"A{way}_log").exp()
-        return selective_scan(u, delta.mT, a, b.mT, c.mT, self.get_parameter(f"D{way}"))
+        x_proj, dt_proj = (self.get_submodule(f"{name}_proj{way}") for name in ("x", "dt"))
+        a_log, d = self.get_parameter(f"A{way}_log"), self.get_parameter(f"D{way}")
+        return mamba_scan(u, x_proj, dt_proj, a_log, d)
 
 
 class Layer(nn.Module):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fundusgraph.models.backbones.vim import BidirectionalMamba
 from fundusgraph.models.baselines.hybrid.blocks import initialised
-from fundusgraph.models.scan import initial_a_log, selective_scan, step_projection
+from fundusgraph.models.scan import initial_a_log, mamba_scan, step_projection
 
 _STATE = 16
 # Of the causal convolutions before the scans by rows, by columns and in quadrants.
@@ -26,12 +26,11 @@ class SpatialMixer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         rank = math.ceil(width / 16)
-        self._sizes = (rank, _STATE, _STATE)
         self.in_proj = _projection(width, 2 * width)
         self.convs = nn.ModuleList(
             nn.Conv1d(width, width, kernel, padding=kernel - 1, groups=width) for kernel in _KERNELS
         )
-        self.x_projs = nn.ModuleList(_projection(width, sum(self._sizes)) for _ in _KERNELS)
+        self.x_projs = nn.ModuleList(_projection(width, rank + 2 * _STATE) for _ in _KERNELS)
         self.dt_proj = step_projection(rank, width)
         self.a_log = nn.Parameter(initial_a_log(width, _STATE))
         self.out_proj = _projection(width, width)
@@ -54,9 +53,7 @@ class SpatialMixer(nn.Module):
     def _scan(self, u: Tensor, which: int) -> Tensor:
         """Sequences (n, width, L), as is the result."""
         u = functional.silu(self.convs[which](u)[..., : u.shape[2]])
-        step, b, c = self.x_projs[which](u.mT).split(self._sizes, dim=2)
-        delta = functional.softplus(self.dt_proj(step).float())
-        return selective_scan(u, delta.mT, -self.a_log.exp(), b.mT, c.mT)
+        return mamba_scan(u, self.x_projs[which], self.dt_proj, self.a_log)
 
 
 class FusionMixer(nn.Module):
