@@ -85,7 +85,7 @@ def test_the_prediction_settles_a_tie_and_a_changed_file_is_read_again(project, 
         ("id,prediction", lambda eyes: [f"{it.id},5" for it in eyes], "not a grade from 0 to 4"),
         ("id,label,prediction", lambda eyes: [f"{it.id},0,0" for it in eyes], "other labels"),
         ("id,grade", lambda eyes: [f"{it.id},0" for it in eyes], "neither 'prediction' nor p0"),
-        ("eye,prediction", lambda eyes: [f"{it.id},0" for it in eyes], "id or image"),
+        ("eye,prediction", lambda eyes: [f"{it.id},0" for it in eyes], "id, image or sample"),
         (
             "id,prediction,p0,p1,p2,p3,p4",
             lambda eyes: [f"{it.id},2,1,0,0,0,0" for it in eyes],

@@ -30,7 +30,8 @@ def import_predictions(data: RunData) -> None:
         return
     eyes = data.split.samples(data.manifest, "test")
     labels = np.array([eye.grade for eye in eyes], np.int64)
-    sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), "id or image"))
+    wanted = "id, image or sample"
+    sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), wanted))
     rows = _rows_of(eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv")
     sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
     answers = read_answers(sheet, len(grades), "Correct these rows")
