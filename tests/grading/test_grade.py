@@ -54,6 +54,20 @@ def test_a_copied_folder_in_a_new_process_gives_the_runs_predictions(whole_eye, 
     assert scores["seen_in_training"] == 0
 
 
+def test_a_model_of_enhanced_pictures_is_reproduced_too(tmp_path):
+    project = Project(tmp_path).write_study(
+        splits=1,
+        recipes={"default": {"preparation": {"size": 64, "enhance": True}, "epochs": 1}},
+        tables={"main": {"rows": ["view_concat"]}},
+        figures={"map": None},
+    )
+    assert not any(project.run("manifest", "split", "cache", "train", "predict"))
+    folder = model_of(project, "viewconcat")
+    results = graded(folder, phantoms_of(project) / "labels.csv", reading=Reading(subset="test"))
+    found = np.array([it.probabilities for it in results])
+    assert found == pytest.approx(stored(project, folder)[0].screened[0], abs=1e-4)
+
+
 def test_every_run_is_reproduced_from_a_table(trained, whole_eye):
     folders = [(trained, it) for it in trained.output.glob("models/*split1*")]
     assert len(folders) == 3

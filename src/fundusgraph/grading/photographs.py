@@ -10,6 +10,7 @@ import numpy as np
 from fundusgraph.core.errors import DataError
 from fundusgraph.data import likeness
 from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.enhancement import enhance
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import Found
 from fundusgraph.data.images import Pixels, read_photograph
@@ -59,10 +60,11 @@ class ViewReader:
         preparation = self._model.recipe.preparation
         photograph = read_photograph(path, at_least=2 * preparation.size)
         field = locate(photograph, path, preparation.crop)
-        pixels = cropped = cut_out(photograph, field, preparation).pixels
+        cropped = cut_out(photograph, field, replace(preparation, enhance=False)).pixels
+        pixels = enhance(cropped) if preparation.enhance else cropped
         if not self._model.fundus:
             return View(pixels)
-        if preparation.enhance or not preparation.crop or preparation.size < likeness.SIZE:
+        if not preparation.crop or preparation.size < likeness.SIZE:
             field = field if preparation.crop else locate(photograph, path, crop=True)
             cropped = cut_out(photograph, field, Preparation(likeness.SIZE)).pixels
         return View(pixels, likeness.doubt_about(cropped, field.elliptical, path.name))
