@@ -55,6 +55,13 @@ def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
     assert not RunData(finished.study().layout, run).is_trained()
 
 
+@pytest.mark.parametrize("enhance", [False, True])
+def test_pictures_unlike_those_of_the_parent_are_pointed_out(finished, parent, capsys, enhance):
+    fine_tune(finished, preparation={"enhance": enhance})
+    assert not any(finished.run(*STAGES[:4]))
+    assert ("with preparation.enhance false" in capsys.readouterr().err) == enhance
+
+
 def test_two_folders_of_one_name_are_two_runs(finished):
     models = {it: {"extends": "mvgfdr", "start_from": f"{it}/model"} for it in "ab"}
     finished.write_study(models=models, tables={"main": {"rows": ["a", "b"]}})

@@ -8,6 +8,7 @@ from fundusgraph.core.progress import say
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import GradingModel
 from fundusgraph.models.backbones.weights import read_weights
+from fundusgraph.study.specs import Preparation, Recipe
 from fundusgraph.training.model_folder import read_seen
 from fundusgraph.training.optimisation import backbones
 
@@ -30,6 +31,17 @@ def take_weights(model: GradingModel, folder: Path) -> None:
     layers = list(dict.fromkeys(name.rpartition(".")[0] or name for name in fresh))
     anew = f" These layers do not fit, and start anew:{listing(layers)}" if layers else ""
     say(f"Starting from {folder}.{anew}")
+
+
+def compare_preparation(preparation: Preparation, folder: Path) -> None:
+    """A network adapts to another size, but unlearns much if its pictures look different."""
+    theirs = Recipe.from_settings(MODEL.read(folder)["settings"]["recipe"]).preparation
+    for key in ("crop", "enhance"):
+        if (value := getattr(theirs, key)) != getattr(preparation, key):
+            say(
+                f"{folder} has learnt with preparation.{key} {str(value).lower()}, and will now "
+                "see other pictures. Unless you mean that, set the same in the recipe."
+            )
 
 
 def require_unseen_test_set(data: RunData, folder: Path) -> None:

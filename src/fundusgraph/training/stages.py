@@ -20,7 +20,11 @@ from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.provenance import commit
 from fundusgraph.training.checkpoint import Checkpoint
-from fundusgraph.training.fine_tuning import require_unseen_test_set, take_weights
+from fundusgraph.training.fine_tuning import (
+    compare_preparation,
+    require_unseen_test_set,
+    take_weights,
+)
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.learners import build_learner
@@ -42,6 +46,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     if run.start_from:
         require_unseen_test_set(data, run.start_from)
         take_weights(model, run.start_from)
+        compare_preparation(recipe.preparation, run.start_from)
     learner = build_learner(model, recipe, hardware)
     fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
 
