@@ -165,7 +165,6 @@ def test_layer_decay_is_timms(pool):
         (lambda: ViewConcat(context(backbone=PVT)), {"layer_decay": 0.5}),
         (Linear, {"layer_decay": 0.5}),
         (Linear, {"frozen_epochs": 1}),
-        (Linear, {"frozen_stages": 1}),
         (lambda: ViewConcat(context(backbone=PVT)), {"frozen_stages": 1}),
         (lambda: ViewConcat(context(size=32, backbone=VIT)), {"frozen_stages": 1}),
         (OwnLoss, {"mixup": 0.2}),
@@ -204,6 +203,12 @@ def test_frozen_stages_never_move_and_all_later_layers_do(name, stages, frozen, 
     names = model.backbone.net.state_dict()
     still = {name for name in names if f"backbone.net.{name}" not in moved}
     assert still == {name for name in names if name.startswith(frozen)}
+
+
+def test_frozen_stages_leave_a_model_without_a_backbone_to_learn():
+    model = Linear()
+    build_learner(model, Recipe(frozen_stages=2), CPU).start_epoch(0)
+    assert {parameter.requires_grad for parameter in model.parameters()} == {True}
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])

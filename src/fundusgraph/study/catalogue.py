@@ -8,7 +8,7 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.formats import PHANTOMS
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, stand_in, with_defaults
-from fundusgraph.study.documents import check, lookup, merge, read_yaml
+from fundusgraph.study.documents import check, lookup, merge, merge_recipes, read_yaml
 from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.layout import Layout
@@ -108,13 +108,14 @@ class Catalogue:
         if "generated" in entry:
             source = self._generator_set(entry, dataset).source.dataset.name
             entry = {**self._datasets[source], **entry}
-        names = ["default", entry.get("recipe")]
-        settings = merge(*(self._recipes[name] for name in names if name))
+        of_dataset, of_model = (
+            self._recipes[it["recipe"]] if it.get("recipe") else {} for it in (entry, model)
+        )
+        settings = merge_recipes(self._recipes["default"], of_dataset)
         method = model.get("method_recipe", {})
         same = _backbone_of(method) == _backbone_of(settings)
-        settings = merge(settings, method) if same else _laid_over(settings, method)
-        settings = merge(settings, self._recipes[model["recipe"]] if model.get("recipe") else {})
-        settings = merge(settings, self._shrink or {})
+        settings = merge_recipes(settings, method) if same else _laid_over(settings, method)
+        settings = merge_recipes(merge_recipes(settings, of_model), self._shrink or {})
         settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
         if not entry.get("fundus", True):
             settings = merge(settings, {"preparation": {"crop": False}})
@@ -187,7 +188,7 @@ def _laid_over(below: Entry, above: Entry) -> Entry:
     """One network's options and weights mean nothing to another, so a name replaces them all."""
     if _backbone_of(above):
         below = {key: value for key, value in below.items() if key != "backbone"}
-    return merge(below, above)
+    return merge_recipes(below, above)
 
 
 def _backbone_of(recipe: Entry) -> str | None:

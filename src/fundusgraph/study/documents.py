@@ -85,6 +85,14 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def merge_recipes(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Stages are frozen for what given weights know, so another network or weights thaw them."""
+    lower, upper = (layer.get("backbone", {}) for layer in (below, above))
+    if any(key in upper and upper[key] != lower.get(key) for key in ("name", "weights")):
+        below = {key: value for key, value in below.items() if key != "frozen_stages"}
+    return merge(below, above)
+
+
 def lookup(entries: Mapping[str, Any], name: str, what: str, place: str) -> Any:
     if name not in entries:
         raise ConfigError(f"{place}: unknown {what} '{name}'. {suggest(name, entries)}")

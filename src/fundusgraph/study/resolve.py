@@ -9,7 +9,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import anchor_paths
-from fundusgraph.study.documents import check, lookup, merge, read_yaml
+from fundusgraph.study.documents import check, lookup, merge, merge_recipes, read_yaml
 from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
@@ -117,6 +117,8 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     spare = [name for kind in kinds for name in inherited.get(kind, {})]
     inherited.pop("on_request", None)
     merged = merge(inherited, document)
+    for name, recipe in document.get("recipes", {}).items():
+        merged["recipes"][name] = merge_recipes(inherited.get("recipes", {}).get(name, {}), recipe)
     for kind in ("tables", "figures"):  # A study that names them all also gives their order.
         if merged.get(kind, {}).keys() == document.get(kind, {}).keys():
             merged[kind] = {name: merged[kind][name] for name in document.get(kind, {})}

@@ -14,12 +14,12 @@ class Freezer:
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
         found = backbones(model)
-        for key in ("frozen_epochs", "frozen_stages"):
-            if getattr(recipe, key) and not found:
-                raise ConfigError(
-                    f"The recipe's {key} freezes the backbone, but {type(model).__name__} has "
-                    f"none. Set {key} to 0 in its recipe."
-                )
+        # Not so for frozen_stages, which a study sets for all its rows, with or without a backbone.
+        if recipe.frozen_epochs and not found:
+            raise ConfigError(
+                f"The recipe's frozen_epochs freezes the backbone, but {type(model).__name__} has "
+                "none. Set frozen_epochs to 0 in its recipe."
+            )
         self._epochs = recipe.frozen_epochs
         self._always = [part for it in found for part in _first_stages(it, recipe.frozen_stages)]
         for part in self._always:
