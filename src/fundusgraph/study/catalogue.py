@@ -108,18 +108,19 @@ class Catalogue:
         if "generated" in entry:
             source = self._generator_set(entry, dataset).source.dataset.name
             entry = {**self._datasets[source], **entry}
-        of_dataset, of_model = (
-            self._recipes[it["recipe"]] if it.get("recipe") else {} for it in (entry, model)
-        )
-        settings = merge_recipes(self._recipes["default"], of_dataset)
+        settings = merge_recipes(self._recipes["default"], self._recipe_named_by(entry))
         method = model.get("method_recipe", {})
         same = _backbone_of(method) == _backbone_of(settings)
         settings = merge_recipes(settings, method) if same else _laid_over(settings, method)
-        settings = merge_recipes(merge_recipes(settings, of_model), self._shrink or {})
+        settings = merge_recipes(settings, self._recipe_named_by(model))
+        settings = merge_recipes(settings, self._shrink or {})
         settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
         if not entry.get("fundus", True):
             settings = merge(settings, {"preparation": {"crop": False}})
         return Recipe.from_settings(settings)
+
+    def _recipe_named_by(self, entry: Entry) -> Entry:
+        return self._recipes[entry["recipe"]] if entry.get("recipe") else {}
 
     def segmenters(self, name: str, crop: bool, place: str) -> SegmenterSet:
         entry = lookup(self._segmenters, name, "set of segmenters", place)
