@@ -43,9 +43,9 @@ def read_table(
         rows += [row] if row and not separate else []
     notes = [*describe_columns(sheet, columns), *(it.message for it in reader.problems[:10])]
     if rows:
-        name_eye, said = eye_naming(table, rows, columns.get("eye", "").endswith("id"))
-        # What they say of splits is for training.
-        notes += [it.partition(", and a person's")[0].removesuffix(".") + "." for it in said]
+        eye_ids = columns.get("eye", "").endswith("id")
+        name_eye, said = eye_naming(table, rows, eye_ids, for_splits=False)
+        notes += said
         eyes = defaultdict(list)
         for row in rows:
             eyes[name_eye(row)].append(row)
@@ -106,13 +106,13 @@ def _read_line(
             raise LeftOut("invalid_row", "it names no photograph. Fill that in.")
         image = reader.image(line, name)
     except LeftOut as fault:
-        return replace(case, fault=f"Line {line}: {fault.args[1]}"), None
+        return replace(case, fault=f"Line {line}: {fault.cause}"), None
     case = replace(case, id=image, images=(image,))
     try:
         named = reader.identifiers(record)
     except LeftOut as fault:
-        why = f"Line {line} is graded by itself, as {fault.args[1].partition(', so')[0]}"
-        return replace(case, notes=(*case.notes, why.removesuffix(".") + ".")), None
+        why = f"Line {line} is graded by itself, as {fault.cause}"
+        return replace(case, notes=(*case.notes, why)), None
     if not named.get("eye") and (side := _SIDE.search(named.get("view", ""))):
         named |= {"eye": read_side(side[0]), "view": _SIDE.sub("", named["view"]).strip(" _-.")}
     return case, Row(line, image, _UNLABELLED, "", **named)

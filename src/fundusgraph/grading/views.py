@@ -35,7 +35,7 @@ class ViewOrder:
             return self.names.index(name)
         if number is not None:
             return number - self.first if 0 <= number - self.first < self.views else None
-        # As in the public datasets, and in a user's table for training.
+        # As in the public datasets.
         if re.search("macula|fovea", name):
             return 0
         return 1 if re.search("dis[ck]", name) and self.views > 1 else None

@@ -46,7 +46,7 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
 
 
 def eye_naming(
-    table: LabelTable, rows: Sequence[Row], eye_ids: bool
+    table: LabelTable, rows: Sequence[Row], eye_ids: bool, for_splits: bool = True
 ) -> tuple[Callable[[Row], tuple[str, str, str, str]], list[str]]:
     """A function from a row to (patient, eye, photograph, visit), and what users should know.
 
@@ -65,10 +65,8 @@ def eye_naming(
         notes.append("No eye is named, so each photograph counts as an eye.")
     elif not patients:
         unit = "eye" if eye_ids else "photograph"
-        notes.append(
-            f"No patient is named, so each {unit} counts as one, and a person's two eyes may fall "
-            "on both sides of a split."
-        )
+        risk = ", and a person's two eyes may fall on both sides of a split" if for_splits else ""
+        notes.append(f"No patient is named, so each {unit} counts as one{risk}.")
         if any(_SIDE_IN_NAME.search(row.image) for row in rows[:100]):
             notes.append(
                 "The file names seem to say whose eye each is. To use that, set 'pattern' or "

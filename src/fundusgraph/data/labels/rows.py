@@ -41,7 +41,11 @@ class Row:
 
 
 class LeftOut(Exception):
-    """Its arguments are the kind of problem, and the reason."""
+    """`cause` is the `reason` without what it says of splits, for those who draw none."""
+
+    def __init__(self, kind: str, reason: str, cause: str = "") -> None:
+        super().__init__(kind, reason)
+        self.kind, self.reason, self.cause = kind, reason, cause or reason
 
 
 def read_rows(
@@ -56,8 +60,7 @@ def read_rows(
         try:
             rows.append(reader.row(line, record))
         except LeftOut as left_out:
-            kind, reason = left_out.args
-            reader.report(kind, line, reason, record["image"])
+            reader.report(left_out.kind, line, left_out.reason, record["image"])
     return rows, reader.problems
 
 
@@ -120,6 +123,7 @@ class RowReader:
                 "invalid_row",
                 "it names no patient, so it could land on the wrong side of a split. Fill that in "
                 "on every row.",
+                cause="it names no patient.",
             )
         if _ROUNDED.fullmatch(values.get("patient", "")):
             raise LeftOut(
