@@ -83,6 +83,14 @@ def test_a_users_own_masks_are_not_overwritten(segmented, photographs, capsys):
     assert (source / "masks/=eye.png_MA.png").read_text() == "mine"
 
 
+def test_an_earlier_output_among_the_photographs_is_passed_over(segmented, photographs, tmp_path):
+    source, _ = photographs
+    for out in (source / "first", tmp_path / "second"):
+        assert segment(segmented, source, out) == 0
+    first, second = (it / "photographs.csv" for it in (source / "first", tmp_path / "second"))
+    assert second.read_text() == first.read_text()
+
+
 def test_it_takes_the_same_files_as_grading_does(segmented, photographs, tmp_path):
     source, _ = photographs
     with Image.open(source / "=eye.png") as picture:

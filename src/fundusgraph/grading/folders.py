@@ -3,13 +3,11 @@
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.core.formats import GRADING, SEGMENTATION
 from fundusgraph.core.search import walk
 from fundusgraph.data.images import is_picture
+from fundusgraph.data.outputs import PICTURES, is_output
 
-PICTURES = "pictures"
-
-_OUTPUTS = {PICTURES: GRADING, "masks": SEGMENTATION, "overlays": SEGMENTATION}
+__all__ = ["PICTURES", "list_pictures"]
 
 
 def list_pictures(folder: Path) -> tuple[list[str], list[str]]:
@@ -19,10 +17,8 @@ def list_pictures(folder: Path) -> tuple[list[str], list[str]]:
     others: list[str] = []
     for entry in walk(folder, locked):
         path = Path(entry.path)
-        name = path.relative_to(folder)
-        if any(_is_output(folder / parent) for parent in name.parents[:-1]):
-            continue
-        (pictures if is_picture(path) else others).append(name.as_posix())
+        if not is_output(path, folder):
+            (pictures if is_picture(path) else others).append(path.relative_to(folder).as_posix())
     notes = [
         f"{what}: {len(names):,}, such as {names[0]}."
         for what, names in (
@@ -37,7 +33,3 @@ def list_pictures(folder: Path) -> tuple[list[str], list[str]]:
             + " ".join(notes)
         )
     return pictures, notes
-
-
-def _is_output(folder: Path) -> bool:
-    return folder.name in _OUTPUTS and _OUTPUTS[folder.name].path(folder.parent).exists()

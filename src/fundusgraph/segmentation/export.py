@@ -20,6 +20,7 @@ from fundusgraph.data.findings import Rows
 from fundusgraph.data.framing import unframe, unframe_point
 from fundusgraph.data.images import is_picture
 from fundusgraph.data.masks import CODES, LESIONS
+from fundusgraph.data.outputs import is_output
 from fundusgraph.segmentation.finder import Finder, Segmented
 from fundusgraph.segmentation.overlays import draw_overlay
 from fundusgraph.segmentation.shot import Shot, take_shot
@@ -35,7 +36,7 @@ _PICTURES = ("masks", "overlays")
 
 
 def list_photographs(source: Path, out: Path) -> dict[str, Path]:
-    """By their paths from `source`, less the pictures that were written to `out` before."""
+    """By their paths from `source`, less the pictures that we wrote before, to `out` or not."""
     if source.is_file():
         return {source.name: source}
     if not source.is_dir():
@@ -43,6 +44,7 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
     ours = {(out / name).resolve() for name in _PICTURES}
     paths = [path for entry in walk(source) if is_picture(path := Path(entry.path))]
     paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
+    paths = [path for path in paths if not is_output(path, source)]
     if not paths:
         raise DataError(
             f"{source} holds no JPEG, PNG, TIFF, BMP or DICOM file. Name a folder that does."
