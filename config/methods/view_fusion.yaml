@@ -18,7 +18,7 @@ tmc:
     backbone: {name: resnet18.tv_in1k}
     <<: &plain
       # Spelt out, or the study's own choices would show through.
-      {focal_gamma: 0, sampling: shuffled, backbone_rate_factor: 1}
+      {focal_gamma: 0, sampling: shuffled, backbone_rate_factor: 1, frozen_stages: 0}
     epochs: 100
     stop_after: 20
     batch_size: 96

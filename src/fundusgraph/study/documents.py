@@ -87,7 +87,8 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def merge_recipes(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     """Stages are frozen for what given weights know, so another network or weights thaw them."""
-    lower, upper = (layer.get("backbone", {}) for layer in (below, above))
+    lower = {"weights": "pretrained", **below.get("backbone", {})}
+    upper = above.get("backbone", {})
     if any(key in upper and upper[key] != lower.get(key) for key in ("name", "weights")):
         below = {key: value for key, value in below.items() if key != "frozen_stages"}
     return merge(below, above)
