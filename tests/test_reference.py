@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from fundusgraph.core.csvfile import read_csv
+from fundusgraph.study.resolve import load_study
+from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY
 
 REFERENCE = REPOSITORY / "results/reference"
@@ -59,3 +61,13 @@ def test_the_readmes_table_has_their_means_and_the_reports_intervals(kappas):
             mean = np.mean(list(kappas[trained, tested, model].values()))
             row = model if tested == trained else f"{model}@{trained}"
             assert cell.strip("*") == f"{mean:.2f} {intervals[tested, row]}"
+
+
+def test_the_study_that_the_docs_give_has_these_runs(tmp_path):
+    text = (REPOSITORY / "docs/results.md").read_text()
+    (overlay,) = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    (path := tmp_path / "open.yaml").write_text(overlay)
+    study = load_study(Settings.load({"study": str(path), "splits": 1}))
+    runs = {it["run"] for it in read_csv(REFERENCE / "runs.csv")}
+    assert len(runs) >= 8
+    assert runs <= study.runs.keys()

@@ -19,14 +19,18 @@ recipes:
   default:
     backbone: &tiny
       {name: resnet10t, weights: random, options: {channels: [16, 16, 32, 32], stem_width: 8}}
-    preparation: {size: 48}
+    preparation: {size: 48, enhance: false}
+    augmentation: {rotation: 30}
     epochs: 8
     learning_rate: 1e-2
+    focal_gamma: 2
   single_photograph:
+    augmentation: {rotation: 180}
     preparation: {size: 48}
     epochs: 10
     batch_size: 16
     learning_rate: 5e-3
+    focal_gamma: 0
   generated_views:
     preparation: {size: 32}
   compared: {epochs: 8, batch_size: 16, micro_batch_size: null}

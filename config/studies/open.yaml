@@ -9,22 +9,26 @@ on_request:
 
 recipes:
   default:
-    backbone: {name: resnet18.a1_in1k, weights: pretrained}
-    preparation: {size: 224, crop: true}
-    epochs: 8
+    # In so few steps these weights learn faster than timm's newer a1_in1k.
+    backbone: {name: resnet18.tv_in1k, weights: pretrained}
+    preparation: {size: 224, crop: true, enhance: true}
+    augmentation: {rotation: 180}
+    # These two make the study fit a CPU. With a GPU, try more epochs and no frozen stage.
+    epochs: 4
+    frozen_stages: 1
     batch_size: 16
-    # These weights were made with a high rate. The paper's 1e-5 is for PVT and 100 epochs.
-    learning_rate: 1e-3
+    # The paper's 1e-5 is for PVT and 100 epochs.
+    learning_rate: 3e-4
+    focal_gamma: 0
     weight_decay: 0.05
   # So that a model copes with a missing view.
   two_views: {view_dropout: 0.25, clip_norm: 1}
-  # One photograph an eye, with PARAGraph's loss, sampler and clipping.
+  # One photograph an eye, with PARAGraph's sampler and clipping.
   single_photograph:
-    augmentation: {rotation: 180, zoom: 0.15, shift: 0.05}
-    epochs: 10
+    augmentation: {zoom: 0.15, shift: 0.05}
+    epochs: 5
     batch_size: 8
-    learning_rate: 5e-4
-    focal_gamma: 0
+    learning_rate: 2e-4
     sampling: balanced
     clip_norm: 1
 

@@ -5,8 +5,10 @@ extends: open
 title: The open study, with every ablation and compared method
 
 recipes:
-  # The usual rate for fine-tuning these. The open study's, which suits its ResNet, is ten times that.
+  # The usual rate for fine-tuning these. The open study's, which suits its ResNet, is three times that.
   gentle: {learning_rate: 1e-4}
+  # For random weights, and for timm's a1_in1k, which were made with a high rate.
+  brisk: {learning_rate: 1e-3}
 
 models:
   convnext_b: &gentle {recipe: gentle}
@@ -16,6 +18,8 @@ models:
   vim: *gentle
   pvt_m: *gentle
   pvt_l: *gentle
+  resnet50: &brisk {recipe: brisk}
+  se_bn_inception: *brisk
 
 tables:
   eyegraph_ablation:

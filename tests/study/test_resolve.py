@@ -4,7 +4,7 @@ import pytest
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study import specs
-from fundusgraph.study.documents import read_yaml
+from fundusgraph.study.documents import merge_recipes, read_yaml
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY, Project
@@ -37,6 +37,33 @@ def test_the_full_open_study_adds_every_other_method_to_the_same_runs():
     files = [REPOSITORY / "config/models.yaml", *REPOSITORY.glob("config/methods/*")]
     shipped = {name for file in files for name in read_yaml(file)}
     assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view"}
+    frozen = {it.name.split("@")[0] for it in full.rows if it.runs[1][0].recipe.frozen_stages}
+    assert frozen <= read_yaml(files[0]).keys()
+
+
+def test_naming_the_default_weights_thaws_nothing():
+    same = {"backbone": {"weights": "pretrained"}}
+    assert merge_recipes({"frozen_stages": 2}, same) == {"frozen_stages": 2, **same}
+
+
+@pytest.mark.parametrize(
+    ("overlay", "frozen"),
+    [
+        ("recipes: {default: {epochs: 30}}", 1),
+        ("recipes: {default: {backbone: {name: resnet18.tv_in1k}}}", 1),
+        ("recipes: {default: {backbone: {name: pvt_medium}}}", 0),
+        ("recipes: {default: {backbone: {weights: random}}}", 0),
+        ("recipes: {default: {backbone: {name: resnet50}, frozen_stages: 2}}", 2),
+        ("recipes: {two_views: {backbone: {name: resnet50}}}", 0),
+        ("shrink: {backbone: {weights: random}}", 0),
+        ("models: {mvgfdr: {method_recipe: {backbone: {name: resnet50}}}}", 0),
+        ("models: {mvgfdr: {recipe: it}}, recipes: {it: {backbone: {name: resnet50}}}", 0),
+    ],
+)
+def test_frozen_stages_are_not_handed_down_to_another_network(tmp_path, overlay, frozen):
+    (path := tmp_path / "mine.yaml").write_text(f"{{extends: open, {overlay}}}")
+    study = load_study(Settings.load({"study": str(path), "rows": "mvgfdr", "splits": 1}))
+    assert {run.recipe.frozen_stages for run in study.runs.values()} == {frozen}
 
 
 def test_table_vii_sets_the_papers_switches():
