@@ -63,11 +63,30 @@ def test_the_readmes_table_has_their_means_and_the_reports_intervals(kappas):
             assert cell.strip("*") == f"{mean:.2f} {intervals[tested, row]}"
 
 
-def test_the_study_that_the_docs_give_has_these_runs(tmp_path):
+def test_the_results_page_has_their_means_and_spreads(kappas):
     text = (REPOSITORY / "docs/results.md").read_text()
-    (overlay,) = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
-    (path := tmp_path / "open.yaml").write_text(overlay)
-    study = load_study(Settings.load({"study": str(path), "splits": 1}))
+    expected = [
+        f"{100 * np.mean(it):.1f} ± {100 * np.std(it, ddof=1):.1f}"
+        for it in (list(own.values()) for own in kappas.values())
+    ]
+    assert sorted(re.findall(r"\| (\S+ ± \S+) \|", text)) == sorted(expected)
+
+
+def test_the_runs_are_those_of_the_open_study():
+    study = load_study(Settings.load({"study": "open"}))
     runs = {it["run"] for it in read_csv(REFERENCE / "runs.csv")}
     assert len(runs) >= 8
     assert runs <= study.runs.keys()
+
+
+def test_the_study_file_in_the_docs_finds_runs_of_the_untuned_recipe(tmp_path):
+    text = (REPOSITORY / "docs/workflow.md").read_text()
+    (overlay,) = re.findall(r"```yaml\n(extends: open\n.*?)```", text, re.DOTALL)
+    (path := tmp_path / "open.yaml").write_text(overlay)
+    study = load_study(Settings.load({"study": str(path), "splits": 1}))
+    assert study.runs.keys() >= {
+        "deepdrid-singleview-split1-6e8bd2f6e915",
+        "deepdrid-mvgfdr-split1-0ffb5f6f9143",
+        "deepdrid-eyegraph-split1-0dd7eab8f9b7",
+        "idrid-paragraph-split1-5c6233b30394",
+    }
