@@ -8,6 +8,7 @@ import pytest
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.metrics.predictions import RunPredictions
+from fundusgraph.reporting.notes import section_notes
 from fundusgraph.reporting.results import load_row
 from fundusgraph.reporting.summary import summarise
 from fundusgraph.reporting.tables import to_latex, to_markdown, write_table
@@ -71,6 +72,21 @@ def test_every_format_says_what_produced_it(finished):
         assert all(
             word in text for word in ("SYNTHETIC", "2 splits", "resnet10t", "random weights")
         )
+
+
+@pytest.mark.parametrize(
+    ("enhance", "stages", "ending"),
+    [(False, 0, " epochs."), (True, 2, " epochs, enhanced pictures, frozen up to stage 2.")],
+)
+def test_the_notes_tell_of_enhancement_and_frozen_stages(finished, enhance, stages, ending):
+    study = finished.study(rows="mvgfdr", splits=1)
+    result = load_row(study.layout, study.rows[0])
+    run = result.first.run
+    preparation = replace(run.recipe.preparation, enhance=enhance)
+    run = replace(run, recipe=replace(run.recipe, preparation=preparation, frozen_stages=stages))
+    result = replace(result, splits={1: replace(result.first, run=run)})
+    notes = section_notes(study.tables["main"], [("MVGFDR", result)])
+    assert next(it for it in notes if it.startswith("Backbone")).endswith(ending)
 
 
 def test_a_row_that_is_left_out_says_so_and_one_split_has_no_sd(staged):

@@ -139,10 +139,14 @@ def _row_notes(result: RowResult) -> list[str]:
 def _network(result: RowResult) -> str:
     recipe = (run := result.first.run).recipe
     dropped = recipe.view_dropout and len(run.trained.views) > 1
-    return (
-        f"{recipe.backbone.name}, {describe_start(run)}, "
-        f"{recipe.preparation.size} px, {recipe.epochs} epochs"
-    ) + (", trained with views dropped" if dropped else "")
+    parts = [
+        f"{recipe.backbone.name}, {describe_start(run)}",
+        f"{recipe.preparation.size} px, {recipe.epochs} epochs",
+        "enhanced pictures" if recipe.preparation.enhance else "",
+        f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
+        "trained with views dropped" if dropped else "",
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def _segmenters(result: RowResult) -> str:
