@@ -80,7 +80,7 @@ def test_every_format_says_what_produced_it(finished):
 )
 def test_the_notes_tell_of_enhancement_and_frozen_stages(finished, enhance, stages, ending):
     study = finished.study(rows="mvgfdr", splits=1)
-    result = load_row(study.layout, study.rows[0])
+    result = load_row(study.layout, study.rows[1])
     run = result.first.run
     preparation = replace(run.recipe.preparation, enhance=enhance)
     run = replace(run, recipe=replace(run.recipe, preparation=preparation, frozen_stages=stages))
