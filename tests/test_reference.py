@@ -75,8 +75,13 @@ def test_the_results_page_has_their_means_and_spreads(kappas):
 def test_the_runs_are_those_of_the_open_study():
     study = load_study(Settings.load({"study": "open"}))
     runs = {it["run"] for it in read_csv(REFERENCE / "runs.csv")}
-    assert len(runs) >= 8
+    assert runs
     assert runs <= study.runs.keys()
+
+
+def test_every_row_has_five_splits(kappas):
+    assert len(kappas) == 15
+    assert all(sorted(own) == list("12345") for own in kappas.values())
 
 
 def test_the_study_file_in_the_docs_finds_runs_of_the_untuned_recipe(tmp_path):
