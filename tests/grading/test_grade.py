@@ -29,6 +29,11 @@ def graded(*arguments, **options):
     return grade(*arguments, device="cpu", threads=1, page=False, **options)
 
 
+def unrounded(model, source):
+    """By id. Another batch can move a float32's last bit, and so the table's last decimal."""
+    return {it.case.id: it.probabilities for it in graded(model, source)}
+
+
 def stored(project, folder, part="test"):
     """A run's predictions, and its eyes' real ids."""
     study = project.study()
@@ -124,7 +129,7 @@ def test_several_models_are_averaged(trained, photographs):
 
 
 def test_bad_files_get_no_grade_and_change_no_other(model, photographs, command):
-    before = command(model, photographs).rows
+    before = unrounded(model, photographs)
     (photographs / "empty.jpg").touch()
     (photographs / "cut.png").write_bytes((photographs / "1_left_1.png").read_bytes()[:900])
     (photographs / "gone.jpg").symlink_to("nowhere")
@@ -133,7 +138,10 @@ def test_bad_files_get_no_grade_and_change_no_other(model, photographs, command)
     Image.fromarray(noise).save(photographs / "noise.png")
     result = command(model, photographs)
     assert result.status == 0
-    assert chances(result.rows[name] for name in before) == pytest.approx(chances(before.values()))
+    after = unrounded(model, photographs)
+    for name, expected in before.items():
+        assert after[name] == pytest.approx(expected)
+        assert chances([result.rows[name]])[0] == pytest.approx(np.round(after[name], 6))
     for name, reason in {
         "empty.jpg": "is not a JPEG",
         "cut.png": "cannot be decoded",
@@ -272,5 +280,7 @@ def test_real_photographs_need_no_preparation(data_root, model, command):
     result = command(model, data_root / "MFIDDR")
     assert [(row["views"], bool(row["label"])) for row in result.rows.values()] == [("4", True)] * 8
     assert all("2 of its photographs at a time" in row["note"] for row in result.rows.values())
-    by_name = command(model, data_root / "MFIDDR/test").rows
-    assert chances(by_name.values()) == pytest.approx(chances(result.rows[it] for it in by_name))
+    listed, by_name = (unrounded(model, data_root / it) for it in ("MFIDDR", "MFIDDR/test"))
+    assert len(by_name) == 4
+    for name, found in by_name.items():
+        assert found == pytest.approx(listed[name])
