@@ -312,6 +312,7 @@ $defs:
       samples: {type: [integer, "null"], minimum: 1}
       validation_fraction: {$ref: "#/$defs/share"}
       centres: {type: boolean}
+      healthy: {type: integer, minimum: 0}
       sigma: {type: number, exclusiveMinimum: 0}
       encoder_of_disc: {type: boolean}
       recipe: {$ref: "#/$defs/recipe"}
@@ -377,6 +378,7 @@ $defs:
           size: {type: integer, minimum: 32, maximum: 4096}
           crop: {type: boolean}
           enhance: {type: boolean}
+          normalise: {type: boolean}
       augmentation:
         type: object
         additionalProperties: false
@@ -393,6 +395,7 @@ $defs:
           blur: {type: number, minimum: 0, maximum: 1}
           noise: {$ref: "#/$defs/share"}
           one_warp: {type: boolean}
+          compression: {type: number, minimum: 0, maximum: 1}
       epochs: {$ref: "#/$defs/count"}
       batch_size: {$ref: "#/$defs/count"}
       micro_batch_size: {type: [integer, "null"], minimum: 1}

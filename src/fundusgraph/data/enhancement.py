@@ -1,4 +1,4 @@
-"""Graham's (2015) subtraction of the local mean colour, as SMVDR prepares its input."""
+"""Two ways to take a camera's lighting out of a picture."""
 
 import cv2
 import numpy as np
@@ -10,9 +10,20 @@ _GAIN, _GREY = 4, 128
 # Of the picture's side.
 _SIGMA = 15 / 1280
 
+# What plain retina becomes, and how far a contrast of 1 moves each channel. Blue is mostly noise.
+_RETINA = np.array([160, 112, 72], np.float32)
+_RANGE = np.array([150, 130, 60], np.float32)
+_WIDE_SIGMA, _COARSE_SIZE = 0.04, 64
+# In grey levels. It keeps the noise of a dark channel from being blown up.
+_PEDESTAL = 15
+# The mean contrast of green is brought most of the way to this, but no flat picture all the way.
+_CONTRAST, _EVENING, _MOST_GAIN = 0.09, 0.8, 6.0
+# The darkest lesion stays brighter than the surround.
+_DARKEST = 12
+
 
 def enhance(pixels: Pixels) -> Pixels:
-    """4 I - 4 Gauss(I) + 128 within the field, and black outside it.
+    """4 I - 4 Gauss(I) + 128 within the field (Graham, 2015), and black outside it.
 
     The Gaussian averages over the field alone. With the surround in it, the rim would turn white.
     """
@@ -23,6 +34,32 @@ def enhance(pixels: Pixels) -> Pixels:
     mean = total / np.maximum(weight[..., None], 1e-6)
     enhanced = inside * (_GAIN * (values - mean) + _GREY)
     return np.asarray(np.rint(enhanced).clip(0, 255), dtype=np.uint8)
+
+
+def normalise(pixels: Pixels) -> Pixels:
+    """Every retina in one colour and at about one contrast, and black outside the field.
+
+    Each pixel is divided by the mean around it, so exposure, white balance and vignetting cancel.
+    """
+    inside = _field(pixels)
+    if not inside.any():
+        return np.zeros_like(pixels)
+
+    def smoothed(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+        coarse = cv2.resize(plane, (_COARSE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.GaussianBlur(coarse, (0, 0), _WIDE_SIGMA * _COARSE_SIZE), np.float32)
+
+    weight, contrasts = smoothed(inside).clip(min=1e-6), []
+    for plane in cv2.split(pixels):
+        around = cv2.resize(smoothed(plane * inside) / weight, pixels.shape[1::-1])
+        contrasts.append((plane - around) / (around + _PEDESTAL))
+    typical = max(float(np.abs(contrasts[1][inside > 0]).mean()), 1e-6)
+    gain = min((_CONTRAST / typical) ** _EVENING, _MOST_GAIN)
+    planes = [
+        (np.rint(level + gain * reach * contrast).clip(_DARKEST, 255) * inside).astype(np.uint8)
+        for contrast, level, reach in zip(contrasts, _RETINA, _RANGE, strict=True)
+    ]
+    return np.asarray(cv2.merge(planes), dtype=np.uint8)
 
 
 def _field(pixels: Pixels) -> NDArray[np.float32]:

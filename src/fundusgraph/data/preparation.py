@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.data.enhancement import enhance
+from fundusgraph.data.enhancement import enhance, normalise
 from fundusgraph.data.field import WHOLE_FRAME, Box, Field, find_field
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.study.specs import Preparation
@@ -59,9 +59,15 @@ def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepa
     pixels = np.asarray(cv2.resize(canvas, (size, size), interpolation=method), dtype=np.uint8)
     if field.elliptical:
         pixels *= _circle(size)
-    if preparation.enhance:
-        pixels = enhance(pixels)
-    return Prepared(pixels, (left / width, top / height, right / width, bottom / height))
+    box = (left / width, top / height, right / width, bottom / height)
+    return Prepared(relit(pixels, preparation), box)
+
+
+def relit(cropped: Pixels, preparation: Preparation) -> Pixels:
+    """The last step of preparation, which changes colours alone."""
+    if preparation.normalise:
+        return normalise(cropped)
+    return enhance(cropped) if preparation.enhance else cropped
 
 
 def _crop(field: Field, width: int, height: int, keep_shape: bool) -> tuple[int, int, int, int]:

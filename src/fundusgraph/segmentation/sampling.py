@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.images import Pixels
 from fundusgraph.segmentation.components import REFERENCE_SIZE
 from fundusgraph.segmentation.examples import Example
@@ -16,6 +17,8 @@ from fundusgraph.study.specs import SegmenterSpec
 Targets = NDArray[np.float32]
 
 _NEAR_LESION = 0.65
+# Of the patches that are not near a lesion.
+_FROM_HEALTHY = 0.6
 _BACKFILLED = 0.75
 # Of the side: a faded landmark is gone within the first distance, and untouched beyond the second.
 _FADE = (0.11, 0.17)
@@ -34,6 +37,10 @@ class Sampler:
         masked = np.array([it.masks is not None for it in examples])
         # Masks alone show an outline, so they get half of the draws, however few they are.
         self._chances = 1 / np.where(masked, masked.sum(), (~masked).sum())
+        healthy = ~self._richness.any(axis=1)
+        if spec.method.healthy and healthy.any():
+            diseased = (1 - _FROM_HEALTHY) / max((~healthy).sum(), 1)
+            self._chances = np.where(healthy, _FROM_HEALTHY / healthy.sum(), diseased)
         areas = [it.areas[0] for it in examples if it.areas[0]]
         self._disc_radius = math.sqrt(np.median(areas) / math.pi) if areas else 0.0
         self._y, self._x = np.mgrid[: self._side, : self._side].astype(np.float32)
@@ -56,6 +63,7 @@ class Sampler:
         matrix = np.column_stack([linear, (self._side - 1) / 2 - linear @ aim])
         shape, fill = (self._side, self._side), (self.background,) * 3
         picture = np.asarray(cv2.warpAffine(example.picture, matrix, shape, borderValue=fill))
+        picture = compress_at_random(picture, settings.compression, rng)
         if example.masks is not None:
             moved = cv2.warpAffine(example.masks, matrix, shape).reshape(*shape, -1)
             targets = moved.astype(np.float32) / np.float32(255)

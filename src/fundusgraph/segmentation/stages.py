@@ -88,6 +88,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
         "segmenter": spec.id,
         "synthetic": any(teacher.dataset.synthetic for teacher in study.teachers(spec)),
         "taught_by": dict(Counter(lesson.source.title for lesson in syllabus.train)),
+        "healthy": dict(Counter(it.source.title for it in syllabus.train if it.healthy)),
         "validation_photographs": len(syllabus.validation),
         "withheld_photographs": len(syllabus.withheld),
         "seconds": round(seconds, 2),
@@ -207,6 +208,8 @@ def _provenance(layout: Layout, spec: SegmenterSpec) -> dict[str, Any]:
     recipe = record["settings"]["recipe"]
     data = " and ".join(f"{n:,} photographs of {title}" for title, n in record["taught_by"].items())
     network = f"{recipe['backbone']['name']} at {recipe['preparation']['size']} px"
+    if healthy := sum(record.get("healthy", {}).values()):
+        data += f", of which {healthy:,} show healthy eyes"
     data += ", synthetic" * record["synthetic"]
     kept = ("seconds", "hardware", "validation_photographs", "withheld_photographs")
     return {"source": f"{network}, trained on {data}", **{key: record[key] for key in kept}}

@@ -33,6 +33,11 @@ class Lesson:
         return {name: self.root / file for name, file in self.annotation.masks.items() if file}
 
     @property
+    def healthy(self) -> bool:
+        """Whether it is known to show no lesion."""
+        return bool(self.annotation.masks) and not self.annotation.mask_files
+
+    @property
     def content(self) -> str:
         return self.source.manifest.checksums[self.annotation.image]
 
@@ -73,14 +78,15 @@ def draw_syllabus(
 
     offered = lessons_for(spec.task, teachers, spec.method.centres)
     offered = [it for it in offered if it.annotation.teaches]
+    offered += [it for own in teachers for it in healthy_lessons(own)[: spec.method.healthy]]
     allowed = [it for it in offered if picture(it) not in barred]
-    # Masks are few and centres many, so each kind gives its own share.
+    # Masks are few, and centres and healthy eyes many, so each kind gives its own share.
     fraction, held = spec.method.validation_fraction, set()
     for kind in (True, False):
-        own = {picture(it) for it in allowed if bool(it.annotation.masks) == kind}
+        own = {picture(it) for it in allowed if bool(it.annotation.mask_files) == kind}
         held |= set(sorted(own, key=digest)[: round(fraction * len(own))])
     train = [it for it in allowed if picture(it) not in held]
-    if not any(it.annotation.masks or spec.task == "fovea" for it in train):
+    if not any(it.annotation.mask_files or spec.task == "fovea" for it in train):
         raise _nothing_to_learn(spec.task, teachers, len(offered) - len(allowed))
     return Syllabus(
         train,
@@ -100,6 +106,20 @@ def lessons_for(task: str, datasets: Iterable[Checked], centres: bool = False) -
         return marked or task in annotation.masks
 
     return [lesson for lesson in _lessons(datasets) if suits(lesson.annotation)]
+
+
+def healthy_lessons(dataset: Checked) -> list[Lesson]:
+    """The photographs of grade 0 that no split can test on, in a fixed shuffle."""
+    manifest, tested = dataset.manifest, tested_contents(dataset)
+    protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
+    eyes = (it for it in manifest.samples if it.grade == 0 and it.subset in protocol.train_on)
+    images = {manifest.checksums[it]: it for eye in eyes for it in eye.images if it}
+    return [
+        Lesson(
+            Annotation(images[content], "train", images[content], dict.fromkeys(LESIONS)), dataset
+        )
+        for content in sorted(images.keys() - tested.keys())
+    ]
 
 
 def lessons_checksum(lessons: Iterable[Lesson]) -> str:

@@ -12,7 +12,10 @@ _LATER = (
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
     *("class_weights", "view_dropout", "frozen_stages"),
 )
-_LATER_AUGMENTATION = ("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp")
+_LATER_AUGMENTATION = (
+    *("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp"),
+    "compression",
+)
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,11 @@ class Preparation:
     size: int = 224
     crop: bool = True
     enhance: bool = False
+    normalise: bool = False
 
     @property
     def settings(self) -> dict[str, Any]:
-        return without_defaults(self, ("enhance",))
+        return without_defaults(self, ("enhance", "normalise"))
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Augmentation:
     blur: float = 0.0
     noise: float = 0.0
     one_warp: bool = False
+    compression: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec,
 TASKS = ("lesions", "disc", "fovea")
 
 # The tasks on which a setting has an effect, where that is not all.
-_ONLY_FOR = {"patch": "lesions", "centres": "disc", "sigma": "fovea", "encoder_of_disc": "fovea"}
+_ONLY_FOR = {
+    **{"patch": "lesions", "healthy": "lesions", "centres": "disc"},
+    **{"sigma": "fovea", "encoder_of_disc": "fovea"},
+}
 _FOR_GRADERS = (
     *("select_by", "sampling", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),

@@ -211,6 +211,7 @@ class Method:
     validation_fraction: float = 0.1
     centres: bool = False
     sigma: float = 15.0
+    healthy: int = 0
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -238,7 +239,7 @@ class SegmenterSpec:
     def settings(self) -> dict[str, Any]:
         return {
             "task": self.task,
-            "method": asdict(self.method),
+            "method": without_defaults(self.method, ("healthy",)),
             "recipe": self.recipe.settings,
             "teachers": [] if self.weights else [it.dataset.id for it in self.teachers],
             "encoder_of": self.encoder_of and self.encoder_of.id,
