@@ -61,7 +61,7 @@ def grade_efficiency(
     def whole() -> None:
         results = grader.grade(read_input(source, grader.model, Reading()))
         assert [sum(map(bool, it.used)) for it in results] == [VIEWS] * EYES
-        claim(out := scratch / "grades", source, page=False, labelled=False)
-        write_tables(out, results, grader, None, page=False)
+        with claim(out := scratch / "grades", source, page=False, labelled=False):
+            write_tables(out, results, grader, None, page=False)
 
     return compare("grade_efficiency", bare, whole, rounds=7, warm_up=1)

@@ -25,7 +25,7 @@ from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware, set_up_hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import train_epoch
-from fundusgraph.training.optimisation import focal_loss
+from fundusgraph.training.losses import grading_loss
 from fundusgraph.training.step import Learner
 
 # ResNet-18 at 224 px, 16 eyes a batch. Speed does not depend on the weights.
@@ -55,7 +55,7 @@ def bare_step(learner: Learner, findings: Findings | None = None) -> Callable[[]
     def step() -> None:
         learner.optimiser.zero_grad()
         output = learner.model(batch)
-        sum(output.losses.values(), focal_loss(output.logits, labels, 2.0)).backward()
+        sum(output.losses.values(), grading_loss(Recipe(), output.logits, labels)).backward()
         learner.optimiser.step()
         if images.is_cuda:
             torch.cuda.synchronize()

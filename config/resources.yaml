@@ -22,6 +22,7 @@ stages:
   findings: {threads: 8, memory_gb: 16, minutes: 240}
   predict: {threads: 4, memory_gb: 12, minutes: 20}
   explain: {threads: 4, memory_gb: 16, minutes: 90}
+  ship: {threads: 4, memory_gb: 8, minutes: 60}
   plan: {threads: 4, memory_gb: 32, minutes: 120}
   report: {threads: 1, memory_gb: 4, minutes: 15}
 

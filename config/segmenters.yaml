@@ -1,6 +1,13 @@
 # Sets of frozen segmenters that a model can name. A study may override any key under its own
 # `segmenters:`. docs/segmentation.md describes every setting.
 
+# Those that come with the package, and need no training. The study `ready` has made them.
+ready:
+  least_peak: 0.8
+  lesions: {weights: ready}
+  disc: {weights: ready}
+  fovea: {weights: ready}
+
 # Small enough to train on two CPU cores.
 default:
   datasets: [idrid]

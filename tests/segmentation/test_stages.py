@@ -12,10 +12,10 @@ from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.formats import ANALYSIS, FINDINGS, SEGMENTER, SEGMENTER_SCORES
 from fundusgraph.data.check.inspection import load_signatures
+from fundusgraph.data.checked import load_checked
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.findings import load_findings
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.data.stages import load_checked
 from fundusgraph.segmentation import stages, syllabus
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.scoring import Exam

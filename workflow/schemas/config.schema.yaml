@@ -34,6 +34,16 @@ $defs:
       on_request: {type: array, items: {type: string}, uniqueItems: true}
       stand_ins: {type: boolean}
       resources: {$ref: "#/$defs/resources"}
+      ship:
+        type: [object, "null"]
+        additionalProperties: false
+        required: [grader, dataset, segmenters, licence, limits]
+        properties:
+          licence: {type: string}
+          limits: {type: string}
+          grader: {type: string}
+          dataset: {type: string}
+          segmenters: {type: string}
       shrink: {$ref: "#/$defs/recipe"}
       compute:
         type: object
@@ -62,7 +72,7 @@ $defs:
         propertyNames:
           enum:
             [download, weights, manifest, overlap, split, cache, base, generator, generate, assemble,
-             segmenter, score, findings, predict, explain, plan, report]
+             segmenter, score, findings, predict, explain, ship, plan, report]
         additionalProperties: {$ref: "#/$defs/need"}
       models: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/need"}}
   need:
@@ -135,6 +145,8 @@ $defs:
           generators: {type: string}
           protocol: {enum: [by_grade, label_free]}
           probe: {type: boolean}
+      pool: {$ref: "#/$defs/names", minItems: 2}
+      leave_out: {type: string}
       split: {$ref: "#/$defs/split"}
       paper_split: {$ref: "#/$defs/split"}
   split:
@@ -229,6 +241,7 @@ $defs:
       caveat: {type: string}
       splits: {type: [integer, "null"], minimum: 1}
       predictions: {type: string, minLength: 1}
+      ensemble: {$ref: "#/$defs/names", minItems: 2}
       start_from: {type: [string, "null"], minLength: 1}
   # Any model's settings are checked when it is built. Those listed here fail sooner, on loading.
   resolved_model:
@@ -424,6 +437,10 @@ $defs:
       mixup: {type: number, minimum: 0}
       class_weights: {enum: [equal, balanced]}
       view_dropout: {$ref: "#/$defs/share"}
+      loss: {enum: [focal, ordinal, regression]}
+      lesion_weight: {type: number, minimum: 0}
+      decision: {enum: [most_probable, cut_points]}
+      cached_copies: {type: [integer, "null"], minimum: 0, maximum: 100}
 
   table:
     type: [object, "null"]
@@ -499,7 +516,8 @@ $defs:
           - pattern: '^(precision|sensitivity|specificity|f1|auc)_(0|[1-9][0-9]?)$'
           - pattern: '^(accuracy|qwk)_views[1-9][0-9]?$'
           - pattern: '^accuracy_review[1-5]0$'
-          - enum: [referable_sensitivity, referable_specificity, calibration_error]
+          - enum: [referable_sensitivity, referable_specificity, referable_auc]
+          - enum: [calibration_error, log_loss, brier]
       else: {$ref: "#/$defs/metric"}
   metric:
     enum:

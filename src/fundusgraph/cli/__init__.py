@@ -34,6 +34,7 @@ from fundusgraph.cli import (
     score,
     segment,
     segmenter,
+    ship,
     split,
     table,
     train,
@@ -46,7 +47,7 @@ from fundusgraph.core.progress import say
 _STAGES = (
     *(download, weights, manifest, overlap, base, generator, generate, assemble),
     *(split, cache, segmenter, score, findings),
-    *(train, predict, explain, table, figure, report),
+    *(train, predict, explain, ship, table, figure, report),
 )
 _COMMANDS = (init, check, grade, metrics, plan, reference, segment, *_STAGES)
 _EXTRAS = {

@@ -1,4 +1,4 @@
-"""Workflow stage: list the eyes of each generated dataset."""
+"""Workflow stage: list the eyes of each generated or pooled dataset."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,8 +11,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from fundusgraph.data.generated import assemble
+    from fundusgraph.data.pools import assemble_pool
 
     study = study_from(options)
-    for dataset in chosen(options, study.generated):
-        assemble(study.layout, dataset, options.threads)
+    for dataset in chosen(options, study.assembled):
+        if dataset.pool:
+            assemble_pool(study.layout, dataset)
+        else:
+            assemble(study.layout, dataset, options.threads)
     sign_off(options, study, "assemble")

@@ -1,16 +1,19 @@
-"""Grade your own photographs with a trained model, and write a page that shows why."""
+"""Grade your own photographs for diabetic retinopathy, and write a page that shows why."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from fundusgraph.cli.options import add_threads, column_pair
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.formats import MODEL
 from fundusgraph.study.documents import check
+
+_MODELS = "a trained model's folder, or several to average (default: the one in the package)"
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", type=Path, nargs="+", metavar="MODEL_DIR", help="several are averaged")
+    add("models", type=Path, nargs="*", metavar="MODEL_DIR", help=_MODELS)
     add("input", type=Path, metavar="INPUT", help="a photograph, a folder or a table")
     add("--out", type=Path, required=True, metavar="DIR", help="where to write")
     add(
@@ -44,6 +47,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     check({"device": options.device}, "config", "The options")
 
+    if not options.models and MODEL.path(options.input).is_file():
+        raise DataError(f"{options.input} is a model. Name the photographs after it.")
+
     from fundusgraph.grading import Reading, grade
 
     reading = Reading(
@@ -53,7 +59,7 @@ def run(options: Namespace) -> None:
     )
     shares = {name: getattr(options, name) for name in ("sensitivity", "review_share")}
     results = grade(
-        options.models,
+        options.models or None,
         options.input,
         options.out,
         reading=reading,

@@ -1,4 +1,4 @@
-"""Workflow stage: predict each run and write its model's card, or read a file of predictions."""
+"""Workflow stage: predict each run and write its card; or import or average predictions."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -28,4 +28,8 @@ def run(options: Namespace) -> None:
             from fundusgraph.metrics.imported import import_predictions
 
             import_predictions(RunData(study.layout, spec))
+        elif spec.members:
+            from fundusgraph.metrics.ensembles import average_predictions
+
+            average_predictions(study.layout, spec)
     sign_off(options, study, "predict")

@@ -23,7 +23,7 @@ def unfinished(
     from fundusgraph.data.eyes import RunData
 
     for spec in chosen(options, study.runs):
-        if not (spec.imported or is_finished(data := RunData(study.layout, spec))):
+        if spec.has_model and not is_finished(data := RunData(study.layout, spec)):
             yield data, hardware_for(options, study)
 
 

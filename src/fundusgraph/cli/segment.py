@@ -11,6 +11,7 @@ from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.core.progress import say
 from fundusgraph.study.documents import lookup
 from fundusgraph.study.plan import Study
+from fundusgraph.study.ready import READY, ready_segmenters
 from fundusgraph.study.segmenters import TASKS
 from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
 
@@ -20,17 +21,19 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     parser.add_argument("--segmenters", metavar="NAME", help="which set, if the study has several")
     for task in TASKS:
-        meaning = f"a segmenter's folder, in place of the study's for the {task}"
+        meaning = f"a segmenter's folder, in place of the usual one for the {task}"
         parser.add_argument(f"--{task}", type=Path, metavar="PATH", help=meaning)
     add_threads(parser)
     add_study_options(parser, only=("study", "results", "device"))
-    parser.epilog = "The segmenters are those that the open study has trained, unless --study says."
-    parser.set_defaults(study="open")
+    parser.epilog = "The segmenters are those that come with the package, unless --study says."
 
 
 def run(options: Namespace) -> None:
+    # Results, or a set's name, are a study's, and the open one is the first that has segmenters.
+    own = options.study or options.results or options.segmenters not in (None, READY)
+    options.study = options.study or "open"
     study = study_from(options)
-    spec = _segmenters(options, study)
+    spec = _with_given(options, _of_study(options, study) if own else ready_segmenters())
 
     from fundusgraph.segmentation.export import export, list_photographs
     from fundusgraph.segmentation.finder import Finder
@@ -43,7 +46,7 @@ def run(options: Namespace) -> None:
     export(finder, photographs, options.out)
 
 
-def _segmenters(options: Namespace, study: Study) -> SegmenterSet:
+def _of_study(options: Namespace, study: Study) -> SegmenterSet:
     # Of two sets with one name, one has lost its lesion network to a dataset's ready masks.
     sets = {
         it.name: it for it in sorted(study.segmenter_sets.values(), key=lambda it: len(it.networks))
@@ -51,7 +54,10 @@ def _segmenters(options: Namespace, study: Study) -> SegmenterSet:
     if not sets:
         raise ConfigError(f"The study '{study.name}' has no segmenters. Name another with --study.")
     name = options.segmenters or next(iter(study.segmenter_sets.values())).name
-    spec = lookup(sets, name, "set of segmenters", "--segmenters")
+    return lookup(sets, name, "set of segmenters", "--segmenters")
+
+
+def _with_given(options: Namespace, spec: SegmenterSet) -> SegmenterSet:
     networks = {network.task: network for network in spec.networks}
     for task in TASKS:
         if path := getattr(options, task):

@@ -6,7 +6,7 @@ behind is cleared by the next attempt.
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,6 +47,16 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 atomically, with the same line ends on every system."""
     with atomic_file(path) as partial:
         partial.write_bytes(text.encode())
+
+
+def keep_out_of_git(folder: Path, names: Iterable[str]) -> None:
+    """Make git pass over these, which tell of patients. A user's own .gitignore keeps its lines."""
+    path = folder / ".gitignore"
+    before = path.read_bytes() if path.exists() else b"/.gitignore\n"
+    wanted = (f"/{name}".encode() for name in names)
+    if lacking := [line for line in wanted if line not in before.splitlines()]:
+        with atomic_file(path) as partial:
+            partial.write_bytes(b"\n".join([before.rstrip(b"\n"), *lacking, b""]))
 
 
 def _flush(path: Path) -> None:

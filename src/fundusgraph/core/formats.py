@@ -74,13 +74,15 @@ CHECK_SUMMARY = Format("summary", 1, ())
 SPLIT = Format("split", 1, ("parts.csv",))
 CACHE = Format("cache", 1, ("images.npy", "index.csv"))
 MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
-# It lies in the model's folder.
-CARD = Format("card", 1, ("card.md", "seen.txt"))
+# It lies in the model's folder. Version 2 added the calibration's `cuts`, the `appearance` of the
+# training photographs, and their perceptual hashes in seen.txt. Version 1 reads as having none.
+CARD = Format("card", 2, ("card.md", "seen.txt"))
 # Version 2 added views.npz, for a model of several views.
 PREDICTIONS = Format(
     "predictions", 2, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")
 )
 SEGMENTER = Format("segmenter", 1, ("weights.safetensors", "history.csv", "taught.npz"))
+QUALITY = Format("quality", 1, ("weights.safetensors",))
 SEGMENTER_SCORES = Format("scores", 1, ())
 FINDINGS = Format("findings", 1, ("findings.npz",))
 ANALYSIS = Format("analysis", 1, ("values.npz",))

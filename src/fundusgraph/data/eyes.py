@@ -1,6 +1,6 @@
 """The eyes of one run, as arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.formats import CARD, FINDINGS, MODEL, PREDICTIONS, SPLIT
 from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.data.annotated import Annotated, annotated_photographs
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.findings import NOTHING, Found, load_findings
 from fundusgraph.data.images import Pixels
@@ -26,7 +27,8 @@ Indices = NDArray[np.int64]
 class Eyes:
     """`rows` is (eyes, views): where each view lies in the fields that follow it, or `ABSENT`.
 
-    `masks` is uint8 (photographs, size, size), with 255 on the lesions.
+    `masks` is uint8 (photographs, size, size), with 255 on the lesions. `features` gives a frozen
+    backbone's for a row and a copy of its picture, and then stands in for the pixels.
     """
 
     ids: tuple[str, ...]
@@ -36,6 +38,7 @@ class Eyes:
     pixels: Pixels
     findings: Mapping[int, Found] | None = None
     masks: Pixels | LesionMasks | None = None
+    features: Callable[[int, int], NDArray[np.float16]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,6 +70,16 @@ class Eyes:
         images = np.asarray(self.pixels[rows])
         images[~present] = 0
         return images, present
+
+    def gather_features(self, indices: Indices, copies: Indices) -> NDArray[np.float16]:
+        """(eyes, views, rows, columns, width), zero where absent. `copies` is shaped as `rows`."""
+        assert self.features is not None
+        rows, chosen = self.rows[indices], copies[indices]
+        shape = self.features(int(self.rows.max()), 0).shape
+        features = np.zeros((*rows.shape, *shape), np.float16)
+        for place in map(tuple, np.argwhere(rows != ABSENT)):
+            features[place] = self.features(int(rows[place]), int(chosen[place]))
+        return features
 
     def gather_masks(self, indices: Indices) -> Pixels:
         """(eyes, views, size, size), black where absent."""
@@ -110,6 +123,14 @@ class RunData:
             masks=self._masks(cache),
         )
 
+    def annotated(self) -> list[Annotated]:
+        """The photographs whose lesion masks the run may learn from."""
+        held = [
+            eye for it in ("validation", "test") for eye in self.split.samples(self.manifest, it)
+        ]
+        contents = {it for eye in held for it in self.manifest.contents(eye) if it}
+        return annotated_photographs(self.layout, self.run.split, contents)
+
     def checksum(self, part: str) -> str:
         return self.manifest.checksum(self.split.samples(self.manifest, part))
 
@@ -118,6 +139,8 @@ class RunData:
         weights = self.run.first_weights
         parts = [self.checksum("train"), self.checksum("validation")]
         parts += self._findings_checksums("train", "validation")
+        if self.run.recipe.lesion_weight:
+            parts += [digest([it.contents for it in self.annotated()])]
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:

@@ -14,14 +14,16 @@ from fundusgraph.data.cache import build_cache, cache_checksum
 from fundusgraph.data.check import Audit, check_dataset, findings
 from fundusgraph.data.check.contact_sheet import write_contact_sheet
 from fundusgraph.data.check.inspection import load_signatures, save_signatures
-from fundusgraph.data.check.overlap import Checked, overlap
+from fundusgraph.data.check.overlap import overlap
+from fundusgraph.data.checked import load_checked, signatures_name
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.phantom.dataset import write_phantoms
 from fundusgraph.data.phantom.layouts import write_stand_ins
+from fundusgraph.data.pools import draw_pooled_splits
 from fundusgraph.data.readers import read_dataset
 from fundusgraph.data.splits import draw_splits
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import CHECK_VERSION, CacheSpec, DatasetSpec, SplitProtocol, SplitSpec
+from fundusgraph.study.specs import CacheSpec, DatasetSpec, SplitProtocol, SplitSpec
 
 
 def make_manifest(
@@ -38,13 +40,13 @@ def make_manifest(
             write_phantoms(source, dataset.phantom, dataset.views, threads)
     # Or the later stages, run by hand, would go on with data that has since failed its check.
     MANIFEST.path(layout.manifest(dataset)).unlink(missing_ok=True)
-    known = load_signatures(folder / _signatures_name(dataset))
+    known = load_signatures(folder / signatures_name(dataset))
     audit = check_dataset(dataset, protocol or SplitProtocol(()), source, threads, known)
     with atomic_folder(folder) as partial:
         CHECK.write(partial, findings.as_json(audit))
         findings.write_problems(partial / "problems.csv", audit.usable.problems)
         write_contact_sheet(partial / "contact_sheet.jpg", audit.usable.root, audit.problems)
-        save_signatures(partial / _signatures_name(dataset), audit.signatures)
+        save_signatures(partial / signatures_name(dataset), audit.signatures)
         if dataset.table:
             write_path_list(partial / layout.watched(dataset).name, _watched(audit, layout.root))
     say(findings.as_text(audit))
@@ -56,10 +58,6 @@ def make_manifest(
         CHECK_SUMMARY.write(partial, findings.counts(audit))
 
 
-def _signatures_name(dataset: DatasetSpec) -> str:
-    return f"signatures-{'field' if dataset.fundus else 'frame'}-{CHECK_VERSION}.npz"
-
-
 def _watched(audit: Audit, results: Path) -> set[str]:
     """The files whose change calls for a new check."""
     paths = {audit.listed.root.absolute() / image for image in audit.listed.images}
@@ -67,18 +65,6 @@ def _watched(audit: Audit, results: Path) -> set[str]:
         folders = {path.parent for path in paths}
         paths |= folders.difference(results.absolute().parents)
     return set(map(str, paths))
-
-
-def load_checked(layout: Layout, dataset: DatasetSpec, protocol: SplitProtocol) -> Checked:
-    manifest = Manifest.load(layout.manifest(dataset))
-    signatures = load_signatures(layout.check(dataset) / _signatures_name(dataset))
-    if any(manifest.checksums[image] not in signatures for image in manifest.images):
-        # Without them, a search for copies would find none, and so pass.
-        raise FormatError(
-            f"{layout.check(dataset)} lacks the photographs' signatures. Run the workflow, which "
-            "checks the dataset again."
-        )
-    return Checked(dataset.title, manifest, protocol, signatures)
 
 
 def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitProtocol]]) -> None:
@@ -97,7 +83,11 @@ def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
         manifest = Manifest.load(layout.manifest(dataset))
         checksum = manifest.split_checksum()
         due = [spec for spec in own if not SPLIT.is_current(layout.split(spec), checksum)]
-        drawn = draw_splits(manifest, protocol, [spec.number for spec in due])
+        seeds = [spec.number for spec in due]
+        if dataset.pool:
+            drawn = draw_pooled_splits(layout, dataset, seeds)
+        else:
+            drawn = draw_splits(manifest, protocol, seeds)
         for spec, split in zip(due, drawn, strict=True):
             split.save(layout.split(spec), checksum)
             sizes = Counter(split.parts.values())

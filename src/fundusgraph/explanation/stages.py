@@ -10,9 +10,9 @@ from fundusgraph.core.formats import ANALYSIS
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.cache import ImageCache
+from fundusgraph.data.checked import load_checked
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.preparation import prepare
-from fundusgraph.data.stages import load_checked
 from fundusgraph.explanation.attribution import attribution
 from fundusgraph.explanation.cases import encode
 from fundusgraph.explanation.degradation import degradation

@@ -8,8 +8,8 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import digest
 from fundusgraph.data.check.copies import group_copies
 from fundusgraph.data.check.overlap import Checked, tested_contents
+from fundusgraph.data.checked import load_checked
 from fundusgraph.data.splits import draw_split
-from fundusgraph.data.stages import load_checked
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec
 from fundusgraph.study.layout import Layout
 

@@ -1,7 +1,8 @@
 """All that `fundusgraph grade` does, as one function."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
@@ -17,13 +18,14 @@ from fundusgraph.grading.trained import Trained, open_models
 from fundusgraph.grading.validation import caveats, validate
 from fundusgraph.metrics.calibration import REVIEW_SHARE, SENSITIVITY
 from fundusgraph.reporting.card import DISCLAIMER, SYNTHETIC_MODEL, describe_scores
+from fundusgraph.study.ready import ready_grader
 from fundusgraph.training.hardware import set_up_hardware
 
 Place = str | PathLike[str]
 
 
 def grade(
-    model: Place | Sequence[Place],
+    model: Place | Sequence[Place] | None,
     source: Place,
     out: Place | None = None,
     *,
@@ -36,23 +38,33 @@ def grade(
 ) -> list[Result]:
     """Grade a photograph, a folder or a table with one model folder, or with the mean of several.
 
-    Nothing is written without `out`. An eye that cannot be graded is a result, and no error.
+    A `model` of None is the one that comes with the package. Nothing is written without `out`.
+    An eye that cannot be graded is a result, and no error.
     """
+    model = ready_grader() if model is None else model
     folders = [model] if isinstance(model, str | PathLike) else model
     models = open_models([Path(folder) for folder in folders])
     folder = None if out is None else Path(out)
     intake = read_input(Path(source), models[0], reading or Reading())
     grader = Grader(models, set_up_hardware(device, "float32", threads), sensitivity, review_share)
-    if folder:
-        claim(folder, Path(source), page, any(it.label is not None for it in intake.cases))
-    warnings = _warnings(models, grader)
-    for line in (*warnings, *intake.notes):
-        say(printable(line))
-    results = grader.grade(intake)
-    _say_outcome(results)
-    if folder:
-        _write(folder, results, intake, grader, warnings, page)
+    labelled = any(it.label is not None for it in intake.cases)
+    with claim(folder, Path(source), page, labelled) if folder else nullcontext():
+        warnings = _warnings(models, grader)
+        for line in (*warnings, *intake.notes):
+            say(printable(line))
+        results = grader.grade(intake)
+        unlike = _unlike_training(results, models[0])
+        if folder:
+            _write(folder, results, intake, grader, [*warnings, *unlike], page)
+        for line in (*unlike, *_outcome(results)):
+            say(line)
     return results
+
+
+def _unlike_training(results: Sequence[Result], model: Trained) -> list[str]:
+    traits = [it.traits for result in results for it in result.shown if it.traits]
+    remark = model.appearance and model.appearance.remark_on(traits)
+    return [remark] if remark else []
 
 
 def _write(
@@ -88,13 +100,13 @@ def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
             not all(it.calibration.confidences for it in models)
         ),
         "No referral threshold is known, so an eye is referable by its grade alone.": (
-            grader.threshold is None
+            grader.rules.threshold is None
         ),
         "This model lets the eyes that it grades together change each other's grades.": (
             grader.networks[0].reads_batch
         ),
         "The model's code has changed since it was trained, so its card may no longer hold.": (
-            now is not None and any(it.record["source"] != now for it in models)
+            now is not None and any(it.record["source"] not in (None, now) for it in models)
         ),
     }
     warnings = [text for text, applies in applying.items() if applies]
@@ -107,11 +119,11 @@ def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
     return warnings
 
 
-def _say_outcome(results: Sequence[Result]) -> None:
+def _outcome(results: Sequence[Result]) -> Iterator[str]:
     counts = Counter(result.status for result in results)
-    say(
+    yield (
         f"Eyes: {len(results):,}. Referable: {sum(bool(it.referable) for it in results):,}. "
         f"For review: {counts[REVIEW]:,}. Without a grade: {counts[UNGRADABLE]:,}."
     )
     for result in [it for it in results if it.status == UNGRADABLE][:5]:
-        say(f"  {' '.join(result.notes)}")
+        yield f"  {' '.join(result.notes)}"

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from fundusgraph.data.images import Pixels
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.explanation.removal import MappedEye
 from fundusgraph.models.eyegraph.mapping import quadrant_counts
@@ -58,9 +59,11 @@ def lesion_counts(eye: MappedEye) -> dict[str, list[int]]:
     return {name: own.tolist() for name, own in parts.items()}
 
 
-def contours(heat: NDArray[np.float32]) -> Drawing:
+def contours(heat: NDArray[np.float32], picture: Pixels) -> Drawing:
     """A path for each level that the map reaches. A wash of colour could pass for haze."""
     smooth = cv2.resize(heat, (_HEAT_SIDE, _HEAT_SIDE), interpolation=cv2.INTER_CUBIC)
+    # A coarse map spills over the field's rim, where there is nothing to see.
+    smooth *= cv2.resize(picture, smooth.shape).max(axis=2) > 0
     paths = []
     for level in _HEAT_LEVELS:
         above = (smooth >= level).astype(np.uint8)

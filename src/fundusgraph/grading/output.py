@@ -2,16 +2,17 @@
 
 import json
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from fundusgraph import __version__
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.errors import DataError
-from fundusgraph.core.files import write_text
+from fundusgraph.core.files import keep_out_of_git, write_text
 from fundusgraph.core.formats import GRADING
+from fundusgraph.core.locks import try_lock
 from fundusgraph.grading.cases import printable
 from fundusgraph.grading.folders import PICTURES
 from fundusgraph.grading.grader import Grader
@@ -23,17 +24,31 @@ PAGE, METRICS = "index.html", "metrics.json"
 _DIGITS = 6
 
 
-def claim(out: Path, source: Path, page: bool, labelled: bool) -> None:
-    """Before any work, make sure that only our own files are replaced, and list the new ones."""
+@contextmanager
+def claim(out: Path, source: Path, page: bool, labelled: bool) -> Iterator[None]:
+    """Hold the folder against any other call, which would mix its results with ours."""
+    with ExitStack() as held:
+        _require_ours(out, source, _files(page, labelled))
+        if not (lock := try_lock(out / ".lock")):
+            raise DataError(f"Another call is grading into {out}. Wait, or choose another --out.")
+        held.enter_context(lock)
+        record = GRADING.read(out) if GRADING.path(out).exists() else {}
+        files = sorted({*record.get("files", []), *_files(page, labelled)})
+        GRADING.write(out, {**record, "files": files})
+        keep_out_of_git(out, [GRADING.path(out).name, ".lock", *_files(page=True, scored=True)])
+        yield
+
+
+def _require_ours(out: Path, source: Path, wanted: Sequence[str]) -> None:
+    """Before any work, make sure that only our own files are replaced."""
     record = GRADING.read(out) if GRADING.path(out).exists() else {}
-    ours, wanted = record.get("files", []), _files(page, labelled)
+    ours = record.get("files", [])
     for name in dict.fromkeys([*wanted, *ours]):
         path = out / name
         if path.exists() and name not in ours:
             raise DataError(f"{path} exists, and would be overwritten. Choose another --out.")
         if path.exists() and source.resolve().is_relative_to(path.resolve()):
             raise DataError(f"{path} is an input, and would be overwritten. Choose another --out.")
-    GRADING.write(out, {**record, "files": sorted({*ours, *wanted})})
 
 
 def write_tables(
@@ -61,9 +76,10 @@ def write_tables(
         "grades": grader.model.grades,
         "temperatures": [it.calibration.temperature for it in grader.models],
         "sensitivity": grader.sensitivity,
-        "threshold": grader.threshold,
+        "threshold": grader.rules.threshold,
+        "cuts": grader.rules.cuts,
         "review_share": grader.review_share,
-        "least_confidence": min(grader.least_confidence, math.nextafter(1, 2)),
+        "least_confidence": min(grader.rules.least_confidence, math.nextafter(1, 2)),
     }
     GRADING.write(out, record)
 
@@ -88,7 +104,7 @@ def _write_grades(
         *("id", "status", "prediction", "grade_name", "referable", "p_referable"),
         *(f"p{grade}" for grade in range(len(grades))),
         *["label"] * labelled,
-        *("patient", "visit", "views", "images", "note"),
+        *("patient", "visit", "views", "images", "note", "quality", "quality_fault"),
         *["synthetic_model"] * synthetic,
     ]
     rows = (
@@ -101,6 +117,7 @@ def _write_grades(
             sum(map(bool, it.used)),
             printable(" | ".join(it.case.photographs)),
             " ".join(it.notes),
+            *((round(it.quality.score, 3), it.quality.fault) if it.quality else (None, None)),
             *[True] * synthetic,
         ]
         for it in results

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,22 @@ import numpy as np
 from fundusgraph.core.files import atomic_folder, write_text
 from fundusgraph.core.formats import CARD, FINDINGS, MODEL
 from fundusgraph.core.hashing import file_digest
+from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.checked import signatures_of
 from fundusgraph.data.eyes import RunData
+from fundusgraph.data.manifest import Manifest, Sample
+from fundusgraph.data.preparation import prepare
+from fundusgraph.data.quality import appearance
 from fundusgraph.metrics.intervals import intervals
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.reporting.card import CARD_METRICS, card_markdown
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.layout import packed_segmenter
-from fundusgraph.training.model_folder import read_seen, write_seen, write_weights
+from fundusgraph.study.specs import Preparation
+from fundusgraph.training.model_folder import write_weights
+
+# Enough for the few numbers that describe their appearance.
+_MOST_MEASURED = 200
 
 
 def pack_model(data: RunData) -> None:
@@ -43,9 +53,12 @@ def pack_model(data: RunData) -> None:
         "test": scores_with_intervals(test),
         "segmenters": _pack_segmenters(data, folder),
         "calibration": asdict(test.calibration),
+        "appearance": _appearance(manifest, train) if dataset.fundus else None,
     }
     seen = {it for eye in (*train, *validation) for it in manifest.contents(eye) if it}
-    write_seen(folder, seen.union((run.start_from and read_seen(run.start_from)) or ()))
+    seen.update(it.contents[0] for it in (data.annotated() if run.recipe.lesion_weight else ()))
+    inherited = (run.start_from and Seen.read(run.start_from)) or Seen()
+    (Seen.of(seen, signatures_of(data.layout, dataset)) | inherited).write(folder)
     write_text(folder / "card.md", card_markdown(MODEL.read(folder), card))
     CARD.write(folder, card)
 
@@ -54,6 +67,15 @@ def scores_with_intervals(test: Predictions) -> dict[str, Any]:
     flat = test.scores.flat()
     more = {name: value for name, value in test.values.items() if name not in flat}
     return {**test.scores.as_json(), **more, "intervals": intervals(test, CARD_METRICS)}
+
+
+def _appearance(manifest: Manifest, eyes: Sequence[Sample]) -> dict[str, Any]:
+    images = sorted(
+        (it for eye in eyes for it in eye.images if it), key=manifest.checksums.__getitem__
+    )
+    preparation = Preparation(appearance.SIZE)
+    pictures = (prepare(manifest.root / it, preparation).pixels for it in images[:_MOST_MEASURED])
+    return asdict(appearance.Appearance.fit(list(map(appearance.traits_of, pictures))))
 
 
 def _pack_segmenters(data: RunData, folder: Path) -> dict[str, Any] | None:

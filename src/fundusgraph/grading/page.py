@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import atomic_file
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.images import read_photograph
+from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.data.labels.grouping import MAX_VIEWS
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.preparation import prepare
@@ -21,15 +22,18 @@ from fundusgraph.grading.cases import Intake, printable
 from fundusgraph.grading.folders import PICTURES
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.output import PAGE
+from fundusgraph.grading.photographs import View
 from fundusgraph.grading.reasons import Explainer, Reasons
 from fundusgraph.grading.results import Result
 from fundusgraph.grading.validation import caveats
 from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.reporting.card import card_facts, describe_scores
 from fundusgraph.reporting.templating import environment
+from fundusgraph.segmentation.finder import ready_finder
+from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.study.specs import Preparation
 
-_PICTURE_SIDE, _REFUSED_SIDE = 720, 240
+_PICTURE_SIDE, _REFUSED_SIDE = 1024, 240
 
 
 def write_page(
@@ -49,7 +53,7 @@ def write_page(
         grades=grades,
         referable_from=grades[first_referable(len(grades))],
         grader=grader,
-        lesion_types=LESIONS if grader.model.segmenters else (),
+        lesion_types=LESIONS if grader.model.segmenters or illustrator.finder else (),
         warnings=warnings,
         notes=intake.notes,
         scores=scores and [describe_scores(scores), *caveats(scores)],
@@ -67,6 +71,10 @@ class _Illustrator:
     def __init__(self, out: Path, root: Path, grader: Grader) -> None:
         self._out, self._root, self._grader = out, root, grader
         self._explainer = Explainer(grader)
+        model = grader.model
+        # The ready segmenters know real eyes, and would find nothing of use in other pictures.
+        lent = model.fundus and model.recipe.preparation.crop and not model.record["synthetic"]
+        self.finder = ready_finder(grader.hardware) if lent and not model.segmenters else None
         self.templates = environment("fundusgraph.grading")
 
     def entries(self, results: Sequence[Result]) -> Iterator[dict[str, Any]]:
@@ -83,16 +91,17 @@ class _Illustrator:
             others = [
                 (it, self._thumbnail(it, f"{stem}-other-{n}.jpg")) for n, it in enumerate(left)
             ]
-            yield {"lesions": None, "heat": False, **entry, "others": others}
+            yield {"lesions": None, "heat": False, "exact": False, **entry, "others": others}
 
     def _explained(self, result: Result, stem: str) -> dict[str, Any]:
         read, crop = self._grader.reader.read, self._grader.model.recipe.preparation.crop
         pairs = zip(result.used, result.findings, strict=True)
         views = [read(self._root, image, found) if image else None for image, found in pairs]
-        reasons = self._explainer.explain(views, result.probabilities)
+        views = [self._with_findings(*pair) for pair in zip(views, result.used, strict=True)]
+        reasons = self._explainer.explain(views, result)
         shown = []
         for n, (slot, image) in enumerate((s, it) for s, it in enumerate(result.used) if it):
-            picture, found = f"{stem}-{slot + 1}.jpg", result.findings[slot]
+            picture, found = f"{stem}-{slot + 1}.jpg", (view := views[slot]) and view.found
             pixels = prepare(self._root / image, Preparation(_PICTURE_SIDE, crop)).pixels
             Image.fromarray(pixels).save(self._out / picture, quality=88)
             landmarks = {"disc": found.disc, "fovea": found.fovea} if found else {}
@@ -100,22 +109,30 @@ class _Illustrator:
                 {
                     "name": image,
                     "picture": picture,
-                    "layers": self._layers(reasons, n, f"{stem}-{slot + 1}"),
+                    "layers": self._layers(reasons, n, pixels, f"{stem}-{slot + 1}"),
+                    "quality": result.shown[n].quality,
                     "effect": reasons.views[n] if reasons.views else None,
                     "lacks": [name for name, it in landmarks.items() if not it["found"]],
                 }
             )
         lesions = self._lesions(reasons, stem)
-        return {"views": shown, "lesions": lesions, "heat": reasons.heat is not None}
+        heat = reasons.heat is not None
+        return {"views": shown, "lesions": lesions, "heat": heat, "exact": reasons.exact}
 
-    def _layers(self, reasons: Reasons, view: int, stem: str) -> list[str]:
-        layers = []
+    def _with_findings(self, view: View | None, image: str | None) -> View | None:
+        if not (self.finder and view and image):
+            return view
+        shot = take_shot(self._root / image, crop=True, size=self.finder.size)
+        return replace(view, found=self.finder.find(shot).found)
+
+    def _layers(self, reasons: Reasons, view: int, picture: Pixels, stem: str) -> dict[str, str]:
+        layers = {}
         if reasons.heat is not None:
-            lines = drawing.contours(reasons.heat[view])
-            layers.append(self._svg(lines, f"{stem}-heat.svg", "heat.svg"))
+            lines = drawing.contours(reasons.heat[view], picture)
+            layers["heat"] = self._svg(lines, f"{stem}-heat.svg", "heat.svg")
         if reasons.lesions:
             marks = drawing.overlay(reasons.lesions, view, [it.slot for it in reasons.movers])
-            layers.append(self._svg(marks, f"{stem}-marks.svg"))
+            layers["marks"] = self._svg(marks, f"{stem}-marks.svg")
         return layers
 
     def _lesions(self, reasons: Reasons, stem: str) -> dict[str, Any] | None:

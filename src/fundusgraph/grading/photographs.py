@@ -6,16 +6,20 @@ from pathlib import Path
 from threading import Lock
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data import likeness
 from fundusgraph.data.cache import ABSENT
-from fundusgraph.data.enhancement import enhance
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import Found
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.data.lesion_masks import pooled
-from fundusgraph.data.preparation import cut_out, locate
+from fundusgraph.data.preparation import cut_out, locate, relit
+from fundusgraph.data.quality.appearance import Traits, traits_of
+from fundusgraph.data.quality.faults import LITTLE_RETINA
+from fundusgraph.data.quality.measures import working_size
+from fundusgraph.grading.quality import Quality, QualityCheck
 from fundusgraph.grading.trained import Trained
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
@@ -26,12 +30,18 @@ from fundusgraph.training.hardware import Hardware
 
 @dataclass(frozen=True)
 class View:
-    """`doubt` says why a person should look at it, if they should."""
+    """`doubt` says why a person should look at it, if they should.
+
+    `features` are a frozen backbone's.
+    """
 
     pixels: Pixels
     doubt: str = ""
     found: Found | None = None
     mask: Pixels | None = None
+    quality: Quality | None = None
+    traits: Traits | None = None
+    features: NDArray[np.float16] | None = None
 
 
 class ViewReader:
@@ -39,6 +49,7 @@ class ViewReader:
 
     def __init__(self, model: Trained, hardware: Hardware) -> None:
         self._model, self._lock = model, Lock()
+        self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
         layout = Layout(model.folder, model.folder)
         self._finder = model.segmenters and Finder(layout, model.segmenters, hardware)
@@ -49,25 +60,31 @@ class ViewReader:
         try:
             if not path.is_file():
                 raise DataError(f"{path} does not exist, or is not a file. Correct its name.")
-            return self._segmented(self._prepared(path), path, found)
+            return self._segmented(self._prepared(path, image), path, found)
         except DataError as error:
             raise type(error)(str(error).replace(str(path), image)) from None
         except (OSError, MemoryError) as error:
             cause = getattr(error, "strerror", None) or "out of memory"
             raise DataError(f"{image} cannot be read ({cause}). Replace it.") from None
 
-    def _prepared(self, path: Path) -> View:
+    def _prepared(self, path: Path, name: str) -> View:
         preparation = self._model.recipe.preparation
         photograph = read_photograph(path, at_least=2 * preparation.size)
         field = locate(photograph, path, preparation.crop)
-        cropped = cut_out(photograph, field, replace(preparation, enhance=False)).pixels
-        pixels = enhance(cropped) if preparation.enhance else cropped
+        cropped = cut_out(photograph, field, Preparation(preparation.size, preparation.crop)).pixels
+        pixels = relit(cropped, preparation)
         if not self._model.fundus:
             return View(pixels)
-        if not preparation.crop or preparation.size < likeness.SIZE:
+        size = working_size(preparation.size)
+        if not preparation.crop or preparation.size < 0.85 * size:
             field = field if preparation.crop else locate(photograph, path, crop=True)
-            cropped = cut_out(photograph, field, Preparation(likeness.SIZE)).pixels
-        return View(pixels, likeness.doubt_about(cropped, field.elliptical, path.name))
+            cropped = cut_out(photograph, field, Preparation(size)).pixels
+        quality = self._check.judge(cropped, size)
+        doubt = likeness.doubt_about(cropped, field.elliptical, path.name)
+        if quality.fault:
+            verb = "shows" if quality.fault == LITTLE_RETINA else "is"
+            doubt = f"{name} {verb} {quality.fault}, so disease could be missed in it. {doubt}"
+        return View(pixels, doubt.strip(), quality=quality, traits=traits_of(cropped))
 
     def _segmented(self, view: View, path: Path, found: Found | None) -> View:
         size = self._model.mask_size
@@ -99,6 +116,7 @@ def as_eyes(eyes: Sequence[Sequence[View | None]]) -> Eyes:
     masks = [view.mask for view in views if view.mask is not None]
     ids, pixels = tuple(map(str, range(len(eyes)))), np.stack([view.pixels for view in views])
     labels = np.zeros(len(eyes), np.int64)
-    return Eyes(
-        ids, ids, labels, rows, pixels, findings or None, np.stack(masks) if masks else None
-    )
+    stacked = np.stack(masks) if masks else None
+    encoded = [view.features for view in views if view.features is not None]
+    features = (lambda row, _: encoded[row]) if encoded else None
+    return Eyes(ids, ids, labels, rows, pixels, findings or None, stacked, features)

@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.explanation.faithfulness import candidates
@@ -17,7 +16,8 @@ from fundusgraph.explanation.grad_cam import GradCam
 from fundusgraph.explanation.removal import MappedEye, map_lesions
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.photographs import View, as_eyes, in_groups
-from fundusgraph.metrics.calibration import Floats
+from fundusgraph.grading.results import Result
+from fundusgraph.metrics.calibration import expected_grade
 from fundusgraph.models import Batch
 from fundusgraph.training.batches import evaluation_batches
 
@@ -43,7 +43,8 @@ class Reasons:
 
     `views` has each one's grade when it is alone, and what it adds to the others; it is empty for
     an eye of one view. `movers` are the lesions that matter most, in order, and
-    `by_type` has the effect of each whole type. `heat` is (views, side, side), from 0 to 1.
+    `by_type` has the effect of each whole type. `heat` is (views, side, side), from 0 to 1. It
+    is `exact` if it is the model's own evidence, and not Grad-CAM's estimate.
     """
 
     views: Sequence[tuple[int, float]]
@@ -51,6 +52,7 @@ class Reasons:
     movers: Sequence[Mover] = ()
     by_type: Sequence[float] = ()
     heat: NDArray[np.float32] | None = None
+    exact: bool = False
 
 
 class Explainer:
@@ -58,27 +60,32 @@ class Explainer:
         self._grader = grader
         self._cams: list[GradCam] = []
 
-    def explain(self, views: Sequence[View | None], probabilities: Sequence[float]) -> Reasons:
-        shown = [view for view in views if view]
-        reasons = Reasons(self._view_effects(as_eyes([views]), _expected(np.array(probabilities))))
+    def explain(self, views: Sequence[View | None], result: Result) -> Reasons:
+        shown, probabilities = [view for view in views if view], np.array(result.probabilities)
+        grade = max(1, result.prediction or 0)
+        # The peak of either map is a probability, so that a healthy eye's map is faint.
+        if evidence := [it.evidence for it in result.shown if it.evidence is not None]:
+            heat = np.array(evidence, np.float32) * np.float32(probabilities[1:].sum() / 255)
+            reasons = Reasons(
+                [it.effect for it in result.shown if it.effect], heat=heat, exact=True
+            )
+        else:
+            reasons = Reasons(self._grader.view_effects(views, probabilities))
         if shown[0].found:
             eye = self._batch(as_eyes([shown]))
             mapped = [map_lesions(network, eye) for network in self._grader.networks]
             reasons = replace(reasons, lesions=mapped[0])
             if mapped[0].without:
                 return self._with_lesion_effects(reasons, mapped)
-        return replace(reasons, heat=self._heat(views, probabilities))
-
-    def _view_effects(self, eye: Eyes, whole: Floats) -> list[tuple[int, float]]:
-        slots = np.flatnonzero(eye.rows[0] != ABSENT)
-        if len(slots) < 2:
-            return []
-        alone = slots[:, None] == np.arange(eye.rows.shape[1])
-        # Of two views, one alone is the eye without the other.
-        wanted = alone if len(slots) == 2 else np.concatenate([alone, ~alone[::-1]])
-        answers = self._grader.probabilities(eye.take(np.zeros(len(wanted), int)).keeping(wanted))
-        grades, others = answers[: len(slots)].argmax(axis=1), answers[-len(slots) :][::-1]
-        return list(zip(grades.tolist(), (whole - _expected(others)).tolist(), strict=True))
+        if reasons.exact:
+            return reasons
+        # Findings that were sought for the page alone are no input of the model's.
+        given = (
+            views
+            if self._grader.model.segmenters
+            else [v and replace(v, found=None) for v in views]
+        )
+        return replace(reasons, heat=self._heat(given, grade, float(probabilities[grade:].sum())))
 
     def _with_lesion_effects(self, reasons: Reasons, mapped: Sequence[MappedEye]) -> Reasons:
         lesions = mapped[0].map.findings.lesions
@@ -87,7 +94,7 @@ class Explainer:
         nothing, one = slots[None] < 0, tried[:, None] == slots
         edits = [nothing, types[:, None] == lesions.type, one, ~nothing, ~one]
         answers = [it.without(torch.cat(edits)).cpu().numpy() for it in mapped if it.without]
-        grades = torch.from_numpy(_expected(self._grader.combine(answers)))
+        grades = torch.from_numpy(expected_grade(self._grader.combine(answers)))
         whole, typeless, less, bare, only = grades.split([len(edit) for edit in edits])
         each = map(Mover, tried.tolist(), (whole - less).tolist(), (only - bare).tolist())
         ranked = sorted(each, key=lambda it: -abs(it.effect + it.alone))[:_MOST_NAMED]
@@ -96,10 +103,9 @@ class Explainer:
         return replace(reasons, movers=movers, by_type=by_type.tolist())
 
     def _heat(
-        self, views: Sequence[View | None], probabilities: Sequence[float]
+        self, views: Sequence[View | None], grade: int, peak: float
     ) -> NDArray[np.float32] | None:
-        """Its peak is the probability of what it shows, so that a healthy eye's map is faint."""
-        networks, grade = self._grader.networks, max(1, int(np.argmax(probabilities)))
+        networks = self._grader.networks
         width = networks[0].context.views
         if not self._cams:
             example = self._batch(as_eyes([[next(filter(None, views))] * width]))
@@ -112,15 +118,11 @@ class Explainer:
             if not maps:
                 return None
             each.append(_to_peak(torch.cat(maps)))
-        return (_to_peak(torch.stack(each).mean(dim=0)) * sum(probabilities[grade:])).cpu().numpy()
+        return (_to_peak(torch.stack(each).mean(dim=0)) * peak).cpu().numpy()
 
     def _batch(self, eye: Eyes) -> Batch:
         (batch,) = evaluation_batches(eye, 1, self._grader.hardware.device)
         return batch
-
-
-def _expected(probabilities: Floats) -> Floats:
-    return probabilities @ np.arange(probabilities.shape[-1])
 
 
 def _to_peak(maps: Tensor) -> Tensor:

@@ -2,13 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fundusgraph.data.findings import Found
+from fundusgraph.data.quality.appearance import Traits
 from fundusgraph.grading.cases import Case, Slots
+from fundusgraph.grading.quality import Quality
 from fundusgraph.metrics.calibration import first_referable
 
 OK, REVIEW, UNGRADABLE = "ok", "review", "ungradable"
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A photograph that was graded. Only a fundus has a `quality` and `traits`.
+
+    A model on a frozen backbone also leaves its `evidence` for each patch, with 255 at the eye's
+    peak, and the photograph's `effect`: its grade alone, and what it adds to the others.
+    """
+
+    quality: Quality | None
+    traits: Traits | None
+    evidence: NDArray[np.uint8] | None = field(default=None, compare=False)
+    effect: tuple[int, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +35,7 @@ class Result:
     """An ungradable eye has no `probabilities`, which are calibrated, and is not `referable`.
 
     `used` are the case's images that were graded, and `findings` are theirs, slot by slot.
+    `shown` has one entry for each of them.
     """
 
     case: Case
@@ -25,11 +45,18 @@ class Result:
     referable: bool | None = None
     used: Slots = ()
     findings: tuple[Found | None, ...] = ()
+    prediction: int | None = None
+    shown: tuple[Shown, ...] = ()
 
     @property
-    def prediction(self) -> int | None:
-        own = self.probabilities
-        return own.index(max(own)) if own else None
+    def cleared(self) -> bool:
+        return self.status == OK and not self.referable
+
+    @property
+    def quality(self) -> Quality | None:
+        """That of its worst photograph."""
+        known = (it.quality for it in self.shown if it.quality)
+        return min(known, key=lambda it: it.score, default=None)
 
     @property
     def p_referable(self) -> float | None:

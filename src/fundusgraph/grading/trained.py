@@ -8,6 +8,7 @@ from typing import Any
 from fundusgraph.core.errors import FormatError, listing
 from fundusgraph.core.formats import CARD, MODEL, Record
 from fundusgraph.core.hashing import file_digest
+from fundusgraph.data.quality.appearance import Appearance
 from fundusgraph.metrics.calibration import Calibration
 from fundusgraph.study.layout import packed_segmenter
 from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
@@ -47,6 +48,11 @@ class Trained:
     @property
     def fundus(self) -> bool:
         return not self.card or self.card["data"]["fundus"]
+
+    @property
+    def appearance(self) -> Appearance | None:
+        stored = self.card and self.card.get("appearance")
+        return Appearance(**stored) if stored else None
 
     @property
     def mask_size(self) -> int | None:

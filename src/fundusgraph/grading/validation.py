@@ -2,32 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fundusgraph.core.hashing import file_digest
+from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.signature import WORKING_SIZE, sign
+from fundusgraph.data.images import read_photograph
+from fundusgraph.data.preparation import locate
 from fundusgraph.grading.cases import Intake
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.grading.results import OK, Result
 from fundusgraph.grading.trained import Trained
-from fundusgraph.metrics.calibration import Floats, first_referable
+from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import Flags
-from fundusgraph.training.model_folder import read_seen
+from fundusgraph.metrics.screening import Flags, Screened
 
 
 @dataclass(frozen=True)
 class _Decided(Predictions):
-    """Calibrated already, and with each referral as it was made."""
+    """Calibrated already, and with each grade and referral as it was made."""
 
     referred: Flags | None = None
+    given: Sequence[int | None] = ()
 
     @cached_property
-    def screened(self) -> tuple[Floats, Flags | None]:
-        return self.probabilities.astype(np.float64), self.referred
+    def grades(self) -> NDArray[np.int64]:
+        return np.array(self.given, np.int64)
+
+    @cached_property
+    def screened(self) -> Screened:
+        chances = self.probabilities.astype(np.float64)
+        return Screened(chances, self.referred, self.labels, self.grades)
 
 
 def validate(
@@ -43,15 +55,21 @@ def validate(
         labels=np.array([it.case.label for it in scored]),
         probabilities=np.array([it.probabilities for it in scored]),
         referred=np.array([it.referable for it in scored]),
+        given=[it.prediction for it in scored],
     )
     sure = [it.prediction == it.case.label for it in scored if it.status == OK]
     missed = [it.case.label or 0 for it in labelled if not it.probabilities]
+    first = first_referable(len(models[0].grades))
+    ill = [it.cleared for it in labelled if (it.case.label or 0) >= first]
+    healthy = [it.cleared for it in labelled if it.case.label == 0]
     return {
         **scores_with_intervals(test),
         "review_share": 1 - len(sure) / len(scored),
         "accuracy_without_review": sum(sure) / len(sure) if sure else None,
+        "referable_cleared": fmean(ill) if ill else None,
+        "healthy_cleared": fmean(healthy) if healthy else None,
         "ungradable": len(missed),
-        "ungradable_referable": sum(it >= first_referable(len(models[0].grades)) for it in missed),
+        "ungradable_referable": sum(it >= first for it in missed),
         "unlabelled": len(results) - len(labelled),
         "off_scale": len(intake.off_scale),
         "seen_in_training": _count_seen(scored, intake.root, models),
@@ -61,11 +79,18 @@ def validate(
 
 def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[Trained]) -> int | None:
     """None if a model does not list what it has learnt from."""
-    lists = [read_seen(model.folder) for model in models]
-    if None in lists:
+    lists = [own for model in models if (own := Seen.read(model.folder)) is not None]
+    if len(lists) < len(models):
         return None
-    seen = set[str]().union(*filter(None, lists))
-    return sum(any(file_digest(root / it) in seen for it in eye.used if it) for eye in eyes)
+    seen = reduce(or_, lists)
+
+    def known(path: Path) -> bool:
+        if seen.holds(checksum := file_digest(path)):
+            return True
+        photograph = read_photograph(path, at_least=2 * WORKING_SIZE)
+        return seen.holds(checksum, sign(photograph, locate(photograph, path, models[0].fundus)))
+
+    return sum(any(known(root / it) for it in eye.used if it) for eye in eyes)
 
 
 def caveats(scores: dict[str, Any]) -> list[str]:

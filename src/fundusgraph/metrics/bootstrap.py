@@ -63,9 +63,7 @@ def resample(
         for test, own in zip(tests, draws, strict=True):
             scores = confusion_scores(_confusions(test, weights))
             scores.update(auc_scores(test.labels, test.probabilities, weights) if ranked else {})
-            scores.update(
-                screening_scores(test.labels, *test.screened, weights) if screened else {}
-            )
+            scores.update(screening_scores(test.screened, weights, metrics) if screened else {})
             scores.update(_view_scores(test, weights) if by_views else {})
             for metric, values in own.items():
                 known = metric in scores or "_views" not in metric
@@ -77,7 +75,7 @@ def resample(
 def _confusions(test: Predictions, weights: NDArray[np.float32]) -> Floats:
     """(true grade, predicted grade, resamples). Sums of whole numbers are exact in any order."""
     grades = test.probabilities.shape[1]
-    cells = test.labels * grades + test.probabilities.argmax(axis=1)
+    cells = test.labels * grades + test.grades
     members = (cells == np.arange(grades**2)[:, None]).astype(np.float32)
     return (members @ weights).astype(np.float64).reshape(grades, grades, -1)
 

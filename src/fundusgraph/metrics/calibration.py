@@ -1,6 +1,7 @@
-"""What validation eyes say about a model's probabilities: a temperature, and two thresholds."""
+"""What validation eyes say about a model's probabilities: a temperature, and thresholds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,21 +27,36 @@ def referable_probability(probabilities: Floats) -> Floats:
     return probabilities[..., first_referable(probabilities.shape[-1]) :].sum(axis=-1)
 
 
+def expected_grade(probabilities: Floats) -> Floats:
+    return probabilities @ np.arange(probabilities.shape[-1])
+
+
+def decide(probabilities: Floats, cuts: Sequence[float] = ()) -> NDArray[np.int64]:
+    """The most probable grade; with `cuts`, the number of them that the expected grade reaches."""
+    if not len(cuts):
+        return probabilities.argmax(axis=-1)
+    return np.searchsorted(cuts, expected_grade(probabilities), side="right")
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The sequences are sorted, and hold the validation eyes' calibrated probabilities.
 
     `referable` and `others` are those of referable disease, in the eyes with and without it.
     `confidences` are those of each eye's likeliest grade. Without any, nothing is changed or known.
+    `cuts` are the expected grades at which each grade above the first begins, if they decide.
     """
 
     temperature: float = 1.0
     referable: tuple[float, ...] = ()
     others: tuple[float, ...] = ()
     confidences: tuple[float, ...] = ()
+    cuts: tuple[float, ...] = ()
 
     @classmethod
-    def fit(cls, labels: NDArray[np.int64], probabilities: NDArray[np.floating]) -> Self:
+    def fit(
+        cls, labels: NDArray[np.int64], probabilities: NDArray[np.floating], cut: bool = False
+    ) -> Self:
         if not len(labels):
             return cls()
         temperature = _fit_temperature(labels, probabilities)
@@ -48,7 +64,9 @@ class Calibration:
         risk = referable_probability(calibrated)
         ill = labels >= first_referable(calibrated.shape[1])
         parts = risk[ill], risk[~ill], calibrated.max(axis=1)
-        return cls(temperature, *(tuple(np.sort(part).tolist()) for part in parts))
+        referable, others, confidences = (tuple(np.sort(part).tolist()) for part in parts)
+        cuts = _fit_cuts(labels, calibrated) if cut else ()
+        return cls(temperature, referable, others, confidences, cuts)
 
     def apply(self, probabilities: NDArray[np.floating]) -> Floats:
         """Temperature scaling (Guo et al., 2017). It never changes the likeliest grade."""
@@ -71,6 +89,26 @@ class Calibration:
             return None
         count = math.floor(round(share * len(self.confidences), 9))
         return (0.0, *self.confidences[1:], math.inf)[count]
+
+
+def _fit_cuts(labels: NDArray[np.int64], probabilities: Floats) -> tuple[float, ...]:
+    """Those that give each grade to as many eyes as have it.
+
+    Searching for the best kappa would fit the few eyes beside each cut. Beyond the grades that the
+    eyes have, a cut lies halfway between two grades, or past every eye.
+    """
+    expected = np.sort(expected_grade(probabilities))
+    cuts = []
+    for grade in range(1, probabilities.shape[1]):
+        below = int((labels < grade).sum())
+        if below == 0:
+            cuts.append(min(grade - 0.5, expected[0] - 1e-3))
+        elif below == len(labels):
+            cuts.append(max(grade - 0.5, expected[-1] + 1e-3))
+        else:
+            cuts.append(expected[below - 1 : below + 1].mean())
+    # Further digits depend on the machine.
+    return tuple(round(float(cut), 4) for cut in cuts)
 
 
 def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floating]) -> float:

@@ -42,14 +42,14 @@ def auc_scores(
     labels: NDArray[np.int64], probabilities: NDArray[np.floating], weights: NDArray[np.float32]
 ) -> dict[str, Floats]:
     """`weights` is (eyes, resamples). Importing scikit-learn would take longer than a table."""
-    aucs = [_auc(labels == g, it, weights) for g, it in enumerate(probabilities.T)]
+    aucs = [auc(labels == g, it, weights) for g, it in enumerate(probabilities.T)]
     return {
         "auc_macro": grade_mean(np.array(aucs)),
         **{f"auc_{g}": it for g, it in enumerate(aucs)},
     }
 
 
-def _auc(
+def auc(
     positive: NDArray[np.bool_], chance: NDArray[np.floating], weights: NDArray[np.float32]
 ) -> Floats:
     """The weighted share of pairs in the right order, with a tie counting as half."""

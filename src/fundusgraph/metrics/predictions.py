@@ -14,10 +14,10 @@ from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import PREDICTIONS, Record
-from fundusgraph.metrics.calibration import Calibration, Floats, referable_probability
+from fundusgraph.metrics.calibration import Calibration, decide, referable_probability
 from fundusgraph.metrics.history import History, read_history, write_history
 from fundusgraph.metrics.scores import Scores, Value, score
-from fundusgraph.metrics.screening import SCREENING_METRICS, Flags, screening_values
+from fundusgraph.metrics.screening import SCREENING_METRICS, Screened, screening_values
 
 # Those that can be had for each number of views, as in `qwk_views1`.
 BY_VIEWS = ("accuracy", "qwk")
@@ -28,7 +28,8 @@ class Predictions:
     """One part of a split. `probabilities` is (eyes, grades).
 
     `by_views` has them again for each number of views that an eye was left with.
-    `calibrated_on` are the eyes that fix the temperature and the referral threshold.
+    `calibrated_on` are the eyes that fix the temperature and the referral threshold, and with
+    `cut_points` the cuts between the grades.
     """
 
     ids: Sequence[str]
@@ -37,6 +38,7 @@ class Predictions:
     probabilities: NDArray[np.float32]
     by_views: Mapping[int, NDArray[np.float32]] = field(default_factory=dict, compare=False)
     calibrated_on: "Predictions | None" = field(default=None, compare=False, repr=False)
+    cut_points: bool = field(default=False, compare=False)
 
     @classmethod
     def pseudonymous(
@@ -56,25 +58,36 @@ class Predictions:
         return cls(ids, [f"{part}-patient-{numbers[p]}" for p in patients], labels, probabilities)
 
     @cached_property
+    def grades(self) -> NDArray[np.int64]:
+        """The grade that each eye is given."""
+        if not self.cut_points:
+            return self.probabilities.argmax(axis=1)
+        return decide(self.calibration.apply(self.probabilities), self.calibration.cuts)
+
+    @cached_property
     def scores(self) -> Scores:
-        grades = self.probabilities.shape[1]
-        return score(self.labels, probabilities=self.probabilities, grades=grades)
+        count = self.probabilities.shape[1]
+        return score(self.labels, self.grades, probabilities=self.probabilities, grades=count)
 
     @cached_property
     def calibration(self) -> Calibration:
-        known = self.calibrated_on
-        return Calibration.fit(known.labels, known.probabilities) if known else Calibration()
+        if not (known := self.calibrated_on):
+            return Calibration()
+        return Calibration.fit(known.labels, known.probabilities, self.cut_points)
+
+    def calibrated(self, validation: "Predictions", decision: str) -> Self:
+        return replace(self, calibrated_on=validation, cut_points=decision == "cut_points")
 
     @cached_property
-    def screened(self) -> tuple[Floats, Flags | None]:
-        """The calibrated probabilities, and which eyes are referred, if a threshold is known."""
+    def screened(self) -> Screened:
         calibrated, least = self.calibration.apply(self.probabilities), self.calibration.threshold()
-        return calibrated, None if least is None else referable_probability(calibrated) >= least
+        referred = None if least is None else referable_probability(calibrated) >= least
+        return Screened(calibrated, referred, self.labels, self.grades)
 
     @cached_property
     def with_views(self) -> dict[int, "Predictions"]:
         return {
-            count: Predictions(self.ids, self.patients, self.labels, probabilities)
+            count: replace(self, probabilities=probabilities, by_views={})
             for count, probabilities in sorted(self.by_views.items())
         }
 
@@ -86,7 +99,7 @@ class Predictions:
             for metric in BY_VIEWS
             for count, own in self.with_views.items()
         }
-        return {**self.scores.flat(), **screening_values(self.labels, *self.screened), **by_views}
+        return {**self.scores.flat(), **screening_values(self.screened), **by_views}
 
     def value(self, metric: str) -> Value:
         if metric in SCREENING_METRICS or "_views" in metric:
@@ -146,8 +159,9 @@ class RunPredictions:
             raise FormatError(
                 f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
             ) from None
-        test = replace(parts["test"], by_views=by_views, calibrated_on=parts["validation"])
-        return cls(record, test, parts["validation"], vectors, history)
+        decision = record["model"].get("settings", {}).get("recipe", {}).get("decision", "")
+        test, validation = (it.calibrated(parts["validation"], decision) for it in parts.values())
+        return cls(record, replace(test, by_views=by_views), validation, vectors, history)
 
 
 def _by_views(folder: Path, record: Record, test: Predictions) -> dict[int, NDArray[np.float32]]:

@@ -39,9 +39,14 @@ class Estimate:
     def interval(self) -> Interval:
         return self.value - self.margin, self.value + self.margin
 
-    def interval_within(self, least: float) -> Interval | None:
-        """For a score from `least` to 1: taken on the logit scale, so it keeps to that range."""
-        width = 1 - least
+    def interval_within(self, least: float, most: float = 1) -> Interval | None:
+        """Taken on the logit scale, or without a `most` on the log scale, to keep to the range."""
+        if math.isinf(most):
+            if (excess := self.value - least) <= 0:
+                return None
+            low, high = least + excess * np.exp(np.array([-1, 1]) * self.margin / excess)
+            return float(low), float(high)
+        width = most - least
         share = (self.value - least) / width
         if not 0 < share < 1:
             return None

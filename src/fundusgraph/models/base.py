@@ -1,7 +1,7 @@
 """What all models have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import torch
@@ -21,6 +21,8 @@ class Batch:
     findings: (eyes, views, ...), given if the model's entry names segmenters
     masks:    (eyes, views, 1, size, size), from 0 to 1 where there is a lesion; given if the
               model's entry sets lesion_masks
+    features: (eyes, views, rows, columns, width), a frozen backbone's; given where they are
+              cached, and `images` then have no pixels
     """
 
     ids: tuple[str, ...]
@@ -29,6 +31,7 @@ class Batch:
     labels: Tensor | None = None
     findings: Findings | None = None
     masks: Tensor | None = None
+    features: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,13 +40,14 @@ class Batch:
         labels = None if self.labels is None else self.labels[eyes]
         findings = self.findings and self.findings.map(lambda tensor: tensor[eyes])
         masks = None if self.masks is None else self.masks[eyes]
+        features = None if self.features is None else self.features[eyes]
         images, present = self.images[eyes], self.present[eyes]
-        return type(self)(self.ids[eyes], images, present, labels, findings, masks)
+        return type(self)(self.ids[eyes], images, present, labels, findings, masks, features)
 
 
 @dataclass(frozen=True)
 class Output:
-    """`losses` are added to the focal loss; `statistics` only go into the history.
+    """`losses` are added to the recipe's loss; `statistics` only go into the history.
 
     Both are scalars, and means over the eyes.
 
@@ -82,13 +86,15 @@ class ModelContext:
 class GradingModel(nn.Module, ABC):
     """Subclasses take a context, then their settings as keywords, and implement `grade`.
 
-    With `own_loss`, the output's `losses` are the whole loss, and no focal loss is added.
+    With `own_loss`, the output's `losses` are the whole loss, and the recipe's is not added.
     With `reads_batch`, an eye's grade depends on the others in its batch, so eyes are shuffled
     before they are graded: in a file's order, neighbours often share their label.
+    With `any_views`, `grade` takes any number of views, in any order.
     """
 
     own_loss = False
     reads_batch = False
+    any_views = False
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__()
@@ -103,6 +109,8 @@ class GradingModel(nn.Module, ABC):
 
     def forward(self, batch: Batch) -> Output:
         """Fewer views than the model's count as absent. More are graded in groups and averaged."""
+        if self.any_views:
+            return self.grade(batch)
         groups = [
             self._group(batch, first)
             for first in range(0, batch.present.shape[1], self.context.views)
@@ -135,4 +143,5 @@ class GradingModel(nn.Module, ABC):
         images, present = views(batch.images), views(batch.present)
         findings = batch.findings and batch.findings.map(views)
         masks = None if batch.masks is None else views(batch.masks)
-        return replace(batch, images=images, present=present, findings=findings, masks=masks)
+        features = None if batch.features is None else views(batch.features)
+        return Batch(batch.ids, images, present, batch.labels, findings, masks, features)

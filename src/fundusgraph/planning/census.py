@@ -4,7 +4,7 @@ from collections import Counter
 
 from fundusgraph.core.formats import MANIFEST
 from fundusgraph.data.manifest import Manifest
-from fundusgraph.study.generation import photographed
+from fundusgraph.study.dataset_specs import pooled_name
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
@@ -29,7 +29,13 @@ class Census:
         return round(share * sum(subsets.get(name, 0) for name in protocol.train_on)) or None
 
     def _by_subset(self, dataset: DatasetSpec) -> dict[str, int]:
-        dataset = photographed(dataset)
+        if dataset.pool:
+            return {
+                pooled_name(member, subset): count
+                for member in dataset.pool.members
+                for subset, count in self._by_subset(member.dataset).items()
+            }
+        (dataset,) = dataset.origins
         if dataset.id not in self._subsets:
             self._subsets[dataset.id] = self._count(dataset)
         if not self._subsets[dataset.id]:

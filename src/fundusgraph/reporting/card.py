@@ -14,8 +14,15 @@ DISCLAIMER = (
 SYNTHETIC_MODEL = "This model learnt from SYNTHETIC phantoms, and is of no use on real eyes."
 CARD_METRICS = (
     *("accuracy", "qwk", "auc_macro"),
-    *("referable_sensitivity", "referable_specificity", "calibration_error"),
+    *("referable_sensitivity", "referable_specificity", "referable_auc", "calibration_error"),
 )
+# With the words and the decimals that a card gives them.
+_SEGMENTER_SCORES = {
+    "aupr_mean": ("mean AUPR of the lesions", 3),
+    "false_lesions_per_healthy_eye": ("lesions in a healthy eye's photograph", 2),
+    "disc_dice": ("Dice of the disc", 3),
+    "fovea_error_dd": ("error of the fovea in disc diameters", 2),
+}
 
 
 def card_facts(model: Record, card: Record | None) -> dict[str, str]:
@@ -52,7 +59,39 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
     test = card["test"]
     facts["Test scores"] = f"{test['samples']:,} eyes of {data['title']}. {describe_scores(test)}"
     facts["Limits"] = "Other cameras and other populations may give far lower scores."
+    if "shipped" in card:
+        facts |= _shipped_facts(card["shipped"])
     return facts | ({"Data": data["credit"]} if data["credit"] else {})
+
+
+def _shipped_facts(shipped: Record) -> dict[str, str]:
+    """The package's grader comes with segmenters and a quality check, and speaks for them too."""
+    facts = {
+        f"On {title}": f"{scores['samples']:,} test eyes. {describe_scores(scores)}"
+        for title, scores in shipped["tests"].items()
+    }
+    if evidence := shipped.get("evidence"):
+        facts["Map of evidence"] = (
+            f"Its highest patch holds a true lesion in {evidence['hits']} of "
+            f"{evidence['photographs']} annotated test photographs. By chance, "
+            f"{evidence['chance']:.0%} would."
+        )
+    sources = [f"{task}: {it['source']}" for task, it in shipped["segmenters"]["networks"].items()]
+    scores = [
+        f"{words} on {test['title']} {test['scores'][name]['value']:.{digits}f}"
+        for name, (words, digits) in _SEGMENTER_SCORES.items()
+        for test in shipped["segmenters"]["tests"]
+        if name in test["scores"]
+    ]
+    facts["Segmenters"] = f"The grade does not use them. For {'; '.join(sources)}."
+    facts["Segmenters' scores"] = f"On test photographs: {'; '.join(scores)}."
+    good, poor = shipped["quality"]["good"], shipped["quality"]["clearly_poor"]
+    if good["photographs"]:
+        facts["Quality check"] = (
+            f"It passes {good['passed']} of DeepDRiD's {good['photographs']} good test "
+            f"photographs, and {poor['passed']} of the {poor['photographs']} clearly poor ones."
+        )
+    return facts | {"Limits": shipped["limits"], "Licence": shipped["licence"]}
 
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
@@ -64,17 +103,18 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
         return f"{heading(metric)} {100 * scores[metric]:z.1f}{within}"
 
     bounded = ", with 95% intervals" if any(scores["intervals"].values()) else ""
-    known = [said(metric) for metric in CARD_METRICS if scores[metric] is not None]
+    known = [said(metric) for metric in CARD_METRICS if scores.get(metric) is not None]
     return f"Times 100{bounded}: {'; '.join(known)}."
 
 
 def card_markdown(model: Record, card: Record) -> str:
     warnings = [DISCLAIMER, *[SYNTHETIC_MODEL] * model["synthetic"]]
     facts = card_facts(model, card).items()
+    folder = "" if "shipped" in card else "THIS_FOLDER "
     parts = [
         f"# {escape_markdown(model['run'])}",
         *(f"**{warning}**" for warning in warnings),
         "\n".join(f"- **{name}:** {escape_markdown(text)}" for name, text in facts),
-        "Grade photographs with `fundusgraph grade THIS_FOLDER INPUT --out DIR`.",
+        f"Grade photographs with `fundusgraph grade {folder}INPUT --out DIR`.",
     ]
     return "\n\n".join(parts) + "\n"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from fundusgraph.metrics.screening import SCREENING_METRICS
+
 HEADINGS = {
     "accuracy": "Acc.",
     "kappa": "Kappa",
@@ -41,21 +43,17 @@ def groups(leading: int, metrics: Sequence[str]) -> list[tuple[str, int]]:
 
 
 def is_metric(name: str) -> bool:
-    ending = re.fullmatch(r"referable_.*|calibration_error|.*_(views|review)?\d+", name)
-    return name in HEADINGS or bool(ending)
+    numbered = re.fullmatch(r".*_(views)?\d+", name)
+    return name in HEADINGS or name in SCREENING_METRICS or bool(numbered)
 
 
 def _parts(metric: str) -> tuple[str, str]:
     """The upper heading, and the lower."""
     if metric in HEADINGS:
         return "", HEADINGS[metric]
+    if metric in SCREENING_METRICS:
+        return SCREENING_METRICS[metric].heading
     name, _, last = metric.rpartition("_")
-    if name == "calibration":
-        return "", "ECE"
-    if name == "referable":
-        return "Referable", _BY_GRADE[last]
-    if last.startswith("review"):
-        return f"{HEADINGS[name]} with review of", f"{last.removeprefix('review')}%"
     if last.startswith("views"):
         count = last.removeprefix("views")
         return f"{HEADINGS[name]} from", f"{count} view" + "s" * (count != "1")

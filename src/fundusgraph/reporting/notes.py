@@ -8,7 +8,7 @@ from fundusgraph.reporting.headings import HEADINGS
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
 from fundusgraph.study.plan import TableSpec
 from fundusgraph.study.segmenters import TASKS
-from fundusgraph.study.specs import BackboneSpec, RunSpec
+from fundusgraph.study.specs import BackboneSpec, DatasetSpec, RunSpec
 
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
@@ -17,7 +17,7 @@ Rows = Sequence[tuple[str, RowResult]]
 def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     notes = [SYNTHETIC_NOTICE] if spec.dataset.synthetic else []
     run = [(label, result) for label, result in rows if result.splits]
-    trained = [(label, result) for label, result in run if not result.first.run.imported]
+    trained = [(label, result) for label, result in run if result.first.run.has_model]
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
         notes += _screening_notes(spec)
@@ -27,7 +27,13 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     else:
         notes += [f"Backbone: {it}." for it in networks]
     notes += [f"Segmenters{_of(it, sources)} for {it}." for it in sources]
-    if external := [label for label, result in run if result.row.source]:
+    sourced = [(label, it.row.source.dataset) for label, it in run if it.row.source]
+    pooled = [label for label, source in sourced if source.pool and _has_learnt(source, spec)]
+    if pooled:
+        notes.append(
+            f"Trained and calibrated on a pool that holds this dataset: {'; '.join(pooled)}."
+        )
+    if external := [label for label, _ in sourced if label not in pooled]:
         notes.append(
             f"Trained and calibrated on another dataset: {'; '.join(external)}. Their segmenters, "
             "if they have any, may still have learnt from this one."
@@ -52,6 +58,11 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     if spec.dataset.credit:
         notes.append(f"Data: {spec.dataset.credit}")
     return notes
+
+
+def _has_learnt(source: DatasetSpec, spec: TableSpec) -> bool:
+    left_out = source.pool and source.pool.left_out
+    return spec.dataset.name in {it.name for it in source.origins} - {left_out}
 
 
 def describe_weights(backbone: BackboneSpec) -> str:
@@ -88,7 +99,7 @@ def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
 
 def _screening_notes(spec: TableSpec) -> list[str]:
     meanings = {
-        "referable": (
+        "referable_s": (
             f"Referable is grade {first_referable(len(spec.dataset.grades))} or worse, at a "
             f"threshold that validation data fixes for a sensitivity of {SENSITIVITY:.0%}."
         ),
@@ -96,6 +107,9 @@ def _screening_notes(spec: TableSpec) -> list[str]:
             "ECE is the expected calibration error, at a temperature from validation data. "
             "Lower is better."
         ),
+        "referable_auc": "The referable AUC ranks eyes by their probability of being referable.",
+        "log_loss": "The log loss is that of calibrated probabilities. Lower is better.",
+        "brier": "The Brier score sums the squared errors over the grades. Lower is better.",
         "_review": "With review, the least confident eyes are set aside, and the rest are scored.",
         "_views": "With fewer views, each eye keeps a random choice of its own.",
     }
@@ -143,6 +157,10 @@ def _network(result: RowResult) -> str:
         f"{recipe.backbone.name}, {describe_start(run)}",
         f"{recipe.preparation.size} px, {recipe.epochs} epochs",
         "enhanced pictures" if recipe.preparation.enhance else "",
+        "normalised colours" if recipe.preparation.normalise else "",
+        "frozen" if recipe.cached_copies is not None else "",
+        f"{recipe.loss} loss" if recipe.loss != "focal" else "",
+        "graded by cut points" if recipe.decision == "cut_points" else "",
         f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
         "trained with views dropped" if dropped else "",
     ]

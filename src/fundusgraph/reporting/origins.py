@@ -14,7 +14,7 @@ _UNKNOWN = "not recorded"
 def origins(study: Study, table: str, results: Sequence[RowResult]) -> dict[str, list[str]]:
     """Under each heading, the distinct answers among the table's runs."""
     runs = [run for result in results for run in result.splits.values()]
-    made = [run.predictions.record["model"] for run in runs if not run.run.imported]
+    made = [run.predictions.record["model"] for run in runs if run.run.has_model]
     found: dict[str, Iterable[str]] = {
         "Command": [command_for(study, table)],
         "Commit": (f"{it.get('commit') or _UNKNOWN} (version {it['fundusgraph']})" for it in made),
@@ -33,7 +33,7 @@ def origins(study: Study, table: str, results: Sequence[RowResult]) -> dict[str,
 
 def settings_of(results: Sequence[RowResult]) -> tuple[str, list[tuple[RowResult, str]]]:
     """The settings that all the trained rows share, and each one's others."""
-    trained = [it for it in results if it.splits and not it.first.run.imported]
+    trained = [it for it in results if it.splits and it.first.run.has_model]
     own = [list(_phrases(_settings(it))) for it in trained]
     shared = [phrase for phrase in own[0] if all(phrase in it for it in own)] if own else []
     others = (", ".join(phrase for phrase in it if phrase not in shared) for it in own)

@@ -26,7 +26,7 @@ class RunResult:
     @property
     def stale(self) -> bool:
         """Whether the model's code has changed since the run. False if it cannot be found."""
-        now = None if self.run.imported else source_fingerprint(self.run.model.target)
+        now = source_fingerprint(self.run.model.target) if self.run.has_model else None
         return now is not None and now != self.predictions.record["model"]["source"]
 
     @property

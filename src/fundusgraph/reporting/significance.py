@@ -10,7 +10,7 @@ import numpy as np
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample
-from fundusgraph.metrics.intervals import least_value, patients_behind
+from fundusgraph.metrics.intervals import bounds, patients_behind
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.uncertainty import LEVEL, Estimate, Interval, estimate, holm
 from fundusgraph.reporting.results import RowResult
@@ -73,7 +73,7 @@ class Statistics:
             return None
         draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
         found = estimate(values, draws, *self._design(row, metric, numbers))
-        return found.interval_within(least_value(metric)) if found else None
+        return found.interval_within(*bounds(metric)) if found else None
 
     def comparisons(self, table: TableSpec, dataset: str, metric: str) -> dict[str, Comparison]:
         """By the other row's name. They are one family for Holm's correction."""

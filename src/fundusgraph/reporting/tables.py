@@ -128,8 +128,8 @@ def _provenance(line: Line) -> list[object]:
     result = line.result
     if not result.splits:
         return [0, None, None, f"not run: {result.row.not_run}"]
-    if result.first.run.imported:
-        return [len(result.splits), None, None, "predictions made elsewhere"]
+    if not result.first.run.has_model:
+        return [len(result.splits), None, None, result.row.departures[0]]
     backbone = result.first.run.recipe.backbone
     note = "stale: the model's code has changed since training" if result.stale else None
     return [len(result.splits), backbone.name, describe_start(result.first.run), note]

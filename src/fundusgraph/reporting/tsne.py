@@ -45,8 +45,9 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
     predictions = result.first.predictions if result.splits else None
     if predictions is None:
         excuse(axes, f"Not run: {result.row.not_run}")
-    elif result.first.run.imported:
-        excuse(axes, "Not drawn: a file of predictions has no embeddings")
+    elif not result.first.run.has_model:
+        what = "an ensemble" if result.first.run.members else "a file of predictions"
+        excuse(axes, f"Not drawn: {what} has no embeddings")
     elif len(np.unique(predictions.embeddings, axis=0)) < _FEWEST_EYES:
         excuse(axes, f"Not drawn: fewer than {_FEWEST_EYES} distinct embeddings")
     else:

@@ -23,6 +23,7 @@ from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import Shot
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.ready import PACKAGED, ready_segmenters
 from fundusgraph.study.specs import SegmenterSet
 from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
@@ -77,3 +78,8 @@ class Finder:
         lesions, masks = lesions_of(maps, self.spec.threshold, self.spec.least_peak)
         fovea = fovea_of(self.maps(shot, "fovea")[0])
         return Segmented(Found(disc_of(disc), fovea, lesions), masks, disc)
+
+
+def ready_finder(hardware: Hardware) -> Finder:
+    """With the segmenters that come with the package."""
+    return Finder(Layout(PACKAGED, PACKAGED), ready_segmenters(), hardware)

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.models.backbones import build_staged_backbone
+from fundusgraph.models.backbones.timm_adapter import STAGES
 from fundusgraph.study.specs import BackboneSpec, Method
 
 # What each task's output channels stand for.
@@ -30,6 +31,12 @@ class UNet(nn.Module):
         channels = [self.encoder.stem_width(size), *self.encoder.channels[: self._stages]]
         decoder = {"light": LightDecoder, "paper": PaperDecoder}[method.decoder]
         self.decoder = decoder(channels, method.widths, len(STRUCTURES[task]))
+
+    def idle_weights(self) -> set[str]:
+        """The names of the tensors in the encoder's stages that are never run."""
+        marks = list(getattr(getattr(self.encoder, "net", None), "feature_info", ()))[-STAGES:]
+        idle = tuple(f"encoder.net.{mark['module']}." for mark in marks[self._stages :])
+        return {name for name in self.state_dict() if name.startswith(idle)}
 
     def forward(self, pictures: Tensor) -> Tensor:
         features = [self.encoder.stem(pictures)]

@@ -67,8 +67,11 @@ class Segmenter:
             spec = replace(spec, method=Method.from_settings(settings["method"]), recipe=recipe)
             path = path / "weights.safetensors"
         segmenter = cls.build(spec, pretrained=False)
+        # A shipped segmenter leaves these out, as they are most of its encoder.
+        fresh = segmenter.network.state_dict()
+        idle = {name: fresh[name] for name in segmenter.network.idle_weights()}
         try:
-            segmenter.network.load_state_dict(read_weights(path))
+            segmenter.network.load_state_dict({**idle, **read_weights(path)})
         except RuntimeError as error:
             raise FormatError(
                 f"{path} does not fit the {spec.task} segmenter "

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
-from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.check.overlap import Checked, tested_contents
+from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.checked import load_checked
 from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
 from fundusgraph.data.lesion_masks import PackedMasks, has_masks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.ready_masks import match_masks
-from fundusgraph.data.stages import load_checked
 from fundusgraph.segmentation.examples import prepare_examples
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.fitting import fit_segmenter
@@ -30,7 +32,6 @@ from fundusgraph.segmentation.segmenter import TAUGHT, Segmenter
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
 from fundusgraph.segmentation.validation import validate
-from fundusgraph.study.generation import photographed
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.segmenters import require_lendable
@@ -133,9 +134,8 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     """Segment each photograph that has no findings yet from these weights and masks."""
     layout, folder, networks = study.layout, study.layout.findings(spec), spec.segmenters.networks
     manifest = Manifest.load(layout.manifest(spec.dataset))
-    dataset = _checked(study, photographed(spec.dataset))
-    for network in networks:
-        _require_unseen(layout.segmenter(network), dataset)
+    for origin, network in product(spec.dataset.origins, networks):
+        _require_unseen(layout.segmenter(network), _checked(study, origin))
     ready = match_masks(spec.dataset.masks, manifest.images) if spec.dataset.masks else {}
     images = {manifest.checksums[image]: image for image in manifest.images}
     masks = {
@@ -187,12 +187,17 @@ def _require_unseen(segmenter: Path, dataset: Checked) -> None:
     if not segmenter.is_dir():
         return
     SEGMENTER.read(segmenter)
-    if not (taught := load_signatures(segmenter / TAUGHT)):
+    if taught := load_signatures(segmenter / TAUGHT):
+        seen = seen_in_training(taught, dataset)
+    elif hashed := Seen.read(segmenter):  # A shipped one has no signatures, which hold pictures.
+        tested = tested_contents(dataset).items()
+        seen = [path for key, path in tested if hashed.holds(key, dataset.signatures[key])]
+    else:
         raise FormatError(
             f"{segmenter / TAUGHT} is missing or damaged, so a leak cannot be ruled out. "
             "Copy the segmenter's whole folder."
         )
-    if seen := seen_in_training(taught, dataset):
+    if seen:
         raise DataError(
             f"The segmenter {segmenter} was trained on copies of {len(seen):,} photographs that "
             f"can be in a test set of {dataset.title}. Take its 'weights' out, so that one is "

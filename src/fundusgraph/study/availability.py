@@ -31,7 +31,8 @@ class Availability:
         if not runs or (self._recorded is not None and any(stored)):
             return ""
         absent = [it for dataset in _datasets_of(row) for it in self._dataset(dataset)]
-        for file in filter(None, _files_of(runs[0])):
+        first = (run for run in runs if run.split.number == runs[0].split.number)
+        for file in dict.fromkeys(it for run in first for it in _files_of(run) if it):
             absent += self._file(file, row.obtain_weights)
         return self._reason(absent)
 
@@ -95,9 +96,10 @@ def _recorded(layout: Layout) -> set[str]:
 
 def _origins(dataset: DatasetSpec) -> list[DatasetSpec]:
     made = dataset.generated
-    return [made.set.source.dataset, made.set.teacher.dataset] if made else [dataset]
+    return [made.set.source.dataset, made.set.teacher.dataset] if made else dataset.origins
 
 
 def _datasets_of(row: Row) -> list[DatasetSpec]:
-    teachers = row.findings.segmenters.teachers if row.findings else ()
+    sets = (run.findings.segmenters for run in runs_of([row]).values() if run.findings)
+    teachers = [teacher for segmenters in sets for teacher in segmenters.teachers]
     return [*_origins(row.dataset), *(it.dataset for it in teachers if not it.optional)]

@@ -12,8 +12,11 @@ from fundusgraph.study.documents import check, lookup, merge, merge_recipes, rea
 from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.pools import pooled_dataset
 from fundusgraph.study.segmenters import segmenter_set
 from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
+
+_ENSEMBLE_KEYS = {"ensemble", "extends", "label", "caveat", "recipe"}
 
 
 class Catalogue:
@@ -46,6 +49,7 @@ class Catalogue:
         used = {entry.get("recipe", "default") for entry in entries} | {"default"}
         for name in sorted(used):
             lookup(self._recipes, name, "recipe", str(source))
+        shipment = study.get("ship") or {}
         inherited = set(study.get("inherited", ()))
         if unused := sorted(self._recipes.keys() - used - inherited):
             raise ConfigError(
@@ -53,7 +57,7 @@ class Catalogue:
                 f"no effect. {suggest(unused[0], used)}"
             )
         for kind, users, named in (
-            ("segmenters", "model", {entry.get("segmenters") or "" for entry in entries}),
+            ("segmenters", "model", {it.get("segmenters") or "" for it in [*entries, shipment]}),
             ("generators", "dataset", {_generators_of(e) for e in entries if "generated" in e}),
         ):
             if unused := sorted(study.get(kind, {}).keys() - {*shipped[kind], *named, *inherited}):
@@ -73,6 +77,10 @@ class Catalogue:
         entry = merge(*reversed(chain.values()))
         if "predictions" not in chain[name]:  # They are one model's, and no variant's of it.
             entry.pop("predictions", None)
+        if "ensemble" in entry:
+            if idle := sorted(entry.keys() - _ENSEMBLE_KEYS):
+                raise ConfigError(f"{place}: '{idle[0]}' has no effect on an ensemble. Remove it.")
+            return {**entry, "label": chain[name].get("label", name)}
         if self._shrink is None:
             entry.pop("tiny", None)
         entry = merge(entry, {"settings": entry.get("tiny", {}).get("settings", {})})
@@ -92,6 +100,8 @@ class Catalogue:
         """If it must be `validated`, the papers' protocol borrows the validation set of ours."""
         place = f"{self._source}, dataset '{dataset}'"
         generated = "generated" in (entry := self._datasets[dataset])
+        if "pool" in entry and (pool := self.dataset(dataset, place).pool):
+            return pool.protocol
         if generated:
             dataset = self._generator_set(entry, place).source.dataset.name
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
@@ -115,9 +125,15 @@ class Catalogue:
         settings = merge_recipes(settings, self._recipe_named_by(model))
         settings = merge_recipes(settings, self._shrink or {})
         settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
-        if not entry.get("fundus", True):
+        if not self.dataset(dataset, str(self._source)).fundus:
             settings = merge(settings, {"preparation": {"crop": False}})
-        return Recipe.from_settings(settings)
+        recipe = Recipe.from_settings(settings)
+        if recipe.preparation.enhance and recipe.preparation.normalise:
+            raise ConfigError(
+                f"{self._source}: the recipe of '{model['label']}' has both preparation.enhance "
+                "and preparation.normalise. Set one of them to false."
+            )
+        return recipe
 
     def _recipe_named_by(self, entry: Entry) -> Entry:
         return self._recipes[entry["recipe"]] if entry.get("recipe") else {}
@@ -136,6 +152,9 @@ class Catalogue:
         place = f"{self._source}, dataset '{name}'"
         if "generated" in entry:
             return generated_dataset(name, entry, self._generator_set(entry, place), place)
+        if "pool" in entry:
+            members = [self._teacher(member, place) for member in entry["pool"]]
+            return pooled_dataset(name, entry, members, place)
         dataset = dataset_spec(name, entry, place)
         if dataset.phantom or dataset.table:
             return dataset
@@ -151,8 +170,10 @@ class Catalogue:
         return generator_set(name, entry, teacher, source, place)
 
     def _teacher(self, dataset: str, place: str, optional: bool = False) -> Teacher:
-        if "generated" in self._dataset_entry(dataset, place):
+        if "generated" in (entry := self._dataset_entry(dataset, place)):
             raise ConfigError(f"{place}: '{dataset}' is generated. Name a dataset of photographs.")
+        if "pool" in entry:
+            raise ConfigError(f"{place}: '{dataset}' is a pool. Name its members instead.")
         return Teacher(self.dataset(dataset, place), self.protocol(dataset), optional)
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
@@ -161,7 +182,9 @@ class Catalogue:
         if "reader" not in entry:
             complete = {key: 0 for key, other in self._datasets.items() if "reader" in other}
             lookup(complete, name, "dataset", f"{place} has neither 'labels' nor 'reader'")
-        check(entry, "resolved_generated" if "generated" in entry else "resolved_dataset", place)
+        if "pool" not in entry:
+            kind = "resolved_generated" if "generated" in entry else "resolved_dataset"
+            check(entry, kind, place)
         return entry
 
 
@@ -206,4 +229,4 @@ def _generators_of(dataset: Entry) -> str:
 
 
 def _is_complete(model: Entry) -> bool:
-    return bool(model.keys() & {"model", "extends", "predictions"})
+    return bool(model.keys() & {"model", "extends", "predictions", "ensemble"})

@@ -39,12 +39,16 @@ def with_defaults(entry: Entry) -> Entry:
     if "labels" in entry:
         own = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
         return {**own, **{key: value for key, value in entry.items() if key != "generated"}}
+    if "pool" in entry:
+        return {**entry, "reader": "pool"}
     return {**entry, "reader": "generated"} if "generated" in entry else entry
 
 
 def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
     own = entry["reader"] == "table"
     misplaced = ["folder", "sources", "options"] if own else _TABLE_KEYS
+    if "leave_out" in entry:
+        raise ConfigError(f"{place}: 'leave_out' is for a dataset with a 'pool'. Take it out.")
     if wrong := [key for key in misplaced if key in entry]:
         raise ConfigError(
             f"{place}: '{wrong[0]}' has no effect with the reader '{entry['reader']}'. "

@@ -144,7 +144,9 @@ def _require_fit(kind: str, row: str, entry: Mapping[str, Any], place: str) -> N
             f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "
             "Name a PARAGraph row."
         )
-    if kind == "high_nodes" and ("predictions" in entry or entry.get("min_views", 1) < 2):
+    if kind == "high_nodes" and (
+        "model" not in entry or "predictions" in entry or entry.get("min_views", 1) < 2
+    ):
         raise ConfigError(
             f"{place}: a {kind} figure looks into graphs of several views, and '{row}' has none. "
             "Name an MVGFDR row."

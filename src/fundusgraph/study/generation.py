@@ -7,7 +7,7 @@ from typing import Any
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.study.recipe import Preparation
-from fundusgraph.study.specs import PREPARATION_VERSION, DatasetSpec, Teacher
+from fundusgraph.study.specs import PREPARATION_VERSION, Teacher
 
 # Raise one when its step would give other output for the same settings.
 PRETRAINING_VERSION = 1
@@ -190,11 +190,6 @@ class Shard:
     def id(self) -> str:
         count = self.generated.set.sampling.shards
         return f"{self.generated.pictures_id}-{self.index + 1}of{count}"
-
-
-def photographed(dataset: DatasetSpec) -> DatasetSpec:
-    """The dataset itself, or the one that it was generated from."""
-    return dataset.generated.set.source.dataset if dataset.generated else dataset
 
 
 def _without(spec: Tuning | Sampling, *names: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from fundusgraph.study.specs import (
 STAGES = (
     *("download", "manifest", "overlap", "split", "cache"),
     *("base", "generator", "generate", "assemble"),
-    *("segmenter", "score", "findings", "train", "predict", "explain"),
+    *("segmenter", "score", "findings", "train", "predict", "explain", "ship"),
 )
 
 
@@ -57,6 +57,9 @@ class Jobs:
         if len(study.photographed) > 1:
             self._add("overlap", [*study.photographed], self.manifests(study.photographed.values()))
         self._add_generation()
+        for name, dataset in study.assembled.items():
+            if dataset.pool:
+                self._add("assemble", [name], self.manifests(dataset.origins))
         for name, dataset in study.datasets.items():
             own, manifest = (
                 [run for run in runs if run.dataset.id == name],
@@ -65,7 +68,7 @@ class Jobs:
             splits = _distinct(run.split.id for run in own)
             for job, items in self.batches.form("split", splits, len(splits) or 1).items():
                 self._add("split", items, manifest, job)
-            for cache in _distinct(run.cache.id for run in own if not run.imported):
+            for cache in _distinct(run.cache.id for run in own if run.has_model):
                 self._add("cache", [cache], manifest)
 
         self._add_segmentation()
@@ -85,6 +88,15 @@ class Jobs:
             own = [study.runs[name] for name in items]
             needs = self.receipts_for("predict", (run.trained.id for run in own))
             self._add("predict", items, [*needs, *self._data_of(own)], job)
+        for job, items in self._batched("predict", [run.id for run in runs if run.members]):
+            members = (member.id for name in items for member in study.runs[name].members)
+            self._add("predict", items, self.receipts_for("predict", members), job)
+        if shipment := study.shipment:
+            needs = self.receipts_for(
+                "predict", (it.id for it in (shipment.grader, *shipment.tests))
+            )
+            needs += self.receipts_for("score", [shipment.segmenters.id])
+            self._add("ship", [shipment.id], needs)
         analyses = study.analyses
         for job, items in self._batched("explain", sorted(analyses)):
             needs = self.receipts_for("predict", (analyses[name].run.id for name in items))
@@ -100,7 +112,7 @@ class Jobs:
 
     def manifests(self, datasets: Iterable[DatasetSpec]) -> list[Path]:
         """The receipts that vouch for their manifests."""
-        keys = (("assemble" if it.generated else "manifest", it.id) for it in datasets)
+        keys = (("assemble" if it.assembled else "manifest", it.id) for it in datasets)
         return sorted({self._receipts[key] for key in keys})
 
     def receipts_for(self, stage: str, items: Iterable[str]) -> list[Path]:
@@ -209,7 +221,7 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "generate":
             return {name: [layout.shard(it)] for name, it in study.shards.items()}
         case "assemble":
-            return {name: [layout.manifest(it)] for name, it in study.generated.items()}
+            return {name: [layout.manifest(it)] for name, it in study.assembled.items()}
         case "split":
             return {run.split.id: [layout.split(run.split)] for run in runs.values()}
         case "cache":
@@ -239,11 +251,17 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
             }
         case "explain":
             return {name: [layout.analysis(it)] for name, it in study.analyses.items()}
+        case "ship":
+            return {study.shipment.id: [layout.shipment]} if study.shipment else {}
         case _:
             return {
-                name: [layout.predictions(run), run.imported or layout.model(run)]
-                for name, run in runs.items()
+                name: [layout.predictions(it), *_sources(layout, it)] for name, it in runs.items()
             }
+
+
+def _sources(layout: Layout, run: RunSpec) -> list[Path]:
+    """What a run's predictions are made from."""
+    return list(map(layout.predictions, run.members)) or [run.imported or layout.model(run)]
 
 
 def _signs(source: Source, folder: Path) -> list[Path]:

@@ -67,6 +67,20 @@ class Layout:
     def cache(self, cache: CacheSpec) -> Path:
         return self.root / "data/cache" / cache.id
 
+    @property
+    def features(self) -> Path:
+        """Those of frozen backbones, which all runs share."""
+        return self.root / "data/features"
+
+    @property
+    def quality(self) -> Path:
+        return self.root / "quality"
+
+    @property
+    def shipment(self) -> Path:
+        """The ready models, laid out as the package holds them."""
+        return self.root / "weights"
+
     def segmenter(self, spec: SegmenterSpec) -> Path:
         """Its folder, or the user's own folder or file."""
         if not (path := spec.weights):

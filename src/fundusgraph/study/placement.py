@@ -72,5 +72,5 @@ class Placement:
 
     def gpu(self, stage: str, items: Sequence[str] = ()) -> int:
         runs = self._study.runs
-        read_only = stage == "predict" and items and all(runs[item].imported for item in items)
+        read_only = stage == "predict" and items and not any(runs[item].has_model for item in items)
         return int(self.on_gpu and stage in ON_DEVICE and not read_only)

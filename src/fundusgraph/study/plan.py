@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard, photographed
+from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.ready import Shipment
 from fundusgraph.study.resources import Resources
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand
@@ -140,7 +141,10 @@ class Compute:
 
 @dataclass(frozen=True)
 class Study:
-    """`absences` are the inputs for lack of which some rows are not run."""
+    """`absences` are the inputs for lack of which some rows are not run.
+
+    A `shipment` is what it makes ready for the package.
+    """
 
     name: str
     title: str
@@ -152,6 +156,7 @@ class Study:
     settings: Settings | None = None
     absences: Mapping[str, Absence] = field(default_factory=dict)
     resources: Resources = field(default_factory=Resources)
+    shipment: Shipment | None = None
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -167,21 +172,22 @@ class Study:
 
     @property
     def trained(self) -> dict[str, RunSpec]:
-        """Less those whose predictions were made elsewhere, or with another run's model."""
-        return {name: it for name, it in self.runs.items() if not (it.imported or it.model_of)}
+        """Less those whose predictions were made elsewhere, or with other runs' models."""
+        return {name: it for name, it in self.runs.items() if it.kind == "trained"}
 
     @property
     def caches(self) -> dict[str, CacheSpec]:
-        return {it.cache.id: it.cache for it in self.runs.values() if not it.imported}
+        return {it.cache.id: it.cache for it in self.runs.values() if it.has_model}
 
     @property
     def findings(self) -> dict[str, FindingsSpec]:
-        used = (row.findings for row in self.rows)
+        used = (run.findings for row in self.rows for run in runs_of([row]).values())
         return {findings.id: findings for findings in used if findings}
 
     @property
     def segmenter_sets(self) -> dict[str, SegmenterSet]:
-        return {it.segmenters.id: it.segmenters for it in self.findings.values()}
+        users = [*self.findings.values(), *([self.shipment] if self.shipment else [])]
+        return {it.segmenters.id: it.segmenters for it in users}
 
     @property
     def scored_sets(self) -> dict[str, SegmenterSet]:
@@ -205,7 +211,11 @@ class Study:
 
     @property
     def photographed(self) -> dict[str, DatasetSpec]:
-        return {name: it for name, it in self.datasets.items() if not it.generated}
+        return {name: it for name, it in self.datasets.items() if not it.assembled}
+
+    @property
+    def assembled(self) -> dict[str, DatasetSpec]:
+        return {name: it for name, it in self.datasets.items() if it.assembled}
 
     @property
     def generated(self) -> dict[str, DatasetSpec]:
@@ -243,7 +253,7 @@ class Study:
         """The graded datasets whose test photographs the segmenter must never see."""
         uses = self.findings.values()
         own = [it.dataset for it in uses if spec.id in (n.id for n in it.segmenters.networks)]
-        return list({dataset.id: dataset for dataset in map(photographed, own)}.values())
+        return list({origin.id: origin for dataset in own for origin in dataset.origins}.values())
 
     @property
     def _uses(self) -> list[Teacher]:
@@ -251,6 +261,7 @@ class Study:
         uses = [Teacher(split.dataset, split.protocol) for split in splits]
         uses += [it for own in self.segmenter_sets.values() for it in self.teachers(own)]
         uses += [it for figure in self.figures.values() for it in figure.pictured]
+        uses += [member for it in uses if it.dataset.pool for member in it.dataset.pool.members]
         sets = [it.dataset.generated.set for it in uses if it.dataset.generated]
         uses += [it for own in sets for it in (own.source, own.teacher)]
         return list({it.dataset.name: it for it in uses}.values())
@@ -261,6 +272,7 @@ class Study:
 
 
 def runs_of(rows: Iterable[Row]) -> dict[str, RunSpec]:
-    """The distinct runs behind these rows by id, a split at a time."""
+    """The distinct runs behind these rows by id, a split at a time, with any ensemble's."""
     runs = [run for row in rows for candidates in row.runs.values() for run in candidates]
+    runs = [needed for run in runs for needed in (*run.members, run)]
     return {run.id: run for run in sorted(runs, key=lambda run: run.split.number)}

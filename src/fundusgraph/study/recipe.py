@@ -11,6 +11,7 @@ _LATER = (
     *("momentum", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
     *("class_weights", "view_dropout", "frozen_stages"),
+    *("loss", "decision", "cached_copies", "lesion_weight"),
 )
 _LATER_AUGMENTATION = (
     *("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp"),
@@ -93,6 +94,10 @@ class Recipe:
     class_weights: str = "equal"
     view_dropout: float = 0.0
     frozen_stages: int = 0
+    loss: str = "focal"
+    decision: str = "most_probable"
+    cached_copies: int | None = None
+    lesion_weight: float = 0.0
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:

@@ -14,6 +14,7 @@ from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute, Study
+from fundusgraph.study.ready import Shipment
 from fundusgraph.study.resources import Resources
 from fundusgraph.study.rows import RowMaker, anchor_predictions
 from fundusgraph.study.segmenters import anchor_weights
@@ -58,6 +59,8 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
         absences=availability.absences if availability else {},
         resources=Resources.load(settings.config_dir, document.get("resources", {})),
     )
+    if entry := document.get("ship"):
+        study = replace(study, shipment=_shipment(entry, study, catalogue, f"{path}, 'ship'"))
     for row in study.rows:
         lookup(study.resources.models, row.resources, "kind of resources", f"{path}, '{row.name}'")
     if not (study.rows or study.figures):
@@ -65,6 +68,25 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     for name in settings.rows:
         lookup({row.name: row for row in study.rows}, name, "row", "The setting 'rows'")
     return _without_idle_pictures(study) if settings.rows else study
+
+
+def _shipment(
+    entry: Mapping[str, str], study: Study, catalogue: Catalogue, place: str
+) -> Shipment | None:
+    """None if the settings narrow the study, as a part of it ships nothing."""
+    settings = study.settings
+    if settings and (settings.rows or settings.tables or settings.figures or settings.splits):
+        return None
+    rows = {(row.name, row.dataset.name): row for row in study.rows if row.runs}
+    row = rows.get((entry["grader"], entry["dataset"]))
+    if row is None or (run := row.runs[min(row.runs)][0]).kind != "trained" or run.findings:
+        raise ConfigError(
+            f"{place}: no table trains '{entry['grader']}' on '{entry['dataset']}', as one model "
+            "without segmenters. Add such a row."
+        )
+    tests = tuple(it for it in study.runs.values() if it.model_of and it.model_of.id == run.id)
+    segmenters = catalogue.segmenters(entry["segmenters"], run.recipe.preparation.crop, place)
+    return Shipment(run, tests, segmenters, {key: entry[key] for key in ("licence", "limits")})
 
 
 def _splits(settings: Settings, document: Mapping[str, Any], path: Path) -> list[int]:

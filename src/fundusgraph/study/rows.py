@@ -10,6 +10,7 @@ from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import check, merge
 from fundusgraph.study.plan import LEFT_OUT, Row
+from fundusgraph.study.ready import READY, ready_grader, unless_own
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
 
 UNTRAINED = "no pretraining"
@@ -70,8 +71,11 @@ class RowMaker:
                 "one's models cannot be scored on the other. Take 'trained_on' out."
             )
 
-        def tested(run: RunSpec) -> RunSpec:
+        def tested(run: RunSpec, entry: Entry = entry) -> RunSpec:
             split = SplitSpec(target, self._catalogue.protocol(dataset), run.split.number)
+            if run.members:
+                entries = (self._catalogue.model(member, place) for member in entry["ensemble"])
+                return _ensemble_run(tuple(map(tested, run.members, entries)), run.recipe)
             findings = self._findings(name, entry, target, run.recipe, place)
             views = tuple(range(target.views))
             return replace(run, split=split, views=views, findings=findings, model_of=run)
@@ -92,7 +96,7 @@ class RowMaker:
         """The row with other settings, and at most so many splits."""
         changes = {"settings": settings, **({"splits": splits} if splits else {})}
         entry = merge(self._catalogue.model(name, place), changes)
-        if "predictions" in entry:
+        if entry.keys() & {"predictions", "ensemble"}:
             raise ConfigError(f"{place}: '{name}' has no settings to sweep. Name a model last.")
         check(entry, "resolved_model", place)
         entry["label"] += "".join(f", {key} {value}" for key, value in settings.items())
@@ -103,6 +107,8 @@ class RowMaker:
         dataset = self._catalogue.dataset(dataset_name, place)
         if "predictions" in entry:
             row = self._imported(name, entry, dataset)
+        elif "ensemble" in entry:
+            row = self._ensemble(name, entry, dataset, place)
         else:
             row = self._trained(name, entry, dataset, place)
         if self._wanted and name not in self._wanted:
@@ -133,6 +139,24 @@ class RowMaker:
         caveat = entry.get("caveat", "")
         return Row(name, entry["label"], dataset, runs, departures=departures, caveat=caveat)
 
+    def _ensemble(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
+        rows = []
+        for member in entry["ensemble"]:
+            own = self._catalogue.model(member, place)
+            if own.keys() & {"predictions", "ensemble"} or own.get("each_view"):
+                raise ConfigError(
+                    f"{place}: the ensemble '{name}' cannot take '{member}', which is not one "
+                    "trained model for each split. Take it out of the ensemble."
+                )
+            rows.append(self._trained(member, own, dataset, place))
+        recipe = Recipe(decision=self._catalogue.recipe(dataset.name, entry).decision)
+        shared = [number for number in rows[0].runs if all(number in row.runs for row in rows)]
+        runs = {n: (_ensemble_run(tuple(row.runs[n][0] for row in rows), recipe),) for n in shared}
+        departures = dict.fromkeys(it for row in rows for it in ("an ensemble", *row.departures))
+        caveat = f"The mean of the probabilities of {', '.join(row.label for row in rows)}."
+        caveat = f"{caveat} {entry.get('caveat', '')}".strip()
+        return Row(name, entry["label"], dataset, runs, departures=(*departures,), caveat=caveat)
+
     def _trained(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
         views = tuple(range(dataset.views))
         if len(views) < entry.get("min_views", 1):
@@ -154,6 +178,8 @@ class RowMaker:
         splits = [SplitSpec(dataset, protocol, n) for n in self._numbers(entry.get("splits"))]
         written = (entry.get("start_from") or "").replace("\\", "/")
         start = entry.get("start_folder", Path()) / Path(written).expanduser() if written else None
+        if start and written == READY:
+            start = unless_own(start, ready_grader())
         runs = {
             split.number: tuple(
                 RunSpec(model, recipe, split, it, findings, None, start, written)
@@ -182,6 +208,11 @@ class RowMaker:
             segmenters = replace(segmenters, networks=landmarks)
         mask_size = preparation.size if entry.get("lesion_masks") else None
         return FindingsSpec(dataset, segmenters, preparation.crop, mask_size)
+
+
+def _ensemble_run(members: tuple[RunSpec, ...], recipe: Recipe) -> RunSpec:
+    model = ModelSpec("mean:Ensemble", settings={"members": [run.id for run in members]})
+    return RunSpec(model, recipe, members[0].split, members[0].views, members=members)
 
 
 def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.datasets import Entry
+from fundusgraph.study.ready import READY, ready_segmenter, unless_own
 from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec, Teacher
 
 TASKS = ("lesions", "disc", "fovea")
@@ -19,6 +20,7 @@ _FOR_GRADERS = (
     *("select_by", "sampling", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
     *("stop_after", "layer_decay", "frozen_epochs", "frozen_learning_rate", "mixup"),
     *("class_weights", "view_dropout", "frozen_stages"),
+    *("loss", "decision", "cached_copies", "lesion_weight"),
 )
 
 
@@ -42,6 +44,8 @@ def segmenter_set(
         method = _method(task, own, recipe, here)
         written = own.get("weights") or None
         weights = written and own.get("weights_path", Path(written))
+        if weights and written == READY:
+            weights = unless_own(weights, ready_segmenter(task))
         if not (weights or any(not teacher.optional for teacher in teachers)):
             raise ConfigError(f"{here}: it has nothing to learn from. Add 'datasets' or 'weights'.")
         lender = None
@@ -60,7 +64,7 @@ def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
     if "crop" in settings.get("preparation", {}):
         raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")
     given = [*settings, *settings.get("preparation", {})]
-    if idle := [key for key in (*_FOR_GRADERS, "enhance") if key in given]:
+    if idle := [key for key in (*_FOR_GRADERS, "enhance", "normalise") if key in given]:
         raise ConfigError(f"{place}: '{idle[0]}' has no effect on a segmenter. Take it out.")
     recipe = Recipe.from_settings(settings)
     return replace(recipe, preparation=replace(recipe.preparation, crop=crop))

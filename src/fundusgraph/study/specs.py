@@ -4,166 +4,33 @@ An id hashes an item's own settings and the ids of what it rests on, so it is kn
 data exists. Names and labels for people stay out of it.
 """
 
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Literal, Self
 
 from fundusgraph.core.hashing import short_digest
+from fundusgraph.study.dataset_specs import ICDR as ICDR
+from fundusgraph.study.dataset_specs import IDENTIFIERS as IDENTIFIERS
+from fundusgraph.study.dataset_specs import DatasetSpec as DatasetSpec
+from fundusgraph.study.dataset_specs import LabelTable as LabelTable
+from fundusgraph.study.dataset_specs import PhantomSpec as PhantomSpec
+from fundusgraph.study.dataset_specs import SplitProtocol as SplitProtocol
+from fundusgraph.study.dataset_specs import Teacher as Teacher
 from fundusgraph.study.recipe import Augmentation as Augmentation
 from fundusgraph.study.recipe import BackboneSpec as BackboneSpec
 from fundusgraph.study.recipe import Preparation as Preparation
 from fundusgraph.study.recipe import Recipe as Recipe
 from fundusgraph.study.recipe import without_defaults
-from fundusgraph.study.sources import Source
-
-if TYPE_CHECKING:
-    from fundusgraph.study.generation import Generated
 
 # Raise one when its step would give other output for the same settings.
 SPLIT_METHOD_VERSION = 1
 PREPARATION_VERSION = 1
-PHANTOM_VERSION = 1
 CHECK_VERSION = 1
 SEGMENTER_VERSION = 1
 FINDINGS_VERSION = 1
 ANALYSIS_VERSION = 1
-
-# The international clinical scale for diabetic retinopathy.
-ICDR = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
-# What a label table, or a pattern over its paths, can say about where a photograph belongs.
-IDENTIFIERS = ("patient", "eye", "visit", "view")
-
-
-@dataclass(frozen=True)
-class PhantomSpec:
-    """`annotated` phantoms come with a mask for each structure, and so can teach segmenters."""
-
-    train_patients: int
-    test_patients: int
-    size: int = 128
-    seed: int = 0
-    annotated: bool = False
-
-
-@dataclass(frozen=True)
-class LabelTable:
-    """A user's own labels. docs/own-data.md describes each setting."""
-
-    labels: Path
-    images: Path | None = None
-    sheet: str | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    pattern: str | None = None
-    grade_map: Mapping[str, int | str] = field(default_factory=dict)
-    eye_grade: str = "agreed"
-
-    @property
-    def root(self) -> Path:
-        return self.images or self.labels.parent
-
-
-@dataclass(frozen=True)
-class DatasetSpec:
-    """A dataset is drawn (`phantom`), listed in a user's `table`, `generated`, or in `folder`.
-
-    `options` go to its reader. `published` has the publisher's count of each grade, by subset.
-    `masks` is a folder of ready masks, which take the lesion segmenter's place. A `stand_in` is
-    a folder of phantoms in the publisher's layout.
-    """
-
-    name: str
-    title: str
-    reader: str
-    views: int
-    grades: tuple[str, ...]
-    folder: str | None = None
-    phantom: PhantomSpec | None = None
-    obtain: str = ""
-    credit: str = ""
-    caveat: str = ""
-    table: LabelTable | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-    sources: tuple[Source, ...] = ()
-    published: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    allow: tuple[str, ...] = ()
-    fundus: bool = True
-    masks: Path | None = None
-    generated: "Generated | None" = None
-    stand_in: bool = False
-
-    @property
-    def synthetic(self) -> bool:
-        """Whether it rests on phantoms."""
-        if made := self.generated:
-            return made.set.source.dataset.synthetic or made.set.teacher.dataset.synthetic
-        return self.phantom is not None or self.stand_in
-
-    @property
-    def label_files(self) -> list[Path]:
-        """The user's files that say which eyes it has."""
-        named = [value for value in self.options.values() if isinstance(value, Path)]
-        return [self.table.labels] if self.table else named
-
-    @cached_property
-    def id(self) -> str:
-        drawn = self.phantom and [without_defaults(self.phantom, ("annotated",)), PHANTOM_VERSION]
-        settings: list[object] = [self.reader, self.views, len(self.grades), drawn]
-        # Folders differ between machines. What the files hold is in each run's checksum.
-        if self.options:
-            settings += [{k: v.name if isinstance(v, Path) else v for k, v in self.options.items()}]
-        if self.table:
-            settings += [self.grades, {**asdict(self.table), "labels": None, "images": None}]
-        if self.generated:
-            settings += [self.generated.pictures_id, self.generated.probe]
-        if self.stand_in:
-            settings += ["stand-in", PHANTOM_VERSION]
-        return f"{self.name}-{short_digest(settings)}"
-
-
-@dataclass(frozen=True)
-class SplitProtocol:
-    """Which of the publisher's subsets to learn from and to test on.
-
-    Without `test_on`, each split draws `test_fraction` of the eyes as its test set. Without
-    `validate_on`, it draws `validation_fraction` of what then remains. `train_fraction` of the
-    rest is trained on. No `train_on` means that the subsets are named after their parts.
-    """
-
-    train_on: tuple[str, ...]
-    test_on: tuple[str, ...] = ()
-    validation_fraction: float = 0.2
-    test_fraction: float = 0.2
-    validate_on: tuple[str, ...] = ()
-    train_fraction: float = 1.0
-    by: str = "patient"
-
-    def given(self, subsets: Collection[str]) -> Self:
-        """The protocol with its subsets named, now that the data is known."""
-        if self.train_on:
-            return self
-        return replace(
-            self,
-            train_on=("train",),
-            validate_on=("validation",) if "validation" in subsets else (),
-            test_on=("test",) if "test" in subsets else (),
-        )
-
-    @property
-    def validated(self) -> bool:
-        return bool(self.validation_fraction or self.validate_on)
-
-    @property
-    def parts(self) -> dict[str, str]:
-        """The part that each named subset goes to, before any is drawn."""
-        named = {"train": self.train_on, "validation": self.validate_on, "test": self.test_on}
-        return {subset: part for part, subsets in named.items() for subset in subsets}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Later settings count only when set, so that stored splits keep their ids."""
-        return without_defaults(self, ("validate_on", "train_fraction", "by"))
 
 
 @dataclass(frozen=True)
@@ -187,15 +54,6 @@ class CacheSpec:
     def id(self) -> str:
         settings = [self.dataset.id, self.preparation.settings, PREPARATION_VERSION]
         return f"{self.dataset.name}-{self.preparation.size}px-{short_digest(settings)}"
-
-
-@dataclass(frozen=True)
-class Teacher:
-    """A dataset that a frozen network learns from; if `optional`, only where it is on disk."""
-
-    dataset: DatasetSpec
-    protocol: SplitProtocol
-    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -313,7 +171,8 @@ class RunSpec:
 
     One that was trained elsewhere has its predictions in the file `imported`. One that is
     fine-tuned takes its first weights from the model folder `start_from`. For external validation,
-    nothing is trained: the model of the run `model_of` is tested on this split.
+    nothing is trained: the model of the run `model_of` is tested on this split. An ensemble is
+    the mean of its `members`' predictions.
     """
 
     model: ModelSpec
@@ -326,6 +185,18 @@ class RunSpec:
     # As the study writes it, which is the same on every machine.
     start_name: str = ""
     model_of: "RunSpec | None" = None
+    members: tuple["RunSpec", ...] = ()
+
+    @property
+    def kind(self) -> Literal["trained", "external", "imported", "ensemble"]:
+        if self.members:
+            return "ensemble"
+        return "imported" if self.imported else "external" if self.model_of else "trained"
+
+    @property
+    def has_model(self) -> bool:
+        """Whether a network of the study makes its predictions."""
+        return self.kind in ("trained", "external")
 
     @property
     def trained(self) -> "RunSpec":

@@ -1,15 +1,19 @@
 """From the image cache to batches on the device."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fundusgraph.core.parallel import ordered_map
+from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.eyes import Eyes, Indices
+from fundusgraph.data.images import Pixels
 from fundusgraph.models import Batch, Findings
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.augmentation import Warp, augment
@@ -35,7 +39,14 @@ def training_batches(
         draws = torch.randperm(len(learnable), generator=generator)
     # Even batches: a last one of a single eye would give wild batch statistics.
     groups = np.array_split(learnable[draws.numpy()], steps_per_epoch(eyes, recipe.batch_size))
-    for batch in _raw_batches(eyes, groups, device):
+    rng = np.random.default_rng([seed, 1])
+    if eyes.features:
+        copies = rng.integers((recipe.cached_copies or 0) + 1, size=eyes.rows.shape)
+        yield from _feature_batches(eyes, groups, copies, device)
+        return
+    chance = recipe.augmentation.compression
+    compress = partial(compress_at_random, chance=chance, rng=rng) if chance else None
+    for batch in _raw_batches(eyes, groups, device, compress):
         warp = Warp.draw(len(batch), eyes.rows.shape[1], recipe.augmentation, generator)
         images = augment(batch.images, recipe.augmentation, generator, warp)
         findings = batch.findings and batch.findings.moved(warp.inverse().to(device))
@@ -52,6 +63,10 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
     """In order, as they are, and without their labels."""
     order = np.arange(len(eyes))
     groups = [order[start : start + batch_size] for start in range(0, len(eyes), batch_size)]
+    if eyes.features:
+        batches = _feature_batches(eyes, groups, np.zeros_like(eyes.rows), device)
+        yield from (replace(batch, labels=None) for batch in batches)
+        return
     for batch in _raw_batches(eyes, groups, device):
         images = batch.images.float().div_(255)
         yield _finished(replace(batch, labels=None), images, batch.findings, batch.masks)
@@ -65,11 +80,32 @@ def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tens
     return replace(raw, images=images.permute(0, 1, 4, 2, 3), findings=by_eye, masks=masks)
 
 
-def _raw_batches(eyes: Eyes, groups: Sequence[Indices], device: torch.device) -> Iterator[Batch]:
+def _feature_batches(
+    eyes: Eyes, groups: Sequence[Indices], copies: Indices, device: torch.device
+) -> Iterator[Batch]:
+    for indices in groups:
+        arrays = eyes.gather_features(indices, copies), eyes.rows[indices], eyes.labels[indices]
+        features, rows, labels = (torch.from_numpy(it).to(device) for it in arrays)
+        ids, images = (
+            tuple(eyes.ids[at] for at in indices),
+            features.new_empty(*rows.shape, 3, 0, 0),
+        )
+        yield Batch(ids, images, rows != ABSENT, labels, features=features)
+
+
+def _raw_batches(
+    eyes: Eyes,
+    groups: Sequence[Indices],
+    device: torch.device,
+    change: Callable[[Pixels], Pixels] | None = None,
+) -> Iterator[Batch]:
     """With images and masks as bytes, channels last, and findings by photograph."""
 
     def read(indices: Indices) -> list[Tensor]:
-        tensors = [torch.from_numpy(x) for x in (*eyes.gather(indices), eyes.labels[indices])]
+        images, present = eyes.gather(indices)
+        if change and present.any():
+            images[present] = [change(picture) for picture in images[present]]
+        tensors = [torch.from_numpy(x) for x in (images, present, eyes.labels[indices])]
         if eyes.masks is not None:
             tensors.append(torch.from_numpy(eyes.gather_masks(indices)[..., None]))
         if device.type != "cuda":

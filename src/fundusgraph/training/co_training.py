@@ -81,7 +81,7 @@ class CoTrainer(Learner):
         return training_batches(eyes, plain, self.hardware.device, seed)
 
     def _unsupported(self) -> Mapping[str, object]:
-        return {"class_weights": "equal"}
+        return {"class_weights": "equal", "loss": "focal"}
 
     def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
         """The figures are means of the two networks."""

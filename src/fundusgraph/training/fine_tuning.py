@@ -5,18 +5,20 @@ from pathlib import Path
 from fundusgraph.core.errors import ConfigError, DataError, listing
 from fundusgraph.core.formats import MODEL
 from fundusgraph.core.progress import say
+from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.checked import signatures_of
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import GradingModel
 from fundusgraph.models.backbones.weights import read_weights
 from fundusgraph.study.specs import Preparation, Recipe
-from fundusgraph.training.model_folder import read_seen
+from fundusgraph.training.model_folder import published_weights
 from fundusgraph.training.optimisation import backbones
 
 
 def take_weights(model: GradingModel, folder: Path) -> None:
     """Every tensor whose name and shape fit. The backbones must fit whole; a head need not."""
     record, stored = MODEL.read(folder), read_weights(folder / "weights.safetensors")
-    own = model.state_dict()
+    own, stored = model.state_dict(), {**published_weights(record, model), **stored}
     fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
     fresh = [name for name in own if name not in fitting]
     inner = tuple(f"{name}." for name, it in model.named_modules() if it in backbones(model))
@@ -36,7 +38,7 @@ def take_weights(model: GradingModel, folder: Path) -> None:
 def compare_preparation(preparation: Preparation, folder: Path) -> None:
     """A network adapts to another size, but unlearns much if its pictures look different."""
     theirs = Recipe.from_settings(MODEL.read(folder)["settings"]["recipe"]).preparation
-    for key in ("crop", "enhance"):
+    for key in ("crop", "enhance", "normalise"):
         if (value := getattr(theirs, key)) != getattr(preparation, key):
             say(
                 f"{folder} has learnt with preparation.{key} {str(value).lower()}, and will now "
@@ -45,14 +47,17 @@ def compare_preparation(preparation: Preparation, folder: Path) -> None:
 
 
 def require_unseen_test_set(data: RunData, folder: Path) -> None:
-    """The model in `folder` must not have learnt from the very files that the run is tested on."""
-    if (seen := read_seen(folder)) is None:
+    """The model in `folder` must not have learnt from a photograph that the run is tested on."""
+    if (seen := Seen.read(folder)) is None:
         say(f"{folder} does not list what it has learnt from, so a leak cannot be ruled out.")
         return
 
+    signatures = signatures_of(data.layout, data.run.dataset)
+
     def known(part: str) -> list[str]:
         images = (it for eye in data.split.samples(data.manifest, part) for it in eye.images if it)
-        return [image for image in images if data.manifest.checksums[image] in seen]
+        contents = {image: data.manifest.checksums[image] for image in images}
+        return [it for it, key in contents.items() if seen.holds(key, signatures.get(key, b""))]
 
     if leaked := known("test"):
         raise DataError(

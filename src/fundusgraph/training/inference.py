@@ -21,9 +21,12 @@ def grading_order(model: GradingModel, eyes: int) -> Indices:
 
 @torch.no_grad()
 def infer(
-    model: GradingModel, eyes: Eyes, batch_size: int
+    model: GradingModel, eyes: Eyes, batch_size: int, finite: bool = True
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Probabilities and embeddings, in float32 however the model was trained."""
+    """Probabilities and embeddings, in float32 however the model was trained.
+
+    Unless they must be `finite`, the caller looks for those that are not.
+    """
     model.eval()
     if not len(eyes):
         return np.empty((0, model.context.grades), np.float32), np.empty((0, 0), np.float32)
@@ -37,7 +40,7 @@ def infer(
             probabilities.append(output.probabilities.float().cpu().numpy())
             embeddings.append(output.embedding.float().cpu().numpy())
         progress.advance()
-    if not all(np.isfinite(part).all() for part in probabilities):
+    if finite and not all(np.isfinite(part).all() for part in probabilities):
         raise TrainingError(
             "The model's probabilities are not finite: training has diverged. "
             "Lower the recipe's learning_rate."

@@ -13,7 +13,7 @@ from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.metrics.history import History, write_history
-from fundusgraph.metrics.scores import score
+from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.inference import infer
@@ -116,5 +116,6 @@ def _validate(learner: Learner, eyes: Eyes) -> dict[str, float | None]:
     # Where a grade depends on the batch, it must be the batch that prediction will use.
     size = learner.recipe.batch_size if learner.model.reads_batch else learner.batcher.size
     probabilities, _ = infer(learner.model, eyes, size)
-    scores = score(eyes.labels, probabilities=probabilities, grades=probabilities.shape[1])
+    own = Predictions(eyes.ids, eyes.patients, eyes.labels, probabilities)
+    scores = own.calibrated(own, learner.recipe.decision).scores
     return {f"validation_{name}": value for name, value in scores.summary.items()}

@@ -1,6 +1,6 @@
 """A trained model on disk: its weights, its history, and a record of how it was made."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.files import atomic_file, atomic_folder, write_text
-from fundusgraph.core.formats import MODEL
+from fundusgraph.core.files import atomic_file, atomic_folder
+from fundusgraph.core.formats import MODEL, Record
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.metrics.history import write_history
 from fundusgraph.models import GradingModel
+from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.specs import ModelSpec, Recipe
 from fundusgraph.training.loop import Fitted
@@ -36,25 +37,26 @@ def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> str:
     return file_digest(path)
 
 
-def write_seen(folder: Path, checksums: Iterable[str]) -> None:
-    write_text(folder / "seen.txt", "".join(f"{checksum}\n" for checksum in sorted(checksums)))
-
-
-def read_seen(folder: Path) -> set[str] | None:
-    """The checksums of the files that the model has learnt from, if its folder lists them."""
-    path = folder / "seen.txt"
-    return set(path.read_text(errors="replace").split()) if path.is_file() else None
+def published_weights(record: Record, model: GradingModel) -> dict[str, Tensor]:
+    """Those of its tensors that the folder leaves to a public backbone, as a shipped one does."""
+    if "published_backbone" not in record:
+        return {}
+    weights, wanted = (
+        PublishedBackbone(**record["published_backbone"]).weights(),
+        model.state_dict(),
+    )
+    return {name: tensor for name, tensor in weights.items() if name in wanted}
 
 
 def load_model(folder: Path) -> GradingModel:
-    """The model in eval mode, on the CPU. Nothing is downloaded."""
+    """The model in eval mode, on the CPU. Only a backbone that it names is downloaded."""
     record = MODEL.read(folder)
     settings = record["settings"]
     spec, recipe = ModelSpec(**settings["model"]), Recipe.from_settings(settings["recipe"])
     model = build_from_recipe(spec, recipe, len(settings["views"]), len(record["grades"]), False)
     path = folder / "weights.safetensors"
     try:
-        model.load_state_dict(load_file(path))
+        model.load_state_dict({**published_weights(record, model), **load_file(path)})
     except (OSError, RuntimeError, SafetensorError) as error:
         raise FormatError(
             f"{path} is damaged, or the model's code has changed "

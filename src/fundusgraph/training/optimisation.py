@@ -1,4 +1,4 @@
-"""The loss, the optimiser and its schedule."""
+"""The optimiser and its schedule."""
 
 import math
 from typing import Any
@@ -6,21 +6,12 @@ from typing import Any
 import torch
 from timm.models._manipulate import group_with_matcher
 from torch import Tensor, nn
-from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.metrics.history import History
 from fundusgraph.models.backbones import Backbone
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.plateau import rate_drops
-
-
-def focal_loss(logits: Tensor, labels: Tensor, gamma: float, weights: Tensor | float = 1) -> Tensor:
-    """The mean of weight * (1 - p)^gamma * -ln p, where p is the probability of the true grade."""
-    entropy = functional.cross_entropy(logits.float(), labels, reduction="none")
-    # At exactly 0, a power below 1 has an infinite gradient.
-    doubt = (-torch.expm1(-entropy)).clamp_min(1e-12)
-    return (doubt**gamma * entropy * weights).mean()
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:

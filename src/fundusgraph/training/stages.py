@@ -18,8 +18,10 @@ from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
+from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.provenance import commit
 from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.features import FeatureCache
 from fundusgraph.training.fine_tuning import (
     compare_preparation,
     require_unseen_test_set,
@@ -28,6 +30,7 @@ from fundusgraph.training.fine_tuning import (
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.learners import build_learner
+from fundusgraph.training.lesion_target import LesionLearner, lesion_targets
 from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
@@ -48,6 +51,15 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         take_weights(model, run.start_from)
         compare_preparation(recipe.preparation, run.start_from)
     learner = build_learner(model, recipe, hardware)
+    annotated = data.annotated() if recipe.lesion_weight else []
+    if cache := _feature_cache(data, model):
+        train, validation = cache.attach(train, recipe.cached_copies or 0), cache.attach(validation)
+        if annotated and isinstance(model, FrozenModel):
+            learner = LesionLearner(
+                model, recipe, hardware, lesion_targets(annotated, cache, recipe)
+            )
+        elif recipe.lesion_weight:
+            say(f"{run.id}: none of its data has lesion masks, so it learns from the grades alone.")
     fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
 
     seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
@@ -58,6 +70,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "synthetic": run.dataset.synthetic,
         "grades": grades,
         "training_eyes": len(train),
+        **({"annotated_photographs": len(annotated)} if recipe.lesion_weight else {}),
         "epoch": fitted.epoch,
         "seconds": round(seconds, 2),
         "checksum": checkpoint.checksum,
@@ -83,8 +96,13 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         require_unseen_test_set(data, teacher)
     model, size = hardware.place(load_model(folder)), run.recipe.batch_size
 
+    cache = _feature_cache(data, model)
+
+    def eyes_of(part: str) -> Eyes:
+        return cache.attach(data.eyes(part)) if cache else data.eyes(part)
+
     def predicted(part: str) -> tuple[Predictions, NDArray[np.float32]]:
-        eyes = data.eyes(part)
+        eyes = eyes_of(part)
         probabilities, embeddings = infer(model, eyes, size)
         return Predictions.pseudonymous(part, eyes.patients, eyes.labels, probabilities), embeddings
 
@@ -93,7 +111,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     else:
         validation, _ = predicted("validation")
     test, embeddings = predicted("test")
-    by_views = _with_fewer_views(model, data.eyes("test"), size, run.split.number)
+    by_views = _with_fewer_views(model, eyes_of("test"), size, run.split.number)
     test = replace(test, by_views={**by_views, len(run.views): test.probabilities})
     record = {
         "checksum": data.prediction_checksum(),
@@ -106,6 +124,13 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     }
     history = read_history(folder / "history.csv")
     RunPredictions(record, test, validation, embeddings, history).save(data.layout.predictions(run))
+
+
+def _feature_cache(data: RunData, model: GradingModel) -> FeatureCache | None:
+    recipe = data.run.recipe
+    if recipe.cached_copies is None or not isinstance(model, FrozenModel):
+        return None
+    return FeatureCache(data.layout.features, model.encoder, recipe.augmentation)
 
 
 def _with_fewer_views(

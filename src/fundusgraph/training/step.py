@@ -12,13 +12,15 @@ from torch import Tensor
 from fundusgraph.core.errors import ConfigError, TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch, GradingModel, Output
+from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.batches import training_batches
 from fundusgraph.training.freezing import Freezer
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.losses import grading_loss
 from fundusgraph.training.memory import MicroBatcher
 from fundusgraph.training.mixup import Mixup
-from fundusgraph.training.optimisation import build_optimiser, focal_loss, update
+from fundusgraph.training.optimisation import build_optimiser, update
 
 # Labels, and how much each counts; both (eyes,). A blend of two eyes has two such pairs.
 Targets = list[tuple[Tensor, Tensor]]
@@ -83,14 +85,25 @@ class Learner:
 
     def _unsupported(self) -> Mapping[str, object]:
         """The recipe's keys that this model cannot honour, with the values that turn them off."""
-        return {"mixup": 0, "class_weights": "equal"} if self.model.own_loss else {}
+        own = {"mixup": 0, "class_weights": "equal", "loss": "focal"}
+        return own if self.model.own_loss else {}
 
     def _check_recipe(self) -> None:
         name = type(self.model).__name__
+        frozen = isinstance(self.model, FrozenModel)
+        if self.recipe.cached_copies is not None and (not frozen or self.recipe.mixup):
+            raise ConfigError(
+                f"The recipe's cached_copies needs a model on a frozen backbone, such as "
+                f"patch_grader, and no mixup. Set cached_copies to null for {name}."
+            )
+        if self.recipe.lesion_weight and self.recipe.cached_copies is None:
+            raise ConfigError(
+                f"The recipe's lesion_weight needs cached_copies. Set it to 0 for {name}."
+            )
         for key, off in self._unsupported().items():
             if getattr(self.recipe, key) != off:
                 raise ConfigError(
-                    f"The recipe's {key} acts on the focal loss, but {name} has a loss of its own. "
+                    f"The recipe's {key} acts on the usual loss, but {name} has a loss of its own. "
                     f"Set {key} to {off} in its recipe."
                 )
 
@@ -131,8 +144,8 @@ class Learner:
             losses = [*output.losses.values()]
             terms = {f"{name}_loss": value for name, value in output.losses.items()}
             if not self.model.own_loss:
-                focal = self._focal(output.logits, targets, own)
-                losses, terms = [focal, *losses], {"focal_loss": focal, **terms}
+                first = self._grading_loss(output.logits, targets, own)
+                losses, terms = [first, *losses], {f"{self.recipe.loss}_loss": first, **terms}
             if not losses:
                 raise TrainingError(
                     f"{type(self.model).__name__} sets own_loss, but its output has no losses. "
@@ -144,9 +157,9 @@ class Learner:
                 sums[name].append(value.detach().float() * share)
         return {name: torch.stack(values).sum() for name, values in sums.items()}
 
-    def _focal(self, logits: Tensor, targets: Targets, eyes: slice) -> Tensor:
-        gamma = self.recipe.focal_gamma
+    def _grading_loss(self, logits: Tensor, targets: Targets, eyes: slice) -> Tensor:
         each = [
-            focal_loss(logits, labels[eyes], gamma, weights[eyes]) for labels, weights in targets
+            grading_loss(self.recipe, logits, labels[eyes], weights[eyes])
+            for labels, weights in targets
         ]
         return torch.stack(each).sum()

@@ -32,6 +32,35 @@ class _Photograph:
     grade: int | None
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """The challenge's ophthalmologists on a photograph's quality. The scales run up to 10."""
+
+    good: bool
+    clarity: int
+    artefacts: int
+
+    @property
+    def clearly_good(self) -> bool:
+        return self.good and self.clarity >= 6
+
+    @property
+    def clearly_poor(self) -> bool:
+        """Many that are not `good` are sharp, and merely aimed beside the disc or the macula."""
+        return not self.good and (self.clarity <= 4 or self.artefacts == 10)
+
+
+def read_quality(folder: Path) -> dict[str, Judgement]:
+    """By each photograph's name, as in 12_l1."""
+    columns, judged = ("image_id", "overall_quality", "clarity", "artifact"), {}
+    for subset in ("training", "validation"):
+        table = require(folder, f"regular-fundus-{subset}.csv", "DeepDRiD")
+        for line, (name, *cells) in read_sheet(table, columns).records(*columns):
+            good, clarity, artefacts = (grade_in(table, line, cell, 11) for cell in cells)
+            judged[name.lower().removesuffix(".jpg")] = Judgement(bool(good), clarity, artefacts)
+    return judged
+
+
 def read_deepdrid(folder: Path) -> Manifest:
     """Read the subsets `training`, `validation` and, if its grades are there, `evaluation`."""
     samples: list[Sample] = []

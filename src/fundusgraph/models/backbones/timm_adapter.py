@@ -28,7 +28,7 @@ class TimmBackbone(Backbone):
         self.net: Any = net
         self.width = net.head_hidden_size
         try:
-            self._probe(self, size)
+            self._check(size)
         except (AssertionError, RuntimeError, ValueError) as error:
             raise ConfigError(
                 f"The backbone '{spec.name}' cannot take an RGB picture of {size} px ({error}). "
@@ -37,6 +37,9 @@ class TimmBackbone(Backbone):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(self.normalise(images))
+
+    def _check(self, size: int) -> None:
+        self._probe(self, size)
 
     @torch.no_grad()
     def _probe(self, forward: Callable[[Tensor], Tensor], size: int) -> Tensor:

@@ -45,6 +45,9 @@ class EyeGraph(GradingModel):
         quadrants: Whether the counts by quadrant reach the disc's node and the late fusion.
     """
 
+    # More views than it was trained on go into the same graph, and not into groups.
+    any_views = True
+
     def __init__(
         self,
         context: ModelContext,
@@ -77,10 +80,6 @@ class EyeGraph(GradingModel):
 
     def paced_with_backbone(self) -> list[nn.Module]:
         return [part for part in (self.encoder.position_bias, self.global_head) if part]
-
-    def forward(self, batch: Batch) -> Output:
-        """More views than it was trained on go into the same graph, and not into groups."""
-        return self.grade(batch)
 
     def grade(self, batch: Batch) -> Output:
         fused, _, embedding = self.judge(self.encode(batch)[0])

@@ -1,0 +1,57 @@
+"""An ensemble's predictions: the mean of its members'."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.hashing import digest
+from fundusgraph.metrics.predictions import Predictions, RunPredictions
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import RunSpec
+
+
+def average_predictions(layout: Layout, run: RunSpec) -> None:
+    """Store them as any run's are, unless that is done.
+
+    The members share a split, so no member has learnt from the validation eyes, and the mean is
+    calibrated on them as one model would be.
+    """
+    folders = [layout.predictions(member) for member in run.members]
+    members = [RunPredictions.load(folder, embeddings=False) for folder in folders]
+    checksum = digest([member.record["checksum"] for member in members])
+    if PREDICTIONS.is_current(layout.predictions(run), checksum):
+        return
+    if len({member.record["dataset_checksum"] for member in members}) > 1:
+        raise FormatError(
+            f"{' and '.join(map(str, folders))} rest on different versions of the data. "
+            "Run the workflow, which predicts them again."
+        )
+    first = members[0].record
+    record = {
+        "checksum": checksum,
+        **{key: first[key] for key in ("test_dataset", "dataset_checksum", "eyes")},
+        "views": len(run.views),
+        "model": {
+            "run": run.id,
+            "settings": {"recipe": {"decision": run.recipe.decision}},
+            "members": [member.id for member in run.members],
+            "grades": first["model"]["grades"],
+            "checksum": checksum,
+            "epoch": None,
+        },
+    }
+    test, validation = _mean([it.test for it in members]), _mean([it.validation for it in members])
+    stored = RunPredictions(record, test, validation, test.probabilities[:, :0], [])
+    stored.save(layout.predictions(run))
+
+
+def _mean(parts: Sequence[Predictions]) -> Predictions:
+    counts = [count for count in parts[0].by_views if all(count in it.by_views for it in parts)]
+    return replace(
+        parts[0],
+        probabilities=np.mean([it.probabilities for it in parts], axis=0),
+        by_views={n: np.mean([it.by_views[n] for it in parts], axis=0) for n in counts},
+    )

@@ -1,0 +1,84 @@
+"""A frozen vision transformer, as a source of features for each patch of the retina."""
+
+from collections.abc import Sequence
+
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor
+from torch.nn import functional
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.models.backbones.names import OWN_NAMES
+from fundusgraph.models.backbones.timm_adapter import TimmBackbone
+from fundusgraph.study.specs import BackboneSpec
+
+# A patch is retina if this share of its pixels is brighter than the surround.
+_LEAST_LIT, _SURROUND = 0.4, 4 / 255
+
+
+class PatchEncoder(TimmBackbone):
+    """Joins the outputs of the blocks in `layers`, which count from 1. Later blocks are dropped.
+
+    Only patches of retina enter the transformer, so neither its cost nor its features depend on
+    the camera's black surround.
+    """
+
+    def __init__(self, spec: BackboneSpec, size: int, layers: Sequence[int]) -> None:
+        refusal = ConfigError(
+            f"The backbone '{spec.name}' is not a plain vision transformer of {max(layers)} blocks "
+            "or more. Set the recipe's backbone.name to one, such as "
+            "vit_small_patch14_dinov2.lvd142m, or lower the model's 'layers'."
+        )
+        if spec.name in OWN_NAMES:
+            raise refusal
+        super().__init__(spec, size)
+        if type(self.net) is not VisionTransformer or len(self.net.blocks) < max(layers):
+            raise refusal
+        self.net.blocks = self.net.blocks[: max(layers)]
+        self.layers = tuple(layers)
+        self.patch: tuple[int, int] = self.net.patch_embed.patch_size
+        self.width = self.net.embed_dim * len(layers)
+        self.requires_grad_(False)
+
+    def _check(self, size: int) -> None:
+        """timm builds a transformer for its picture's size, so a trial would only take time."""
+
+    @torch.no_grad()
+    def patches(self, images: Tensor) -> Tensor:
+        """From (n, 3, size, size) to (n, rows, columns, width), with zeros off the retina.
+
+        They are float16, as the cache stores them, so that a cached and a fresh grade agree.
+        """
+        self.eval()
+        with torch.autocast(images.device.type, enabled=False):
+            return torch.stack([self._upright(image) for image in images.float()])
+
+    def _upright(self, image: Tensor) -> Tensor:
+        """A photograph and its mirror image enter the same way round, and so get one grade."""
+        green = image[1]
+        lit = green[green > _SURROUND]
+        bright = (green - lit.mean()).clamp_min(0).square().sum(dim=0).nan_to_num()
+        if bright @ torch.linspace(-1, 1, len(bright), device=image.device) < 0:
+            return self._encoded(image.flip(2)).flip(1)
+        return self._encoded(image)
+
+    def _encoded(self, image: Tensor) -> Tensor:
+        net, prefix = self.net, self.net.num_prefix_tokens
+        lit = (image.amax(dim=0, keepdim=True) > _SURROUND).float()
+        retina = functional.avg_pool2d(lit, self.patch)[0] >= _LEAST_LIT
+        tokens = net.norm_pre(net._pos_embed(net.patch_embed(self.normalise(image[None]))))
+        tokens = torch.cat([tokens[:, :prefix], tokens[:, prefix:][:, retina.flatten()]], dim=1)
+        kept = []
+        for number, block in enumerate(net.blocks, 1):
+            tokens = block(tokens)
+            if number in self.layers:
+                kept.append(functional.layer_norm(tokens[0, prefix:], tokens.shape[2:]))
+        features = image.new_zeros(*retina.shape, self.width, dtype=torch.float16)
+        features[retina] = torch.cat(kept, dim=1).half()
+        return features
+
+
+def on_retina(features: Tensor) -> Tensor:
+    """Which patches of `PatchEncoder.patches` are retina."""
+    # Eight normalised features are never all zero by chance, and the rest need not be read.
+    return features[..., :8].ne(0).any(dim=-1)

@@ -1,0 +1,41 @@
+"""From a pool's entry in the config to its `DatasetSpec`."""
+
+from collections.abc import Sequence
+
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.dataset_specs import DatasetSpec, Pool, Teacher
+from fundusgraph.study.datasets import Entry
+from fundusgraph.study.documents import lookup
+
+_KEYS = ("pool", "leave_out", "reader", "title", "caveat", "recipe")
+
+
+def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: str) -> DatasetSpec:
+    if idle := [key for key in entry if key not in _KEYS]:
+        raise ConfigError(f"{place}: '{idle[0]}' has no effect on a pool. Set it on each member.")
+    datasets = {member.dataset.name: member.dataset for member in members}
+    first, *others = datasets.values()
+    for other in others:
+        if (other.grades, other.fundus) != (first.grades, first.fundus):
+            raise ConfigError(
+                f"{place}: '{first.name}' and '{other.name}' differ in their grades, or in their "
+                "kind of picture. Give them one scale with 'grades' and 'grade_map'."
+            )
+    if masked := [it.name for it in datasets.values() if it.masks]:
+        raise ConfigError(f"{place}: a pool cannot use the 'masks' of '{masked[0]}'. Remove them.")
+    titles = [it.title for key, it in datasets.items() if key != entry.get("leave_out")]
+    title = " and ".join(titles)
+    if left_out := entry.get("leave_out"):
+        other = lookup(datasets, left_out, "member in 'leave_out'", place)
+        title = f"{other.title}'s training set, left out of a pool with {title}"
+    return DatasetSpec(
+        name=name,
+        title=entry.get("title", title),
+        reader="pool",
+        views=max(it.views for it in datasets.values()),
+        grades=first.grades,
+        credit=" ".join(filter(None, (it.credit for it in datasets.values()))),
+        caveat=entry.get("caveat", ""),
+        fundus=first.fundus,
+        pool=Pool(tuple(members), left_out),
+    )

@@ -1,0 +1,63 @@
+"""The models that come with the package: where they lie, and what a study makes them of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fundusgraph.core.hashing import short_digest
+from fundusgraph.study.documents import read_yaml, workflow_root
+from fundusgraph.study.specs import Method, Recipe, RunSpec, SegmenterSet, SegmenterSpec
+
+# What a study writes in place of a folder.
+READY = "ready"
+PACKAGED = Path(__file__).parents[1] / "weights"
+# Raise it when the same models and data would be shipped as other files.
+SHIPMENT_VERSION = 1
+
+
+def ready_grader(root: Path = PACKAGED) -> Path:
+    return root / READY
+
+
+def ready_segmenter(task: str, root: Path = PACKAGED) -> Path:
+    return root / "segmenters" / task
+
+
+def ready_segmenters() -> SegmenterSet:
+    """Their folders say what networks they are, and config/segmenters.yaml how they are used."""
+    entry = read_yaml(workflow_root() / "config/segmenters.yaml")[READY]
+    networks = (
+        SegmenterSpec(task, Method(), Recipe(), (), weights=ready_segmenter(task))
+        for task, own in entry.items()
+        if isinstance(own, dict)
+    )
+    options = {key: value for key, value in entry.items() if not isinstance(value, dict)}
+    return SegmenterSet(READY, tuple(networks), **options)
+
+
+def ready_quality(root: Path = PACKAGED) -> Path:
+    return root / "quality"
+
+
+def unless_own(own: Path, packaged: Path) -> Path:
+    """A user's model or segmenter that is itself called `ready` goes first."""
+    return own if own.is_file() or (own / "weights.safetensors").is_file() else packaged
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """`tests` are the grader's runs on each dataset that it has learnt from, for its card.
+
+    `terms` are the card's words on the `licence` and the `limits`.
+    """
+
+    grader: RunSpec
+    tests: tuple[RunSpec, ...]
+    segmenters: SegmenterSet
+    terms: Mapping[str, str]
+
+    @cached_property
+    def id(self) -> str:
+        settings = [self.grader.id, self.segmenters.id, self.terms, SHIPMENT_VERSION]
+        return f"{READY}-{short_digest(settings)}"

@@ -1,0 +1,96 @@
+"""A frozen backbone's features, computed once for each picture and kept on disk.
+
+A file is named after the prepared picture's pixels, in a folder that is named after the backbone's
+weights. So every run, split and dataset of a study shares them, and none can be out of date.
+"""
+
+import hashlib
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.files import atomic_file
+from fundusgraph.core.hashing import short_digest
+from fundusgraph.core.progress import Progress
+from fundusgraph.data.cache import ABSENT
+from fundusgraph.data.compression import compress_at_random
+from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.images import Pixels
+from fundusgraph.models.backbones.patches import PatchEncoder
+from fundusgraph.study.specs import Augmentation
+from fundusgraph.training.augmentation import Warp, augment
+
+# Raise it when the same weights and pixels would give other features.
+FEATURES_VERSION = 1
+
+
+class FeatureCache:
+    """Copy 0 of a picture is the picture itself. Each further one is augmented in a fixed way."""
+
+    def __init__(self, root: Path, encoder: PatchEncoder, augmentation: Augmentation) -> None:
+        weights = hashlib.sha256()
+        for tensor in encoder.state_dict().values():
+            weights.update(tensor.cpu().contiguous().numpy().tobytes())
+        self._folder = root / short_digest([weights.hexdigest(), encoder.layers, FEATURES_VERSION])
+        self._encoder, self._augmentation = encoder, augmentation
+        self.patch = encoder.patch
+
+    def path(self, picture: Pixels, copy: int) -> Path:
+        """Computes the features, unless they are there."""
+        name = _name(picture)
+        kind = f"{short_digest(asdict(self._augmentation))}-{copy}" if copy else "plain"
+        path = self._folder / kind / f"{name}.npy"
+        if not path.exists():
+            features = self._encoded(picture, copy)
+            # Jobs that run side by side may come to the same picture.
+            own = path.with_suffix(f".{os.uname().nodename}-{os.getpid()}")
+            with atomic_file(own) as partial, partial.open("wb") as file:
+                np.save(file, features)
+            own.replace(path)
+        return path
+
+    def attach(self, eyes: Eyes, copies: int = 0) -> Eyes:
+        """The eyes with their features, and those of so many augmented copies."""
+        wanted = [(row, n) for n in range(copies + 1) for row in set(eyes.rows.flat) - {ABSENT}]
+        progress = Progress("Encoding photographs", len(wanted))
+        paths = {(row, n): self.path(eyes.pixels[row], n) for row, n in progress.counting(wanted)}
+        return replace(eyes, features=lambda row, copy: read_features(paths[row, copy]))
+
+    def warp(self, picture: Pixels, copy: int) -> Warp:
+        """How that copy is turned, so that a mask can follow it."""
+        if not copy:
+            return Warp(torch.eye(2)[None], torch.zeros(1, 2))
+        return Warp.draw(1, 1, self._augmentation, _generator(picture, copy, "warp"))
+
+    def _encoded(self, picture: Pixels, copy: int) -> NDArray[np.float16]:
+        device, settings = self._encoder.mean.device, self._augmentation
+        if copy:
+            generator = _generator(picture, copy, "colour")
+            rng = np.random.default_rng(generator.initial_seed())
+            # JPEG's ringing would otherwise pass for retina in the surround.
+            saved = compress_at_random(picture, settings.compression, rng) * (picture > 0)
+            pixels = torch.from_numpy(saved).to(device)[None, None]
+            image = augment(pixels, settings, generator, self.warp(picture, copy))[0]
+        else:
+            image = torch.from_numpy(np.array(picture)).to(device)[None].float().div_(255)
+        return self._encoder.patches(image.permute(0, 3, 1, 2))[0].cpu().numpy()
+
+
+def read_features(path: Path) -> NDArray[np.float16]:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise FormatError(f"{path} is damaged ({error}). Delete it, and run again.") from None
+
+
+def _name(picture: Pixels) -> str:
+    return hashlib.sha256(np.ascontiguousarray(picture).data).hexdigest()[:32]
+
+
+def _generator(picture: Pixels, copy: int, purpose: str) -> torch.Generator:
+    return torch.Generator().manual_seed(int(short_digest([_name(picture), copy, purpose]), 16))
