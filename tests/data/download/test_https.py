@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.download.https import fetch
 from tests.servers import tree
@@ -42,6 +43,11 @@ def test_a_later_call_goes_on_from_a_failed_one(get, server, tmp_path, capsys):
     assert ranges(server)[-1] == f"bytes={2**20}-"
 
 
+def test_every_request_names_this_program(get, server):
+    get("cut")
+    assert [sent["User-Agent"] for _, sent in server.seen] == [f"fundusgraph/{__version__}"] * 2
+
+
 def test_a_server_without_ranges_starts_again(get):
     get("cut", "no ranges")
 
@@ -64,7 +70,8 @@ def test_a_partial_file_that_is_whole_or_too_long(get, tmp_path, extra):
     [
         ([], {"checksum": f"sha256:{'0' * 64}"}, "its sha256 checksum is"),
         ([], {"size": 5}, "2,097,152 bytes instead of 5"),
-        ([404], {}, "HTTP 404"),
+        ([404], {}, "HTTP 404. The file may have moved"),
+        ([403], {}, r"refused the download \(HTTP 403\).*in a browser"),
         (["page"], {}, "web page"),
     ],
 )

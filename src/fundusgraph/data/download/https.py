@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import requests
 
+from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import Progress, say
@@ -14,6 +15,8 @@ from fundusgraph.core.progress import Progress, say
 # Seconds to wait before each retry. They start again after an attempt that got further.
 PAUSES = (1.0, 4.0, 15.0, 60.0)
 TIMEOUT = 60
+# Zenodo has refused the name that the requests library gives itself.
+_USER_AGENT = f"fundusgraph/{__version__}"
 _CHUNK = 2**16
 _PASSING = (408, 425, 429, 500, 502, 503, 504)
 
@@ -60,7 +63,7 @@ def fetch(url: str, target: Path, size: int | None = None, checksum: str | None 
 def _receive(url: str, place: str, partial: Path, size: int | None) -> None:
     have = _size(partial)
     # Offsets must count the file's own bytes, and not those of a compressed transfer.
-    headers = {"Accept-Encoding": "identity"}
+    headers = {"Accept-Encoding": "identity", "User-Agent": _USER_AGENT}
     if have:
         headers["Range"] = f"bytes={have}-"
         if _version(partial).exists():  # If the file has changed, the server sends all of it.
@@ -75,6 +78,11 @@ def _receive(url: str, place: str, partial: Path, size: int | None) -> None:
             raise _Interrupted("the server cannot go on from what has arrived")
         if status in _PASSING:
             raise _Interrupted(f"HTTP {status}")
+        if status in (401, 403):
+            raise DataError(
+                f"{place} refused the download (HTTP {status}). It may want a login, or turn "
+                "away scripts or your network. Fetch the file in a browser."
+            )
         if status not in (200, 206):
             raise DataError(f"{place} answered HTTP {status}. The file may have moved.")
 
