@@ -1,3 +1,5 @@
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -74,6 +76,28 @@ def test_a_cropped_or_washed_out_fundus_passes_with_a_doubt():
     pixels = phantom(size=256)
     assert "no round field" in doubt(pixels[60:200, 60:200])
     assert "little detail" in doubt(np.where(pixels > 0, pixels // 10 + [210, 150, 120], 0))
+
+
+def with_atrophy(pixels, patches, radius):
+    """A dark retina, on which patches of bare sclera shine."""
+    dark, rng = pixels // 6, np.random.default_rng(0)
+    for centre in rng.integers(80, 176, (patches, 2)).tolist():
+        cv2.circle(dark, centre, radius, (235, 225, 215), -1)
+    return dark
+
+
+DEGRADED = {
+    "one patch of atrophy": (lambda pixels: with_atrophy(pixels, 1, 55), "dark over most"),
+    "scattered atrophy": (lambda pixels: with_atrophy(pixels, 25, 12), "dark|texture"),
+    "nearly black": (lambda pixels: pixels // 30, "dark over most"),
+    "a blue haze": (lambda pixels: np.where(pixels > 0, pixels // 4 + [70, 90, 110], 0), "colours"),
+}
+
+
+@pytest.mark.parametrize("name", DEGRADED)
+def test_a_diseased_or_degraded_fundus_gets_a_doubt_and_no_refusal(name):
+    change, reason = DEGRADED[name]
+    assert re.search(reason, doubt(change(phantom(size=256))))
 
 
 @pytest.mark.parametrize("folder", ["DeepDRiD/*/*validation/*/*", "IDRiD/B*/*/b*", "MFIDDR/*"])

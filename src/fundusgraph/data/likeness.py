@@ -1,11 +1,13 @@
 """Whether a picture looks like a colour photograph of a fundus at all.
 
-This catches a wrong file, and is no measure of quality. The limits leave a margin around the
-training photographs of DeepDRiD and IDRiD, of which some are very dark, hazy or overexposed.
+This catches a wrong file, and is no measure of quality. The usual limits leave a margin around the
+training photographs of DeepDRiD and IDRiD. Atrophy, a cataract or poor light can take a real eye
+past them, so a picture with a camera's round field is refused only far beyond.
 """
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import Pixels
@@ -20,6 +22,14 @@ _MOST_HUE_SPREAD = 0.2
 # The mean local contrast: at this size a retina is smooth, and most other things are not.
 _MOST_ROUGH, _MOST_ROUGH_WITHOUT_RIM = 0.07, 0.045
 _LITTLE_DETAIL = 0.004
+_BLACK = 2
+# What no disease and no poor exposure makes of a retina.
+_MOST_BLUE_TO_RED, _MOST_GREEN_SHARE, _MOST_ROUGH_IN_DISEASE = 1.7, 0.55, 0.25
+_LEAST_COLOURED = 0.1
+
+_DARK = "most of it is dark"
+_COLOURS = "it has not the colours of a retina"
+_TEXTURE = "it has not the texture of a retina"
 
 
 class NotFundusError(DataError):
@@ -35,29 +45,62 @@ def doubt_about(cropped: Pixels, has_rim: bool, name: str) -> str:
     def refusal(why: str) -> NotFundusError:
         return NotFundusError(f"{name} does not look like a fundus photograph: {why}. Replace it.")
 
-    small = cv2.resize(cropped, (SIZE, SIZE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    red, green, blue = cv2.split(small)
-    brightest = np.maximum.reduce([red, green, blue])
-    lit = brightest > max(6, 0.2 * np.sort(brightest, axis=None)[int(0.9 * SIZE**2)])
-    inner = cv2.erode(lit.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,)) > 0
-    if inner.mean() < _LEAST_LIT:
-        raise refusal("most of it is dark")
+    small = np.asarray(cv2.resize(cropped, (SIZE, SIZE), interpolation=cv2.INTER_AREA), np.float32)
+    brightest = small.max(axis=2)
+    lit = _inner(brightest > max(6, 0.2 * np.sort(brightest, axis=None)[int(0.9 * SIZE**2)]))
+    if oddity := _oddity(small, lit, has_rim):
+        # Beside bright atrophy or a glare, dark retina does not count as lit.
+        field = _inner(brightest > _BLACK)
+        if fault := _impossibility(small, field) if has_rim else _oddity(small, field, has_rim):
+            raise refusal(fault)
+        if oddity == _DARK:
+            return f"{name} is dark over most of its field."
+        unusual = "colours" if oddity == _COLOURS else "texture"
+        return f"{name} is unlike most retinas in its {unusual}. It may be hazy, or not a fundus."
 
-    r, g, b = red[inner], green[inner], blue[inner]
+    roughness = _roughness(small, lit)
+    if np.ptp(small[lit][:, :2].sum(axis=1)) <= 4 or (roughness < _LITTLE_DETAIL and not has_rim):
+        raise refusal("it shows no detail")
+    if roughness < _LITTLE_DETAIL:
+        return f"{name} shows little detail, as if it were hazy or overexposed."
+    return "" if has_rim else f"{name} has no round field, so it may be cropped, or not a fundus."
+
+
+def _oddity(small: NDArray[np.float32], inside: NDArray[np.bool_], has_rim: bool) -> str:
+    """How it lies outside the limits of ordinary photographs; empty if it does not."""
+    if inside.mean() < _LEAST_LIT:
+        return _DARK
+    r, g, b = small[inside].T
     warm = ((r > 1.1 * b) & (r > 0.85 * g)).mean()
     if (
         warm < (_LEAST_WARM if has_rim else _LEAST_WARM_WITHOUT_RIM)
         or not _GREEN_SHARES[0] < np.median(g / (r + g + b)) < _GREEN_SHARES[1]
         or np.std(r / (r + g + b)) > _MOST_HUE_SPREAD
     ):
-        raise refusal("it has not the colours of a retina")
+        return _COLOURS
+    too_rough = _roughness(small, inside) > (_MOST_ROUGH if has_rim else _MOST_ROUGH_WITHOUT_RIM)
+    return _TEXTURE if too_rough else ""
 
-    level = np.log((red + green) / 2 + 8)
-    roughness = np.abs(level - cv2.medianBlur(level, 5))[inner].mean()
-    if roughness > (_MOST_ROUGH if has_rim else _MOST_ROUGH_WITHOUT_RIM):
-        raise refusal("it has not the texture of a retina")
-    if np.ptp(r + g) <= 4 or (roughness < _LITTLE_DETAIL and not has_rim):
-        raise refusal("it shows no detail")
-    if roughness < _LITTLE_DETAIL:
-        return f"{name} shows little detail, as if it were hazy or overexposed."
-    return "" if has_rim else f"{name} has no round field, so it may be cropped, or not a fundus."
+
+def _impossibility(small: NDArray[np.float32], inside: NDArray[np.bool_]) -> str:
+    """Why a round field cannot be even a poor colour photograph of a retina; empty if it can."""
+    if not inside.any():
+        return _DARK
+    r, g, b = small[inside].T
+    if (
+        (np.ptp(small[inside], axis=1) > 1).mean() < _LEAST_COLOURED
+        or np.median(b - _MOST_BLUE_TO_RED * r) > 0
+        or np.median(g / (r + g + b)) > _MOST_GREEN_SHARE
+        or (not g.any() and np.median(r) > 100)  # A red mask.
+    ):
+        return _COLOURS
+    return _TEXTURE if _roughness(small, inside) > _MOST_ROUGH_IN_DISEASE else ""
+
+
+def _inner(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return cv2.erode(mask.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,)) > 0
+
+
+def _roughness(small: NDArray[np.float32], inside: NDArray[np.bool_]) -> float:
+    level = np.log((small[..., 0] + small[..., 1]) / 2 + 8)
+    return float(np.abs(level - cv2.medianBlur(level, 5))[inside].mean())
