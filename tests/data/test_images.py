@@ -1,9 +1,7 @@
 import cv2
 import numpy as np
-import pydicom
 import pytest
 from PIL import Image
-from pydicom.encaps import encapsulate
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import read_photograph
@@ -11,6 +9,7 @@ from fundusgraph.data.masks import read_mask
 from fundusgraph.data.preparation import prepare
 from fundusgraph.study.specs import Preparation
 from tests.helpers import fundus, write_dicom
+from tests.miniatures import retina
 
 PICTURE = np.random.default_rng(0).integers(20, 200, (6, 8, 3), dtype=np.uint8)
 GREY = PICTURE[..., 0].copy()
@@ -77,15 +76,48 @@ def test_a_jpeg_may_be_padded_with_zeros_but_not_filled_with_them(tmp_path):
         read_photograph(path)
 
 
-def test_a_jpeg_inside_dicom_comes_out_as_rgb(tmp_path):
-    Image.fromarray(fundus()).save(tmp_path / "p.jpg", quality=95, subsampling="4:2:2")
-    data = pydicom.dcmread(write_dicom(tmp_path / "p.dcm", fundus(), "RGB"))
-    data.PixelData = encapsulate([(tmp_path / "p.jpg").read_bytes()])
-    data["PixelData"].is_undefined_length = True
-    data.PhotometricInterpretation = "YBR_FULL_422"
-    data.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
-    data.save_as(tmp_path / "p.dcm")
-    assert read_photograph(tmp_path / "p.dcm")[80, 100] == pytest.approx((190, 90, 40), abs=2)
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+@pytest.mark.parametrize("side", [200, 150, 48])
+def test_a_second_eye_on_a_page_of_any_size_is_refused(tmp_path, suffix, side):
+    other = retina("other", 200).resize((side, side))
+    other = other if suffix == "tif" else other.resize((200, 200))
+    retina("one", 200).save(tmp_path / f"p.{suffix}", save_all=True, append_images=[other])
+    with pytest.raises(DataError, match="holds 2 pages"):
+        read_photograph(tmp_path / f"p.{suffix}")
+
+
+def test_a_pyramid_of_one_photograph_is_read(tmp_path):
+    whole = retina("one", 200)
+    whole.save(tmp_path / "p.tif", save_all=True, append_images=[whole.reduce(2), whole.reduce(4)])
+    np.testing.assert_array_equal(read_photograph(tmp_path / "p.tif"), whole)
+
+
+MONTAGES = {
+    "side by side": lambda one, other: np.hstack([one, other]),
+    "one above the other": lambda one, other: np.vstack([one, other]),
+    "overlapping": lambda one, other: np.hstack([one[:, :-15], other[:, 15:]]),
+    "squeezed": lambda one, other: np.hstack([one, other])[:, ::2],
+    "on a page": lambda one, other: np.pad(
+        np.hstack([one, other]), [(60, 60), (20, 20), (0, 0)], constant_values=255
+    ),
+    "four": lambda one, other: np.vstack([np.hstack([one, other])] * 2),
+}
+
+
+@pytest.mark.parametrize("layout", MONTAGES)
+def test_several_eyes_in_one_picture_are_refused(tmp_path, layout):
+    pixels = MONTAGES[layout](*(np.asarray(retina(name, 160)) for name in "ab"))
+    Image.fromarray(pixels).save(tmp_path / "p.jpg")
+    with pytest.raises(DataError, match=r"p\.jpg shows [24] round fields side by side"):
+        read_photograph(tmp_path / "p.jpg")
+
+
+def test_one_wide_or_shaded_field_is_one_eye(tmp_path):
+    shaded = fundus()
+    shaded[:, 60:75] = 0
+    for pixels in (fundus((400, 160), (200, 80), (190, 78)), shaded):
+        Image.fromarray(pixels).save(tmp_path / "p.png")
+        np.testing.assert_array_equal(read_photograph(tmp_path / "p.png"), pixels)
 
 
 @pytest.mark.parametrize(

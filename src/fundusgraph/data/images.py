@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.data.dicom import is_dicom, is_dicom_document
+from fundusgraph.data.montage import count_fields
 
 MAX_PIXELS = 100_000_000
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
@@ -22,6 +24,8 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
 # Those that cannot be decoded count too, so that each is reported and not passed over.
 _LISTED = (*SUFFIXES, ".jfif", ".jp2", ".ppm", ".gif", ".webp", ".heic", ".avif")
 _SENSOR_DEPTHS = (8, 10, 12, 14, 16)
+# A thumbnail is compared with its photograph at this size, and differs by few grey levels.
+_COMPARED_SIDE, _MOST_THUMBNAIL_DIFFERENCE = 24, 2.5
 
 
 def stem(name: str) -> str:
@@ -32,23 +36,37 @@ def stem(name: str) -> str:
 
 def is_picture(path: Path) -> bool:
     """Whether a file in a user's folder is meant as one."""
-    # A DICOM file often has no extension, or an id with dots for its name.
-    bare = not path.suffix[1:].isalpha()
-    return path.name.lower().endswith(_LISTED) or (bare and is_dicom(path))
+    name = path.name.lower()
+    # A DICOM file often has no extension, an id with dots for its name, or its maker's extension.
+    return (name.endswith(_LISTED) or is_dicom(path)) and not is_dicom_document(path)
 
 
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
+    """Like `read_picture`, for a file that must show one eye."""
+    pixels = read_picture(path, at_least)
+    if (fields := count_fields(pixels)) > 1:
+        raise DataError(
+            f"{path} shows {fields} round fields side by side, and not one eye. Export each "
+            "photograph as a file of its own."
+        )
+    return pixels
+
+
+def read_picture(path: Path, at_least: int | None = None) -> Pixels:
     """Decode to (height, width, 3), going by the file's content and not by its name.
 
     With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster,
     as long as both sides keep that many pixels.
     """
     if is_dicom(path):
-        return _to_rgb(Image.fromarray(_read_dicom(path)))
+        from fundusgraph.data.dicom_pixels import read_dicom  # pydicom is slow to import.
+
+        values = read_dicom(path, MAX_PIXELS)
+        return _to_rgb(Image.fromarray(values if values.dtype == np.uint8 else _to_bytes(values)))
     with opened(path) as image:
-        if image.format == "TIFF":
+        if getattr(image, "n_frames", 1) > 1:
             _turn_to_photograph(image, path)
-        elif image.format == "JPEG":
+        if image.format in ("JPEG", "MPO"):
             _require_end(path)
         if at_least:
             image.draft("RGB", (at_least, at_least))
@@ -64,7 +82,7 @@ def photograph_shape(path: Path) -> tuple[int, int]:
             if image.format in ("JPEG", "MPO"):
                 on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
                 return image.size if on_its_side else (image.height, image.width)
-    height, width, _ = read_photograph(path).shape
+    height, width, _ = read_picture(path).shape
     return height, width
 
 
@@ -81,8 +99,11 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise DataError(
             f"{path} is not a JPEG, PNG, TIFF, BMP or DICOM picture. Replace it."
         ) from None
-    except (OSError, SyntaxError, ValueError, cv2.error) as error:
-        raise DataError(f"{path} cannot be decoded ({error}). Replace it.") from None
+    except DataError:
+        raise
+    except Exception as error:  # On a damaged file, a decoder may raise anything at all.
+        cause = str(error) or type(error).__name__
+        raise DataError(f"{path} cannot be decoded ({cause}). Replace it.") from None
 
 
 def _require_size(path: Path, pixels: int) -> None:
@@ -91,12 +112,31 @@ def _require_size(path: Path, pixels: int) -> None:
 
 
 def _turn_to_photograph(image: Image.Image, path: Path) -> None:
-    """A TIFF may have thumbnails as pages of their own, even as the first."""
+    """Go to the largest page. All others must be thumbnails of it, as the first may be."""
     areas = [page.width * page.height for page in ImageSequence.Iterator(image)]
-    if (pages := areas.count(max(areas))) > 1:
-        raise DataError(f"{path} holds {pages} pages, and not one photograph. Export one.")
     _require_size(path, max(areas))
-    image.seek(areas.index(max(areas)))
+    largest = areas.index(max(areas))
+    others = (page for page in range(len(areas)) if page != largest)
+    if not all(2 * areas[n] < max(areas) and _is_thumbnail(image, n, largest) for n in others):
+        raise DataError(
+            f"{path} holds {len(areas)} pages, and not one photograph. Export each as a file of "
+            "its own."
+        )
+    image.seek(largest)
+
+
+def _is_thumbnail(image: Image.Image, page: int, of_page: int) -> bool:
+    """Whether the file marks a smaller page as a reduced copy, or it shows the same picture."""
+    image.seek(page)
+    subfile_type = getattr(image, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0)
+    if image.format == "MPO" or subfile_type & 1:  # An MPO is a camera's JPEG with a preview.
+        return True
+    size = (min(image.width, _COMPARED_SIDE), min(image.height, _COMPARED_SIDE))
+    shrunk = []
+    for number in (page, of_page):
+        image.seek(number)
+        shrunk.append(np.asarray(Image.fromarray(_to_rgb(image)).resize(size), np.float32))
+    return bool(np.abs(shrunk[0] - shrunk[1]).mean() < _MOST_THUMBNAIL_DIFFERENCE)
 
 
 def _require_end(path: Path) -> None:
@@ -141,42 +181,3 @@ def _to_bytes(values: NDArray[Any]) -> Pixels:
     whites = [1] * (values.dtype.kind == "f") + [2**bits - 1 for bits in _SENSOR_DEPTHS]
     levels *= 255 / next((white for white in whites if peak <= white), peak)
     return np.rint(levels).astype(np.uint8)
-
-
-def is_dicom(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            start = file.read(132)
-    except OSError:  # Opening it as a picture says why.
-        return False
-    # Old files lack the preamble, and start with a tag of group 2 or 8.
-    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
-
-
-def _read_dicom(path: Path) -> Pixels:
-    import pydicom  # Slow to import, and most datasets have no use for it.
-    from pydicom.pixels.processing import apply_color_lut
-    from pydicom.pixels.utils import pixel_array
-
-    try:
-        data = pydicom.dcmread(path, defer_size="1 MB", force=True)
-        if "Rows" not in data:
-            raise DataError(f"{path} is not a picture, though it starts like DICOM. Replace it.")
-        _require_size(path, data.Rows * data.Columns)
-        if (frames := int(data.get("NumberOfFrames") or 1)) > 1:
-            raise DataError(f"{path} holds {frames} frames, and not one photograph. Export one.")
-        if "TransferSyntaxUID" not in data.file_meta:
-            data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-        values = pixel_array(data)
-        if data.PhotometricInterpretation == "PALETTE COLOR":
-            values = apply_color_lut(values, data)
-        elif data.PhotometricInterpretation == "MONOCHROME1":  # The lowest value is white.
-            values = 2**data.BitsStored - 1 - values.astype(np.int64)
-        return values if values.dtype == np.uint8 else _to_bytes(values)
-    except DataError:
-        raise
-    except Exception as error:  # pydicom has no one kind of error for a bad file.
-        cause = " ".join(str(error).split())[:300]
-        raise DataError(
-            f"{path} cannot be decoded as DICOM ({cause}). Export it uncompressed, or as PNG."
-        ) from None
