@@ -42,10 +42,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from fundusgraph.data.check import check_dataset, findings
-    from fundusgraph.data.check.contact_sheet import write_contact_sheet
+    from fundusgraph.data.check.contact_sheet import require_free, write_contact_sheet
     from fundusgraph.data.check.overlap import Checked, overlap
     from fundusgraph.data.check.targets import targets
 
+    if sheet := options.contact_sheet:
+        require_free(sheet)
     settings = Settings.load({"data_root": options.data_root} if options.data_root else {})
     own = targets(options.path, settings, options.dataset, _table_settings(options))
     if len(own) > 1:
@@ -64,17 +66,16 @@ def run(options: Namespace) -> None:
     first, *rest = (Checked(a.dataset.title, a.usable, a.protocol, a.signatures) for a in audits)
     audit = audits[0].with_problems([p for other in rest for p in overlap([first, other])])
 
+    if sheet:  # Before anything is printed, as the reader of a pipe may close it.
+        listed = (a.listed.root / image for a in audits for image in a.listed.images)
+        if any(path.name == sheet.name and path.resolve() == sheet.resolve() for path in listed):
+            raise DataError(f"{sheet} is listed as a photograph. Name another contact sheet.")
+        require_free(sheet)
+        write_contact_sheet(sheet, audit.usable.root, audit.problems)
     if options.json:
         print(json.dumps(findings.as_json(audit, options.all)))
     else:
         print(findings.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
-    if sheet := options.contact_sheet:
-        inputs = (a.listed.root / image for a in audits for image in a.listed.images)
-        if sheet.suffix.lower() not in (".png", ".jpg", ".jpeg") or (
-            sheet.exists() and any(path.exists() and path.samefile(sheet) for path in inputs)
-        ):
-            raise DataError(f"{sheet} cannot be the contact sheet. Name a new .png or .jpg file.")
-        write_contact_sheet(sheet, audit.usable.root, audit.problems)
     findings.require_sound(audit)
 
 

@@ -13,7 +13,8 @@ class Case:
     """One eye at one visit. `images` has a path from the root for each view, or None.
 
     `patient` is empty where it is unknown. `doubts` call for a review, and `notes` do not. With a
-    `fault`, the eye cannot be graded.
+    `fault`, the eye cannot be graded. `may_belong_to` are the patients whose eye this may be,
+    though it is not counted as theirs. Its own patient is among them if its visit is in doubt.
     """
 
     id: str
@@ -24,6 +25,7 @@ class Case:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     fault: str = ""
+    may_belong_to: tuple[str, ...] = ()
 
     @property
     def photographs(self) -> list[str]:

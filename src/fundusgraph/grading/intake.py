@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, DataError, suggest
+from fundusgraph.data.dicom import read_tags
 from fundusgraph.data.labels.grouping import distinct
 from fundusgraph.data.readers import READERS
 from fundusgraph.data.readers.recognition import recognise
 from fundusgraph.grading.cases import Case, Intake, printable
-from fundusgraph.grading.folders import list_pictures
+from fundusgraph.grading.folders import Listing, holds_no_picture, is_unread_picture, list_pictures
 from fundusgraph.grading.names import group_by_name
+from fundusgraph.grading.owners import Owners
 from fundusgraph.grading.table import read_table
 from fundusgraph.grading.trained import Trained
 from fundusgraph.grading.views import ViewOrder
@@ -49,7 +51,8 @@ def read_input(source: Path, model: Trained, how: Reading) -> Intake:
     if source.is_file() and source.name.lower().endswith(_TABLES):
         images = Path(how.images) if how.images else None
         table = LabelTable(source, images, how.sheet, how.columns, how.pattern)
-        intake = read_table(table, how.grades or model.grades, order, how.subset, how.separate)
+        grades = how.grades or model.grades
+        intake = read_table(table, grades, order, how.subset, how.separate, bool(how.grades))
     elif how.images or how.columns or how.sheet or how.grades:
         raise ConfigError(
             f"{source} is no table, so --images, --column, --sheet and --grades do not apply. "
@@ -64,9 +67,10 @@ def read_input(source: Path, model: Trained, how: Reading) -> Intake:
 
 
 def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) -> Intake:
-    files, notes = list_pictures(source) if source.is_dir() else ([source.name], [])
+    files = list_pictures(source) if source.is_dir() else Listing([source.name], [], [])
+    notes: list[str] = []
     if source.is_dir() and not how.pattern:
-        intake, why_not = _read_dataset(source, len(files), model, how.subset)
+        intake, why_not = _read_dataset(source, len(files.pictures), model, how.subset)
         if intake:
             return intake
         notes += why_not
@@ -75,9 +79,38 @@ def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) ->
             f"{source} is neither a table nor a dataset that we know, so it has no subsets. "
             "Leave out --subset."
         )
-    cases, said = group_by_name(files, how.pattern, order)
+    root = source if source.is_dir() else source.parent
+    tags = {image: read_tags(root / image) for image in files.pictures}
+    cases, said = group_by_name(files.pictures, how.pattern, order, tags)
+    tagged = {case.patient for case in cases if any(tags[it].patient for it in case.photographs)}
+    owners = Owners(cases, certain=tagged)
+    unread, passed_over = _unread_files(root, files, owners)
+    if passed_over:
+        notes.append(
+            f"Files that are not pictures, and are passed over: {len(passed_over):,}, such as "
+            f"{passed_over[0]}."
+        )
     notes += [] if how.separate else said
-    return Intake(source if source.is_dir() else source.parent, cases, notes)
+    return Intake(root, [owners.mark(case) for case in (*cases, *unread)], notes)
+
+
+def _unread_files(root: Path, files: Listing, owners: Owners) -> tuple[list[Case], list[str]]:
+    """What may hold a photograph is an eye without a grade. The other files are passed over."""
+    cases, passed_over = [], []
+    for name in files.others:
+        path = root / name
+        if not holds_no_picture(path) and (is_unread_picture(path) or owners.named_in(name)):
+            fault = (
+                f"{name} is not a kind of file that is read, and may hold a photograph. Export "
+                "that as JPEG, PNG, TIFF or DICOM, or move the file away."
+            )
+            cases.append(Case(name, (name,), fault=fault))
+        else:
+            passed_over.append(name)
+    for name in files.locked:
+        fault = f"The folder {name} cannot be opened. Check its permissions."
+        cases.append(Case(name, (f"{name}/",), fault=fault))
+    return cases, passed_over
 
 
 def _read_dataset(
@@ -99,6 +132,9 @@ def _read_dataset(
     there = [eye for eye in listed if any(it and (folder / it).exists() for it in eye.images)]
     if not there:
         return None, []
+    # A patient must not be cleared on one eye because the other's files are lost.
+    patients = {(eye.subset, eye.patient) for eye in there}
+    there = [eye for eye in listed if (eye.subset, eye.patient) in patients]
     notes = [f"It is read as the dataset {found[0]}, with its own eyes and grades."]
     if absent := len(listed) - len(there):
         notes.append(f"Of the eyes that it lists, {absent:,} have no photograph, and are left out.")

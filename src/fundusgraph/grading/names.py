@@ -1,12 +1,14 @@
-"""Grouping photographs into eyes by their files' names."""
+"""Grouping photographs into eyes by their DICOM tags and their files' names."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fundusgraph.data.dicom import NO_TAGS, Tags
 from fundusgraph.data.labels.grouping import MAX_VIEWS, natural_order
-from fundusgraph.data.labels.rows import read_side
+from fundusgraph.data.labels.rows import SIDES, read_side
+from fundusgraph.data.labels.tags import contradictions
 from fundusgraph.grading.cases import Case
 from fundusgraph.grading.views import ViewOrder, view_number
 
@@ -36,53 +38,78 @@ class _Name(NamedTuple):
 
 
 def group_by_name(
-    images: Sequence[str], pattern: str | None, order: ViewOrder
+    images: Sequence[str],
+    pattern: str | None,
+    order: ViewOrder,
+    tags: Mapping[str, Tags] | None = None,
 ) -> tuple[list[Case], list[str]]:
-    """The eyes, and what users should know. A name that says nothing is an eye by itself."""
+    """The eyes, and what users should know. `tags`, by image, come before any name.
+
+    A photograph of which neither says anything is an eye by itself.
+    """
     own = re.compile(pattern, re.IGNORECASE) if pattern else None
+    tags = {image: (tags or {}).get(image, NO_TAGS) for image in images}
     eyes: dict[tuple[str, str, str], list[_Name]] = defaultdict(list)
     spelt: dict[str, str] = {}
     alone, cases = [], []
     for image in sorted(images):
-        if name := _by_pattern(image, own) if own else _by_side(image):
+        name = _with_tags(_by_pattern(image, own) if own else _by_side(image), tags[image])
+        if name.patient:
             patient = spelt.setdefault(name.patient.casefold(), name.patient)
             eyes[patient, name.eye, name.visit].append(name)
         else:
-            alone.append(image)
+            alone.append(Case(image, (image,)))
     for (patient, eye, visit), names in eyes.items():
-        if len(names) > MAX_VIEWS or not (own or _may_be_views(names, order.views)):
-            alone += [name.image for name in names]
+        own_tags = {name.image: tags[name.image] for name in names}
+        tagged = all(it.patient and it.visit for it in own_tags.values())
+        if len(names) > MAX_VIEWS or not (own or tagged or _may_be_views(names, order.views)):
+            for image, it in own_tags.items():
+                whose = (patient, visit) if it.patient else ("", "")
+                alone.append(Case(image, (image,), *whose))
         else:
             slots, doubts = order.arrange((name.view, name.image) for name in names)
             joined = eye if eye in slots else "_".join(filter(None, (patient, eye, visit)))
+            doubts += tuple(contradictions(eye, own_tags))
             cases.append(Case(joined, slots, patient, visit, doubts=doubts))
     notes = []
     if cases:
         example = max(cases, key=lambda case: len(case.photographs))
+        by_tags = any(tags[image] != NO_TAGS for image in example.photographs)
+        basis, cure = ("DICOM tags", "") if by_tags else ("names", "--pattern, ")
         notes.append(
-            f"Photographs are grouped into eyes by their names: {example.id} has "
-            f"{', '.join(example.photographs)}. If that is wrong, use --pattern, --separate or "
-            "a table."
+            f"Photographs are grouped into eyes by their {basis}: {example.id} has "
+            f"{', '.join(example.photographs)}. If that is wrong, use {cure}--separate or a table."
         )
     if alone and (eyes or pattern):
         notes.append(f"Photographs whose names give no eye, and that stand alone: {len(alone):,}.")
-    cases += [Case(image, (image,)) for image in alone]
-    return sorted(cases, key=lambda case: natural_order(case.id)), notes
+    return sorted([*cases, *alone], key=lambda case: natural_order(case.id)), notes
 
 
-def _by_side(image: str) -> _Name | None:
+def patient_in_name(image: str) -> str:
+    """Empty if the name gives none."""
+    return _by_side(image).patient
+
+
+def _with_tags(name: _Name, tags: Tags) -> _Name:
+    return name._replace(
+        patient=tags.patient or name.patient,
+        eye=tags.eye if tags.eye in SIDES else name.eye,
+        visit=tags.visit or name.visit,
+    )
+
+
+def _by_side(image: str) -> _Name:
     if not (name := _SIDED.fullmatch(image)):
-        return None
+        return _Name(image, patient="", eye=image)
     return _Name(image, name["patient"], read_side(name["eye"].lower()), view=name["view"] or "")
 
 
-def _by_pattern(image: str, pattern: re.Pattern[str]) -> _Name | None:
+def _by_pattern(image: str, pattern: re.Pattern[str]) -> _Name:
     match = pattern.search(image)
     parts = defaultdict(str, match.groupdict("") if match else {})
     # As in a table, a patient's photographs are of one eye only if they are named as its views.
     eye = read_side(parts["eye"].lower()) if parts["eye"] or parts["view"] else image
-    name = _Name(image, parts["patient"], eye, parts["visit"], parts["view"])
-    return name if name.patient else None
+    return _Name(image, parts["patient"], eye, parts["visit"], parts["view"])
 
 
 def _may_be_views(names: Sequence[_Name], views: int) -> bool:

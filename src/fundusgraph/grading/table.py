@@ -1,19 +1,22 @@
 """The eyes in a user's table. Unlike training, grading needs no grades, and leaves no row out."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from fundusgraph.core.errors import ConfigError, DataError
+from fundusgraph.data.dicom import NO_TAGS
 from fundusgraph.data.labels.columns import describe_columns, open_table, read_split
 from fundusgraph.data.labels.files import normalised
-from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, eye_naming
+from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, rows_by_eye
 from fundusgraph.data.labels.rows import FOOTER, LeftOut, Row, RowReader, read_side
 from fundusgraph.data.labels.scale import NoGrade, Scale
+from fundusgraph.data.labels.tags import contradictions
+from fundusgraph.data.labels.unread import patient_question, visit_questions
 from fundusgraph.data.spreadsheet import Sheet, column_key
 from fundusgraph.grading.cases import Case, Intake
+from fundusgraph.grading.owners import Owners
 from fundusgraph.grading.views import ViewOrder, view_number
 from fundusgraph.study.specs import LabelTable
 
@@ -29,8 +32,12 @@ def read_table(
     order: ViewOrder,
     subset: str | None = None,
     separate: bool = False,
+    scale_named: bool = False,
 ) -> Intake:
-    """`grades` are the table's scale. If `separate`, each row is an eye."""
+    """`grades` are the table's scale, which is assumed unless `scale_named`.
+
+    If `separate`, each row is an eye.
+    """
     sheet, columns = open_table(table, required=("image",))
     if not table.root.is_dir():
         raise DataError(f"{table.root} is not a folder. Name the one with the photographs.")
@@ -41,23 +48,37 @@ def read_table(
     for line, record in records.items():
         cases[line], row = _read_line(reader, line, record, spelt)
         rows += [row] if row and not separate else []
-    notes = [*describe_columns(sheet, columns), *(it.message for it in reader.problems[:10])]
+    problems = (problem.message for problem in reader.problems[:10])
+    notes = [*describe_columns(sheet, columns), *reader.notes(), *problems]
     if rows:
-        eye_ids = columns.get("eye", "").endswith("id")
-        name_eye, said = eye_naming(table, rows, eye_ids, for_splits=False)
-        notes += said
-        eyes = defaultdict(list)
-        for row in rows:
-            eyes[name_eye(row)].append(row)
+        eyes, said = rows_by_eye(table, rows, columns, for_splits=False)
+        notes += [*said, *filter(None, [patient_question(table, sheet, columns, rows)])]
+        asked = visit_questions(table, sheet, columns, eyes.values())
+        questions = {own[0].line: question for own, question in asked}
+        notes += list(questions.values())[:1]
         if any(view_number(row.view) == 0 for row in rows):
             order = replace(order, first=0)
         for (patient, eye, image, visit), own in eyes.items():
             parts = [cases.pop(row.line) for row in own]
             name = eye_id(parts[0].patient or patient, eye, image, visit)
-            cases[own[0].line] = _joined(name, parts, [row.view for row in own], order)
+            cases[own[0].line] = _joined(name, parts, own, order, questions.get(own[0].line))
+    listed = _with_owners([cases[line] for line in sorted(cases)])
+    if not scale_named and (doubt := reader.doubt_about_scale()):
+        notes.append(f"Nothing is scored, as {doubt} Name the table's scale with --grades.")
+        listed = [replace(case, label=None) for case in listed]
     cells = (record.get("grade", "") for record in records.values())
     unknown = [cell for cell in cells if reader.grades.get(cell) is NoGrade.UNKNOWN]
-    return Intake(table.root, [cases[line] for line in sorted(cases)], notes, unknown)
+    return Intake(table.root, listed, notes, unknown)
+
+
+def _with_owners(cases: Sequence[Case]) -> list[Case]:
+    owners = Owners(cases, certain={case.patient for case in cases})
+    marked, above = [], tuple[str, ...]()
+    for case in cases:
+        # A cell that was merged over a patient's rows is blank in all but the first of them.
+        marked.append(owners.mark(case if case.patient else replace(case, may_belong_to=above)))
+        above = (case.patient,) if case.patient else above
+    return marked
 
 
 def _records(sheet: Sheet, columns: Mapping[str, str], subset: str | None) -> dict[int, Record]:
@@ -95,32 +116,41 @@ def _read_line(
     if grade is NoGrade.UNKNOWN:
         said = f"Line {line}: {record['grade']!r} is not on the scale, and is not scored."
         case = replace(case, notes=(said,))
-    # Whatever else is wrong with the line, its patient must not be cleared without it.
-    with suppress(LeftOut):
-        who = reader.identifiers({role: it for role, it in record.items() if role != "eye"})
-        if patient := who.get("patient"):
-            patient = spelt.setdefault(patient, record.get("patient", patient).removeprefix("'"))
-            case = replace(case, patient=patient, visit=who.get("visit", ""))
     try:
         if not image:
             raise LeftOut("invalid_row", "it names no photograph. Fill that in.")
         image = reader.image(line, name)
+        case, tags = replace(case, id=image, images=(image,)), reader.tags(image)
     except LeftOut as fault:
-        return replace(case, fault=f"Line {line}: {fault.cause}"), None
-    case = replace(case, id=image, images=(image,))
+        case, tags = replace(case, fault=f"Line {line}: {fault.cause}"), NO_TAGS
+    # Whatever else is wrong with the line, its patient must not be cleared without it.
+    with suppress(LeftOut):
+        who = reader.identifiers({role: it for role, it in record.items() if role != "eye"}, tags)
+        if patient := who.get("patient"):
+            written = record.get("patient") or (
+                tags.patient if tags.patient.casefold() == patient else patient
+            )
+            patient = spelt.setdefault(patient, written.removeprefix("'"))
+            case = replace(case, patient=patient, visit=who.get("visit", ""))
+    if case.fault:
+        return case, None
     try:
-        named = reader.identifiers(record)
+        named = reader.identifiers(record, tags)
     except LeftOut as fault:
         why = f"Line {line} is graded by itself, as {fault.cause}"
         return replace(case, notes=(*case.notes, why)), None
     if not named.get("eye") and (side := _SIDE.search(named.get("view", ""))):
         named |= {"eye": read_side(side[0]), "view": _SIDE.sub("", named["view"]).strip(" _-.")}
-    return case, Row(line, image, _UNLABELLED, "", **named)
+    return case, Row(line, image, _UNLABELLED, "", **named, tags=tags)
 
 
-def _joined(name: str, parts: Sequence[Case], views: Sequence[str], order: ViewOrder) -> Case:
-    images = [image for part in parts for image in part.photographs]
-    slots, doubts = order.arrange(zip(views, images, strict=True))
+def _joined(
+    name: str, parts: Sequence[Case], rows: Sequence[Row], order: ViewOrder, question: str | None
+) -> Case:
+    images = [row.image for row in rows]
+    slots, doubts = order.arrange((row.view, row.image) for row in rows)
+    doubts += tuple(contradictions(rows[0].eye, {row.image: row.tags for row in rows}))
+    doubts += (question,) if question else ()
     labels = {part.label for part in parts if part.label is not None}
     notes = [note for part in parts for note in part.notes]
     if len(labels) > 1:

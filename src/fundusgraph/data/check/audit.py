@@ -13,15 +13,19 @@ from fundusgraph.data.check import leaks
 from fundusgraph.data.check.copies import group_copies
 from fundusgraph.data.check.inspection import Inspection, inspect
 from fundusgraph.data.check.kinds import KINDS
-from fundusgraph.data.images import SUFFIXES
+from fundusgraph.data.images import is_picture
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.data.readers import read_dataset
 from fundusgraph.study.sources import archives_in
 from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
+# No `allow` goes past these. Each message says what does.
+NEVER_ALLOWED = ("no_data", "unclear_patient", "unclear_visit", "unclear_scale")
 _FATAL = ("invalid_row", "missing_image", "unreadable_image")
 # A publisher's split is not the user's to mend, so there these are handled and reported.
 _FATAL_IN_OWN_SPLIT = ("patient_leak", "duplicate_leak")
+# A person with two ids leaks across a drawn split as they do across a given one.
+ALLOWED_AS = {"similar_patients": "patient_leak"}
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,8 @@ class Audit:
     def blocking(self) -> list[str]:
         """The kinds of problem that were found, and stop the workflow."""
         fatal = {*_FATAL, *(_FATAL_IN_OWN_SPLIT if self.dataset.table else ())}
-        fatal = {"no_data", *fatal.difference(self.dataset.allow)}
-        return [kind for kind in self.problems if kind in fatal]
+        fatal = {*NEVER_ALLOWED, *fatal.difference(self.dataset.allow)}
+        return [kind for kind in self.problems if ALLOWED_AS.get(kind, kind) in fatal]
 
     def with_problems(self, more: Sequence[Problem]) -> "Audit":
         return replace(self, usable=replace(self.usable, problems=[*self.usable.problems, *more]))
@@ -137,11 +141,12 @@ def _missing_views(listed: Manifest, usable: Manifest) -> Iterator[Problem]:
     kept = {sample.id: sample.images for sample in usable.samples}
     for sample in listed.samples:
         # An eye whose files are all lost is reported through them.
-        for view, image in enumerate(kept.get(sample.id, sample.images), 1):
-            if image is None:
-                problem = Problem("missing_view", f"Eye {sample.id} lacks view {view}.")
-                if problem not in said:
-                    yield problem
+        images = kept.get(sample.id, sample.images)
+        if absent := [str(view) for view, image in enumerate(images, 1) if image is None]:
+            views = f"view{'s' * (len(absent) > 1)} {', '.join(absent)}"
+            problem = Problem("missing_view", f"Eye {sample.id} lacks {views}.")
+            if problem not in said:
+                yield problem
 
 
 def _unlisted(listed: Manifest) -> Iterator[Problem]:
@@ -157,7 +162,7 @@ def _unlisted(listed: Manifest) -> Iterator[Problem]:
             folders[folder].add(name.lower())
     for folder, names in folders.items():
         for entry in entries(os.path.join(listed.root, folder)):  # noqa: PTH118 (Path is slow)
-            if entry.name.lower().endswith(SUFFIXES) and entry.name.lower() not in names:
+            if entry.name.lower() not in names and is_picture(Path(entry.path)):
                 path = f"{folder}/{entry.name}" if folder else entry.name
                 yield Problem("unlisted_image", f"{entry.path} has no label.", (path,))
 
@@ -169,7 +174,7 @@ def _unlisted_folders(listed: Manifest) -> Iterator[Problem]:
     for parent in sorted({folder.rpartition("/")[0] for folder in used if folder}):
         for entry in entries(listed.root / parent):
             if entry.is_dir() and posixpath.join(parent, entry.name) not in used:
-                count = sum(it.name.lower().endswith(SUFFIXES) for it in entries(entry.path))
+                count = sum(is_picture(Path(file.path)) for file in entries(entry.path))
                 if count:
                     message = f"{entry.path} holds {count:,} pictures, and none has a label."
                     yield Problem("unlisted_image", message)

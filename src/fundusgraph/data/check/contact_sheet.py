@@ -1,5 +1,7 @@
 """One picture of the photographs behind each problem, so that a person can judge them."""
 
+import hashlib
+import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -8,9 +10,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.core.files import atomic_file
+from fundusgraph.core.files import atomic_file, write_text
 from fundusgraph.data.check.kinds import kind_of
-from fundusgraph.data.images import read_photograph
+from fundusgraph.data.images import read_picture
 from fundusgraph.data.manifest import Problem
 
 MOST_OF_A_KIND = 12
@@ -19,6 +21,15 @@ _TILE, _CAPTION, _GAP, _MARGIN, _HEADING = 180, 46, 4, 24, 40
 _WIDTH = 1580
 _MOST_TILES = 4
 _INK = "#1c2026"
+_SEAL = b"fundusgraph contact sheet "
+
+
+def require_free(path: Path) -> None:
+    """Only a contact sheet that nobody has edited since may be replaced."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise DataError(f"{path} cannot be the contact sheet. Name a .png or .jpg file.")
+    if path.is_symlink() or (path.exists() and not _is_unedited_sheet(path)):
+        raise DataError(f"{path} exists, and would be overwritten. Name a new contact sheet.")
 
 
 def write_contact_sheet(path: Path, root: Path, problems: Mapping[str, Sequence[Problem]]) -> None:
@@ -53,11 +64,25 @@ def write_contact_sheet(path: Path, root: Path, problems: Mapping[str, Sequence[
         draw.rectangle((x, y, x + _TILE - 1, y + _TILE - 1), "#d5d9de")
         draw.text((x + _TILE / 2, y + _TILE / 2), "cannot be shown", _INK, small, anchor="mm")
         with suppress(DataError):
-            photograph = Image.fromarray(read_photograph(root / image, _TILE))
+            photograph = Image.fromarray(read_picture(root / image, _TILE))
             sheet.paste(ImageOps.pad(photograph, (_TILE, _TILE), color="#d5d9de"), (x, y))
         draw.text((x, y + _TILE + 2), _caption(image), _INK, small, spacing=2)
+    encoded = io.BytesIO()
+    sheet.save(encoded, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG")
+    if not path.parent.exists():  # The sheet shows patients, so a folder made for it stays private.
+        write_text(path.parent / ".gitignore", "*\n")
     with atomic_file(path) as partial:
-        sheet.save(partial, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG")
+        partial.write_bytes(_sealed(encoded.getvalue()))
+
+
+def _sealed(picture: bytes) -> bytes:
+    """Viewers ignore what follows a picture's end, and no edit leaves that checksum true."""
+    return picture + _SEAL + hashlib.sha256(picture).hexdigest().encode()
+
+
+def _is_unedited_sheet(path: Path) -> bool:
+    content = path.read_bytes() if path.is_file() else b""
+    return content == _sealed(content.rpartition(_SEAL)[0])
 
 
 def _caption(image: str) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.errors import DataError, listing
-from fundusgraph.data.check.audit import Audit, grade_counts
+from fundusgraph.data.check.audit import ALLOWED_AS, NEVER_ALLOWED, Audit, grade_counts
 from fundusgraph.data.check.kinds import kind_of
+from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.manifest import Problem
 
 # Beyond this many of a kind, there is one cause and not many, and a few examples show it.
@@ -25,6 +26,7 @@ def counts(audit: Audit) -> dict[str, Any]:
         "samples": len(listed.samples),
         "images": len(listed.images),
         "patients": len({sample.patient for sample in listed.samples}),
+        "patients_known": knows_patients(listed),
         "grades": [sum(own[grade] for own in subsets.values()) for grade in range(grades)],
         "views": len(listed.samples[0].images) if listed.samples else 0,
         "usable_samples": len(audit.usable.samples),
@@ -52,10 +54,10 @@ def as_json(audit: Audit, everything: bool = False) -> dict[str, Any]:
 
 def as_text(audit: Audit, everything: bool = False) -> str:
     figures = counts(audit)
+    people = f"{figures['patients']:,}" if figures["patients_known"] else "unknown"
     lines = [
-        f"{audit.dataset.title}: {figures['samples']:,} eyes of {figures['patients']:,} patients "
-        f"in {figures['images']:,} photographs. Eyes that can be used: "
-        f"{figures['usable_samples']:,}."
+        f"{audit.dataset.title}: {figures['samples']:,} eyes of {people} patients in "
+        f"{figures['images']:,} photographs. Eyes that can be used: {figures['usable_samples']:,}."
     ]
     if annotations := audit.usable.annotations:
         masked, located = (
@@ -78,11 +80,12 @@ def as_text(audit: Audit, everything: bool = False) -> str:
 
 def require_sound(audit: Audit) -> None:
     if blocking := audit.blocking:
-        allowed = ", ".join(kind for kind in (*audit.dataset.allow, *blocking))
+        kinds = (ALLOWED_AS.get(kind, kind) for kind in (*audit.dataset.allow, *blocking))
+        allowed = ", ".join(dict.fromkeys(kinds))
         way_on = f", or go on without it by adding 'allow: [{allowed}]' to the dataset in a study"
         raise DataError(
             f"{audit.dataset.title} cannot be trained on as it is. Mend what is marked STOP"
-            f"{'' if 'no_data' in blocking else way_on}."
+            f"{'' if set(blocking) & set(NEVER_ALLOWED) else way_on}."
         )
 
 

@@ -15,6 +15,9 @@ _LEFT_OUT = "Where the workflow goes on, they are left out."
 # In the order in which they are shown.
 KINDS = {
     "no_data": Kind("Nothing to train on"),
+    "unclear_patient": Kind("Patients that are not named"),
+    "unclear_visit": Kind("Eyes that may hold several visits"),
+    "unclear_scale": Kind("Grades that may be on another scale"),
     "invalid_row": Kind("Rows that cannot be understood", _LEFT_OUT),
     "missing_image": Kind("Photographs that are missing", f"Put them there. {_LEFT_OUT}"),
     "unreadable_image": Kind("Photographs that cannot be read", _LEFT_OUT),
@@ -26,7 +29,8 @@ KINDS = {
     "shared_photograph": Kind("Photographs that another dataset has too"),
     "blank_image": Kind("Blank photographs"),
     "conflicting_grades": Kind("Conflicting grades"),
-    "similar_patients": Kind("Patients with nearly the same id"),
+    "conflicting_tags": Kind("DICOM tags that contradict the table", "The table is followed."),
+    "similar_patients": Kind("Patients who may be one person", "A drawn split can part them."),
     "malformed_patient": Kind("Malformed patients"),
     "missing_view": Kind("Eyes that lack a view", "The models use the views that are there."),
     "duplicate": Kind("Exact copies", _TOGETHER),

@@ -1,9 +1,11 @@
 """Which column of a user's table holds what."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from fundusgraph.core.errors import DataError, suggest
+from fundusgraph.data.labels.values import are_dates, can_be_patients, without_time
 from fundusgraph.data.spreadsheet import Sheet, column_key, read_sheets
 from fundusgraph.study.specs import LabelTable
 
@@ -43,6 +45,12 @@ _SPLITS = {
     **dict.fromkeys(("validation", "validate", "valid", "val", "dev", "tuning"), "validation"),
     **dict.fromkeys(("test", "testing", "holdout", "hold_out", "held_out"), "test"),
 }
+# The day of a photograph, and not that of a birth, of the grading or of an upload.
+_DAY_TAKEN = re.compile(
+    "(date|day|time|timestamp|datetime|of|on|at|taken|captured?|acquired|acquisition|visit|exam"
+    "|examination|study|screening|screened|photo|photograph|photographed|image|imaging|scan"
+    "|appointment|datum|fecha|_)+"
+)
 _RANKS = {role: [set(rank.split()) for rank in ranks] for role, ranks in _NAMES.items()}
 
 
@@ -65,6 +73,8 @@ def open_table(
     columns = {}
     for role in _NAMES:
         keys = _candidates(role, sheet.columns, table.columns)
+        if role == "patient" and role not in table.columns:
+            keys = [key for key in keys if can_be_patients(key, _values(sheet, key))]
         if len(keys) > 1 and len({_values(sheet, key) for key in keys}) > 1:
             raise DataError(
                 f"{table.labels} is ambiguous: the {role} could be in the column "
@@ -88,6 +98,12 @@ def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
     notes = [f"Columns read: {read}."]
     if others := [key for key in sheet.columns if key and key not in columns.values()]:
         notes.append(f"Columns not read, or blank: {', '.join(others)}.")
+    if "patient" not in columns:
+        notes += [
+            f"The column '{key}' is not taken for the patient, as its values are no ids."
+            for key in _candidates("patient", others, {})
+            if others.count(key) == 1 and not can_be_patients(key, _values(sheet, key))
+        ]
     if sheet.siblings:
         notes.append(f"Sheet read: {sheet.name}. Not read: {', '.join(sheet.siblings)}.")
     return notes
@@ -98,8 +114,9 @@ def _values(sheet: Sheet, key: str) -> tuple[str, ...]:
 
 
 def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
-    """Columns that guard against leaks, under names that do not give them away."""
+    """Columns that keep splits, people or visits apart, under names that do not give them away."""
     roles: dict[str, str] = {}
+    days = []
     taken = set(found.values())
     for key in (key for key in sheet.columns if sheet.columns.count(key) == 1 and key not in taken):
         values = _values(sheet, key)
@@ -107,11 +124,32 @@ def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]
         if "split" not in found and len(parts) > 1 and None not in parts:
             roles.setdefault("split", key)
         elif "patient" not in found and key == "id" and all(values):
-            if len(set(values)) < len(values):  # Otherwise it only numbers the rows.
+            # Without repeats, it only numbers the rows.
+            if len(set(values)) < len(values) and can_be_patients(key, values):
                 roles["patient"] = key
         elif "patient" not in found and key.replace("_", "") == "eyeid" and any(values):
             roles["eye"] = key
-    return {role: key for role, key in roles.items() if role not in named}
+        elif "visit" not in found and _DAY_TAKEN.fullmatch(key):
+            # A spreadsheet can save a date as its count of days since 1900.
+            counted = "date" in key and all(re.fullmatch(r"([345]\d{4})?", it) for it in values)
+            if counted or are_dates(values):
+                days.append(key)
+    roles = {role: key for role, key in roles.items() if role not in named}
+    if "visit" not in named:
+        eye = [key for role, key in {**found, **roles}.items() if role in ("patient", "eye")]
+        if visit := next((key for key in days if _tells_visits_apart(sheet, eye, key)), None):
+            roles["visit"] = visit
+    return roles
+
+
+def _tells_visits_apart(sheet: Sheet, eye: Sequence[str], key: str) -> bool:
+    """Whether rows that agree in the columns of the `eye` have different days under `key`."""
+    days = {
+        (*(column_key(cell) for cell in cells), without_time(day))
+        for _, (day, *cells) in sheet.records(key, *eye)
+        if day
+    }
+    return len(days) > len({day[:-1] for day in days})
 
 
 def _candidates(role: str, keys: Sequence[str], named: Mapping[str, str]) -> list[str]:

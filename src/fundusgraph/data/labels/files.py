@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from fundusgraph.core.search import walk
@@ -55,7 +56,7 @@ class Finder:
     def _matches(self, name: str) -> list[str]:
         """Never a file in a folder that the name contradicts.
 
-        A name may differ in letter case, lack its extension or its first folders, or be a whole
+        A name may differ in letter case, lack its extension or some of its folders, or be a whole
         path on another computer.
         """
         if os.path.isfile(os.path.join(self._root, name)):  # noqa: PTH113, PTH118 (Path is slow)
@@ -64,7 +65,7 @@ class Finder:
         keys = [key]
         if _ABSOLUTE.match(name):
             keys += [ending for ending in _endings(key) if self._claims[ending] < 2]
-        elif key.startswith(own := f"{_key(self._folder_name)}/"):
+        elif key.startswith(own := f"{self._root_folders[-1]}/"):
             keys.append(key.removeprefix(own))
         groups = [self._by_path.get(it, ()) for it in keys]
         groups.append(self._by_ending.get(key, ()))
@@ -72,17 +73,40 @@ class Finder:
             # Another format is another file: a.png beside a lost a.jpg may well be its mask.
             if found := [path for path in group if suffix in ("", _suffix(path))]:
                 return found
-        return []
+        return self._with_more_folders(name)
+
+    def _with_more_folders(self, name: str) -> list[str]:
+        """Files whose whole path has the name's folders in their order, and others between."""
+        folder = _key(name).rpartition("/")[0]
+        # Where that folder holds photographs, one further down is likelier a mask or a copy.
+        if not folder or folder in self._folders:
+            return []
+        found = []
+        for path in self._by_folder_and_name.get((folder.rpartition("/")[2], _name(name)), ()):
+            remaining = iter([*self._root_folders, *_key(path).split("/")[:-1]])
+            in_order = all(part in remaining for part in folder.split("/"))
+            if in_order and _suffix(name) in ("", _suffix(path)):
+                found.append(path)
+        return found
+
+    def namesake(self, name: str) -> str | None:
+        """A file that has this one's name and format, in whichever folder."""
+        paths = chain(self._by_path.get(_name(name), ()), self._by_ending.get(_name(name), ()))
+        return next((path for path in paths if _suffix(name) in ("", _suffix(path))), None)
 
     def renumbered(self, name: str) -> list[str]:
         """Files named 007 or 12e45, where a spreadsheet has made 7 or 1.2E+46 of the id."""
         number = _number(name.lower())
         found = [] if number is None else self._by_number.get(number, [])
-        return [path for path in found if _key(path).rpartition("/")[2] not in self._stems_listed]
+        return [path for path in found if _name(path) not in self._stems_listed]
 
     @cached_property
-    def _folder_name(self) -> str:
-        return Path(self._root).resolve().name
+    def _root_folders(self) -> list[str]:
+        return [_key(part) for part in Path(self._root).resolve().parts]
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {key.rpartition("/")[0] for key in self._by_path}
 
     @cached_property
     def _claims(self) -> Counter[str]:
@@ -92,7 +116,7 @@ class Finder:
 
     @cached_property
     def _stems_listed(self) -> set[str]:
-        return {_key(name).rpartition("/")[2] for name in self._listed}
+        return {_name(name) for name in self._listed}
 
     @cached_property
     def _by_path(self) -> dict[str, list[str]]:
@@ -114,6 +138,16 @@ class Finder:
         return found
 
     @cached_property
+    def _by_folder_and_name(self) -> dict[tuple[str, str], list[str]]:
+        """Each file under every folder above it, as thousands of files can be named left.jpg."""
+        found: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for key, paths in self._by_path.items():
+            *folders, name = key.split("/")
+            for folder in {*self._root_folders[-1:], *folders}:
+                found[folder, name] += paths
+        return found
+
+    @cached_property
     def _by_number(self) -> dict[Decimal, list[str]]:
         found: dict[Decimal, list[str]] = defaultdict(list)
         for key, paths in self._by_path.items():
@@ -125,6 +159,10 @@ class Finder:
 def _key(path: str) -> str:
     # macOS stores an accent apart from its letter.
     return stem(path if path.isascii() else unicodedata.normalize("NFC", path))
+
+
+def _name(path: str) -> str:
+    return _key(path).rpartition("/")[2]
 
 
 def _suffix(path: str) -> str:

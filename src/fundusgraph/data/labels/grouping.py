@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import stem
@@ -13,17 +13,20 @@ from fundusgraph.study.specs import LabelTable
 MAX_VIEWS = 16
 
 _SIDE_IN_NAME = re.compile(r"\d[_-](left|right)\b", re.IGNORECASE)
+_NO_PATIENT = "No patient is named"
+
+# Patient, eye, photograph and visit. The photograph is empty unless it has to stand for its eye.
+EyeKey = tuple[str, str, str, str]
 
 
-def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Manifest:
-    """The result does not depend on the order of the rows.
-
-    `eye_ids` says that the eye's column is headed as one of ids.
-    """
-    name_eye, notes = eye_naming(table, rows, eye_ids)
+def group_into_eyes(table: LabelTable, by_eye: Mapping[EyeKey, Sequence[Row]]) -> Manifest:
+    """The result does not depend on the order of the rows."""
+    notes: list[str] = []
     eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for row in rows:
-        eyes[*name_eye(row), row.split].append(row)
+    for eye, own in by_eye.items():
+        for row in own:
+            eyes[*eye, row.split].append(row)
+    rows = [row for own in by_eye.values() for row in own]
     views = _view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
     if views:
         notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
@@ -45,18 +48,28 @@ def group_into_eyes(table: LabelTable, rows: Sequence[Row], eye_ids: bool) -> Ma
     return Manifest(table.root, samples, problems, notes=notes, view_names=views)
 
 
-def eye_naming(
-    table: LabelTable, rows: Sequence[Row], eye_ids: bool, for_splits: bool = True
-) -> tuple[Callable[[Row], tuple[str, str, str, str]], list[str]]:
-    """A function from a row to (patient, eye, photograph, visit), and what users should know.
+def knows_patients(manifest: Manifest) -> bool:
+    """False if photographs or eyes stand in for patients, so that fellow eyes can be parted."""
+    # A manifest keeps its notes, so this holds of one that an earlier release stored too.
+    if any(note.startswith(_NO_PATIENT) for note in manifest.notes):
+        return False
+    # A table always leaves notes. A public dataset without patients names each after its eye.
+    return bool(manifest.notes) or any(
+        sample.patient not in (sample.id, sample.id.rpartition("/")[2])
+        for sample in manifest.samples
+    )
 
-    The photograph is empty unless it has to stand for its eye.
-    """
+
+def rows_by_eye(
+    table: LabelTable, rows: Sequence[Row], columns: Mapping[str, str], for_splits: bool = True
+) -> tuple[dict[EyeKey, list[Row]], list[str]]:
+    """The rows of each eye at each visit, and what users should know."""
     patients = any(row.patient for row in rows)
     eyes = {row.eye for row in rows} - {""}
     notes = []
     # Without patients, "left" or 1 names no eye, whereas an id of its own does.
-    eye_ids = not patients and len(eyes) > (2 if eye_ids else 5) and not eyes.intersection(SIDES)
+    most_codes = 2 if columns.get("eye", "").endswith("id") else 5
+    eye_ids = not patients and len(eyes) > most_codes and not eyes.intersection(SIDES)
     one_eye_each = patients and not eyes and len({row.view for row in rows}) > 1
     if one_eye_each:
         _require_one_eye_each(table, rows)
@@ -66,26 +79,29 @@ def eye_naming(
     elif not patients:
         unit = "eye" if eye_ids else "photograph"
         risk = ", and a person's two eyes may fall on both sides of a split" if for_splits else ""
-        notes.append(f"No patient is named, so each {unit} counts as one{risk}.")
+        notes.append(f"{_NO_PATIENT}, so each {unit} counts as one{risk}.")
         if any(_SIDE_IN_NAME.search(row.image) for row in rows[:100]):
             notes.append(
                 "The file names seem to say whose eye each is. To use that, set 'pattern' or "
                 r"--pattern to '(?P<patient>\d+)_(?P<eye>left|right)'."
             )
+    if patients and (unnamed := sum(not row.patient for row in rows)):
+        notes.append(f"{_NO_PATIENT} for {unnamed:,} photographs, so each counts as one.")
 
-    def name_eye(row: Row) -> tuple[str, str, str, str]:
-        if one_eye_each or (row.eye and (patients or eye_ids)):
-            return row.patient or row.eye, row.eye if patients else "", "", row.visit
-        return row.patient or row.image, "", row.image, ""
-
-    return name_eye, notes
+    by_eye = defaultdict(list)
+    for row in rows:
+        if (row.patient and (one_eye_each or row.eye)) or (eye_ids and row.eye):
+            by_eye[row.patient or row.eye, row.eye if patients else "", "", row.visit].append(row)
+        else:
+            by_eye[row.patient or row.image, "", row.image, ""].append(row)
+    return by_eye, notes
 
 
 def _require_one_eye_each(table: LabelTable, rows: Sequence[Row]) -> None:
     seen: dict[tuple[str, str, str], Row] = {}
     for row in rows:
         first = seen.setdefault((row.patient, row.visit, row.view), row)
-        if first.image != row.image:
+        if row.patient and first.image != row.image:
             raise DataError(
                 f"{table.labels} is ambiguous: lines {first.line} and {row.line} are the same view "
                 "of one patient, and nothing says which views belong together. Add the column "

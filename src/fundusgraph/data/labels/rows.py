@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from fundusgraph.data.dicom import BOTH_EYES, NO_TAGS, Tags, read_tags
 from fundusgraph.data.labels.columns import read_split
 from fundusgraph.data.labels.files import Finder, normalised
 from fundusgraph.data.labels.scale import NoGrade, Scale
+from fundusgraph.data.labels.values import without_time
 from fundusgraph.data.manifest import Problem
 from fundusgraph.data.spreadsheet import Sheet, column_key
 from fundusgraph.study.specs import IDENTIFIERS, LabelTable
@@ -22,7 +24,9 @@ _SIDES = {
 }
 _ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "unknown", '"')
 _ROUNDED = re.compile(r"\d[.,]\d{4,}e\+\d+")
-_TIME_OF_DAY = re.compile(r"(?<=\d)[ t]\d{1,2}:\d\d.*")
+_GRADE_HEADER = re.compile("grad|level|stage|severity|icdr")
+# So few rows can lack grades by chance.
+_HANDFUL = 10
 FOOTER = re.compile(r"(?i)(grand |sub)?(totals?|sum|count|mean|average):?")
 
 
@@ -38,6 +42,7 @@ class Row:
     eye: str = ""
     visit: str = ""
     view: str = ""
+    tags: Tags = NO_TAGS
 
 
 class LeftOut(Exception):
@@ -48,34 +53,56 @@ class LeftOut(Exception):
         self.kind, self.reason, self.cause = kind, reason, cause or reason
 
 
-def read_rows(
-    table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
-) -> tuple[list[Row], list[Problem]]:
-    reader = RowReader(table, sheet, columns, scale)
-    rows = []
-    for line, cells in sheet.records(*columns.values()):
-        record = dict(zip(columns, cells, strict=True))
-        if record["grade"][:1].isalpha() and column_key(record["grade"]) == columns["grade"]:
-            continue  # The lower half of a header that is merged over two rows.
-        try:
-            rows.append(reader.row(line, record))
-        except LeftOut as left_out:
-            reader.report(left_out.kind, line, left_out.reason, record["image"])
-    return rows, reader.problems
-
-
 class RowReader:
     def __init__(
         self, table: LabelTable, sheet: Sheet, columns: Mapping[str, str], scale: Scale
     ) -> None:
         self.problems: list[Problem] = []
+        self._table, self._sheet, self._columns = table, sheet, columns
         self._file, self._scale = table.labels.name, scale
+        self._elsewhere: list[tuple[str, str]] = []
+        self._from_tags: dict[str, None] = {}
         graded = sheet.records(columns["grade"]) if "grade" in columns else ()
         self.grades = scale.read_column({cells[0] for _, cells in graded})
         self._pattern = table.pattern and re.compile(table.pattern, re.IGNORECASE)
         names = [cells[0] for _, cells in sheet.records(columns["image"])]
         self._finder = Finder(table.root, names, sheet.encoding)
         self._sided = "eye" in columns and _mostly_sides(sheet.records(columns["eye"]))
+
+    def rows(self) -> list[Row]:
+        """Those that can be used. The others become `problems`."""
+        rows = []
+        for line, cells in self._sheet.records(*self._columns.values()):
+            record = dict(zip(self._columns, cells, strict=True))
+            grade = record["grade"]
+            if grade[:1].isalpha() and column_key(grade) == self._columns["grade"]:
+                continue  # The lower half of a header that is merged over two rows.
+            try:
+                rows.append(self.row(line, record))
+            except LeftOut as left_out:
+                self.report(left_out.kind, line, left_out.reason, record["image"])
+        return rows
+
+    def notes(self) -> list[str]:
+        """What users should know of the rows that have been read."""
+        notes = [f"Read from DICOM tags: {', '.join(self._from_tags)}."] if self._from_tags else []
+        if self._elsewhere:
+            listed, found = self._elsewhere[0]
+            notes.append(
+                f"Photographs that are not at their path, while a file of their name lies "
+                f"elsewhere: {len(self._elsewhere):,}. For {listed} it is "
+                f"{self._table.root / found}. If those are the photographs, correct the paths."
+            )
+        return notes
+
+    def doubt_about_scale(self) -> str:
+        """Why the table's numbers may not be the clinical grades; empty if nothing suggests so."""
+        header = self._columns.get("grade", "")
+        few = len(self._sheet.rows) <= _HANDFUL and _GRADE_HEADER.search(header)
+        return "" if few else self._scale.doubt_about(self.grades)
+
+    def tags(self, image: str) -> Tags:
+        return read_tags(self._table.root / image)
 
     def report(self, kind: str, line: int, reason: str, cell: str) -> None:
         found = self._finder.candidates(normalised(cell)) if cell else []
@@ -94,8 +121,10 @@ class RowReader:
             raise LeftOut(grade.value, self._scale.explain(record["grade"]))
         if isinstance(grade, NoGrade):
             raise LeftOut(grade.value, f"{name} is {grade.value}, and the row is left out.")
-        identifiers = self.identifiers(record)
-        return Row(line, self.image(line, name), grade, self._split(record), **identifiers)
+        image = self.image(line, name)
+        tags = self.tags(image)
+        identifiers = self.identifiers(record, tags)
+        return Row(line, image, grade, self._split(record), **identifiers, tags=tags)
 
     def image(self, line: int, cell: str) -> str:
         name = normalised(cell)
@@ -109,10 +138,22 @@ class RowReader:
                 f"{cell} is ambiguous: it could be {' or '.join(found[:3])}. Write its whole path, "
                 "or name the photographs' folder with 'images' in the study or with --images.",
             )
+        if not found and (namesake := self._finder.namesake(name)):
+            self._elsewhere.append((cell, namesake))
         return found[0] if found else name
 
-    def identifiers(self, record: dict[str, str]) -> dict[str, str]:
-        cells = {role: record[role] for role in IDENTIFIERS if role in record}
+    def identifiers(self, record: dict[str, str], tags: Tags) -> dict[str, str]:
+        """The table's columns come first, then the file's tags, and last its path."""
+        tagged = {"patient": tags.patient, "eye": tags.eye, "visit": tags.visit}
+        cells = {
+            role: value
+            for role, value in tagged.items()
+            if value not in ("", BOTH_EYES)
+            and role not in self._columns
+            and role not in self._table.columns
+        }
+        self._from_tags |= dict.fromkeys(cells)
+        cells |= {role: record[role] for role in IDENTIFIERS if role in record}
         if self._pattern:
             if not (match := self._pattern.search(normalised(record["image"]))):
                 raise LeftOut("invalid_row", f"{record['image']} does not match 'pattern'.")
@@ -136,8 +177,8 @@ class RowReader:
             if self._sided and values["eye"] not in SIDES:
                 reason = f"the eye {cells['eye']!r} is neither left nor right. Correct it."
                 raise LeftOut("invalid_row", reason)
-        if values.get("visit"):  # The views of one visit are taken minutes apart.
-            values["visit"] = _TIME_OF_DAY.sub("", values["visit"])
+        if values.get("visit"):
+            values["visit"] = without_time(values["visit"])
         return values
 
     def _split(self, record: dict[str, str]) -> str:

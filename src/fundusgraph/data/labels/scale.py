@@ -38,6 +38,7 @@ class Scale:
 
     def __init__(self, names: Sequence[str], aliases: Mapping[str, int | str]) -> None:
         self._names = tuple(names)
+        self._assumed = self._names == ICDR and not aliases
         # On a scale such as 1 to 5, or R1 to R5, a bare number is no position.
         numbered = all(re.findall(r"\d+", name) in ([], [str(n)]) for n, name in enumerate(names))
         positions = {_key(str(n)): n for n in range(len(names))} if numbered else {}
@@ -72,6 +73,17 @@ class Scale:
         if "none" not in self._known and any(parse_number(cell) is not None for cell in cells):
             grades |= {cell: NoGrade.BLANK for cell in cells if _key(cell) == "none"}
         return grades
+
+    def doubt_about(self, grades: Mapping[str, int | NoGrade]) -> str:
+        """Why a column's bare numbers may be on another scale than the default; else empty."""
+        graded = {cell: grade for cell, grade in grades.items() if isinstance(grade, int)}
+        if not self._assumed or any(parse_number(cell) is None for cell in graded):
+            return ""
+        if (used := set(graded.values())) == {0, 1}:
+            return "every grade is 0 or 1, which may mean no and yes, and not No DR and Mild."
+        if len(used) > 1 and min(used) == 1:
+            return "no grade is 0, so 1 may stand for a healthy eye, and not for Mild."
+        return ""
 
     def explain(self, cell: str) -> str:
         return (
