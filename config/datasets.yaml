@@ -178,11 +178,13 @@ idrid:
       archive: A. Segmentation.zip
       url: https://zenodo.org/records/17219542/files/A.%20Segmentation.zip?download=1
       size: 584315841
+      checksum: md5:bdf5cd10b8b14d62e1178dda245cff60
       optional: true
     grading:
       provides: a. IDRiD_Disease Grading_Training Labels.csv
       archive: B. Disease Grading.zip
       url: https://zenodo.org/records/17219542/files/B.%20Disease%20Grading.zip?download=1
+      checksum: md5:b9239a4b956021a1cf0225522f11f58f
     localization:
       provides: 1. Optic Disc Center Location
       archive: C. Localization.zip

@@ -74,6 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     # Pillow warns of odd metadata, and just below our own limit on pixels, and names no file.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    # pydicom warns of tags that break the standard, and quotes them, names and all.
+    warnings.filterwarnings("ignore", module=r"pydicom\.")
     # torch-geometric calls this as it is imported, which no user can help.
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     try:

@@ -14,6 +14,7 @@ from fundusgraph.data.annotated import Annotated, annotated_photographs
 from fundusgraph.data.cache import ABSENT, ImageCache
 from fundusgraph.data.findings import NOTHING, Found, load_findings
 from fundusgraph.data.images import Pixels
+from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
@@ -122,6 +123,12 @@ class RunData:
             findings=self._findings(cache),
             masks=self._masks(cache),
         )
+
+    @property
+    def knows_patients(self) -> bool:
+        """If not, fellow eyes can lie on both sides of the split."""
+        folders = map(self.layout.manifest, self.run.dataset.origins)
+        return all(knows_patients(Manifest.load(folder)) for folder in folders)
 
     def annotated(self) -> list[Annotated]:
         """The photographs whose lesion masks the run may learn from."""

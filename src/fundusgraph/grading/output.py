@@ -130,7 +130,7 @@ def _write_patients(
 ) -> None:
     header = [
         *("patient", "visit", "status", "prediction", "grade_name", "referable"),
-        *("worse_eye", "eyes", "ungradable_eyes", *["synthetic_model"] * synthetic),
+        *("worse_eye", "eyes", "ungradable_eyes", "note", *["synthetic_model"] * synthetic),
     ]
     rows = (
         [
@@ -138,6 +138,7 @@ def _write_patients(
             *(*_grade(it.worse_eye, grades), _answer(it.referable)),
             *(it.worse_eye and it.worse_eye.case.id, len(it.eyes)),
             sum(not eye.probabilities for eye in it.eyes),
+            printable(it.note),
             *[True] * synthetic,
         ]
         for it in patients_of(results)

@@ -46,7 +46,7 @@ def pack_model(data: RunData) -> None:
             "fundus": dataset.fundus,
             "split": run.split.number,
             "eyes_by_grade": counts.tolist(),
-            "patients": len({eye.patient for eye in train}),
+            "patients": len({eye.patient for eye in train}) if data.knows_patients else None,
             "views": dataset.views,
             "view_names": list(manifest.view_names),
         },

@@ -13,7 +13,7 @@ from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import atomic_file
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.images import Pixels, read_photograph
+from fundusgraph.data.images import Pixels, read_picture
 from fundusgraph.data.labels.grouping import MAX_VIEWS
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.preparation import prepare
@@ -166,7 +166,7 @@ class _Illustrator:
         try:
             if not (path := self._root / image).is_file():
                 return None
-            picture = Image.fromarray(np.asarray(read_photograph(path, _REFUSED_SIDE)))
+            picture = Image.fromarray(np.asarray(read_picture(path, _REFUSED_SIDE)))
         except (DataError, OSError, MemoryError):
             return None
         picture.thumbnail((_REFUSED_SIDE, _REFUSED_SIDE))

@@ -15,6 +15,8 @@ from fundusgraph.metrics.calibration import first_referable
 
 OK, REVIEW, UNGRADABLE = "ok", "review", "ungradable"
 
+_MOST_NAMED = 5
+
 
 @dataclass(frozen=True, slots=True)
 class Shown:
@@ -79,11 +81,12 @@ class Result:
 
 @dataclass(frozen=True)
 class Patient:
-    """One person at one visit."""
+    """One person at one visit. `unsettled` are other eyes that may be theirs, and not cleared."""
 
     id: str
     visit: str
     eyes: Sequence[Result]
+    unsettled: Sequence[Result] = ()
 
     @property
     def worse_eye(self) -> Result | None:
@@ -92,20 +95,35 @@ class Patient:
 
     @property
     def referable(self) -> bool | None:
-        """Unknown if no eye is referable, and one has no grade."""
-        answers = {eye.referable for eye in self.eyes}
+        """Unknown if no eye is referable, and one has no grade or is unsettled."""
+        answers = {eye.referable for eye in self.eyes} | ({None} if self.unsettled else set())
         return True if True in answers else None if None in answers else False
 
     @property
     def status(self) -> str:
         statuses = {eye.status for eye in self.eyes}
+        if self.unsettled and statuses == {OK} and not self.referable:
+            return REVIEW
         return statuses.pop() if len(statuses) == 1 else REVIEW
+
+    @property
+    def note(self) -> str:
+        if not self.unsettled:
+            return ""
+        named = ", ".join(eye.case.id for eye in self.unsettled[:_MOST_NAMED])
+        more = " and others" * (len(self.unsettled) > _MOST_NAMED)
+        return f"These may be this patient's too, and are not cleared: {named}{more}."
 
 
 def patients_of(results: Iterable[Result]) -> list[Patient]:
     """An eye of no known patient stands for one."""
-    eyes = defaultdict(list)
+    eyes, unsettled = defaultdict(list), defaultdict(list)
     for result in results:
         case = result.case
         eyes[case.patient or case.id, case.visit, bool(case.patient)].append(result)
-    return [Patient(patient, visit, own) for (patient, visit, _), own in eyes.items()]
+        for patient in () if result.cleared else case.may_belong_to:
+            unsettled[patient, True].append(result)
+    return [
+        Patient(patient, visit, own, [it for it in unsettled[patient, known] if it not in own])
+        for (patient, visit, known), own in eyes.items()
+    ]

@@ -33,6 +33,7 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
     record = {
         "checksum": checksum,
         **{key: first[key] for key in ("test_dataset", "dataset_checksum", "eyes")},
+        "patients_known": first.get("patients_known"),
         "views": len(run.views),
         "model": {
             "run": run.id,

@@ -5,7 +5,7 @@ from typing import Any
 
 from fundusgraph.core.formats import Record
 from fundusgraph.reporting.headings import heading
-from fundusgraph.reporting.notes import joined
+from fundusgraph.reporting.notes import UNKNOWN_PATIENTS, joined
 from fundusgraph.reporting.tables import escape_markdown
 
 DISCLAIMER = (
@@ -42,9 +42,11 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
     dropped = " Views were dropped at random." if recipe.get("view_dropout") else ""
     own = model["settings"]["views"]
     views = "all" if len(own) == data["views"] else f"view {own[0] + 1} of the"
+    known = data["patients"] is not None
+    patients = f" of {data['patients']:,} patients" if known else ", not all of known patients"
     facts["Trained on"] = (
-        f"{data['title']}, split {data['split']}: {sum(data['eyes_by_grade']):,} eyes of "
-        f"{data['patients']:,} patients (by grade: {joined(data['eyes_by_grade'])})."
+        f"{data['title']}, split {data['split']}: {sum(data['eyes_by_grade']):,} eyes"
+        f"{patients} (by grade: {joined(data['eyes_by_grade'])})."
     ) + (f" It takes {views} {data['views']} views.{dropped}" if data["views"] > 1 else "")
     if start := model["settings"].get("start_from"):
         facts["Fine-tuned from"] = start
@@ -59,6 +61,8 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
     test = card["test"]
     facts["Test scores"] = f"{test['samples']:,} eyes of {data['title']}. {describe_scores(test)}"
     facts["Limits"] = "Other cameras and other populations may give far lower scores."
+    if not known:
+        facts["Limits"] += f" {UNKNOWN_PATIENTS}"
     if "shipped" in card:
         facts |= _shipped_facts(card["shipped"])
     return facts | ({"Data": data["credit"]} if data["credit"] else {})

@@ -10,6 +10,8 @@ from fundusgraph.study.plan import TableSpec
 from fundusgraph.study.segmenters import TASKS
 from fundusgraph.study.specs import BackboneSpec, DatasetSpec, RunSpec
 
+UNKNOWN_PATIENTS = "Not every eye's patient is known, so a patient's eyes can lie on both sides."
+
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
 
@@ -127,6 +129,8 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
     notes = []
     if split.protocol.by != "patient":
         notes.append("Split by photograph, so a patient's two eyes can lie on both sides.")
+    elif result.first.predictions.record.get("patients_known") is False:
+        notes.append(UNKNOWN_PATIENTS)
     validated = [label for label, it in trained if it.first.predictions.validation.ids]
     if len(validated) < len(trained):
         notes.append("No validation data: each run keeps its last epoch.")

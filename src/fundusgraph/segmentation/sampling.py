@@ -63,7 +63,7 @@ class Sampler:
         matrix = np.column_stack([linear, (self._side - 1) / 2 - linear @ aim])
         shape, fill = (self._side, self._side), (self.background,) * 3
         picture = np.asarray(cv2.warpAffine(example.picture, matrix, shape, borderValue=fill))
-        picture = compress_at_random(picture, settings.compression, rng)
+        picture = compress_at_random(picture.astype(np.uint8), settings.compression, rng)
         if example.masks is not None:
             moved = cv2.warpAffine(example.masks, matrix, shape).reshape(*shape, -1)
             targets = moved.astype(np.float32) / np.float32(255)

@@ -27,7 +27,7 @@ from fundusgraph.study.recipe import without_defaults
 # Raise one when its step would give other output for the same settings.
 SPLIT_METHOD_VERSION = 1
 PREPARATION_VERSION = 1
-CHECK_VERSION = 1
+CHECK_VERSION = 2
 SEGMENTER_VERSION = 1
 FINDINGS_VERSION = 1
 ANALYSIS_VERSION = 1

@@ -119,6 +119,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         "dataset_checksum": data.dataset_checksum,
         "eyes": {"validation": len(validation.ids), "test": len(test.ids)},
         "views": len(run.views),
+        "patients_known": data.knows_patients,
         "model": MODEL.read(folder),
         **({"findings": _about_findings(data)} if run.findings else {}),
     }
