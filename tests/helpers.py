@@ -12,6 +12,8 @@ import yaml
 from PIL import Image
 
 from fundusgraph.cli import main
+from fundusgraph.data.phantom.anatomy import grow_eye
+from fundusgraph.data.phantom.camera import photograph
 from fundusgraph.study.documents import merge
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
@@ -44,6 +46,16 @@ TINY_STUDY = {
         }
     },
     "figures": {"map": {"kind": "tsne", "dataset": "phantom", "rows": ["mvgfdr"]}},
+}
+TINY_TRANSFORMER = {
+    "name": "vit_tiny_patch16_224",
+    "weights": "random",
+    "options": {"patch_size": 8, "embed_dim": 16, "depth": 3, "num_heads": 2},
+}
+# An entry for a study's `models`.
+TINY_PATCH_GRADER = {
+    "settings": {"layers": [1, 2], "heads": 2, "width": 8},
+    "method_recipe": {"backbone": TINY_TRANSFORMER, "preparation": {"size": 64}, "epochs": 2},
 }
 _TINY_SEGMENTER = {
     "widths": [8, 8],
@@ -206,6 +218,12 @@ def fundus(size=(200, 160), centre=(100, 80), radii=(70, 70), surround=0, colour
     y, x = np.mgrid[: size[1], : size[0]] + 0.5
     inside = np.hypot((x - centre[0]) / radii[0], (y - centre[1]) / radii[1]) <= 1
     return np.where(inside[..., None], colour, surround).astype(np.uint8)
+
+
+def drawn_eye(seed=0, size=128, grade=None):
+    rng = np.random.default_rng(seed)
+    eye = grow_eye(rng, seed % 5 if grade is None else grade, 1, bool(seed % 2))
+    return photograph(eye, 0, size, rng).pixels
 
 
 def write_deepdrid(folder, training, validation):

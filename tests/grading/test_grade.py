@@ -12,6 +12,7 @@ from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
 from fundusgraph.grading import Reading, Result, grade, patients_of
 from fundusgraph.grading.cases import Case, Intake
+from fundusgraph.grading.verdict import Rules
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.metrics.table import score_table
 from tests.grading.conftest import model_of, phantoms_of
@@ -173,12 +174,11 @@ def test_disease_that_the_mean_of_two_groups_hides_goes_to_review(model, photogr
     cases = [Case("a", left), Case("b", right), Case("both", left + right)]
     one, other, both = (it.p_referable for it in grader.grade(Intake(photographs, cases)))
     assert both < max(one, other)
-    grader.least_confidence = 0
     for threshold, flagged in (((both + max(one, other)) / 2, True), (1, False)):
-        grader.threshold = threshold
+        grader.rules = Rules(threshold, least_confidence=0, cuts=(9, 9, 9, 9))
         result = grader.grade(Intake(photographs, cases))[2]
         assert not result.referable
-        assert ("referable by themselves" in " ".join(result.notes)) == flagged
+        assert ("referable by itself" in " ".join(result.notes)) == flagged
         assert result.status == "review" or not flagged
 
 
@@ -265,7 +265,7 @@ def test_only_earlier_grades_are_replaced(model, photographs, command, tmp_path)
     (out / "pictures/mine.txt").touch()
     # The folder that is graded now holds the page's pictures too.
     assert len(command(model, tmp_path).rows) == 4
-    left = {path.name for path in out.rglob("*.*")}
+    left = {path.name for path in out.rglob("[!.]*.*")}
     assert left == {"grades.csv", "patients.csv", "grading.json", "mine.html", "mine.txt"}
     assert "is an input" in command(model, out / "grades.csv", "--column=image=images").stderr
 

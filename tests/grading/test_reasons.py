@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from fundusgraph.data.findings import Found, landmark
-from fundusgraph.grading import drawing
+from fundusgraph.grading import Result, drawing
+from fundusgraph.grading.cases import Case
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.photographs import View, as_eyes
 from fundusgraph.grading.reasons import Explainer
@@ -32,7 +33,8 @@ def expected_grade(grader, views):
 
 
 def explained(grader, views):
-    return Explainer(grader).explain(views, grader.probabilities(as_eyes([views]))[0])
+    probabilities = tuple(grader.probabilities(as_eyes([views]))[0])
+    return Explainer(grader).explain(views, Result(Case("eye", ()), "ok", (), probabilities))
 
 
 @pytest.mark.parametrize("kind", ["eyegraph", "paragraph"])

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss, roc_auc_score
 
 from fundusgraph.metrics.bootstrap import patient_counts, resample
 from fundusgraph.metrics.intervals import intervals
 from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import screening_values
+from fundusgraph.metrics.screening import SCREENING_METRICS, Screened, screening_values
+from fundusgraph.study.documents import check
 from tests.metrics.test_calibration import eyes
 
 
@@ -23,7 +25,11 @@ def test_five_eyes_by_hand():
         [0.2, 0.22, 0.58],
         [0, 0.7, 0.3],
     ]
-    scores = screening_values(labels, np.array(chances), np.array([0, 1, 1, 1, 0], bool))
+    referred = np.array([0, 1, 1, 1, 0], bool)
+    scores = screening_values(Screened(np.array(chances), referred, labels, np.argmax(chances, 1)))
+    assert scores["referable_auc"] == 1
+    assert scores["log_loss"] == pytest.approx(-np.log([0.95, 0.25, 0.95, 0.58, 0.3]).mean())
+    assert scores["brier"] == pytest.approx((0.005 + 0.905 + 0.005 + 0.2648 + 0.98) / 5)
     assert scores["referable_sensitivity"] == pytest.approx(2 / 3)
     assert scores["referable_specificity"] == 1 / 2
     # Three bins: |2 - 1.9|, |1 - 1.13| and |0 - 0.7|.
@@ -47,6 +53,7 @@ def test_a_resample_scores_as_the_drawn_eyes_do():
     fewer = eyes(60, seed=5)[1]
     test = replace(predictions(60, 0), calibrated_on=predictions(50, 1), by_views={1: fewer})
     metrics = ["referable_sensitivity", "referable_specificity", "calibration_error", "qwk_views1"]
+    metrics += ["referable_auc", "log_loss", "brier"]
     (draws,) = resample([test], [*metrics, "qwk_views2"], 4)
     assert np.isnan(draws["qwk_views2"]).all()
     for number, counts in enumerate(next(patient_counts(test, 4)).T):
@@ -54,7 +61,7 @@ def test_a_resample_scores_as_the_drawn_eyes_do():
         labels, chances = test.labels[drawn], test.probabilities[drawn]
         again = replace(test, labels=labels, probabilities=chances, by_views={1: fewer[drawn]})
         for metric in metrics:
-            assert draws[metric][number] == pytest.approx(again.value(metric), abs=1e-6)
+            assert draws[metric][number] == pytest.approx(again.value(metric), abs=1e-5)
 
 
 def test_an_interval_is_as_wide_as_the_binomial_one_and_needs_patients():
@@ -62,3 +69,49 @@ def test_an_interval_is_as_wide_as_the_binomial_one_and_needs_patients():
     (low, high), accuracy = intervals(test, ["accuracy"])["accuracy"], test.value("accuracy")
     assert high - low == pytest.approx(3.92 * (accuracy * (1 - accuracy) / 400) ** 0.5, rel=0.06)
     assert intervals(predictions(6, 0), ["accuracy"]) == {"accuracy": None}
+
+
+def test_the_ranking_and_the_loss_are_scikit_learns():
+    test = predictions(300, 2)
+    risk = test.probabilities[:, 2:].sum(axis=1)
+    assert test.value("referable_auc") == pytest.approx(roc_auc_score(test.labels >= 2, risk))
+    assert test.value("log_loss") == pytest.approx(log_loss(test.labels, test.probabilities), 1e-5)
+
+
+def test_a_log_loss_over_one_has_an_interval():
+    test = predictions(300, 2, temperature=5)
+    low, high = intervals(test, ["log_loss"])["log_loss"]
+    losses = -np.log(test.probabilities[np.arange(300), test.labels])
+    assert 1 < low < losses.mean() < high
+    assert high - low == pytest.approx(3.92 * losses.std() / 300**0.5, rel=0.1)
+
+
+def test_a_table_can_show_every_metric_of_the_table():
+    table = {"dataset": "some", "rows": ["some"], "columns": list(SCREENING_METRICS)}
+    assert check(table, "table", "the test") is None
+
+
+def shrunk(expected):
+    """Probabilities on the grades 0 and 4 alone, with these expected grades."""
+    share = np.array(expected, np.float32)[:, None] / 4
+    return np.hstack([1 - share, np.zeros((len(share), 3), np.float32), share])
+
+
+def test_cut_points_give_each_grade_as_often_as_validation_eyes_have_it():
+    labels, expected = np.array([0, 0, 1, 2, 3, 4]), [1.0, 1.2, 1.4, 1.6, 1.8, 2.2]
+    validation = Predictions.pseudonymous("validation", range(6), labels, shrunk(expected))
+    test = Predictions.pseudonymous("test", range(3), labels[:3], shrunk([0.5, 1.45, 3]))
+    assert validation.calibrated(validation, "cut_points").grades.tolist() == labels.tolist()
+    assert test.calibrated(validation, "cut_points").grades.tolist() == [0, 1, 4]
+    assert test.calibrated(validation, "most_probable").grades.tolist() == [0, 0, 4]
+
+
+def test_cut_points_keep_their_order_whichever_grades_validation_eyes_lack():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        labels = rng.choice(rng.choice(5, rng.integers(1, 5), replace=False), 12)
+        chances = rng.dirichlet(np.ones(5), 12).astype(np.float32)
+        own = Predictions.pseudonymous("validation", range(12), labels, chances)
+        own = own.calibrated(own, "cut_points")
+        assert list(own.calibration.cuts) == sorted(own.calibration.cuts)
+        assert sorted(own.grades) == sorted(labels)

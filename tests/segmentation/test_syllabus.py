@@ -28,7 +28,7 @@ def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, pro
         (name, part) for part, names in (("train", train), ("test", test)) for name in names.split()
     ]
     annotations = [
-        Annotation(name, part, name, dict.fromkeys(LESIONS))
+        Annotation(name, part, name, dict.fromkeys(LESIONS, name))
         for part, names in (("train", masked), ("test", masked_test))
         for name in names.split()
     ]
@@ -38,8 +38,9 @@ def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, pro
     return Checked("Some", manifest, protocol, {name: signature(name) for name in names})
 
 
-def syllabus(teacher, *graded, validation_fraction=0):
-    spec = SegmenterSpec("lesions", Method(validation_fraction=validation_fraction), Recipe(), ())
+def syllabus(teacher, *graded, validation_fraction=0, healthy=0):
+    method = Method(validation_fraction=validation_fraction, healthy=healthy)
+    spec = SegmenterSpec("lesions", method, Recipe(), ())
     return draw_syllabus(spec, [teacher], graded)
 
 
@@ -82,3 +83,14 @@ def test_a_finished_segmenter_knows_what_it_has_seen():
 def test_a_teacher_without_its_masks_names_the_missing_folder():
     with pytest.raises(DataError, match=r"lacks 'A\. Segmentation'"):
         syllabus(dataset(train="a1", problems=[Problem("no_masks", "It lacks 'A. Segmentation'.")]))
+
+
+def test_healthy_eyes_teach_only_from_a_part_that_is_never_tested_on():
+    teacher = dataset(train="a1 b1 c1 d1", test="b2 t1", masked="m1")
+    drawn = syllabus(teacher, healthy=9)
+    assert names(it for it in drawn.train if it.healthy) == ["a1", "c1", "d1"]
+    assert drawn.signatures.keys() == {"m1", "a1", "c1", "d1"}
+    assert names(syllabus(teacher, healthy=1).train) == ["m1", "a1"]
+    assert names(syllabus(dataset(train="a1", masked="m1", protocol=DRAWN), healthy=9).train) == [
+        "m1"
+    ]

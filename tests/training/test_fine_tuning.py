@@ -6,12 +6,13 @@ from safetensors.torch import load_file
 
 from fundusgraph.cli import main
 from fundusgraph.core.errors import DataError
+from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.checked import signatures_of
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import ModelContext
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.training.fine_tuning import take_weights
-from fundusgraph.training.model_folder import read_seen, write_seen
 from tests.networks import RESNET
 
 STAGES = ("manifest", "split", "cache", "train", "predict")
@@ -48,7 +49,7 @@ def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
         assert torch.allclose(before[name], after[name], atol=1e-6)
     assert "fine-tuned from p" in (finished.output / "tables/main.md").read_text()
     assert "**Fine-tuned from:** p" in (folder / "card.md").read_text()
-    assert read_seen(folder) > read_seen(parent)
+    assert Seen.read(folder).checksums > Seen.read(parent).checksums
 
     other = next(finished.output.glob("models/*mvgfdr-split2*"))
     shutil.copytree(other, parent, dirs_exist_ok=True)
@@ -82,11 +83,14 @@ def test_another_backbone_is_refused(finished, parent, capsys):
     assert "Give both the same model and backbone" in capsys.readouterr().err
 
 
-def test_a_model_that_has_learnt_a_test_photograph_is_refused(finished, parent, capsys):
+@pytest.mark.parametrize("known_by", ["checksums", "hashes"])
+def test_a_model_that_has_learnt_a_test_photograph_is_refused(finished, parent, capsys, known_by):
     run = fine_tune(finished)
     finished.run(*STAGES[:3])
     data = RunData(finished.study().layout, run)
-    write_seen(parent, data.manifest.contents(data.split.samples(data.manifest, "test")[0]))
+    contents = data.manifest.contents(data.split.samples(data.manifest, "test")[0])
+    seen = Seen.of(contents, signatures_of(data.layout, run.dataset))
+    Seen(**{known_by: getattr(seen, known_by)}).write(parent)
     assert finished.run("train") == [1]
     assert "has learnt from 2 test photographs" in capsys.readouterr().err
 

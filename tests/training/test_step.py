@@ -7,7 +7,7 @@ from fundusgraph.core.errors import TrainingError
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.optimisation import build_optimiser, focal_loss, learning_rate
+from fundusgraph.training.optimisation import build_optimiser, learning_rate
 from fundusgraph.training.step import Learner
 from tests.networks import PVT, batch, context, mvgfdr
 
@@ -86,15 +86,6 @@ def test_only_weight_matrices_decay():
     decayed = {id(p) for p in build_optimiser(model, Recipe()).param_groups[0]["params"]}
     names = {name.rpartition(".")[2] for name, p in model.named_parameters() if id(p) in decayed}
     assert names == {"weight"}
-
-
-def test_focal_loss_by_hand():
-    even, label = torch.zeros(1, 2), torch.tensor([0])
-    assert focal_loss(even, label, 2).item() == pytest.approx(0.1733, abs=5e-5)
-    assert focal_loss(even, label, 0).item() == pytest.approx(math.log(2))
-    certain = torch.tensor([[200.0, 0.0]], requires_grad=True)
-    focal_loss(certain, label, 0.5).backward()
-    assert certain.grad.isfinite().all()
 
 
 def test_the_rate_rises_in_a_line_and_falls_as_a_cosine():

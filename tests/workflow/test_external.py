@@ -5,11 +5,11 @@ import pytest
 
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.data.check.seen import Seen
 from fundusgraph.data.eyes import RunData
 from fundusgraph.grading import Reading, grade
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.specs import ICDR
-from fundusgraph.training.model_folder import write_seen
 
 OTHER = {
     "reader": "phantom",
@@ -57,7 +57,8 @@ def test_a_model_that_has_learnt_the_other_test_set_is_refused(finished, capsys)
     assert not any(with_external(finished).run("manifest", "split", "cache"))
     study = finished.study()
     run = study.tables["external"].rows[0].runs[1][0]
-    write_seen(study.layout.model(run), RunData(study.layout, run).manifest.checksums.values())
+    checksums = RunData(study.layout, run).manifest.checksums.values()
+    Seen(frozenset(checksums)).write(study.layout.model(run))
     assert finished.run("train", "predict") == [0, 1]
     assert "has learnt from 12 test photographs" in capsys.readouterr().err
 

@@ -197,7 +197,7 @@ class Grader:
             status=REVIEW if doubts else OK,
             notes=tuple(map(printable, (*doubts, *eye.remarks, *eye.case.notes))),
             probabilities=tuple(probabilities.tolist()),
-            prediction=self.rules.grade(probabilities),
+            cuts=self.rules.cuts,
             referable=referable,
             used=tuple(
                 image if v else None for v, image in zip(eye.views, eye.case.images, strict=True)

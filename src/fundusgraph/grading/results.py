@@ -11,7 +11,7 @@ from fundusgraph.data.findings import Found
 from fundusgraph.data.quality.appearance import Traits
 from fundusgraph.grading.cases import Case, Slots
 from fundusgraph.grading.quality import Quality
-from fundusgraph.metrics.calibration import first_referable
+from fundusgraph.metrics.calibration import decide, first_referable
 
 OK, REVIEW, UNGRADABLE = "ok", "review", "ungradable"
 
@@ -37,7 +37,7 @@ class Result:
     """An ungradable eye has no `probabilities`, which are calibrated, and is not `referable`.
 
     `used` are the case's images that were graded, and `findings` are theirs, slot by slot.
-    `shown` has one entry for each of them.
+    `shown` has one entry for each of them. `cuts` are the model's, if it grades by cut points.
     """
 
     case: Case
@@ -47,8 +47,12 @@ class Result:
     referable: bool | None = None
     used: Slots = ()
     findings: tuple[Found | None, ...] = ()
-    prediction: int | None = None
     shown: tuple[Shown, ...] = ()
+    cuts: tuple[float, ...] = ()
+
+    @property
+    def prediction(self) -> int | None:
+        return int(decide(np.array(self.probabilities), self.cuts)) if self.probabilities else None
 
     @property
     def cleared(self) -> bool:
