@@ -10,6 +10,7 @@ from benchmarks.timing import Comparison, compare
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.intake import Reading, read_input
 from fundusgraph.grading.output import claim, write_tables
+from fundusgraph.grading.results import Result
 from fundusgraph.grading.trained import open_models
 from fundusgraph.models import Batch
 from fundusgraph.models.factory import build_from_recipe
@@ -41,6 +42,14 @@ def folder_of_eyes(folder: Path, files: Sequence[Path], eyes: int, views: int) -
     return folder
 
 
+def grade_folder(grader: Grader, source: Path, out: Path) -> list[Result]:
+    """From listing the folder to writing grades.csv."""
+    with claim(out, source, page=False, labelled=False):
+        results = grader.grade(read_input(source, grader.model, Reading()))
+        write_tables(out, results, grader, None, page=False)
+    return results
+
+
 def grade_efficiency(
     files: Sequence[Path], recipe: Recipe, hardware: Hardware, scratch: Path
 ) -> Comparison:
@@ -59,9 +68,7 @@ def grade_efficiency(
             network(batch).probabilities.cpu()
 
     def whole() -> None:
-        results = grader.grade(read_input(source, grader.model, Reading()))
+        results = grade_folder(grader, source, scratch / "grades")
         assert [sum(map(bool, it.used)) for it in results] == [VIEWS] * EYES
-        with claim(out := scratch / "grades", source, page=False, labelled=False):
-            write_tables(out, results, grader, None, page=False)
 
     return compare("grade_efficiency", bare, whole, rounds=7, warm_up=1)

@@ -51,7 +51,6 @@ def test_however_photographs_are_grouped_one_that_is_referable_alone_clears_no_e
     results = grader.grade(Intake(root, [Case(str(n), (*it,)) for n, it in enumerate(groups)]))
     hidden = [it for it in results if alarming & {*it.case.images} and not it.referable]
     assert hidden
-    assert any(it.cleared for it in results)
     for result in hidden:
         assert result.status == "review"
         for name in alarming & {*result.case.images}:

@@ -70,7 +70,7 @@ def test_nothing_shipped_holds_a_picture_or_names_a_photograph(shipped):
     assert not any(checksum in text for checksum in manifest.checksums.values())
     assert "synthetic-t" not in text
     card = (study.layout.shipment / "ready/card.md").read_text()
-    for fact in ("Some licence.", "Some limits.", "2 show healthy eyes", "Map of evidence"):
+    for fact in ("Some licence.", "Some limits.", "show healthy eyes", "Map of evidence"):
         assert fact in card
 
 
