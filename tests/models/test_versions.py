@@ -1,0 +1,58 @@
+"""A shipped model is retrained only when its `version` rises, so its output may not change before.
+
+After a deliberate change, raise the model's `version` in config/, and pin the values that fail.
+"""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from fundusgraph.planning.trials import build_grader, random_eyes
+from fundusgraph.study.documents import read_yaml
+from fundusgraph.study.resolve import load_study
+from fundusgraph.study.settings import Settings
+from fundusgraph.training.inference import infer
+from tests.helpers import REPOSITORY
+
+# For each row and version, the log-probabilities of two eyes.
+PINS = read_yaml(Path(__file__).with_name("versions.yaml"))
+PINNED_ELSEWHERE = {"fundusgraph.models.patch_grader:PatchGrader"}
+
+
+def tiny_runs():
+    study = load_study(Settings.load({"study": "rehearsal", "results": "nowhere"}), whole=True)
+    rows = {row.name: row for table in study.tables.values() for row in reversed(table.all_rows)}
+    return {name: row.runs[1][0] for name, row in sorted(rows.items()) if not row.source}
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return tiny_runs()
+
+
+def output_of(run):
+    """Each weight is drawn by its name, so the order in which layers are built plays no part."""
+    torch.manual_seed(0)
+    model = build_grader(run).requires_grad_(False)
+    for name, weight in model.named_parameters():
+        noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(weight.shape)
+        scale = weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.1
+        gain = weight.ndim == 1 and name.endswith("weight")
+        weight.copy_(torch.as_tensor(gain + scale * noise))
+    return np.log(infer(model, random_eyes(run, 2), 2)[0].clip(1e-20)).ravel().tolist()
+
+
+@pytest.mark.parametrize("name", PINS)
+def test_a_model_gives_the_output_of_its_version(runs, name):
+    output, version = output_of(runs[name]), runs[name].model.version
+    assert version in PINS[name], f"Pin version {version}: {np.round(output, 4).tolist()}"
+    assert output == pytest.approx(PINS[name][version], rel=1e-3, abs=1e-3)
+
+
+def test_every_shipped_class_is_pinned(runs):
+    files = [REPOSITORY / "config/models.yaml", *REPOSITORY.glob("config/methods/*.yaml")]
+    shipped = {entry.get("model") for path in files for entry in read_yaml(path).values()}
+    assert shipped - {runs[name].model.target for name in PINS} <= {None, *PINNED_ELSEWHERE}
