@@ -7,7 +7,7 @@ BIN := .venv/bin
 LIGHT := .venv/.tables-installed
 FULL := .venv/.dev-installed
 
-.PHONY: demo rehearsal install test test-slow lint pull tables bench lock
+.PHONY: demo rehearsal install test test-slow lint publish pull tables bench lock
 
 demo rehearsal: $(FULL)
 	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=$@ $(CONFIG)
@@ -26,6 +26,12 @@ lint: $(FULL)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every part of a finished study, wherever it was run. Nothing is trained.
+publish: $(LIGHT)
+	$(BIN)/snakemake --cores 1 --force share $(if $(CONFIG),--config $(CONFIG))
+	$(BIN)/dvc commit --force
+	$(BIN)/dvc push
 
 # The predictions alone, from the remote that the author has published.
 pull: $(LIGHT)

@@ -16,30 +16,21 @@ stages:
     metrics:
       - ${results}/${study}/scores.json: *shared
 
-  # DVC wants every output to exist, so what a study lacks becomes an empty folder.
+  # DVC gets links to the datasets that are at hand, and never a path in the data root: a pull
+  # would replace the reviewer's own copy there.
   datasets:
     desc: The photographs and their labels
-    cmd: >-
-      mkdir -p ${results}/${study}/data/phantoms ${results}/${study}/data/generated
-      data/DeepDRiD data/IDRiD
-      data/APTOS data/CheXpert data/DDR data/DRTiD data/FGADR data/Messidor-2 data/MFIDDR
+    cmd: env PATH=".venv/bin:$PATH" snakemake --cores 1 --force share
     always_changed: true
     deps:
       - ${results}/${study}/predictions
     outs:
       - ${results}/${study}/data/phantoms: *shared
-      - data/DeepDRiD: *shared
-      - data/IDRiD: *shared
+      - ${results}/${study}/datasets: *shared
       # These may not be passed on, nor may what can reproduce their pictures. DVC records their
       # checksums and stores nothing. If the remote is private and the licences allow it, change
       # `cache` to true in the next line, which holds for all that is marked *restricted.
-      - data/APTOS: &restricted {persist: true, cache: false}
-      - data/CheXpert: *restricted
-      - data/DDR: *restricted
-      - data/DRTiD: *restricted
-      - data/FGADR: *restricted
-      - data/Messidor-2: *restricted
-      - data/MFIDDR: *restricted
+      - ${results}/${study}/restricted: &restricted {persist: true, cache: false}
       - ${results}/${study}/data/generated: *restricted
 
   weights:

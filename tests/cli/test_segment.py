@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -105,3 +108,33 @@ def test_it_takes_the_same_files_as_grading_does(segmented, photographs, tmp_pat
     assert (tmp_path / "out/overlays/1.2.840.7.jpg").exists()
     matched = match_masks(tmp_path / "out/masks", rows)
     assert all(own.keys() == CODES.keys() for own in matched.values())
+
+
+def test_corrections_are_kept_and_named(segmented, photographs, tmp_path, capsys):
+    source, out = photographs[0], tmp_path / "out"
+    assert segment(segmented, source, out) == 0
+    edited = ("masks/visit 2/b_MA.png", "overlays/visit 2/b.jpg", "photographs.csv")
+    for name in (*edited, "masks/c_EX.png"):
+        (out / name).write_text("corrected")
+    shutil.copy(source / "=eye.png", source / "c.png")
+    for _ in range(2):
+        capsys.readouterr()
+        assert segment(segmented, source, out) == 0
+        said = capsys.readouterr().err.splitlines()
+        kept = {line.strip() for line in said if line.startswith("  ")}
+        assert kept == {*edited, "masks/c_EX.png"}
+        assert {(out / name).read_text() for name in kept} == {"corrected"}
+    assert len(list(read_csv(out / "photographs.new.csv"))) == 4
+    assert "c.png" in {row["photograph"] for row in read_csv(out / "lesions.csv")}
+
+    subprocess.run(["git", "init", "--quiet", out], check=True)
+    assert not subprocess.check_output(["git", "status", "--short"], cwd=out)
+
+
+def test_a_mask_that_nobody_changed_follows_its_photograph(segmented, photographs, tmp_path):
+    photograph, out = photographs[0] / "=eye.png", tmp_path / "out"
+    assert segment(segmented, photograph, out) == 0
+    with Image.open(photograph) as picture:
+        picture.resize((200, 140)).save(photograph)
+    assert segment(segmented, photograph, out) == 0
+    assert read_mask(out / "masks/=eye_EX.png").shape == (140, 200)

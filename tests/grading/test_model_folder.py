@@ -4,10 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from fundusgraph.data.check.seen import Seen
 from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.training.inference import infer
-from fundusgraph.training.model_folder import load_model, read_seen
+from fundusgraph.training.model_folder import load_model
 from tests.grading.conftest import model_of, phantoms_of
 from tests.helpers import Project
 
@@ -22,7 +23,8 @@ def test_the_card_tells_of_the_training_data_and_names_nobody(trained, model):
     test = RunPredictions.load(study.layout.predictions(data.run)).test
     assert f"QWK {100 * test.value('qwk'):z.1f}" in (model / "card.md").read_text()
     assert "not a medical device" in (model / "card.md").read_text()
-    assert len(read_seen(model)) == 2 * (len(data.eyes("train")) + len(data.eyes("validation")))
+    eyes = len(data.eyes("train")) + len(data.eyes("validation"))
+    assert len(Seen.read(model).checksums) == 2 * eyes
     assert not any("synthetic-t" in (model / name).read_text() for name in PACKED)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from fundusgraph.core.hashing import short_digest, source_fingerprint
+from fundusgraph.core.hashing import short_digest
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.reporting.results import load_row
 from fundusgraph.reporting.significance import Statistics
@@ -48,11 +48,10 @@ def write_run(layout, run, skill, eyes):
         "eyes": {"test": eyes, "validation": len(validation.ids)},
     }
     if run.imported:
-        history, model = [], {**model, "source": None, "epoch": None}
+        history, model = [], {**model, "epoch": None}
         record |= {"imported": run.imported.name, "grades_only": False}
     else:
         model |= {
-            "source": source_fingerprint(run.model.target),
             "epoch": run.recipe.epochs,
             "training_eyes": 3 * eyes,
             "seconds": 90,

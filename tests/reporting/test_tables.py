@@ -104,15 +104,6 @@ def change_record(study, change):
     stored.save(folder)
 
 
-def test_a_model_whose_code_has_changed_is_flagged(finished):
-    study = finished.study()
-    assert "STALE" not in written(study)[1]
-    change_record(study, lambda record: record["model"].update(source="older"))
-    rows, markdown, _ = written(study)
-    assert "MVGFDR: STALE" in markdown
-    assert [row["note"][:5] for row in rows] == ["", "stale"]
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [

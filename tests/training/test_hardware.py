@@ -1,6 +1,7 @@
 import platform
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
+from fundusgraph.study.placement import GIVEN_GPU
 from fundusgraph.training import hardware
 from fundusgraph.training.allocator import keep_freed_memory
 from fundusgraph.training.stages import predict_run, train_run
@@ -27,19 +29,62 @@ def test_a_cpu_gets_bfloat16_only_if_it_has_it(monkeypatch, abilities, precision
     assert hardware.set_up_hardware("cpu", "float16").precision == torch.float16
 
 
+@pytest.fixture
+def one_gpu(monkeypatch):
+    """Gathers the names of the GPUs that are reserved."""
+    claimed = []
+    stand_ins = {
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "set_device": lambda _: None,
+        "get_device_name": lambda _: "Stand-in",
+        "get_device_capability": lambda _: (8, 0),
+        "get_device_properties": lambda _: SimpleNamespace(uuid="its-uuid"),
+    }
+    for name, function in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    monkeypatch.setattr(hardware, "gpu_fault", lambda _: "")
+    monkeypatch.setattr(hardware, "claim_gpu", lambda *names: claimed.extend(names) or 0)
+    return claimed
+
+
+@pytest.mark.usefixtures("one_gpu")
 @pytest.mark.parametrize(("major", "precision"), [(7, torch.float16), (8, torch.bfloat16)])
 def test_a_gpu_gets_bfloat16_from_ampere_on(monkeypatch, major, precision):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
     assert hardware.set_up_hardware() == hardware.Hardware(torch.device("cuda"), precision)
 
 
-def test_a_job_that_was_given_a_gpu_does_not_fall_back_to_the_cpu(monkeypatch):
+@pytest.mark.parametrize("device", ["auto", "cuda", "cuda:0"])
+def test_a_job_reserves_even_a_lone_gpu_and_logs_it(one_gpu, capsys, device):
+    hardware.set_up_hardware(device, job=True)
+    assert one_gpu == ["its-uuid"]
+    assert "Device: cuda:0 (Stand-in), bfloat16" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("one_gpu")
+def test_a_gpu_that_is_listed_and_cannot_compute_is_explained(monkeypatch):
+    monkeypatch.setattr(hardware, "gpu_fault", lambda _: "no kernel image is available")
+    with pytest.raises(ConfigError, match="cannot use it: no kernel image"):
+        hardware.set_up_hardware(job=True)
+
+
+@pytest.mark.parametrize("sign", ["SLURM_JOB_GPUS", GIVEN_GPU, "nvidia-smi"])
+def test_a_job_that_was_given_a_gpu_does_not_fall_back_to_the_cpu(monkeypatch, capsys, sign):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setenv("SLURM_JOB_GPUS", "3")
-    with pytest.raises(ConfigError, match="given a GPU"):
-        hardware.set_up_hardware()
+    monkeypatch.setattr(hardware, "gpu_fault", lambda _: "The NVIDIA driver is too old")
+    monkeypatch.setattr(hardware, "local_gpus", lambda: int(sign == "nvidia-smi"))
+    monkeypatch.setenv(sign, "1")
+    with pytest.raises(ConfigError, match=r"given a GPU.*driver is too old.*device=cpu"):
+        hardware.set_up_hardware(job=True)
+    hardware.set_up_hardware("cpu", job=True)
+    assert "Device: cpu" in capsys.readouterr().err
+
+
+def test_grading_takes_the_cpu_where_torch_has_no_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(hardware, "local_gpus", lambda: 1)
+    assert hardware.set_up_hardware().device.type == "cpu"
 
 
 def test_a_gpu_that_is_not_there_is_explained():

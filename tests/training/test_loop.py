@@ -164,9 +164,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_no_model(data, cpu):
 
 
 def test_a_checkpoint_of_other_data_is_not_resumed_and_a_damaged_one_is_named(tmp_path):
-    Checkpoint(tmp_path, "old", "first code").save({"history": [1]})
-    resumed = Checkpoint(tmp_path, "old", "edited code")
-    assert (resumed.load()["history"], resumed.source) == ([1], "first code")
+    Checkpoint(tmp_path, "old").save({"history": [1]})
+    assert Checkpoint(tmp_path, "old").load()["history"] == [1]
     assert Checkpoint(tmp_path, "new").load() is None
     path = tmp_path / "checkpoint.pt"
     path.write_bytes(path.read_bytes()[:100])

@@ -15,9 +15,11 @@ import yaml
 from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import DataError
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
+from fundusgraph.study.specs import DatasetSpec
 from tests.helpers import REPOSITORY
 
 DATASETS = yaml.safe_load((REPOSITORY / "config/datasets.yaml").read_text())
@@ -90,11 +92,14 @@ def files(folder, pattern="**/*"):
 
 @pytest.fixture(scope="module")
 def author(_finished, tmp_path_factory):
-    """Has run `dvc repro` and pushed, with a file in each restricted folder and in IDRiD's."""
+    """Has pushed, with a file in each restricted folder and in IDRiD's, under a linked `data`."""
     folder = tmp_path_factory.mktemp("published") / "author"
     start(folder, "tiny")
     shutil.copy(_finished.folder / "tiny.yaml", folder / "config/studies")
     shutil.copytree(_finished.output, folder / "results/tiny")
+    (folder.parent / "disk").mkdir()
+    (folder / "data").symlink_to(folder.parent / "disk")
+    (folder / ".git/info/exclude").write_text("/data\n")
     for name in (*RESTRICTED - {"data/MFIDDR"}, "data/IDRiD"):
         (folder / name).mkdir(parents=True)
         (folder / name / "picture").write_text(name)
@@ -144,10 +149,38 @@ def test_metrics_show_gives_the_mean_over_the_splits(author):
 def test_a_bare_pull_brings_all_that_may_be_shared_and_no_cache(author, tmp_path):
     ours = clone(author, tmp_path / "colleague")
     kept = ("predictions", "models", "data/phantoms")
-    expected = files(author, "data/IDRiD/*") | files(author, "results/tiny/scores.json")
+    expected = files(author, "results/tiny/scores.json")
+    expected[Path("results/tiny/datasets/IDRiD/picture")] = b"data/IDRiD"
     for part in kept:
         expected |= files(author, f"results/tiny/{part}/**/*")
     assert files(ours, "data/**/*") | files(ours, "results/**/*") == expected
+    layout = Layout(ours / "results/tiny", ours / "data")
+    idrid = DatasetSpec("idrid", "IDRiD", "idrid", 1, (), folder="IDRiD")
+    assert layout.source(idrid) == ours / "results/tiny/datasets/IDRiD"
+
+
+def test_a_forced_pull_leaves_the_reviewers_datasets(author, reviewer):
+    for name in SHARED:
+        (reviewer / name).mkdir(parents=True)
+        (reviewer / name / "mine").write_text(name)
+    before = files(reviewer, "data/**/*")
+    dvc(reviewer, "pull", "--force")
+    assert files(reviewer, "data/**/*") == before
+    assert [path.name for path in (reviewer / "results/tiny/datasets").iterdir()] == ["IDRiD"]
+    assert not (author / "data/IDRiD/picture").is_symlink()
+    assert not (author / "data/DeepDRiD").exists()
+
+
+def test_a_study_that_was_run_elsewhere_is_published_with_its_weights(finished, tmp_path):
+    start(author := tmp_path / "author", "tiny")
+    shutil.copy(finished.folder / "tiny.yaml", author / "config/studies")
+    shutil.copytree(finished.output, author / "results/tiny")
+    (author / "results/tiny/scores.json").write_text("{}")
+    programs, makefile = Path(sys.executable).parent, REPOSITORY / "Makefile"
+    call(author, "make", "--file", makefile, "publish", f"BIN={programs}", "LIGHT=")
+    commit(author)
+    ours = clone(author, tmp_path / "colleague", "weights")
+    assert files(ours / "results/tiny/models") == files(finished.output / "models")
 
 
 def test_restricted_files_reach_the_remote_only_after_the_documented_edit(author, tmp_path):

@@ -16,7 +16,7 @@ AUTO = {"device": "auto", "threads": None, "runs_per_job": 1}
 CLAIM = """
 import sys
 from fundusgraph.training.gpus import claim_gpu
-print(claim_gpu(2), claim_gpu(2), flush=True)
+print(claim_gpu("a", "b"), claim_gpu("a", "b"), flush=True)
 sys.stdin.read()
 """
 
@@ -86,7 +86,7 @@ def test_a_job_asks_for_its_kinds_most_memory_and_their_time_in_all(tmp_path):
 def test_each_job_holds_a_gpu_of_its_own_until_it_dies(tmp_path):
     def start():
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        environment = {**os.environ, "TMPDIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": "5,7"}
+        environment = {**os.environ, "TMPDIR": str(tmp_path)}
         return subprocess.Popen([sys.executable, "-c", CLAIM], env=environment, text=True, **pipes)
 
     with start() as first:

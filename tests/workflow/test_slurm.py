@@ -18,7 +18,7 @@ EPOCHS = 30
 # One run, long enough to be interrupted twice.
 STUDY = {
     "splits": 1,
-    "compute": {"device": "auto", "threads": None},
+    "compute": {"device": "cpu", "threads": None},
     "recipes": {"default": {"epochs": EPOCHS}},
     "tables": {"main": {"rows": ["mvgfdr"]}},
     "figures": {"map": None},
@@ -34,7 +34,7 @@ STUDY = {
 }
 
 
-def on_slurm(folder, commands, *arguments):
+def on_slurm(folder, commands, *arguments, status=0):
     command = [sys.executable, "-m", "snakemake", "--snakefile", REPOSITORY / "Snakefile"]
     command += ["--profile", REPOSITORY / "workflow/profiles/slurm"]
     command += ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
@@ -47,12 +47,11 @@ def on_slurm(folder, commands, *arguments):
         text=True,
         check=False,
     )
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == status, done.stdout
     return done.stdout
 
 
-def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path):
     for name in ("cluster", "local"):
         (tmp_path / name).mkdir()
     cluster = Project(tmp_path / "cluster").write_study(**STUDY)
@@ -65,8 +64,8 @@ def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path, monkeypatch):
     assert [(rules_of(job), *map(job.get, flags)) for job in scheduler.jobs] == [
         ("manifest split", "cpu", None, 2, 4000, 10 + 2, ["COMPLETED"]),
         ("cache", "cpu", None, 3, 5000, 7, ["COMPLETED"]),
-        ("predict train", "gpu", "1", 1, 9000, 100 + 5, ["TIMEOUT"]),
-        ("predict train", "gpu", "1", 1, 9000, 200 + 10, ["PREEMPTED", "COMPLETED"]),
+        ("predict train", "cpu", None, 1, 9000, 100 + 5, ["TIMEOUT"]),
+        ("predict train", "cpu", None, 1, 9000, 200 + 10, ["PREEMPTED", "COMPLETED"]),
     ]
     assert {(job["account"], job["requeue"]) for job in scheduler.jobs} == {(ACCOUNT, True)}
     (log,) = cluster.output.glob("logs/train/*")
@@ -80,6 +79,20 @@ def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path, monkeypatch):
         assert (cluster.output / name).read_text() == (local.output / name).read_text()
     weights = [next(it.output.glob("models/*/weights.safetensors")) for it in (cluster, local)]
     assert weights[0].read_bytes() == weights[1].read_bytes()
+
+
+def test_a_job_stops_if_torch_cannot_use_the_gpu_that_it_was_given(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    project = Project(tmp_path).write_study(**STUDY | {"compute": {"device": "auto"}})
+    assert project.snakemake(flags=["--until", "split", "cache", "--quiet", "all"]).returncode == 0
+    scheduler = Scheduler(tmp_path / "scheduler")
+    flags = ["--retries=0", "--default-resources", f"slurm_account={ACCOUNT}"]
+    on_slurm(tmp_path, scheduler.install(), *flags, "--config", "study=tiny.yaml", status=1)
+
+    assert [(job["partition"], job["gpus"]) for job in scheduler.jobs] == [("gpu", "1")]
+    (log,) = project.output.glob("logs/train/*")
+    assert "This job was given a GPU, and torch cannot use it" in log.read_text()
+    assert not (project.output / "models").exists()
 
 
 def test_each_run_of_the_paper_study_is_one_job_with_its_models_resources(tmp_path, monkeypatch):

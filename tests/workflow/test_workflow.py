@@ -70,7 +70,7 @@ def test_only_what_is_deleted_or_new_is_built(tmp_path):
     assert "over 3 splits" in (project.output / "tables/main.md").read_text()
 
 
-def test_changed_data_retrains_and_changed_code_is_flagged(tmp_path):
+def test_changed_data_retrains_and_so_does_changed_code(tmp_path):
     grades = {patient: (patient % 5, patient % 3) for patient in range(1, 13)}
     data = write_deepdrid(tmp_path / "data/DeepDRiD", grades, {20: (0, 1), 21: (2, 4)})
     (tmp_path / "mine.py").write_text(OWN_MODEL)
@@ -86,17 +86,22 @@ def test_changed_data_retrains_and_changed_code_is_flagged(tmp_path):
 
     (table,) = data.rglob("*training.csv")
     table.touch()
-    (tmp_path / "mine.py").write_text(OWN_MODEL + "\nEDITED = True\n")
+    (tmp_path / "mine.py").write_text(OWN_MODEL + "\n# A comment.\n")
     succeed(project)
     assert project.times("models/*/model.json") == first
-    assert "STALE" in (project.output / "report.html").read_text()
 
     table.write_text(table.read_text().replace(",1,4,,", ",1,3,,"))
     succeed(project)
     assert project.times("models/*/model.json").keys() == first.keys()
     assert project.times("models/*/model.json") != first
     assert project.times("data/cache/*/images.npy") == cache
-    assert [row["stale"] for row in read_csv(project.output / "runs.csv")] == ["False"]
+
+    second = project.times("models/*/model.json")
+    (tmp_path / "mine.py").write_text(OWN_MODEL.replace("self.scale * ", "-self.scale * "))
+    succeed(project)
+    (new,) = project.times("models/*/model.json").items() - second.items()
+    assert len(project.times("models/*/model.json")) == 2
+    assert [row["run"] for row in read_csv(project.output / "runs.csv")] == [new[0].parent.name]
 
 
 def test_predictions_alone_rebuild_the_same_files_without_torch(finished, tmp_path):

@@ -21,7 +21,8 @@ from fundusgraph.study.batches import Batches
 from fundusgraph.study.generation import TINY
 from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.launch import shell_function
-from fundusgraph.study.placement import Placement
+from fundusgraph.study.model_code import PLANNED
+from fundusgraph.study.placement import GIVEN_GPU, Placement
 from fundusgraph.study.plan import runs_of
 from fundusgraph.study.preflight import absence_notice, require_inputs, require_predictions
 from fundusgraph.study.resolve import load_study
@@ -58,7 +59,10 @@ if PLACEMENT.gpus and "gpu" not in workflow.global_resources:
 TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml"
 
 USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-COMMAND = shell_function(SETTINGS, USE_CONDA)
+VARIABLES = {PLANNED: json.dumps(STUDY.code.fingerprints)}
+if PLACEMENT.on_gpu and (PLACEMENT.gpus or workflow.remote_exec):
+    VARIABLES[GIVEN_GPU] = "1"
+COMMAND = shell_function(SETTINGS, USE_CONDA, VARIABLES)
 shell.prefix("set -euo pipefail; {COMMAND}")
 # Priorities. What others wait for goes first, or the last long job would run alone.
 BEFORE_TRAINING, TRAINING = 2, 1
@@ -72,6 +76,7 @@ SYNTHETIC = (
 
 onstart:
     if not SETTINGS.from_predictions:
+        STUDY.claim_folder()
         JOBS.batches.save()
     if STUDY.synthetic:
         say(SYNTHETIC)

@@ -1,4 +1,4 @@
-"""Targets short of training: the data alone, and all that needs a network."""
+"""Targets short of training: the data alone, all that needs a network, and DVC's folders."""
 
 
 rule datasets:
@@ -43,3 +43,18 @@ rule prepare:
         "../../envs/tables.yaml"
     shell:
         "echo 'Prepared: no job of this study needs the network now.' | tee {log:q} >&2"
+
+
+rule share:
+    """Lay the results and the datasets out for DVC. Nothing is trained."""
+    localrule: True
+    log:
+        LAYOUT.log("share", "share"),
+    threads: 1
+    resources:
+        mem_mb=memory("report"),
+        runtime=minutes("report"),
+    conda:
+        "../../envs/tables.yaml"
+    shell:
+        "fundusgraph share 2>&1 | tee {log:q} >&2"

@@ -383,6 +383,17 @@ $defs:
           name: {type: string}
           weights: {type: string}
           options: {type: object}
+          mean:
+            description: a number from 0 to 1, or three for red, green and blue
+            anyOf:
+              - &level {type: number, minimum: 0, maximum: 1}
+              - {type: array, items: *level, minItems: 3, maxItems: 3}
+          std:
+            description: a number above 0 and up to 1, or three for red, green and blue
+            anyOf:
+              - &spread {type: number, exclusiveMinimum: 0, maximum: 1}
+              - {type: array, items: *spread, minItems: 3, maxItems: 3}
+          pooling: {enum: [token, avg, max]}
       preparation:
         type: object
         additionalProperties: false

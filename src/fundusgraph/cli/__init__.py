@@ -5,10 +5,10 @@ A command is a module with `configure` and `run`. It imports its libraries insid
 """
 
 import argparse
+import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from fundusgraph import __version__
 from fundusgraph.cli import (
@@ -34,20 +34,22 @@ from fundusgraph.cli import (
     score,
     segment,
     segmenter,
+    share,
     ship,
     split,
     table,
     train,
     weights,
 )
+from fundusgraph.cli.options import hold
 from fundusgraph.core.errors import FundusgraphError
-from fundusgraph.core.locks import wait_for_lock
-from fundusgraph.core.progress import say
+from fundusgraph.core.progress import say, silence
+from fundusgraph.study.layout import item_lock
 
 _STAGES = (
     *(download, weights, manifest, overlap, base, generator, generate, assemble),
     *(split, cache, segmenter, score, findings),
-    *(train, predict, explain, ship, table, figure, report),
+    *(train, predict, explain, ship, table, figure, report, share),
 )
 _COMMANDS = (init, check, grade, metrics, plan, reference, segment, *_STAGES)
 _EXTRAS = {
@@ -79,10 +81,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # torch-geometric calls this as it is imported, which no user can help.
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
     try:
-        with _alone(getattr(options, "receipt", None)):
+        with _holding_items(options):
             options.run(options)
     except FundusgraphError as error:
         say(f"Error: {error}")
+    except BrokenPipeError:  # The reader of the results has all that it wants.
+        silence(sys.stdout)
+        return 0
     except OSError as error:
         say(f"Error: {error}. Check the path, its permissions and the free disk space.")
     except ModuleNotFoundError as error:
@@ -98,9 +103,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _alone(receipt: Path | None) -> AbstractContextManager[object]:
-    """A job can outlive the Snakemake that started it, and the next must not do its work too."""
-    if not receipt:
-        return nullcontext()
-    notice = f"An earlier job is still working towards {receipt}. Waiting for it."
-    return wait_for_lock(receipt.with_name(f".{receipt.stem}.lock"), notice)
+@contextmanager
+def _holding_items(options: argparse.Namespace) -> Iterator[None]:
+    """Items may be dealt into other batches on the next call, so each has a lock of its own."""
+    with ExitStack() as held:
+        if receipt := getattr(options, "receipt", None):
+            # In one order, so that two jobs never wait for each other.
+            for item in sorted(set(options.ids)) or [receipt.stem]:
+                held.enter_context(hold(item_lock(receipt.parent, item)))
+        yield

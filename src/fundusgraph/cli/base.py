@@ -16,7 +16,7 @@ def run(options: Namespace) -> None:
 
     # Whole, so that the model can be fetched and measured before any dataset is there.
     study = load_study(settings_from(options), whole=True)
-    set_up_hardware("cpu", "float32", options.threads)
+    set_up_hardware("cpu", "float32", options.threads, job=True)
     for generators in chosen(options, study.bases):
         make_base(study.layout, generators)
     sign_off(options, study, "base")

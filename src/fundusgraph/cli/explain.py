@@ -12,8 +12,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from fundusgraph.explanation.stages import make_analysis
+    from fundusgraph.models.factory import find_class
 
     study = study_from(options)
     for spec in chosen(options, study.analyses):
+        find_class(spec.run.model.target)  # The study names it, so its folder may load it.
         make_analysis(study, spec, hardware_for(options, study))
     sign_off(options, study, "explain")

@@ -32,6 +32,12 @@ def configure(parser: ArgumentParser) -> None:
     add("--subset", metavar="NAME", help="only this part of a dataset or table, such as test")
     add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
     add("--separate", action="store_true", help="grade each photograph as an eye of its own")
+    add(
+        "--trust",
+        action="append",
+        metavar="MODULE",
+        help="let a model load its class from this module, which is not part of fundusgraph",
+    )
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add_threads(parser)
     add = parser.add_argument_group("for a table").add_argument
@@ -66,6 +72,7 @@ def run(options: Namespace) -> None:
         page=not options.no_page,
         device=options.device,
         threads=options.threads,
+        trust=options.trust or (),
         **{name: share for name, share in shares.items() if share is not None},
     )
     if not any(result.probabilities for result in results):

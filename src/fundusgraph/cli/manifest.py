@@ -13,6 +13,8 @@ def run(options: Namespace) -> None:
     from fundusgraph.data.stages import make_manifest
 
     study = study_from(options)
+    if not options.receipt:
+        study.claim_folder()
     for dataset in chosen(options, study.photographed):
         make_manifest(study.layout, dataset, options.threads, study.protocol(dataset))
     sign_off(options, study, "manifest")

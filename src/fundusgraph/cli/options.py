@@ -4,8 +4,9 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
+from fundusgraph.core.locks import wait_for_lock
 from fundusgraph.core.receipts import write_receipt
 from fundusgraph.study.documents import lookup
 from fundusgraph.study.jobs import vouched_for
@@ -75,6 +76,12 @@ def study_from(options: Namespace) -> Study:
 def chosen(options: Namespace, known: Mapping[str, T]) -> list[T]:
     place = "The study's settings may have changed since this job was planned"
     return [lookup(known, name, "id", place) for name in options.ids or known]
+
+
+def hold(lock: Path) -> IO[bytes]:
+    """A job can outlive the Snakemake that started it, and the next must not do its work too."""
+    item = lock.stem.removeprefix(".")
+    return wait_for_lock(lock, f"An earlier job is still working on {item}. Waiting for it.")
 
 
 def sign_off(options: Namespace, study: Study, stage: str) -> None:

@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     study = study_from(options)
     for data, hardware in unfinished(
-        options, study, lambda it: it.is_predicted() and it.is_packed()
+        options, study, "predict", lambda it: it.is_predicted() and it.is_packed()
     ):
         from fundusgraph.grading.packing import pack_model
         from fundusgraph.training.stages import predict_run

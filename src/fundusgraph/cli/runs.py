@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from fundusgraph.cli.options import chosen
+from fundusgraph.cli.options import chosen, hold
 from fundusgraph.study.plan import Study
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def unfinished(
-    options: Namespace, study: Study, is_finished: Callable[["RunData"], bool]
+    options: Namespace, study: Study, stage: str, is_finished: Callable[["RunData"], bool]
 ) -> Iterator[tuple["RunData", "Hardware"]]:
     """Each chosen run that is still to do, and the hardware for it.
 
@@ -22,12 +23,20 @@ def unfinished(
     """
     from fundusgraph.data.eyes import RunData
 
-    for spec in chosen(options, study.runs):
-        if spec.has_model and not is_finished(data := RunData(study.layout, spec)):
-            yield data, hardware_for(options, study)
+    if not options.receipt:
+        study.claim_folder()
+    hardware = None
+    for spec in (run for run in chosen(options, study.runs) if run.has_model):
+        # A job of the workflow already holds the locks of all its items.
+        with nullcontext() if options.receipt else hold(study.layout.item_lock(stage, spec.id)):
+            if not is_finished(data := RunData(study.layout, spec)):
+                if study.code:
+                    study.code.require_unchanged(spec.model.target)
+                hardware = hardware or hardware_for(options, study)
+                yield data, hardware
 
 
 def hardware_for(options: Namespace, study: Study) -> "Hardware":
     from fundusgraph.training.hardware import set_up_hardware
 
-    return set_up_hardware(study.compute.device, study.compute.precision, options.threads)
+    return set_up_hardware(study.compute.device, study.compute.precision, options.threads, job=True)

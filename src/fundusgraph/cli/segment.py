@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from fundusgraph.cli.options import add_study_options, add_threads, study_from
-from fundusgraph.cli.runs import hardware_for
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.core.progress import say
@@ -37,9 +36,11 @@ def run(options: Namespace) -> None:
 
     from fundusgraph.segmentation.export import export, list_photographs
     from fundusgraph.segmentation.finder import Finder
+    from fundusgraph.training.hardware import set_up_hardware
 
     photographs = list_photographs(options.input, options.out)
-    finder = Finder(study.layout, spec, hardware_for(options, study))
+    hardware = set_up_hardware(study.compute.device, study.compute.precision, options.threads)
+    finder = Finder(study.layout, spec, hardware)
     folders = [path for path in map(study.layout.segmenter, spec.networks) if path.is_dir()]
     if any(SEGMENTER.read(folder)["synthetic"] for folder in folders):
         say("These segmenters learnt from SYNTHETIC phantoms, and are of no use on real eyes.")

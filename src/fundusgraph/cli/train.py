@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     study = study_from(options)
     for data, hardware in unfinished(
-        options, study, lambda it: bool(it.run.model_of) or it.is_trained()
+        options, study, "train", lambda it: bool(it.run.model_of) or it.is_trained()
     ):
         from fundusgraph.training.stages import train_run
 

@@ -5,8 +5,10 @@ apostrophe, which reading takes off again.
 """
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file
@@ -17,9 +19,13 @@ _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write atomically. None becomes an empty cell."""
     with atomic_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_guard, header))
-        writer.writerows(map(_guard, row) for row in rows)
+        _write(file, header, rows)
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """What `write_csv` would write."""
+    _write(text := io.StringIO(newline=""), header, rows)
+    return text.getvalue().encode()
 
 
 def read_csv(path: Path, columns: Sequence[str] = ()) -> Iterator[dict[str, str]]:
@@ -39,6 +45,12 @@ def read_csv(path: Path, columns: Sequence[str] = ()) -> Iterator[dict[str, str]
         raise FormatError(f"{path} is missing. {cure}") from None
     except (UnicodeDecodeError, csv.Error) as error:
         raise FormatError(f"{path} is damaged ({error}). {cure}") from None
+
+
+def _write(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(map(_guard, header))
+    writer.writerows(map(_guard, row) for row in rows)
 
 
 def _guard(cell: object) -> object:

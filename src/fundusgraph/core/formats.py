@@ -5,15 +5,43 @@ raise its version here and migrate older records in `Format.read`: they must kee
 """
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import write_text
 
 Record = dict[str, Any]
+
+
+class _Fields(dict[str, Any]):
+    """A part of a stored record. Asking it for a key that it lacks gives a plain error."""
+
+    path: Path | str = "A stored record"
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise FormatError(
+            f"{self.path} lacks the key '{key}'. Copy its folder again, or delete the folder and "
+            "run the workflow to rebuild it."
+        )
+
+
+def _parse(path: Path) -> Any:
+    def fields(pairs: list[tuple[str, Any]]) -> _Fields:
+        made = _Fields(pairs)
+        made.path = path
+        return made
+
+    def finite(text: str) -> float:
+        if not math.isfinite(number := float(text)):
+            raise ValueError(f"{text} is not a finite number")
+        return number
+
+    content = path.read_bytes()
+    return json.loads(content, object_pairs_hook=fields, parse_float=finite, parse_constant=finite)
 
 
 @dataclass(frozen=True)
@@ -38,7 +66,7 @@ class Format:
         path = self.path(folder)
         cure = f"Delete {folder} and run the workflow to rebuild it."
         try:
-            record = json.loads(path.read_bytes())
+            record = _parse(path)
         except (FileNotFoundError, NotADirectoryError):
             raise FormatError(
                 f"{folder} is not a {self.name} folder: it has no {path.name}. "
@@ -93,4 +121,6 @@ BASE_MODEL = Format("base", 1, ("files.paths",))
 GENERATOR = Format("generator", 1, ("weights.safetensors", "history.csv"))
 LESION_MASKS = Format("masks", 1, ("masks.npy", "masks.csv"))
 ABSENCES = Format("absences", 1, ())
+STUDY = Format("study", 1, ())
+CODE = Format("code", 1, ())
 MEASUREMENT = Format("measurement", 1, ())

@@ -1,15 +1,10 @@
-"""Checksums of settings, files and source code."""
+"""Checksums of settings and files."""
 
-import ast
 import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
-
-_SOURCE_ROOT = Path(__file__).parents[2]
 
 
 def digest(value: object) -> str:
@@ -41,32 +36,6 @@ def stat_fingerprint(path: Path) -> str | None:
     return sha.hexdigest()
 
 
-@cache
-def source_fingerprint(target: str) -> str | None:
-    """Checksum of the code behind "module:Class", read without importing it (or torch).
-
-    It covers the module, and what that imports from `fundusgraph.models` or from its own
-    package. None means that the module cannot be found from here.
-    """
-    first = target.partition(":")[0]
-    own = "fundusgraph.models" if first.startswith("fundusgraph.") else first.partition(".")[0]
-    sources: dict[str, str] = {}
-    pending = [first]
-    while pending:
-        module = pending.pop()
-        path = None if module in sources else _find_module(module)
-        if path is not None:
-            source = path.read_bytes().replace(b"\r\n", b"\n")
-            sources[module] = hashlib.sha256(source).hexdigest()
-            package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-            pending += [
-                name
-                for name in _imports(source, package)
-                if f"{name}.".startswith(("fundusgraph.models.", f"{own}."))
-            ]
-    return short_digest(sources) if sources else None
-
-
 def _number(text: str) -> float:
     value = float(text)
     return int(value) if value.is_integer() else value
@@ -81,27 +50,3 @@ def _files_under(root: Path) -> Iterator[Path]:
         seen.add(real)
         folders.sort()
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def _find_module(module: str) -> Path | None:
-    for root in (_SOURCE_ROOT, Path.cwd(), *map(Path, sys.path)):
-        stem = root.joinpath(*module.split("."))
-        for path in (stem / "__init__.py", stem.with_suffix(".py")):
-            if path.is_file():
-                return path
-    return None
-
-
-def _imports(source: bytes, package: str) -> Iterator[str]:
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:  # Importing the model reports this, with its line.
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            parent = package.rsplit(".", node.level - 1)[0] if node.level else None
-            base = ".".join(filter(None, [parent, node.module]))
-            yield base
-            yield from (f"{base}.{alias.name}" for alias in node.names)

@@ -1,16 +1,27 @@
 """Progress as whole lines, which read as well in a cluster's log as in a terminal."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from pathlib import Path
+from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
 
 def say(message: str) -> None:
     """Tell the user. Standard output is kept for results."""
-    print(message, file=sys.stderr, flush=True)
+    try:
+        print(message, file=sys.stderr, flush=True)
+    except OSError:  # The reader has gone, as `head` does. The work goes on.
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Discard all further output, which Python would otherwise fail to flush as it exits."""
+    with Path(os.devnull).open("w") as sink:
+        os.dup2(sink.fileno(), stream.fileno())
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
-from fundusgraph.core.hashing import source_fingerprint
 from fundusgraph.core.progress import say
 from fundusgraph.grading.cases import Intake, printable
 from fundusgraph.grading.grader import Grader
@@ -35,15 +34,18 @@ def grade(
     page: bool = True,
     device: str = "auto",
     threads: int | None = None,
+    trust: str | Sequence[str] = (),
 ) -> list[Result]:
     """Grade a photograph, a folder or a table with one model folder, or with the mean of several.
 
     A `model` of None is the one that comes with the package. Nothing is written without `out`.
-    An eye that cannot be graded is a result, and no error.
+    An eye that cannot be graded is a result, and no error. A model whose class is not shipped
+    loads only if `trust` names its module.
     """
     model = ready_grader() if model is None else model
     folders = [model] if isinstance(model, str | PathLike) else model
-    models = open_models([Path(folder) for folder in folders])
+    trusted = [trust] if isinstance(trust, str) else trust
+    models = open_models([Path(folder) for folder in folders], trusted)
     folder = None if out is None else Path(out)
     intake = read_input(Path(source), models[0], reading or Reading())
     grader = Grader(models, set_up_hardware(device, "float32", threads), sensitivity, review_share)
@@ -91,8 +93,6 @@ def _write(
 
 
 def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
-    first = models[0].record
-    now = source_fingerprint(first["settings"]["model"]["target"])
     applying = {
         DISCLAIMER: True,
         SYNTHETIC_MODEL: any(it.record["synthetic"] for it in models),
@@ -104,9 +104,6 @@ def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
         ),
         "This model lets the eyes that it grades together change each other's grades.": (
             grader.networks[0].reads_batch
-        ),
-        "The model's code has changed since it was trained, so its card may no longer hold.": (
-            now is not None and any(it.record["source"] not in (None, now) for it in models)
         ),
     }
     warnings = [text for text, applies in applying.items() if applies]

@@ -1,20 +1,21 @@
 """A model folder, opened for grading."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import FormatError, listing
-from fundusgraph.core.formats import CARD, MODEL, Record
+from fundusgraph.core.formats import MODEL, Record
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.data.quality.appearance import Appearance
 from fundusgraph.metrics.calibration import Calibration
+from fundusgraph.models.factory import find_class
 from fundusgraph.study.layout import packed_segmenter
 from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
+from fundusgraph.training.model_records import COPY_AGAIN, read_card, read_model, require_trusted
 
 _COMPLETE = "Run its study again, which completes the folder without training."
-_COPY = "Copy the model's whole folder again."
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,11 @@ class Trained:
         return self.card["segmenters"]["mask_size"] if self.card and self.segmenters else None
 
 
-def open_models(folders: Sequence[Path]) -> list[Trained]:
-    """Several must be the same model, as the runs of one row are."""
+def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Trained]:
+    """Several must be the same model, as the runs of one row are.
+
+    A model that is not shipped needs its module named in `trust`, and that is then imported.
+    """
     if not folders:
         raise FormatError("No model is named. Name a folder under a study's models/.")
     first, *others = (_open(it) for it in {it.resolve(): it for it in folders}.values())
@@ -71,24 +75,25 @@ def open_models(folders: Sequence[Path]) -> list[Trained]:
                 f"{first.folder} and {other.folder} cannot be averaged, as they differ in their "
                 f"{' and '.join(differing)}. Name the splits of one row, which runs.csv lists."
             )
+    target = first.record["settings"]["model"]["target"]
+    require_trusted(first.folder, target, trust)
+    find_class(target)
     return [first, *others]
 
 
 def _open(folder: Path) -> Trained:
     _require_model(folder)
-    record = MODEL.read(folder)
-    card = CARD.read(folder) if CARD.path(folder).exists() else None
+    record = read_model(folder)
+    card = read_card(folder, record)
     try:
         _require_intact(folder / "weights.safetensors", record["weights_sha256"])
-        if card and card["weights_sha256"] != record["weights_sha256"]:
-            raise FormatError(f"{CARD.path(folder)} is the card of another model. {_COPY}")
         if "findings" in record["settings"] and not card:
             raise FormatError(f"{folder} lacks the segmenters that its model needs. {_COMPLETE}")
         calibration = Calibration(**card["calibration"]) if card else Calibration()
         segmenters = _segmenters(folder, card["segmenters"]) if card else None
         recipe = Recipe.from_settings(record["settings"]["recipe"])
-    except (KeyError, TypeError) as error:
-        raise FormatError(f"A record in {folder} is damaged ({error!r}). {_COPY}") from None
+    except TypeError as error:
+        raise FormatError(f"A record in {folder} is damaged ({error!r}). {COPY_AGAIN}") from None
     return Trained(folder, record, card, recipe, calibration, segmenters)
 
 
@@ -112,7 +117,7 @@ def _require_model(folder: Path) -> None:
 
 def _require_intact(path: Path, checksum: str) -> None:
     if not path.is_file() or file_digest(path) != checksum:
-        raise FormatError(f"{path} is missing, or is not the file that was trained. {_COPY}")
+        raise FormatError(f"{path} is missing, or is not the file that was trained. {COPY_AGAIN}")
 
 
 def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
@@ -136,6 +141,7 @@ def _traits(model: Trained) -> dict[str, Any]:
     return {
         "grades": model.grades,
         "model or its settings": model.record["settings"]["model"],
+        "code": model.record["settings"].get("code"),
         "preparation": model.recipe.preparation,
         "views": model.views,
         "segmenters": [packed.get(key) for key in ("networks", "options", "mask_size")],

@@ -2,15 +2,21 @@
 
 import importlib
 import inspect
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, suggest
+from fundusgraph.core.sources import is_shipped
+from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.base import GradingModel, ModelContext
-from fundusgraph.study.specs import ModelSpec, Recipe
+from fundusgraph.models.baselines.hybrid.trunk import Trunk
+from fundusgraph.study.specs import BackboneSpec, ModelSpec, Recipe
 
 
 def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
-    model = _find_class(spec.target)
+    model = find_class(spec.target)
     signature = inspect.signature(model)
     try:
         signature.bind(context, **spec.settings)
@@ -21,25 +27,54 @@ def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
             f"unknown setting '{unknown[0]}'. {suggest(unknown[0], known)}" if unknown else error
         )
         raise ConfigError(f"Correct the settings of the model {spec.target}: {fault}") from None
-    return model(context, **spec.settings)
+    built = model(context, **spec.settings)
+    _require_settable(built, context.backbone)
+    set_normalisation(built, context.backbone)
+    return built
+
+
+def _require_settable(model: GradingModel, spec: BackboneSpec) -> None:
+    for backbone in (module for module in model.modules() if isinstance(module, Backbone)):
+        fixed = ["mean", "std"] * isinstance(backbone, Trunk)
+        fixed += ["pooling"] * (not isinstance(backbone, TimmBackbone))
+        if idle := [key for key in fixed if getattr(spec, key) is not None]:
+            raise ConfigError(
+                f"backbone.{idle[0]} has no effect on '{spec.name}'. Take it out of the recipe."
+            )
+
+
+def set_normalisation(model: GradingModel, spec: BackboneSpec) -> None:
+    for module in model.modules():
+        if isinstance(module, Backbone):
+            module.set_normalisation(spec)
 
 
 def build_from_recipe(
     spec: ModelSpec, recipe: Recipe, views: int, grades: int, pretrained: bool = True
 ) -> GradingModel:
     """If not `pretrained`, its weights are random, and nothing is downloaded."""
-    backbone = recipe.backbone if pretrained else replace(recipe.backbone, weights="random")
+    backbone = recipe.backbone
+    if not pretrained:
+        # With this option, timm would open whichever file a model's record names.
+        options = {key: it for key, it in backbone.options.items() if key != "checkpoint_path"}
+        backbone = replace(backbone, weights="random", options=options)
     return build_model(spec, ModelContext(views, grades, recipe.preparation.size, backbone))
 
 
-def _find_class(target: str) -> type[GradingModel]:
+def find_class(target: str) -> type[GradingModel]:
+    """Imports the module of "module:Class", so the user must have named it."""
     module_name, _, name = target.partition(":")
+    if not is_shipped(target):
+        # `python -m fundusgraph` has the working folder on its path, and the command does not.
+        if (here := str(Path.cwd())) not in sys.path:
+            sys.path.insert(0, here)
+        importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise ConfigError(
             f"The model {target} cannot be imported: {error}. Install that module, or put it in "
-            "the folder from which you start the workflow."
+            f"the working folder, {Path.cwd()}."
         ) from None
     models = {
         key: value

@@ -48,7 +48,7 @@ def measure_all(
 
 @explain_lack_of_memory()
 def measure(network: Network, layout: Layout, compute: Compute, threads: int, steps: int) -> Record:
-    hardware = set_up_hardware(compute.device, compute.precision, threads)
+    hardware = set_up_hardware(compute.device, compute.precision, threads, job=True)
     torch.manual_seed(0)
     return {**asdict(_try(network, layout, hardware, steps)), "peak_bytes": _peak(hardware)}
 
@@ -67,7 +67,7 @@ def _try(network: Network, layout: Layout, hardware: Hardware, steps: int) -> Tr
 
 
 def _describe(compute: Compute, threads: int) -> dict[str, str | int]:
-    return set_up_hardware(compute.device, compute.precision, threads).describe()
+    return set_up_hardware(compute.device, compute.precision, threads, job=True).describe()
 
 
 def _peak(hardware: Hardware) -> int:

@@ -43,6 +43,7 @@ def _graders(study: Study, census: Census) -> Iterator[Network]:
     owners = {name: row for row in reversed(study.rows) for name in runs_of([row])}
     for name, run in study.trained.items():
         settings = {key: run.settings[key] for key in ("model", "recipe")}
+        settings |= {"code": run.code} if run.code else {}
         own = short_digest([settings, len(run.views), len(run.dataset.grades)])
         views = f", {len(run.views)} views" * (len(run.views) > 1)
         label = f"{owners[name].label}, {run.recipe.preparation.size} px{views}"

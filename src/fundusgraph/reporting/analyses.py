@@ -44,7 +44,7 @@ def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]
             title += f", {over}{draw(band, splits, spec)}"
         else:
             excuse(band.subplots(), f"Not run: {result.row.not_run}")
-        band.suptitle(title + ", STALE" * result.stale, fontsize="medium")
+        band.suptitle(title, fontsize="medium")
     return figure
 
 

@@ -41,8 +41,6 @@ def compare(paper: Paper, data: PublishedDataset, method: str, result: RowResult
     found = [*result.row.departures, result.row.caveat, dataset.caveat]
     if (splits := len(result.splits)) < paper.splits:
         found.append(f"the mean of {splits} of the paper's {paper.splits} splits")
-    if result.stale:
-        found.append("the model's code has changed since training")
     if method in paper.methods and result.first.run.has_model:
         found += _method_differences(paper.methods[method], result)
     return match.differing([text.removesuffix(".") for text in found if text])

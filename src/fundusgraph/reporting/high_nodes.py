@@ -31,7 +31,7 @@ def draw_high_nodes(layout: Layout, spec: FigureSpec, results: Sequence[RowResul
             )
         if not result.splits:
             excuse(band.subplots(), f"Not run: {result.row.not_run}")
-        band.suptitle(title + " STALE" * result.stale, fontsize="medium")
+        band.suptitle(title, fontsize="medium")
     return figure
 
 

@@ -72,11 +72,10 @@ def write_runs(path: Path, results: Sequence[RowResult]) -> None:
             number,
             " ".join(str(view + 1) for view in run.run.trained.views),
             run.predictions.record["model"]["epoch"],
-            run.stale,
             run.run.trained.id,
         )
         for result in results
         for number, run in result.splits.items()
     )
-    header = ("dataset", "synthetic", "model", "split", "views", "epoch", "stale", "run")
+    header = ("dataset", "synthetic", "model", "split", "views", "epoch", "run")
     write_csv(path, header, rows)

@@ -144,8 +144,6 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
 
 def _row_notes(result: RowResult) -> list[str]:
     notes, runs = [], result.splits.values()
-    if result.stale:
-        notes.append("STALE, as the model's code has changed since training.")
     if result.first.run.imported:
         files = joined(dict.fromkeys(it.predictions.record["imported"] for it in runs))
         notes.append(f"read from {files}. Nothing checks what its model was trained on.")

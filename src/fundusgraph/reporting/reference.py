@@ -1,14 +1,15 @@
 """A finished study's aggregates, which show no photograph and no single eye's grade."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fundusgraph import __version__
-from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.csvfile import csv_bytes
 from fundusgraph.core.errors import DataError, listing
-from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.files import keep_out_of_git
 from fundusgraph.core.formats import REFERENCE
+from fundusgraph.core.owned import OwnedFiles
+from fundusgraph.core.progress import say
 from fundusgraph.core.search import entries
 from fundusgraph.reporting.results import RowResult, load_row
 from fundusgraph.study.appearance import appearances, is_outdated
@@ -16,10 +17,11 @@ from fundusgraph.study.plan import LESION_FIGURES, Study
 
 # A list of those that are safe, so that a new kind is left out until someone has thought about it.
 _WITHOUT_PHOTOGRAPHS = ("tsne", *LESION_FIGURES)
+_BENCH, _EARLIER = "bench.json", "earlier"
 
 
 def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
-    """Replaces an earlier reference in `out`, whose benchmark stays unless `bench` is given."""
+    """Renews a reference in `out`. The user's files stay, as does its benchmark by default."""
     layout = study.layout
     if entries(out) and not REFERENCE.path(out).exists():
         raise DataError(f"{out} holds other files, which would be lost. Choose another --out.")
@@ -35,17 +37,41 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
         *(layout.figure(name)["png"] for name in figures),
     ]
     results = [load_row(layout, row, embeddings=False) for row in study.rows]
-    with atomic_folder(out) as partial:
-        for file in files:
-            (copy := partial / file.relative_to(layout.root)).parent.mkdir(exist_ok=True)
-            shutil.copyfile(file, copy)
-        if bench or (out / "bench.json").exists():
-            shutil.copyfile(bench or out / "bench.json", partial / "bench.json")
-        header = ("dataset", "test_dataset", "model", "split", "label", "prediction", "eyes")
-        write_csv(partial / "confusions.csv", header, _confusions(results))
-        about = {"study": study.name, "synthetic": study.synthetic, "fundusgraph": __version__}
-        credits = {it.title: it.credit for it in study.datasets.values() if it.credit}
-        REFERENCE.write(partial, {**about, "data": credits})
+    contents = {file.relative_to(layout.root).as_posix(): file.read_bytes() for file in files}
+    header = ("dataset", "test_dataset", "model", "split", "label", "prediction", "eyes")
+    contents["confusions.csv"] = csv_bytes(header, _confusions(results))
+    if bench:
+        contents[_BENCH] = bench.read_bytes()
+    about = {"study": study.name, "synthetic": study.synthetic, "fundusgraph": __version__}
+    credits = {it.title: it.credit for it in study.datasets.values() if it.credit}
+    _renew(out, contents, {**about, "data": credits})
+
+
+def _renew(out: Path, contents: Mapping[str, bytes], about: Mapping[str, object]) -> None:
+    record = REFERENCE.read(out) if REFERENCE.path(out).exists() else {"files": {}}
+    files = OwnedFiles(out, record.get("files", {}))
+    theirs = [name for name in contents if files.is_users(name)]
+    theirs = [name for name in theirs if (out / name).read_bytes() != contents[name]]
+    if theirs and ("files" in record or (out / _EARLIER).exists()):
+        raise DataError(
+            f"These files in {out} have been changed, and would be overwritten. Move them, or "
+            f"choose another --out:{listing(theirs)}"
+        )
+    if theirs:  # Release 0.1.0 kept no checksums, so any of them may have been edited.
+        for name in theirs:
+            (out / _EARLIER / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).rename(out / _EARLIER / name)
+        keep_out_of_git(out, [_EARLIER])
+        say(f"The files that this replaces are in {out / _EARLIER}.")
+    try:
+        for name in files.checksums.keys() - {*contents, _BENCH}:
+            if not files.is_users(name) and (out / name).resolve().is_relative_to(out.resolve()):
+                (out / name).unlink(missing_ok=True)
+            del files.checksums[name]
+        for name, content in contents.items():
+            files.write(name, content)
+    finally:
+        REFERENCE.write(out, {**about, "files": files.checksums})
 
 
 def _confusions(results: Sequence[RowResult]) -> Iterator[Sequence[object]]:

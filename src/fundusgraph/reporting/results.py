@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.formats import ANALYSIS, SEGMENTER_SCORES, Record
-from fundusgraph.core.hashing import source_fingerprint
 from fundusgraph.metrics.analyses import Values, load_analysis
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.layout import Layout
@@ -22,12 +21,6 @@ NOT_RUN = LEFT_OUT
 class RunResult:
     run: RunSpec
     predictions: RunPredictions
-
-    @property
-    def stale(self) -> bool:
-        """Whether the model's code has changed since the run. False if it cannot be found."""
-        now = source_fingerprint(self.run.model.target) if self.run.has_model else None
-        return now is not None and now != self.predictions.record["model"]["source"]
 
     @property
     def validation_score(self) -> float:
@@ -45,10 +38,6 @@ class RowResult:
     @property
     def first(self) -> RunResult:
         return self.splits[min(self.splits)]
-
-    @property
-    def stale(self) -> bool:
-        return any(result.stale for result in self.splits.values())
 
     def values(self, metric: str, numbers: Iterable[int]) -> list[float]:
         """Empty unless each of these splits defines it."""

@@ -37,7 +37,7 @@ def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> 
         axes = _surface(block, scores, sweep)
     else:
         axes = _heat_map(block, scores, sweep)
-    axes.set_title(title + ", STALE" * any(result.stale for result in results))
+    axes.set_title(title)
 
 
 def _heat_map(block: SubFigure, scores: NDArray[np.float64], sweep: Sweep) -> Axes:

@@ -131,8 +131,7 @@ def _provenance(line: Line) -> list[object]:
     if not result.first.run.has_model:
         return [len(result.splits), None, None, result.row.departures[0]]
     backbone = result.first.run.recipe.backbone
-    note = "stale: the model's code has changed since training" if result.stale else None
-    return [len(result.splits), backbone.name, describe_start(result.first.run), note]
+    return [len(result.splits), backbone.name, describe_start(result.first.run), None]
 
 
 def escape_markdown(text: str) -> str:

@@ -1,19 +1,24 @@
 """`fundusgraph segment`: masks, overlays and tables for any photographs."""
 
+import io
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from fundusgraph import __version__
-from fundusgraph.core.csvfile import write_csv
+from fundusgraph.core.csvfile import csv_bytes
 from fundusgraph.core.errors import DataError, listing
-from fundusgraph.core.files import atomic_file
+from fundusgraph.core.files import keep_out_of_git
 from fundusgraph.core.formats import SEGMENTATION
+from fundusgraph.core.locks import try_lock
+from fundusgraph.core.owned import OwnedFiles
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
@@ -54,7 +59,22 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
 
 def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
     """A photograph that cannot be used is an error, once all the others are written."""
-    _claim(out)
+    with _claim(out) as files:
+        faults = _export(finder, photographs, files)
+    say(f"Photographs segmented: {len(photographs) - len(faults):,}. The results are in {out}.")
+    if files.kept:
+        say(
+            "These files are not as this command wrote them, so they are kept. To have one made "
+            f"again, delete it:{listing(files.kept, len(files.kept))}"
+        )
+    if faults:
+        raise DataError(
+            f"{len(faults):,} of {len(photographs):,} photographs cannot be used:{listing(faults)}"
+        )
+
+
+def _export(finder: Finder, photographs: dict[str, Path], files: OwnedFiles) -> list[str]:
+    """Returns what is wrong with the photographs that cannot be used."""
     crop = all(it.spec.recipe.preparation.crop for it in finder.segmenters.values())
     stems = _stems(list(photographs))
     rows: list[Row] = []
@@ -70,20 +90,17 @@ def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
             rows.append([shown, "unusable", *[None] * (len(_PHOTOGRAPHS) - 2)])
         else:
             segmented = finder.find(shot)
-            _write_pictures(out, stems[name], shot, segmented, finder)
+            _write_pictures(files, stems[name], shot, segmented, finder)
             rows.append([shown, "ok", *_summary(shot, segmented, finder)])
             lesions += ([shown, *row] for row in _lesion_rows(shot, segmented.found.lesions))
         progress.advance()
-    write_csv(out / "photographs.csv", _PHOTOGRAPHS, rows)
-    write_csv(out / "lesions.csv", _LESIONS, lesions)
-    say(f"Photographs segmented: {len(rows) - len(faults):,}. The results are in {out}.")
-    if faults:
-        raise DataError(
-            f"{len(faults):,} of {len(rows):,} photographs cannot be used:{listing(faults)}"
-        )
+    _write_table(files, "photographs", csv_bytes(_PHOTOGRAPHS, rows))
+    _write_table(files, "lesions", csv_bytes(_LESIONS, lesions))
+    return faults
 
 
-def _claim(out: Path) -> None:
+@contextmanager
+def _claim(out: Path) -> Iterator[OwnedFiles]:
     """A user's own masks can have the very names of ours."""
     if not SEGMENTATION.path(out).exists():
         for name in (*_PICTURES, *SEGMENTATION.files):
@@ -91,7 +108,28 @@ def _claim(out: Path) -> None:
                 raise DataError(
                     f"{out / name} exists, and would be overwritten. Choose another --out."
                 )
-    SEGMENTATION.write(out, {"fundusgraph": __version__})
+    if not (lock := try_lock(out / ".lock")):
+        raise DataError(f"Another call is writing into {out}. Wait, or choose another --out.")
+    with lock:
+        record = SEGMENTATION.read(out) if SEGMENTATION.path(out).exists() else {}
+        files = OwnedFiles(out, record.get("files", {}))
+        about = {"fundusgraph": __version__, "files": files.checksums}
+        SEGMENTATION.write(out, about)
+        names = [SEGMENTATION.path(out).name, ".lock", *_PICTURES, *SEGMENTATION.files]
+        keep_out_of_git(out, [*names, "*.new*.csv"])
+        try:
+            yield files
+        finally:
+            SEGMENTATION.write(out, about)
+
+
+def _write_table(files: OwnedFiles, stem: str, content: bytes) -> None:
+    """Beside the user's, if that has been edited."""
+    if files.write(f"{stem}.csv", content):
+        return
+    names = (f"{stem}.new{number if number > 1 else ''}.csv" for number in count(1))
+    name = next(name for name in names if files.write(name, content))
+    say(f"{files.root / stem}.csv has been changed, so the new table is {name}.")
 
 
 def _stems(names: Sequence[str]) -> dict[str, str]:
@@ -101,7 +139,9 @@ def _stems(names: Sequence[str]) -> dict[str, str]:
     return {name: stem if counts[stem.lower()] == 1 else name for name, stem in stems.items()}
 
 
-def _write_pictures(out: Path, stem: str, shot: Shot, segmented: Segmented, finder: Finder) -> None:
+def _write_pictures(
+    files: OwnedFiles, stem: str, shot: Shot, segmented: Segmented, finder: Finder
+) -> None:
     masks = (
         dict(zip(LESIONS, segmented.lesions, strict=True)) if "lesions" in finder.segmenters else {}
     )
@@ -109,12 +149,16 @@ def _write_pictures(out: Path, stem: str, shot: Shot, segmented: Segmented, find
         masks["disc"] = segmented.disc
     for structure, mask in masks.items():
         placed = unframe(mask.astype(np.float32), shot.box, shot.shape) > 0.5
-        with atomic_file(out / "masks" / f"{stem}_{CODES[structure]}.png") as partial:
-            Image.fromarray(placed).save(partial, "PNG")
-    with atomic_file(out / "overlays" / f"{stem}.jpg") as partial:
-        Image.fromarray(draw_overlay(shot, segmented)).save(
-            partial, "JPEG", quality=90, subsampling=0
+        files.write(
+            f"masks/{stem}_{CODES[structure]}.png", _encoded(Image.fromarray(placed), "PNG")
         )
+    overlay = Image.fromarray(draw_overlay(shot, segmented))
+    files.write(f"overlays/{stem}.jpg", _encoded(overlay, "JPEG", quality=90, subsampling=0))
+
+
+def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
+    picture.save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
 
 
 def _summary(shot: Shot, segmented: Segmented, finder: Finder) -> Row:

@@ -5,11 +5,10 @@ results lacks, and changed code not at all. So each of these outputs has a recei
 digest of all that shapes it.
 """
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from fundusgraph.core.hashing import file_digest, short_digest, source_fingerprint
-from fundusgraph.study.plan import Row, Study, runs_of
+from fundusgraph.core.hashing import file_digest, short_digest
+from fundusgraph.study.plan import Study
 from fundusgraph.study.published import published_files
 
 
@@ -19,18 +18,17 @@ def appearances(study: Study) -> dict[Path, str]:
     files = [path for name in ("metrics", "reporting") for path in (package / name).rglob("*.*")]
     code = [file_digest(path) for path in sorted(files) if path.suffix != ".pyc"]
 
-    def appearance(shown: object, rows: Iterable[Row]) -> str:
-        sources = [source_fingerprint(run.model.target) for run in runs_of(rows).values()]
-        return short_digest([repr(shown), sources, code])
+    def appearance(shown: object) -> str:
+        return short_digest([repr(shown), code])
 
     receipt = study.layout.receipt
     own = study.settings.config_dir if study.settings else None
     published = [file_digest(path) for path in published_files(own)]
     whole = [study.title, study.tables, study.figures, published]
     return {
-        **{receipt("table", name): appearance(t, t.all_rows) for name, t in study.tables.items()},
-        **{receipt("figure", name): appearance(f, f.all_rows) for name, f in study.figures.items()},
-        receipt("report", "report"): appearance(whole, study.rows),
+        **{receipt("table", name): appearance(t) for name, t in study.tables.items()},
+        **{receipt("figure", name): appearance(f) for name, f in study.figures.items()},
+        receipt("report", "report"): appearance(whole),
     }
 
 

@@ -11,6 +11,7 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from fundusgraph.core.errors import ConfigError, listing, suggest
+from fundusgraph.study.recipe import BACKBONE_INPUTS
 
 MAX_BYTES = 1_000_000
 
@@ -69,10 +70,13 @@ def read_yaml(path: Path) -> Any:
 
 def check(document: Any, kind: str, source: object, schema: str = "config") -> None:
     """Raise one error that lists every way in which `document` breaks the schema for `kind`."""
+    if found := faults(document, kind, schema):
+        raise ConfigError(f"Correct {source}:{listing(found)}")
+
+
+def faults(document: Any, kind: str, schema: str = "config") -> list[str]:
     validator = _Validator({**_schema(schema), "$ref": f"#/$defs/{kind}"})
-    faults = sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
-    if faults:
-        raise ConfigError(f"Correct {source}:{listing(faults)}")
+    return sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,6 +95,10 @@ def merge_recipes(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[st
     upper = above.get("backbone", {})
     if any(key in upper and upper[key] != lower.get(key) for key in ("name", "weights")):
         below = {key: value for key, value in below.items() if key != "frozen_stages"}
+    if upper.get("name", lower.get("name")) != lower.get("name") and "backbone" in below:
+        # One network's normalisation and pooling would silently spoil another.
+        kept = {key: it for key, it in below["backbone"].items() if key not in BACKBONE_INPUTS}
+        below = {**below, "backbone": kept}
     return merge(below, above)
 
 

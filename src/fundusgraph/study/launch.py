@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from fundusgraph.study.settings import Settings
 _PACKAGE = Path(__file__).parents[1]
 
 
-def shell_function(settings: Settings, conda: bool) -> str:
+def shell_function(settings: Settings, conda: bool, variables: Mapping[str, str]) -> str:
     """Bash that defines `fundusgraph`: this very package, on the study that Snakemake resolved.
 
     Outside conda it takes Snakemake's own interpreter, whose environment need not be activated.
+    `variables` are added to its environment.
     """
     python = shlex.quote("python" if conda else sys.executable)
     path = _alone_on_a_path(conda)
     search = f"PYTHONPATH={shlex.quote(str(path))}${{PYTHONPATH:+:$PYTHONPATH}} " if path else ""
+    search += "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
     options = shlex.join([*settings.as_arguments(), *settings.selection_arguments()])
     return f'fundusgraph() {{ {search}{python} -m fundusgraph "$@" {options}; }}; '
 

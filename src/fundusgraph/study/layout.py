@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fundusgraph.core.formats import SEGMENTER
+from fundusgraph.core.formats import MANIFEST, SEGMENTER
 from fundusgraph.core.receipts import PATH_LIST
+from fundusgraph.core.search import entries, walk
 from fundusgraph.study.generation import Generated, GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.specs import (
     AnalysisSpec,
@@ -26,6 +27,11 @@ def packed_segmenter(model: Path, task: str) -> Path:
     return model / "segmenters" / task / "weights.safetensors"
 
 
+def item_lock(receipts: Path, item: str) -> Path:
+    """Held by whoever builds the item. `receipts` is the folder of its stage's."""
+    return receipts / f".{item}.lock"
+
+
 @dataclass(frozen=True)
 class Layout:
     """`root` is <results>/<study>."""
@@ -41,7 +47,35 @@ class Layout:
             return self.root / "data/phantoms" / dataset.id
         if dataset.table:
             return dataset.table.root
-        return self.data_root / Path(dataset.folder or dataset.name).expanduser()
+        own = self.data_root / Path(dataset.folder or dataset.name).expanduser()
+        # What DVC has pulled stands in for a dataset that the data root lacks.
+        for pulled in (self.published_datasets / own.name, self.restricted_datasets / own.name):
+            if (first := next(walk(pulled), None)) and first.is_file() and not entries(own):
+                return pulled
+        return own
+
+    @property
+    def published_datasets(self) -> Path:
+        """What DVC pushes and pulls, so that it never writes into the data root."""
+        return self.root / "datasets"
+
+    @property
+    def restricted_datasets(self) -> Path:
+        """The same for those whose licences forbid passing them on."""
+        return self.root / "restricted"
+
+    @property
+    def shared_folders(self) -> list[Path]:
+        """Those that dvc.yaml names."""
+        names = ("predictions", "models", "segmenters", "generators")
+        folders = [self.root / name for name in (*names, "data/phantoms", "data/generated")]
+        return [*folders, self.published_datasets, self.restricted_datasets]
+
+    def table_manifests(self) -> list[Path]:
+        """The stored manifests of users' own tables."""
+        lists = self.root.glob(f"data/checks/*/photographs{PATH_LIST}")
+        folders = (self.root / "data/manifests" / path.parent.name for path in lists)
+        return [folder for folder in folders if MANIFEST.path(folder).exists()]
 
     def manifest(self, dataset: DatasetSpec) -> Path:
         return self.root / "data/manifests" / dataset.id
@@ -119,6 +153,15 @@ class Layout:
     def model(self, run: RunSpec) -> Path:
         return self.root / "models" / run.trained.id
 
+    def superseded(self, run: RunSpec, weights: str) -> Path:
+        """A model that was trained again on other data, by the checksum of its weights."""
+        return self.root / "superseded" / f"{run.id}-{weights[:8]}"
+
+    @property
+    def code(self) -> Path:
+        """The fingerprints of the user's models, for those who have only the predictions."""
+        return self.root / "predictions/code"
+
     def predictions(self, run: RunSpec) -> Path:
         """Keyed by the model and by the dataset that it is tested on."""
         return self.root / "predictions" / run.trained.id / run.dataset.name
@@ -136,6 +179,9 @@ class Layout:
 
     def receipt(self, stage: str, job: str) -> Path:
         return self.root / "receipts" / stage / f"{job}.json"
+
+    def item_lock(self, stage: str, item: str) -> Path:
+        return item_lock(self.root / "receipts" / stage, item)
 
     @property
     def batches(self) -> Path:

@@ -20,6 +20,8 @@ ON_DEVICE = (
     "explain",
     "plan",
 )
+# The workflow sets this variable for jobs that it has a GPU for.
+GIVEN_GPU = "FUNDUSGRAPH_GIVEN_GPU"
 
 
 def local_gpus() -> int:

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.ready import Shipment
 from fundusgraph.study.resources import Resources
+from fundusgraph.study.results_folder import ResultsFolder
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
@@ -157,6 +159,15 @@ class Study:
     absences: Mapping[str, Absence] = field(default_factory=dict)
     resources: Resources = field(default_factory=Resources)
     shipment: Shipment | None = None
+    folder: ResultsFolder | None = None
+    code: ModelCode | None = None
+
+    def claim_folder(self) -> None:
+        """Record whose results these are, and of which code. Loading a study writes nothing."""
+        if self.folder:
+            self.folder.claim()
+        if self.code:
+            self.code.save()
 
     @cached_property
     def rows(self) -> list[Row]:

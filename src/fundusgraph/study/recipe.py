@@ -1,7 +1,7 @@
 """How a network is trained. docs/configuration.md describes each setting."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ _LATER = (
     *("class_weights", "view_dropout", "frozen_stages"),
     *("loss", "decision", "cached_copies", "lesion_weight"),
 )
+BACKBONE_INPUTS = ("mean", "std", "pooling")
 _LATER_AUGMENTATION = (
     *("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp"),
     "compression",
@@ -33,11 +34,23 @@ class Preparation:
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """`weights` is "pretrained", "random" or a file; `options` go to the network's constructor."""
+    """`weights` is "pretrained", "random" or a file; `options` go to the network's constructor.
+
+    `mean` and `std` normalise RGB from 0 to 1, and `pooling` makes one vector of the last layer.
+    Where they are None, they are those that the weights were trained with.
+    """
 
     name: str = "resnet18.a1_in1k"
     weights: str = "pretrained"
     options: Mapping[str, Any] = field(default_factory=dict)
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
+    pooling: str | None = None
+
+    def or_inputs_of(self, other: "BackboneSpec") -> Self:
+        """With the other's normalisation and pooling, where it has none of its own."""
+        unset = [key for key in BACKBONE_INPUTS if getattr(self, key) is None]
+        return replace(self, **{key: getattr(other, key) for key in unset})
 
     @property
     def weights_file(self) -> Path | None:
@@ -112,6 +125,7 @@ class Recipe:
     @property
     def settings(self) -> dict[str, Any]:
         settings = without_defaults(self, _LATER)
+        settings["backbone"] = without_defaults(self.backbone, BACKBONE_INPUTS)
         settings["preparation"] = self.preparation.settings
         settings["augmentation"] = without_defaults(self.augmentation, _LATER_AUGMENTATION)
         if file := self.backbone.weights_file:

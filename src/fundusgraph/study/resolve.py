@@ -13,9 +13,11 @@ from fundusgraph.study.documents import check, lookup, merge, merge_recipes, rea
 from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.plan import Compute, Study
 from fundusgraph.study.ready import Shipment
 from fundusgraph.study.resources import Resources
+from fundusgraph.study.results_folder import ResultsFolder
 from fundusgraph.study.rows import RowMaker, anchor_predictions
 from fundusgraph.study.segmenters import anchor_weights
 from fundusgraph.study.settings import Settings
@@ -29,7 +31,8 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     document = _read_study(path, settings.config_dir, ())
     if settings.protocol:
         document["protocol"] = settings.protocol
-    root = settings.results / path.stem
+    folder = ResultsFolder.of(path, document, settings)
+    root = folder.root
     data_root = root / "data/stand-ins" if document.get("stand_ins") else settings.data_root
     layout = Layout(root, data_root)
 
@@ -42,7 +45,8 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     for name in on_request:
         catalogue.model(name, f"{path}, 'on_request'")
     splits = _splits(settings, document, path)
-    rows = RowMaker(catalogue, splits, settings.rows, availability, on_request)
+    code = ModelCode(layout, settings.from_predictions)
+    rows = RowMaker(catalogue, code, splits, settings.rows, availability, on_request)
     exhibits = Exhibits(catalogue, rows, availability, path)
     tables, figures = (_shown(document, kind, settings) for kind in ("tables", "figures"))
     hardware = {"device": settings.device, "precision": settings.precision}
@@ -58,6 +62,8 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
         settings=settings,
         absences=availability.absences if availability else {},
         resources=Resources.load(settings.config_dir, document.get("resources", {})),
+        folder=folder,
+        code=code,
     )
     if entry := document.get("ship"):
         study = replace(study, shipment=_shipment(entry, study, catalogue, f"{path}, 'ship'"))

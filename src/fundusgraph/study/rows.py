@@ -9,6 +9,7 @@ from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import check, merge
+from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.plan import LEFT_OUT, Row
 from fundusgraph.study.ready import READY, ready_grader, unless_own
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
@@ -38,12 +39,13 @@ class RowMaker:
     def __init__(
         self,
         catalogue: Catalogue,
+        code: ModelCode,
         splits: Sequence[int],
         wanted: Sequence[str],
         availability: Availability | None,
         on_request: Sequence[str] = (),
     ) -> None:
-        self._on_request = on_request
+        self._code, self._on_request = code, on_request
         self._catalogue, self._splits = catalogue, splits
         # An external row needs its source.
         self._wanted = {*wanted, *(name.partition("@")[0] for name in wanted)}
@@ -182,7 +184,9 @@ class RowMaker:
             start = unless_own(start, ready_grader())
         runs = {
             split.number: tuple(
-                RunSpec(model, recipe, split, it, findings, None, start, written)
+                self._code.identified(
+                    RunSpec(model, recipe, split, it, findings, None, start, written)
+                )
                 for it in candidates
             )
             for split in splits

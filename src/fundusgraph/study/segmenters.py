@@ -64,7 +64,8 @@ def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
     if "crop" in settings.get("preparation", {}):
         raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")
     given = [*settings, *settings.get("preparation", {})]
-    if idle := [key for key in (*_FOR_GRADERS, "enhance", "normalise") if key in given]:
+    given += settings.get("backbone", {})
+    if idle := [key for key in (*_FOR_GRADERS, "enhance", "normalise", "pooling") if key in given]:
         raise ConfigError(f"{place}: '{idle[0]}' has no effect on a segmenter. Take it out.")
     recipe = Recipe.from_settings(settings)
     return replace(recipe, preparation=replace(recipe.preparation, crop=crop))

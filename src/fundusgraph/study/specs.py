@@ -158,7 +158,7 @@ class FindingsSpec:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """`target` is "module:Class". `version` is raised by hand when the code's results change."""
+    """`target` is "module:Class". A shipped model's `version` rises when its results change."""
 
     target: str
     version: int = 1
@@ -172,7 +172,7 @@ class RunSpec:
     One that was trained elsewhere has its predictions in the file `imported`. One that is
     fine-tuned takes its first weights from the model folder `start_from`. For external validation,
     nothing is trained: the model of the run `model_of` is tested on this split. An ensemble is
-    the mean of its `members`' predictions.
+    the mean of its `members`' predictions. `code` is the fingerprint of a user's own model.
     """
 
     model: ModelSpec
@@ -186,6 +186,7 @@ class RunSpec:
     start_name: str = ""
     model_of: "RunSpec | None" = None
     members: tuple["RunSpec", ...] = ()
+    code: str | None = None
 
     @property
     def kind(self) -> Literal["trained", "external", "imported", "ensemble"]:
@@ -221,6 +222,7 @@ class RunSpec:
             "cache": self.cache.id,
             **({"findings": self.findings.id} if self.findings else {}),
             **self._start,
+            **({"code": self.code} if self.code else {}),
         }
 
     @cached_property

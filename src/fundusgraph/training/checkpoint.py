@@ -19,15 +19,10 @@ VERSION = 1
 
 @dataclass
 class Checkpoint:
-    """`checksum` stands for the data. A checkpoint of other data is not resumed.
-
-    `source` stands for the model's code. Resuming sets it to what the run began with, so that a
-    run whose code changed midway is flagged.
-    """
+    """`checksum` stands for the data. A checkpoint of other data is not resumed."""
 
     folder: Path
     checksum: str
-    source: str | None = None
 
     @property
     def path(self) -> Path:
@@ -35,7 +30,7 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         with atomic_file(self.path) as partial, partial.open("wb") as file:
-            about = {"format_version": VERSION, "checksum": self.checksum, "source": self.source}
+            about = {"format_version": VERSION, "checksum": self.checksum}
             try:
                 torch.save({**about, **state}, file)
             except RuntimeError as error:  # This is how torch reports a failed write.
@@ -53,5 +48,4 @@ class Checkpoint:
         if state["checksum"] != self.checksum:
             say(f"{self.path} was made from other data, so the run starts anew.")
             return None
-        self.source = state["source"]
         return state

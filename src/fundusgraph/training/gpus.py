@@ -1,4 +1,4 @@
-"""One GPU to a job, on a machine that has several."""
+"""One GPU to a job, and why torch cannot use one."""
 
 import os
 import tempfile
@@ -7,28 +7,47 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+import torch
+
 from fundusgraph.core.locks import try_lock
 from fundusgraph.core.progress import say
 
 _PAUSE = 2.0
 
 
-def claim_gpu(count: int) -> int:
+def gpu_names(count: int) -> list[str]:
+    """They mean the same in every process. Indices do not: under SLURM, each job has a GPU 0."""
+    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    if len(visible) >= count and all(name.startswith("MIG-") for name in visible):
+        return visible[:count]
+    return [str(torch.cuda.get_device_properties(index).uuid) for index in range(count)]
+
+
+def gpu_fault(device: torch.device) -> str:
+    """Why torch cannot compute there. Empty if it can."""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA"
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except (AssertionError, RuntimeError) as error:
+        return " ".join(str(error).split())[:300].rstrip(".")
+    return ""
+
+
+def claim_gpu(*names: str) -> int:
     """The index of one that no other job of this user holds. It is held until the process ends."""
-    return _claim(count)[0]
+    return _claim(names)[0]
 
 
 @cache
-def _claim(count: int) -> tuple[int, IO[bytes]]:
-    # By the driver's names, which mean the same in every process.
-    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+def _claim(names: tuple[str, ...]) -> tuple[int, IO[bytes]]:
     folder = Path(tempfile.gettempdir()) / f"fundusgraph-{os.getuid()}"
     waiting = False
     while True:
-        for index, name in enumerate(names[:count]):
-            if lock := try_lock(folder / f"gpu-{name.strip().replace('/', '-')}"):
+        for index, name in enumerate(names):
+            if lock := try_lock(folder / f"gpu-{name.replace('/', '-')}"):
                 return index, lock
         if not waiting:
-            say(f"Other jobs hold all {count} GPUs. Waiting for one.")
+            say("Other jobs hold every GPU that this one may use. Waiting for one.")
         waiting = True
         time.sleep(_PAUSE)

@@ -9,8 +9,10 @@ import torch
 from torch import nn
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.progress import say
+from fundusgraph.study.placement import GIVEN_GPU, local_gpus
 from fundusgraph.training.allocator import keep_freed_memory
-from fundusgraph.training.gpus import claim_gpu
+from fundusgraph.training.gpus import claim_gpu, gpu_fault, gpu_names
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -47,10 +49,13 @@ class Hardware:
 
 
 def set_up_hardware(
-    device: str = "auto", precision: str = "auto", threads: int | None = None
+    device: str = "auto", precision: str = "auto", threads: int | None = None, job: bool = False
 ) -> Hardware:
-    """Choose both, and set this process up for them."""
-    chosen = _choose_device(device)
+    """Choose both, and set this process up for them.
+
+    A study's `job` has a GPU to itself, never takes the CPU in its place, and logs its device.
+    """
+    chosen = _choose_device(device, job)
     if threads:
         torch.set_num_threads(threads)
     if chosen.type == "cuda":
@@ -62,25 +67,43 @@ def set_up_hardware(
     else:
         keep_freed_memory()
     dtype = _choose_precision(chosen) if precision == "auto" else getattr(torch, precision)
-    return Hardware(chosen, dtype)
+    hardware = Hardware(chosen, dtype)
+    if job:
+        line = "Device: {0} ({device}), {precision}, threads: {threads}."
+        say(line.format(chosen, **hardware.describe()))
+    return hardware
 
 
-def _choose_device(name: str) -> torch.device:
+def _choose_device(name: str, job: bool) -> torch.device:
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
-    device = torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
-    if device.type == "cuda" and (device.index or 0) >= gpus:
-        raise ConfigError(
-            f"The setting 'device' is {name}, but torch finds {gpus} CUDA devices. "
-            "Set device=auto or device=cpu, or check the driver."
-        )
-    if name == "auto" and not gpus and os.environ.get("SLURM_JOB_GPUS"):
-        raise ConfigError(
-            "This job was given a GPU, and torch cannot use it. Check that the node's driver is "
-            "new enough for this build of torch, or set device=cpu."
-        )
-    if device.type == "cuda" and device.index is None and gpus > 1:
-        return torch.device("cuda", claim_gpu(gpus))
+    if name == "cpu" or (name == "auto" and not gpus and not _is_given_gpu(job)):
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    if (device.index or 0) >= gpus:
+        fault = "" if gpus else gpu_fault(device)
+        raise _unusable(name, fault or f"it finds {gpus} CUDA devices")
+    if job and device.index is not None:
+        claim_gpu(gpu_names(gpus)[device.index])
+    # Grading a few photographs should not wait for days of training on the only GPU.
+    elif device.index is None and (job or gpus > 1):
+        device = torch.device("cuda", claim_gpu(*gpu_names(gpus)))
+    if fault := gpu_fault(device):
+        raise _unusable(name, fault)
     return device
+
+
+def _is_given_gpu(job: bool) -> bool:
+    if os.environ.get("SLURM_JOB_GPUS"):
+        return True
+    return job and bool(os.environ.get(GIVEN_GPU) or local_gpus())
+
+
+def _unusable(name: str, fault: str) -> ConfigError:
+    given = "This job was given a GPU" if name == "auto" else f"The setting 'device' is {name}"
+    return ConfigError(
+        f"{given}, and torch cannot use it: {fault}. Install a driver and a build of torch that "
+        "suit each other and the GPU, or set device=cpu."
+    )
 
 
 def _choose_precision(device: torch.device) -> torch.dtype:

@@ -1,6 +1,7 @@
 """A trained model on disk: its weights, its history, and a record of how it was made."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.specs import ModelSpec, Recipe
 from fundusgraph.training.loop import Fitted
+from fundusgraph.training.model_records import read_model, require_trusted
 
 
 def save_model(folder: Path, fitted: Fitted, record: Mapping[str, Any]) -> None:
@@ -48,9 +50,15 @@ def published_weights(record: Record, model: GradingModel) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in weights.items() if name in wanted}
 
 
-def load_model(folder: Path) -> GradingModel:
-    """The model in eval mode, on the CPU. Only a backbone that it names is downloaded."""
-    record = MODEL.read(folder)
+def load_model(folder: Path, trust: Collection[str] = ()) -> GradingModel:
+    """The model in eval mode, on the CPU. Only a backbone that it names is downloaded.
+
+    A class that is not shipped must lie in a module that is named in `trust`, or is imported.
+    """
+    record = read_model(folder)
+    target = record["settings"]["model"]["target"]
+    if target.partition(":")[0] not in sys.modules:
+        require_trusted(folder, target, trust)
     settings = record["settings"]
     spec, recipe = ModelSpec(**settings["model"]), Recipe.from_settings(settings["recipe"])
     model = build_from_recipe(spec, recipe, len(settings["views"]), len(record["grades"]), False)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fundusgraph import __version__
 from fundusgraph.core.formats import FINDINGS, MODEL
-from fundusgraph.core.hashing import source_fingerprint
+from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import duration, say
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes, RunData
@@ -17,9 +17,11 @@ from fundusgraph.data.findings import count_fall_backs
 from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.models import GradingModel
-from fundusgraph.models.factory import build_from_recipe
+from fundusgraph.models.backbones.layouts import with_known_layout
+from fundusgraph.models.factory import build_from_recipe, set_normalisation
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.provenance import commit
+from fundusgraph.study.specs import Recipe, RunSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.features import FeatureCache
 from fundusgraph.training.fine_tuning import (
@@ -34,14 +36,14 @@ from fundusgraph.training.lesion_target import LesionLearner, lesion_targets
 from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
+from fundusgraph.training.model_records import read_model
 
 
 @explain_lack_of_memory()
 def train_run(data: RunData, hardware: Hardware) -> None:
-    run, recipe = data.run, data.run.recipe
+    run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
-    source = source_fingerprint(run.model.target)
-    checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum(), source)
+    checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum())
 
     torch.manual_seed(run.seed)
     grades = run.dataset.grades
@@ -49,6 +51,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     if run.start_from:
         require_unseen_test_set(data, run.start_from)
         take_weights(model, run.start_from)
+        set_normalisation(model, run.recipe.backbone)
         compare_preparation(recipe.preparation, run.start_from)
     learner = build_learner(model, recipe, hardware)
     annotated = data.annotated() if recipe.lesion_weight else []
@@ -65,7 +68,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
     record = {
         "run": run.id,
-        "settings": run.settings,
+        "settings": {**run.settings, "recipe": recipe.settings},
         "dataset": run.dataset.name,
         "synthetic": run.dataset.synthetic,
         "grades": grades,
@@ -74,11 +77,11 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "epoch": fitted.epoch,
         "seconds": round(seconds, 2),
         "checksum": checkpoint.checksum,
-        "source": checkpoint.source,
         "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
         "fundusgraph": __version__,
         "commit": commit(),
     }
+    _set_aside(data)
     save_model(data.layout.model(run), fitted, record)
     shutil.rmtree(checkpoint.folder)
     best = fitted.history[fitted.epoch - 1].get(f"validation_{recipe.select_by}")
@@ -94,7 +97,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     # The test set can change without the model's being trained again.
     if teacher := folder if run.model_of else run.start_from:
         require_unseen_test_set(data, teacher)
-    model, size = hardware.place(load_model(folder)), run.recipe.batch_size
+    model, size = hardware.place(load_model(folder, [run.model.target])), run.recipe.batch_size
 
     cache = _feature_cache(data, model)
 
@@ -125,6 +128,28 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     }
     history = read_history(folder / "history.csv")
     RunPredictions(record, test, validation, embeddings, history).save(data.layout.predictions(run))
+
+
+def _with_input_settings(run: RunSpec) -> Recipe:
+    """With the normalisation and pooling of its first weights, which its record must hold."""
+    if not run.start_from:
+        return replace(run.recipe, backbone=with_known_layout(run.recipe.backbone))
+    theirs = Recipe.from_settings(read_model(run.start_from)["settings"]["recipe"]).backbone
+    return replace(run.recipe, backbone=run.recipe.backbone.or_inputs_of(theirs))
+
+
+def _set_aside(data: RunData) -> None:
+    """Keep the model that a run on changed data is about to replace, and its predictions."""
+    layout, run = data.layout, data.run
+    if not (weights := layout.model(run) / "weights.safetensors").is_file():
+        return
+    if (kept := layout.superseded(run, file_digest(weights))).exists():
+        return
+    kept.parent.mkdir(exist_ok=True)
+    shutil.move(layout.model(run), kept)
+    if (predictions := layout.predictions(run).parent).is_dir():
+        shutil.copytree(predictions, kept / "predictions")
+    say(f"{run.id}: the model that this one replaces is now in {kept}.")
 
 
 def _feature_cache(data: RunData, model: GradingModel) -> FeatureCache | None:

@@ -14,18 +14,24 @@ __all__ = ["Backbone", "Features", "StagedBackbone", "build_backbone", "build_st
 
 
 def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
+    backbone: Backbone
     if spec.name in PVT_DEPTHS:
-        return build_pvt(spec)
-    if spec.name == VIM:
-        return build_vim(spec)
-    if spec.name == SE_BN_INCEPTION:
-        return build_se_inception(spec)
-    return RETFoundEncoder(spec, size) if spec.name == RETFOUND else TimmBackbone(spec, size)
+        backbone = build_pvt(spec)
+    elif spec.name == VIM:
+        backbone = build_vim(spec)
+    elif spec.name == SE_BN_INCEPTION:
+        backbone = build_se_inception(spec)
+    else:
+        backbone = (RETFoundEncoder if spec.name == RETFOUND else TimmBackbone)(spec, size)
+    backbone.set_normalisation(spec)
+    return backbone
 
 
 def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
     if spec.name in PVT_DEPTHS:
-        return build_pvt(spec)
+        backbone = build_pvt(spec)
+        backbone.set_normalisation(spec)
+        return backbone
     if spec.name in OWN_NAMES:
         raise ConfigError(f"The backbone '{spec.name}' cannot be run in stages. {STAGED_KINDS}")
     return StagedTimmBackbone(spec, size)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from fundusgraph.study.specs import BackboneSpec
+
 
 class Features(NamedTuple):
     """`tokens` is (images, N, C): any class token, then the cells of `grid` row by row."""
@@ -36,6 +38,13 @@ class Backbone(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean)[:, None, None])
         self.register_buffer("std", torch.tensor(std)[:, None, None])
+
+    def set_normalisation(self, spec: BackboneSpec) -> None:
+        """Take the recipe's mean and standard deviation, where it gives them."""
+        for name, values in (("mean", spec.mean), ("std", spec.std)):
+            if values is not None:
+                channels = torch.tensor(values, dtype=torch.float32, device=self.mean.device)
+                setattr(self, name, channels.expand(3)[:, None, None].clone())
 
     def normalise(self, images: Tensor) -> Tensor:
         return (images - self.mean).div_(self.std)

@@ -1,5 +1,6 @@
 """RETFound (Zhou et al., Nature 2023): a ViT-L, pretrained on fundus photographs by masking."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -29,7 +30,8 @@ class RETFoundEncoder(TimmBackbone):
             cause = f"{file} does not exist" if file else "backbone.weights names no file"
             raise ConfigError(f"The backbone '{spec.name}': {cause}. {HOW_TO_OBTAIN}")
         options = {"global_pool": "avg", **spec.options}
-        super().__init__(BackboneSpec("vit_large_patch16_224", "random", options), size)
+        vit = replace(spec, name="vit_large_patch16_224", weights="random", options=options)
+        super().__init__(vit, size)
         # timm's own ViT-L expects another range.
         self.mean = torch.tensor(IMAGENET_DEFAULT_MEAN)[:, None, None]
         self.std = torch.tensor(IMAGENET_DEFAULT_STD)[:, None, None]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
+from fundusgraph.models.backbones.layouts import with_known_layout
 from fundusgraph.models.backbones.names import OWN_NAMES
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
 from fundusgraph.study.specs import BackboneSpec
@@ -23,8 +24,10 @@ class TimmBackbone(Backbone):
     """Any timm classifier, without its last layer."""
 
     def __init__(self, spec: BackboneSpec, size: int) -> None:
+        spec = with_known_layout(spec)
         net = _create(spec, size)
         super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"])
+        self.set_normalisation(spec)
         self.net: Any = net
         self.width = net.head_hidden_size
         try:
@@ -172,6 +175,15 @@ def _create(spec: BackboneSpec, size: int) -> Any:
     net.reset_classifier(0)
     if spec.weights_file:
         _load(net, spec.weights_file, spec.name)
+    if spec.pooling:
+        # Not through the constructor, where a ViT's pooling also moves and renames its last norm.
+        try:
+            net.reset_classifier(0, spec.pooling)
+        except (AssertionError, TypeError, ValueError):
+            raise ConfigError(
+                f"The backbone '{spec.name}' has no pooling '{spec.pooling}'. Correct the recipe's "
+                "backbone.pooling."
+            ) from None
     return net
 
 

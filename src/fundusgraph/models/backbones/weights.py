@@ -1,6 +1,7 @@
 """Reading weights without running any code that the file may hold."""
 
 import pickle
+import re
 from argparse import Namespace
 from pathlib import Path
 from urllib.parse import urlparse
@@ -21,7 +22,7 @@ FETCH_BY_HAND = (
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """A safetensors file, or a PyTorch file of tensors, bare or under `model` or `state_dict`."""
+    """A safetensors file, or a PyTorch file of tensors, bare or under one of the usual keys."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -35,12 +36,25 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     for key in ("model", "state_dict"):
         if isinstance(content, dict) and isinstance(content.get(key), dict):
             content = content[key]
+    teacher = isinstance(content, dict) and isinstance(content.get("teacher"), dict)
+    if teacher:
+        content = content["teacher"]
     if not isinstance(content, dict) or not all(isinstance(v, Tensor) for v in content.values()):
         raise ConfigError(
             f"{path} does not hold plain tensors, and nothing else is unpickled. "
             "Save the network's state_dict as a safetensors file."
         )
-    return {name.removeprefix("module."): tensor for name, tensor in content.items()}
+    state = {name.removeprefix("module."): tensor for name, tensor in content.items()}
+    return _teachers_backbone(state) if teacher else state
+
+
+def _teachers_backbone(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """DINOv2's training saves its heads too, and may group the blocks in chunks."""
+    return {
+        re.sub(r"^blocks\.\d+\.(?=\d)", "blocks.", name.removeprefix("backbone.")): tensor
+        for name, tensor in state.items()
+        if not name.startswith(("dino_head.", "ibot_head.", "head."))
+    }
 
 
 def load_headless(net: Backbone, path: Path, name: str) -> None:
