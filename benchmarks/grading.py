@@ -27,7 +27,7 @@ def untrained_model(folder: Path, recipe: Recipe, views: int) -> Path:
     """Speed does not depend on the weights."""
     weights = build_from_recipe(MVGFDR, recipe, views, len(ICDR), pretrained=False).state_dict()
     settings = {"model": asdict(MVGFDR), "recipe": recipe.settings, "views": [*range(views)]}
-    record = {"run": "untrained", "dataset": "none", "training_eyes": 0, "epoch": 0, "source": None}
+    record = {"run": "untrained", "dataset": "none", "training_eyes": 0, "epoch": 0}
     record |= {"settings": settings, "grades": ICDR, "synthetic": True}
     save_model(folder, Fitted(weights, 0, [{"epoch": 0}]), record)
     return folder

@@ -1,5 +1,5 @@
 # Model variants that a table row can name. A study may override any key under its own `models:`.
-# Raise `version` when a change to a model's code should retrain it.
+# A shipped model is retrained when its `version` rises, and your own also when its code changes.
 
 single_view:
   label: Best single view

@@ -32,7 +32,7 @@ segmenters:
     lesions:
       widths: [64, 48, 32]
       patch: 160
-      samples: 4400
+      samples: 6000
       healthy: 100
       validation_fraction: 0
       recipe:

@@ -48,7 +48,6 @@ def import_predictions(data: RunData) -> None:
             "run": run.id,
             "grades": grades,
             "checksum": checksum,
-            "source": None,
             "epoch": None,
         },
     }

@@ -67,7 +67,8 @@ def _halved(tensor: Tensor) -> Tensor:
 
 def _ship_grader(study: Study, shipment: Shipment, target: Path) -> None:
     run, source = shipment.grader, study.layout.model(shipment.grader)
-    model, record, card = load_model(source), MODEL.read(source), CARD.read(source)
+    model = load_model(source, [run.model.target])
+    record, card = MODEL.read(source), CARD.read(source)
     weights = model.state_dict()
     record |= {"run": READY, "made_as": run.id}
     if isinstance(model, FrozenModel) and run.recipe.backbone.weights == "pretrained":
