@@ -35,11 +35,20 @@ publish: $(LIGHT)
 
 # The predictions alone, from the remote that the author has published.
 pull: $(LIGHT)
-	$(BIN)/dvc pull predictions
+	@if [ -n "$$($(BIN)/dvc remote list)" ]; then $(BIN)/dvc pull predictions; \
+	else echo "This clone names no DVC remote, so there is nothing to pull."; fi
 
+# Prints something if the study that config/config.yaml names has been run or pulled here.
+OWN_RESULTS := from fundusgraph.study.resolve import load_study; \
+	from fundusgraph.study.settings import Settings; \
+	print(*load_study(Settings.load({"from_predictions": True})).layout.root.glob("predictions/*"))
+
+# That study's tables, or those that CONFIG names; otherwise those of results/reference.
 # --forceall, because file times say nothing in a fresh clone.
 tables: $(LIGHT)
-	$(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG)
+	@if [ -z "$(if $(CONFIG),given,$$($(BIN)/python -c '$(OWN_RESULTS)' 2>/dev/null || echo faulty))" ]; \
+	then $(BIN)/fundusgraph rebuild; \
+	else $(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG); fi
 
 # FUNDUSGRAPH_DATA names the folder that holds MFIDDR.
 bench: $(FULL)

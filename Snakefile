@@ -14,6 +14,7 @@ if not SETTINGS.from_predictions:
     include: "workflow/rules/generate.smk"
     include: "workflow/rules/segment.smk"
     include: "workflow/rules/train.smk"
+    include: "workflow/rules/restore.smk"
     include: "workflow/rules/explain.smk"
     include: "workflow/rules/ship.smk"
     include: "workflow/rules/plan.smk"

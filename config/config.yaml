@@ -21,3 +21,8 @@ figures: []
 
 # Rebuild tables, figures and the report from stored predictions, and never train.
 from_predictions: false
+
+# Runs in <reference>/<study>/ that were made from the same files as yours are not trained again.
+reference: results/reference
+# Add each run to that folder as it ends. Git tracks it.
+keep: false

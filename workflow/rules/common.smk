@@ -17,6 +17,7 @@ from fundusgraph.core.formats import ANALYSIS, PREDICTIONS, SEGMENTER_SCORES
 from fundusgraph.core.locks import try_lock
 from fundusgraph.core.progress import say
 from fundusgraph.study.appearance import appearances, drop_outdated
+from fundusgraph.study.archive import archive_notice
 from fundusgraph.study.batches import Batches
 from fundusgraph.study.generation import TINY
 from fundusgraph.study.jobs import Jobs
@@ -44,6 +45,8 @@ try:
             )
         drop_outdated(APPEARANCES)
         if not SETTINGS.from_predictions:
+            if notice := archive_notice(STUDY, JOBS.restored):
+                say(notice)
             JOBS.drop_void_receipts()
             if STUDY.absences:
                 say(absence_notice(STUDY))

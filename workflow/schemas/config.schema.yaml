@@ -17,6 +17,8 @@ $defs:
       fetch: {type: [array, string, "null"]}
       protocol: {$ref: "#/$defs/protocol"}
       from_predictions: {$ref: "#/$defs/switch"}
+      reference: {type: [string, integer]}
+      keep: {$ref: "#/$defs/switch"}
       download: {$ref: "#/$defs/switch"}
       device: {$ref: "#/$defs/device"}
       precision: {$ref: "#/$defs/precision"}

@@ -24,13 +24,16 @@ from fundusgraph.cli import (
     generator,
     grade,
     init,
+    keep,
     manifest,
     metrics,
     overlap,
     plan,
     predict,
+    rebuild,
     reference,
     report,
+    restore,
     score,
     segment,
     segmenter,
@@ -49,9 +52,9 @@ from fundusgraph.study.layout import item_lock
 _STAGES = (
     *(download, weights, manifest, overlap, base, generator, generate, assemble),
     *(split, cache, segmenter, score, findings),
-    *(train, predict, explain, ship, table, figure, report, share),
+    *(train, predict, restore, explain, ship, table, figure, report, share),
 )
-_COMMANDS = (init, check, grade, metrics, plan, reference, segment, *_STAGES)
+_COMMANDS = (init, check, grade, metrics, plan, keep, rebuild, reference, segment, *_STAGES)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),

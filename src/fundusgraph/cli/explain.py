@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from fundusgraph.cli.keep import keep_if_asked
 from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
 from fundusgraph.cli.runs import hardware_for
 
@@ -18,4 +19,5 @@ def run(options: Namespace) -> None:
     for spec in chosen(options, study.analyses):
         find_class(spec.run.model.target)  # The study names it, so its folder may load it.
         make_analysis(study, spec, hardware_for(options, study))
+    keep_if_asked(study)
     sign_off(options, study, "explain")

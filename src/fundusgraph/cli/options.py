@@ -30,6 +30,8 @@ _SETTINGS = {
     "download": "false never to fetch a dataset",
     "fetch": "datasets to download in a study that would skip them",
     "from_predictions": "true to go by the stored predictions, and not by the data at hand",
+    "reference": "the folder of the studies' archives",
+    "keep": "true to add each finished run to the study's archive",
 }
 
 

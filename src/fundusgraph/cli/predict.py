@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from fundusgraph.cli.keep import keep_if_asked
 from fundusgraph.cli.options import add_job_options, chosen, sign_off, study_from
 from fundusgraph.cli.runs import unfinished
 
@@ -32,4 +33,5 @@ def run(options: Namespace) -> None:
             from fundusgraph.metrics.ensembles import average_predictions
 
             average_predictions(study.layout, spec)
+    keep_if_asked(study)
     sign_off(options, study, "predict")

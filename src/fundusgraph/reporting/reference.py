@@ -13,10 +13,8 @@ from fundusgraph.core.progress import say
 from fundusgraph.core.search import entries
 from fundusgraph.reporting.results import RowResult, load_row
 from fundusgraph.study.appearance import appearances, is_outdated
-from fundusgraph.study.plan import LESION_FIGURES, Study
+from fundusgraph.study.plan import WITHOUT_PHOTOGRAPHS, Study
 
-# A list of those that are safe, so that a new kind is left out until someone has thought about it.
-_WITHOUT_PHOTOGRAPHS = ("tsne", *LESION_FIGURES)
 _BENCH, _EARLIER = "bench.json", "earlier"
 
 
@@ -30,7 +28,7 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
             f"These outputs in {layout.root} are missing, or were made with other settings. Run "
             f"the workflow, and give both the same settings:{listing(due)}"
         )
-    figures = [it.id for it in study.figures.values() if it.kind in _WITHOUT_PHOTOGRAPHS]
+    figures = [it.id for it in study.figures.values() if it.kind in WITHOUT_PHOTOGRAPHS]
     files = [
         *(layout.metrics, layout.statistics, layout.runs),
         *(path for name in study.tables for path in layout.table(name).values()),

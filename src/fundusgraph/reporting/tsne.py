@@ -8,11 +8,30 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from numpy.typing import NDArray
 
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.reporting.style import excuse
 
 _FEWEST_EYES = 4
+
+
+def tsne_points(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each eye's place in the plane, as (eyes, 2). All are 0 if too few of them are distinct.
+
+    Embeddings of two dimensions are used as they are. An archive holds such, because t-SNE turns
+    a machine's rounding into another picture.
+    """
+    if embeddings.shape[1] == 2:
+        return embeddings
+    if len(np.unique(embeddings, axis=0)) < _FEWEST_EYES:
+        return np.zeros((len(embeddings), 2), np.float32)
+    # Slow to import, and no other figure needs it.
+    from sklearn.manifold import TSNE
+
+    start = "pca" if embeddings.shape[1] > 1 else "random"
+    tsne = TSNE(perplexity=min(30, (len(embeddings) - 1) / 3), init=start, random_state=0)
+    return np.asarray(tsne.fit_transform(embeddings), np.float32)
 
 
 def draw_panels(results: Sequence[RowResult]) -> Figure:
@@ -51,13 +70,7 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
     elif len(np.unique(predictions.embeddings, axis=0)) < _FEWEST_EYES:
         excuse(axes, f"Not drawn: fewer than {_FEWEST_EYES} distinct embeddings")
     else:
-        # Slow to import, and no other figure needs it.
-        from sklearn.manifold import TSNE
-
-        labels, embeddings = predictions.test.labels, predictions.embeddings
-        start = "pca" if embeddings.shape[1] > 1 else "random"
-        tsne = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init=start, random_state=0)
-        points = tsne.fit_transform(embeddings)
+        labels, points = predictions.test.labels, tsne_points(predictions.embeddings)
         grades = enumerate(result.row.dataset.grades)
         for (grade, name), marker in zip(grades, cycle("os^Dv"), strict=False):
             x, y = points[labels == grade].T

@@ -9,6 +9,7 @@ from fundusgraph.core.formats import MODEL
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.receipts import is_void
 from fundusgraph.core.search import find_all
+from fundusgraph.study.archive import Archive, restorable
 from fundusgraph.study.batches import Batches, job_name
 from fundusgraph.study.generation import TINY, GeneratorSet
 from fundusgraph.study.layout import Layout
@@ -25,7 +26,7 @@ from fundusgraph.study.specs import (
 STAGES = (
     *("download", "manifest", "overlap", "split", "cache"),
     *("base", "generator", "generate", "assemble"),
-    *("segmenter", "score", "findings", "train", "predict", "explain", "ship"),
+    *("segmenter", "score", "findings", "train", "predict", "restore", "explain", "ship"),
 )
 
 
@@ -40,14 +41,18 @@ class Job:
 
 
 class Jobs:
-    """`by_stage[stage][job id]`, for each of `STAGES`."""
+    """`by_stage[stage][job id]`, for each of `STAGES`.
+
+    `restored` are the ids of what is taken from the study's archive, and so has no other job.
+    """
 
     def __init__(self, study: Study, batches: Batches | None = None) -> None:
         self._study, self.batches = study, batches or Batches(study.layout)
         self.by_stage: dict[str, dict[str, Job]] = {stage: {} for stage in STAGES}
         self._receipts: dict[tuple[str, str], Path] = {}
 
-        runs = list(study.runs.values())
+        runs, self.restored = list(study.runs.values()), restorable(study)
+        live = [run for run in runs if run.id not in self.restored]
         for name, dataset in study.photographed.items():
             fetched = [self._add("download", [name], [])] if dataset.sources else []
             # These change what the check says and whether it passes, but not the dataset's id.
@@ -68,23 +73,26 @@ class Jobs:
             splits = _distinct(run.split.id for run in own)
             for job, items in self.batches.form("split", splits, len(splits) or 1).items():
                 self._add("split", items, manifest, job)
-            for cache in _distinct(run.cache.id for run in own if run.has_model):
+            own = [run for run in own if run.has_model and run.id not in self.restored]
+            for cache in _distinct(run.cache.id for run in own):
                 self._add("cache", [cache], manifest)
 
-        self._add_segmentation()
+        self._add_restoring()
+        self._add_segmentation(live)
         # Apart, so that the runs which need no segmenter or generator do not wait for one.
         for waits in product((False, True), repeat=2):
             names = [
                 name
                 for name, run in study.trained.items()
                 if (bool(run.dataset.generated), bool(run.findings)) == waits
+                and name not in self.restored
             ]
             for job, items in self._batched("train", names):
                 self._add_runs(job, [study.runs[name] for name in items])
         for job, items in self._batched("predict", [run.id for run in runs if run.imported]):
             needs = self.receipts_for("split", (study.runs[name].split.id for name in items))
             self._add("predict", items, needs, job)
-        for job, items in self._batched("predict", [run.id for run in runs if run.model_of]):
+        for job, items in self._batched("predict", [run.id for run in live if run.model_of]):
             own = [study.runs[name] for name in items]
             needs = self.receipts_for("predict", (run.trained.id for run in own))
             self._add("predict", items, [*needs, *self._data_of(own)], job)
@@ -98,7 +106,7 @@ class Jobs:
             needs += self.receipts_for("score", [shipment.segmenters.id])
             self._add("ship", [shipment.id], needs)
         analyses = study.analyses
-        for job, items in self._batched("explain", sorted(analyses)):
+        for job, items in self._batched("explain", sorted(analyses.keys() - self.restored)):
             needs = self.receipts_for("predict", (analyses[name].run.id for name in items))
             self._add("explain", items, needs, job)
 
@@ -153,8 +161,24 @@ class Jobs:
             assert dataset.generated
             self._add("assemble", [name], self.receipts_for("generate", dataset.generated.shards))
 
-    def _add_segmentation(self) -> None:
+    def _add_restoring(self) -> None:
+        """One job, whose receipt stands in for those of the jobs that it spares."""
         study = self._study
+        if not (items := sorted(self.restored)):
+            return
+        splits = (study.runs[name].split.id for name in items if name in study.runs)
+        receipt = self._add("restore", items, self.receipts_for("split", splits))
+        stages = {"predict": study.runs, "explain": study.analyses, "score": study.scored_sets}
+        for stage, names in stages.items():
+            self._receipts |= {(stage, name): receipt for name in names if name in self.restored}
+
+    def _add_segmentation(self, runs: Sequence[RunSpec]) -> None:
+        """Only for these runs, and for the scores that are not restored."""
+        study = self._study
+        found = {run.findings.id: run.findings for run in runs if run.findings}
+        scored = {name: it for name, it in study.scored_sets.items() if name not in self.restored}
+        sets = [*scored.values(), *(it.segmenters for it in found.values())]
+        used = {network.id for own in sets for network in own.networks}
 
         def add(
             stage: str, name: str, data: list[DatasetSpec], networks: Iterable[SegmenterSpec]
@@ -166,14 +190,16 @@ class Jobs:
             self._add(stage, [name], [*checked, *trained], job)
 
         for name, spec in study.segmenters.items():
+            if name not in used:
+                continue
             data = [
                 *(teacher.dataset for teacher in study.teachers(spec)),
                 *study.segmented_by(spec),
             ]
             add("segmenter", name, data, filter(None, [spec.encoder_of]))
-        for name, own in study.scored_sets.items():
+        for name, own in scored.items():
             add("score", name, [teacher.dataset for teacher in study.teachers(own)], own.networks)
-        for name, findings in study.findings.items():
+        for name, findings in found.items():
             add("findings", name, [findings.dataset], findings.segmenters.networks)
 
     def _data_of(self, runs: Sequence[RunSpec]) -> set[Path]:
@@ -251,6 +277,13 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
             }
         case "explain":
             return {name: [layout.analysis(it)] for name, it in study.analyses.items()}
+        case "restore":
+            archive, sets = Archive.of(study), study.scored_sets.items()
+            return {
+                **{name: [layout.predictions(it), archive.run(it)] for name, it in runs.items()},
+                **{name: [layout.analysis(it)] for name, it in study.analyses.items()},
+                **{name: [layout.segmenter_scores(it)] for name, it in sets},
+            }
         case "ship":
             return {study.shipment.id: [layout.shipment]} if study.shipment else {}
         case _:

@@ -26,6 +26,8 @@ from fundusgraph.study.specs import (
 
 LEFT_OUT = "left out by the setting 'rows'"
 LESION_FIGURES = ("faithfulness", "degradation", "attribution")
+# A list of those that are safe, so that a new kind is left out until someone has thought about it.
+WITHOUT_PHOTOGRAPHS = ("tsne", *LESION_FIGURES)
 
 
 @dataclass(frozen=True)

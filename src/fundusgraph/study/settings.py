@@ -31,6 +31,8 @@ class Settings:
     figures: tuple[str, ...] = ()
     protocol: str | None = None
     fetch: tuple[str, ...] = ()
+    reference: Path = Path("results/reference")
+    keep: bool = False
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -61,6 +63,8 @@ class Settings:
             figures=tuple(_items(values.get("figures"))),
             protocol=values.get("protocol"),
             fetch=tuple(_items(values.get("fetch"))),
+            reference=Path(str(values.get("reference", cls.reference))).expanduser(),
+            keep=values.get("keep") in (True, "true"),
         )
 
     def as_arguments(self) -> list[str]:
@@ -76,6 +80,8 @@ class Settings:
             "protocol": self.protocol,
             "fetch": ",".join(self.fetch) or None,
             "from-predictions": "true" if self.from_predictions else None,
+            "reference": None if self.reference == Settings.reference else self.reference,
+            "keep": "true" if self.keep else None,
         }
         return [f"--{name}={value}" for name, value in options.items() if value is not None]
 

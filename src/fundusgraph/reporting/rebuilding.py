@@ -1,0 +1,172 @@
+"""Rebuilding a study's tables, figures and report from its archive, and comparing them with it."""
+
+import math
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fundusgraph.core.csvfile import read_csv
+from fundusgraph.core.errors import FormatError, listing
+from fundusgraph.core.files import atomic_file
+from fundusgraph.core.progress import say
+from fundusgraph.metrics.archived import copy_folder, load_archived
+from fundusgraph.metrics.ensembles import average_predictions
+from fundusgraph.reporting.figures import write_figure
+from fundusgraph.reporting.html import write_summaries
+from fundusgraph.reporting.tables import write_table
+from fundusgraph.study.archive import Archive, first_runs
+from fundusgraph.study.plan import WITHOUT_PHOTOGRAPHS, FigureSpec, Row, Study, TableSpec
+from fundusgraph.study.specs import RunSpec
+
+UNFINISHED = "no run of it is archived yet"
+# Processors differ in how they round exp, log and sums of float32.
+_RELATIVE, _ABSOLUTE = 1e-4, 1e-7
+
+
+@dataclass
+class Comparison:
+    """The outputs by how they compare with the archive's, as paths from the study's folder.
+
+    `rounded` are CSV files that differ only in the last digits of their numbers.
+    """
+
+    identical: list[str] = field(default_factory=list)
+    rounded: list[str] = field(default_factory=list)
+    different: list[str] = field(default_factory=list)
+
+
+def rebuild(study: Study) -> None:
+    """Make every output in the study's results folder, which is emptied first."""
+    archive, layout = Archive.of(study), study.layout
+    if not archive.datasets():
+        raise FormatError(f"{archive.root} is not an archive. Make one with `fundusgraph keep`.")
+    ids = {*study.runs, *study.analyses, *study.scored_sets}
+    if unused := [str(path) for path in archive.folders() if path.name not in ids]:
+        say(f"The study no longer uses these, which can be deleted:{listing(unused)}")
+    whole, study = study, _archived_part(study, archive)
+    lacking = [name for name, it in whole.runs.items() if not (it.members or archive.has_run(it))]
+    lacking += [name for name, own in whole.scored_sets.items() if not archive.has_scores(own)]
+    lacking += [
+        f"the figure {name}"
+        for name, figure in whole.figures.items()
+        if figure.kind in WITHOUT_PHOTOGRAPHS and name not in study.figures
+    ]
+    if lacking:
+        say(f"{archive.root} is unfinished, so these are left out:{listing(lacking)}")
+    shutil.rmtree(layout.root, ignore_errors=True)
+    _unpack(study, archive)
+    for table in study.tables.values():
+        write_table(layout, table)
+    for figure in study.figures.values():
+        write_figure(layout, figure)
+    write_summaries(study)
+
+
+def compare(study: Study) -> Comparison:
+    """Compare what `rebuild` made with the archive's copies. A file that either lacks differs."""
+    roots, found = (study.layout.root, Archive.of(study).root), Comparison()
+    for name in sorted({name for root in roots for name in _outputs(study, root)}):
+        ours, theirs = (root / name for root in roots)
+        if not (ours.is_file() and theirs.is_file()):
+            found.different.append(name)
+        elif ours.read_bytes() == theirs.read_bytes():
+            found.identical.append(name)
+        elif ours.suffix == ".csv" and _equal_but_for_rounding(ours, theirs):
+            found.rounded.append(name)
+        else:
+            found.different.append(name)
+    return found
+
+
+def update(study: Study) -> list[str]:
+    """Make the archive's outputs those that `rebuild` made. Returns the files that changed."""
+    found, archive = compare(study), Archive.of(study)
+    for name in (changed := found.rounded + found.different):
+        if (source := study.layout.root / name).is_file():
+            with atomic_file(archive.root / name) as partial:
+                shutil.copyfile(source, partial)
+        else:
+            (archive.root / name).unlink()
+    return changed
+
+
+def _archived_part(study: Study, archive: Archive) -> Study:
+    """The study with only the splits that are archived, and the figures that these suffice for."""
+
+    def has(run: RunSpec) -> bool:
+        if run.members:
+            return all(map(has, run.members))
+        segmenters = run.findings and run.findings.segmenters
+        unscored = segmenters and segmenters.teachers and not archive.has_scores(segmenters)
+        return archive.has_run(run) and not unscored
+
+    def row(whole: Row) -> Row:
+        runs = {number: own for number, own in whole.runs.items() if all(map(has, own))}
+        reason = UNFINISHED if whole.runs else whole.not_run
+        return replace(whole, runs=runs, not_run=reason, source=whole.source and row(whole.source))
+
+    def table(whole: TableSpec) -> TableSpec:
+        rows, beside = tuple(map(row, whole.rows)), tuple(map(table, whole.beside))
+        return replace(whole, rows=rows, beside=beside)
+
+    def can_draw(figure: FigureSpec) -> bool:
+        mapped = first_runs([figure] if figure.kind == "tsne" else [])
+        return (
+            figure.kind in WITHOUT_PHOTOGRAPHS
+            and all(row(it).runs == it.runs for it in figure.all_rows)
+            and all(map(archive.has_analysis, figure.analyses))
+            and all(archive.has_run(run, with_tsne=True) for run in mapped.values())
+        )
+
+    shipment = study.shipment
+    return replace(
+        study,
+        tables={name: table(it) for name, it in study.tables.items()},
+        figures={name: it for name, it in study.figures.items() if can_draw(it)},
+        shipment=shipment if shipment and archive.has_scores(shipment.segmenters) else None,
+    )
+
+
+def _unpack(study: Study, archive: Archive) -> None:
+    """Write the archive as ordinary predictions, which stay in keyed order."""
+    layout = study.layout
+    for run in study.runs.values():
+        if run.members:
+            average_predictions(layout, run)
+            continue
+        stored = load_archived(archive.run(run))
+        # Tables and ensembles refuse runs whose checksums differ, so the two orders never pair.
+        marked = f"{stored.record['dataset_checksum']}, in keyed order"
+        record = {**stored.record, "dataset_checksum": marked}
+        replace(stored, record=record).save(layout.predictions(run))
+    for analysis in study.analyses.values():
+        copy_folder(archive.analysis(analysis), layout.analysis(analysis))
+    for own in study.scored_sets.values():
+        copy_folder(archive.segmenter_scores(own), layout.segmenter_scores(own))
+    for dataset in study.datasets.values():
+        if archive.check_summary(dataset).exists():
+            copy_folder(archive.check_summary(dataset), layout.check_summary(dataset))
+
+
+def _outputs(study: Study, root: Path) -> list[str]:
+    layout = replace(study.layout, root=root)
+    paths = [layout.report, layout.metrics, layout.statistics, layout.ledger, layout.runs]
+    for any_name in (layout.table("*"), layout.figure("*")):
+        paths += [path for it in any_name.values() for path in it.parent.glob(it.name)]
+    return [path.relative_to(root).as_posix() for path in paths if path.is_file()]
+
+
+def _equal_but_for_rounding(ours: Path, theirs: Path) -> bool:
+    def close(one: str, other: str) -> bool:
+        try:
+            return math.isclose(float(one), float(other), rel_tol=_RELATIVE, abs_tol=_ABSOLUTE)
+        except ValueError:
+            return False
+
+    try:
+        return all(
+            list(a) == list(b) and all(a[key] == b[key] or close(a[key], b[key]) for key in a)
+            for a, b in zip(read_csv(ours), read_csv(theirs), strict=True)
+        )
+    except (FormatError, ValueError):
+        return False
