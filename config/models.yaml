@@ -20,17 +20,19 @@ view_concat:
 mvgfdr:
   label: MVGFDR
   model: fundusgraph.models.mvgfdr:MVGFDR
-  version: 1
+  version: 2
   min_views: 2
   settings:
     nodes: 32
     k_theta: 0.75
+    standardise: true
+    rescale: true
     node_selection: true
     reprojection: shared
     reconstructor: cvr
     eta: 0.5
     alpha: 0.3
-    reconstructor_width: 64
+    reconstructor_width: 128
     reconstructor_depth: 2
     reconstructor_heads: 4
 
@@ -38,6 +40,12 @@ mvgfdr_gcr:
   label: MVGFDR (GCR)
   extends: mvgfdr
   settings: {reconstructor: gcr}
+
+# A control that the paper lacks.
+mvgfdr_no_fusion:
+  label: MVGFDR's head, no fusion
+  extends: mvgfdr
+  settings: {fusion: false}
 
 # The ablations of the paper's Table VII.
 mvgfdr_no1:
@@ -58,7 +66,7 @@ mvgfdr_no3:
 paragraph:
   label: PARAGraph
   model: fundusgraph.models.paragraph:PARAGraph
-  version: 1
+  version: 2
   segmenters: default
   settings:
     width: 256
@@ -74,6 +82,7 @@ paragraph:
     late_fusion: true
     position_bias: true
     gating: true
+    amounts: true
 
 # The ablations of the paper's Table II. The last is in the authors' README only.
 paragraph_no_lesions:
@@ -116,6 +125,27 @@ paragraph_no_gating:
   extends: paragraph
   settings: {gating: false}
 
+# Controls for the lesion graphs, which the paper lacks.
+backbone_counts:
+  label: Backbone and lesion counts
+  model: fundusgraph.models.baselines.lesion_counts:LesionCounts
+  version: 1
+  segmenters: default
+  settings: {backbone: true}
+
+lesion_counts:
+  label: Lesion counts alone
+  extends: backbone_counts
+  settings: {backbone: false}
+  # It has a dozen weights, and never looks at the picture.
+  method_recipe:
+    preparation: {size: 32, enhance: false, normalise: false}
+    cached_copies: null
+    frozen_epochs: 0
+    layer_decay: 1
+    learning_rate: 3e-2
+    weight_decay: 0
+
 # Ours: the model that comes with the package, which `start_from: ready` fine-tunes.
 patch_grader:
   label: Patch grader (ours)
@@ -142,7 +172,7 @@ patch_grader:
 eyegraph:
   label: EyeGraph (ours)
   model: fundusgraph.models.eyegraph:EyeGraph
-  version: 1
+  version: 2
   min_views: 2
   segmenters: default
   # Views that were turned and zoomed apart could not lend each other a direction or a scale.
@@ -155,6 +185,7 @@ eyegraph:
     most_lesions: 100
     merging: true
     quadrants: true
+    amounts: true
 
 eyegraph_no_merging:
   label: EyeGraph (ours), no merging
@@ -164,4 +195,4 @@ eyegraph_no_merging:
 eyegraph_no_quadrants:
   label: EyeGraph (ours), no counts
   extends: eyegraph
-  settings: {quadrants: false}
+  settings: {quadrants: false, amounts: false}

@@ -50,7 +50,7 @@ def test_mvgfdr_trains_on_every_family_and_at_other_sizes(spec, size):
 
 
 def test_a_network_without_four_stages_serves_whole_but_not_staged():
-    spec = BackboneSpec("test_vit", "random")
+    spec = BackboneSpec("test_efficientnet", "random")
     backbone = build_backbone(spec, 64)
     assert backbone(torch.rand(1, 3, 64, 64)).shape == (1, backbone.width)
     with pytest.raises(ConfigError, match="cannot be run as 4 stages"):

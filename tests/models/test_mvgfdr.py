@@ -7,6 +7,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.preparation import prepare
 from fundusgraph.models import Batch, ModelContext
 from fundusgraph.models.mvgfdr import MVGFDR
+from fundusgraph.models.mvgfdr.graph import GraphInitialisation, mean_cosine
 from fundusgraph.study.specs import BackboneSpec, Preparation
 from tests.networks import PVT, RESNET, batch, mvgfdr
 
@@ -132,3 +133,37 @@ def test_no_node_is_empty_on_real_photographs_with_imagenet_weights(data_root):
         assert mass.min() > 0.001
         assert 0.1 < mass[24:].sum() < 0.5
         torch.testing.assert_close(output.statistics[f"high_mass_stage{stage}"], mass[24:].sum())
+
+
+def test_the_cosine_is_the_mean_over_pairs_of_different_nodes():
+    nodes = torch.nn.functional.normalize(torch.randn(3, 5, 7), dim=2)
+    pairs = [it[i] @ it[j] for it in nodes for i in range(5) for j in range(5) if i != j]
+    torch.testing.assert_close(mean_cosine(nodes), torch.stack(pairs).mean())
+
+
+def test_standardising_parts_the_nodes_of_tokens_that_share_a_direction():
+    torch.manual_seed(0)
+    tokens = 5 * torch.rand(32) + torch.randn(4, 400, 32)
+    plain, cured = (GraphInitialisation(32, 8, on)(tokens).nodes for on in (False, True))
+    assert mean_cosine(plain) > 0.9
+    assert mean_cosine(cured) < 0.5
+
+
+def test_rescaling_enlarges_every_stages_update():
+    plain, rescaled = (mvgfdr(rescale=on)(batch()).statistics for on in (False, True))
+    names = [f"update_size_stage{stage}" for stage in (1, 2, 3, 4)]
+    assert all(rescaled[name] > 2 * plain[name] for name in names)
+
+
+def test_a_constant_reconstructs_eyes_that_are_alike_and_no_others():
+    loss, present = mvgfdr(alpha=0).reconstructions[0].constant_loss, torch.ones(3, 2).bool()
+    apart = torch.eye(8)[:3, None, None].expand(3, 2, 4, 8)
+    assert loss(apart[:1].expand_as(apart), present) == pytest.approx(0, abs=1e-6)
+    assert loss(apart, present) == pytest.approx(2)
+
+
+def test_the_control_is_the_same_head_on_the_views_own_vectors():
+    full, control, eyes = mvgfdr().eval(), mvgfdr(fusion=False).eval(), batch()
+    assert {name.partition(".")[0] for name in control.state_dict()} == {"backbone", "head"}
+    vectors = full.backbone(eyes.images.flatten(0, 1)).view(len(eyes), -1)
+    torch.testing.assert_close(control(eyes).logits, full.head(vectors))

@@ -67,7 +67,9 @@ def test_order_repetition_and_absent_views_change_nothing():
 def test_the_map_sums_to_the_severity_that_the_cut_points_grade(grades):
     model, image = grader(grades), pictures(3)
     severity = model.evidence(model.encoder.patches(image)).sum()
-    cuts = torch.cat([model.first_cut, torch.nn.functional.softplus(model.steps)]).cumsum(0)
+    cuts = torch.cat([model.link.first_cut, torch.nn.functional.softplus(model.link.steps)]).cumsum(
+        0
+    )
     reached = torch.cat([torch.ones(1), (severity - cuts).sigmoid(), torch.zeros(1)])
     assert torch.allclose(graded(model, image), -reached.diff(), atol=1e-5)
 

@@ -29,7 +29,8 @@ class Eyes:
     """`rows` is (eyes, views): where each view lies in the fields that follow it, or `ABSENT`.
 
     `masks` is uint8 (photographs, size, size), with 255 on the lesions. `features` gives a frozen
-    backbone's for a row and a copy of its picture, and then stands in for the pixels.
+    backbone's for a row and a copy of its picture, and then stands in for the pixels. `moves` gives
+    the matrix (2, 3) that takes a point of the picture to its place in that copy.
     """
 
     ids: tuple[str, ...]
@@ -40,6 +41,7 @@ class Eyes:
     findings: Mapping[int, Found] | None = None
     masks: Pixels | LesionMasks | None = None
     features: Callable[[int, int], NDArray[np.float16]] | None = None
+    moves: Callable[[int, int], NDArray[np.float32]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -28,6 +28,7 @@ from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
 from fundusgraph.study.plan import Study
 from fundusgraph.study.specs import AnalysisSpec
+from fundusgraph.training.features import feature_cache
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model
@@ -50,6 +51,8 @@ def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
         eyes = _as_eyes(data, list(truths.values()), hardware)
     else:
         eyes = _with_true_lesions(data, truths)
+    if cache := feature_cache(data, model):
+        eyes = cache.attach(eyes)
     if spec.kind == "high_nodes":
         values = high_node_maps(_required(MVGFDR, model, spec), eyes)
     else:

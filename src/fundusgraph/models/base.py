@@ -15,14 +15,13 @@ from fundusgraph.study.specs import BackboneSpec
 @dataclass(frozen=True)
 class Batch:
     """Shapes:
-    images:   (eyes, views, 3, size, size), RGB from 0 to 1
+    images:   (eyes, views, 3, size, size), RGB from 0 to 1; with the recipe's cached_copies, a
+              frozen transformer's features in their place, as (eyes, views, width, rows, columns)
     present:  (eyes, views), false where an eye lacks a view
     labels:   (eyes,), given in training only
     findings: (eyes, views, ...), given if the model's entry names segmenters
     masks:    (eyes, views, 1, size, size), from 0 to 1 where there is a lesion; given if the
               model's entry sets lesion_masks
-    features: (eyes, views, rows, columns, width), a frozen backbone's; given where they are
-              cached, and `images` then have no pixels
     """
 
     ids: tuple[str, ...]
@@ -31,7 +30,6 @@ class Batch:
     labels: Tensor | None = None
     findings: Findings | None = None
     masks: Tensor | None = None
-    features: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,9 +38,8 @@ class Batch:
         labels = None if self.labels is None else self.labels[eyes]
         findings = self.findings and self.findings.map(lambda tensor: tensor[eyes])
         masks = None if self.masks is None else self.masks[eyes]
-        features = None if self.features is None else self.features[eyes]
         images, present = self.images[eyes], self.present[eyes]
-        return type(self)(self.ids[eyes], images, present, labels, findings, masks, features)
+        return type(self)(self.ids[eyes], images, present, labels, findings, masks)
 
 
 @dataclass(frozen=True)
@@ -143,5 +140,4 @@ class GradingModel(nn.Module, ABC):
         images, present = views(batch.images), views(batch.present)
         findings = batch.findings and batch.findings.map(views)
         masks = None if batch.masks is None else views(batch.masks)
-        features = None if batch.features is None else views(batch.features)
-        return Batch(batch.ids, images, present, batch.labels, findings, masks, features)
+        return Batch(batch.ids, images, present, batch.labels, findings, masks)

@@ -1,4 +1,4 @@
-"""Models that learn on top of a frozen backbone, whose features can therefore be cached."""
+"""Models that look for lesions in each patch of a frozen transformer."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from fundusgraph.models.views import PresentViews
 
 
 class FrozenModel(GradingModel):
-    """With the recipe's `cached_copies`, its batches hold features in place of pictures."""
+    """Lesion masks can train it, and the page shows its own map of evidence."""
 
     def __init__(self, context: ModelContext, layers: Sequence[int]) -> None:
         super().__init__(context)
@@ -19,10 +19,7 @@ class FrozenModel(GradingModel):
 
     def features(self, batch: Batch) -> Tensor:
         """Of the views that are present, as (photographs, rows, columns, width)."""
-        views = PresentViews(batch.present)
-        if batch.features is None:
-            return self.encoder.patches(views.pack(batch.images))
-        return views.pack(batch.features)
+        return self.encoder.patches(PresentViews(batch.present).pack(batch.images))
 
     @abstractmethod
     def lesion_logits(self, features: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from fundusgraph.data.masks import LESIONS
 from fundusgraph.models.backbones.patches import on_retina
 from fundusgraph.models.base import Batch, ModelContext, Output
 from fundusgraph.models.frozen import FrozenModel
+from fundusgraph.models.ordinal import CumulativeLink
 from fundusgraph.models.views import PresentViews
 
 # Nearly every patch is plain retina, and a detector that starts by saying so learns sooner.
@@ -30,7 +31,7 @@ class PatchGrader(FrozenModel):
     the types of lesion. A photograph's severity is a sum, with positive weights, of how much there
     is of each sign and how strong it is. So nothing but patches with signs raises a grade, and the
     map of evidence is the model's own arithmetic. An eye's severity is a soft maximum of its
-    photographs', and learnt cut points turn it into probabilities (McCullagh, 1980).
+    photographs', and learnt cut points turn it into probabilities.
 
     It holds several such `heads`, which see different features, and averages their severities.
     """
@@ -56,11 +57,10 @@ class PatchGrader(FrozenModel):
         self.project = nn.Linear(self.encoder.width, heads * width)
         self.detect = nn.Parameter(torch.empty(heads, width, signs).uniform_(-1, 1) / width**0.5)
         self.rarity = nn.Parameter(torch.full((heads * signs,), _FIRST_LOGIT))
-        # Before a softplus: the weights of each sign's amount and strength, and the steps between
-        # the cut points. They are flat, as only matrices decay.
+        # The weights of each sign's amount and strength, before a softplus. They are flat, as only
+        # matrices decay.
         self.weights = nn.Parameter(torch.full((heads * 2 * signs,), -1.5))
-        self.first_cut = nn.Parameter(torch.tensor([1.5]))
-        self.steps = nn.Parameter(torch.full((context.grades - 2,), 0.7))
+        self.link = CumulativeLink(context.grades)
 
     def grade(self, batch: Batch) -> Output:
         views, present = PresentViews(batch.present), batch.present
@@ -71,7 +71,7 @@ class PatchGrader(FrozenModel):
         scaled = (severities / _SOFTNESS).masked_fill(~counted, -math.inf)
         by_head = _SOFTNESS * (scaled.logsumexp(dim=1) - counted.sum(dim=1).log())
         embedding = views.unpack(measures.flatten(1)).sum(dim=1) / counted.sum(dim=1)
-        return Output.from_logits(self._log_probabilities(by_head.mean(dim=1)), embedding)
+        return Output.from_logits(self.link(by_head.mean(dim=1)), embedding)
 
     def lesion_logits(self, features: Tensor) -> Tensor:
         return self._signs(features)[..., : len(LESIONS)].unflatten(1, features.shape[1:3])
@@ -114,13 +114,3 @@ class PatchGrader(FrozenModel):
 
     def _weights(self) -> Tensor:
         return functional.softplus(self.weights).view(len(self.detect), 2, -1)
-
-    def _log_probabilities(self, severity: Tensor) -> Tensor:
-        """The differences of neighbouring sigmoids, in a form that cannot round to 0."""
-        steps = functional.softplus(self.steps)
-        above = severity[:, None] - torch.cat([self.first_cut, steps]).cumsum(dim=0)
-        return (
-            functional.pad(functional.logsigmoid(above), (1, 0))
-            + functional.pad(functional.logsigmoid(-above), (0, 1))
-            + functional.pad((-torch.expm1(-steps)).log(), (1, 1))
-        )

@@ -15,7 +15,12 @@ from fundusgraph.reporting.results import RowResult
 
 WIDTH, HEIGHT = 200, 100
 _MOST_POINTS = 50
-_MASS = "high_mass_stage"
+_BY_STAGE = {
+    "high_mass_stage": "High nodes' share of the mass",
+    "high_cosine_stage": "Cosine between high nodes",
+    "update_size_stage": "Update's length over a token's",
+}
+_RECONSTRUCTION = {"reconstruction_loss": "model", "constant_reconstruction": "constant"}
 
 Series = NDArray[np.float64]
 Point = tuple[int, int]
@@ -40,7 +45,7 @@ class Chart:
 
 
 def training_charts(result: RowResult) -> list[Chart]:
-    """Loss and validation score for each split; for MVGFDR, also the high nodes' mass."""
+    """Loss and validation score for each split; for MVGFDR, also how its graphs fare."""
     runs = {f"split {number}": run.predictions for number, run in result.splits.items()}
     metric = result.first.run.recipe.select_by
 
@@ -48,16 +53,19 @@ def training_charts(result: RowResult) -> list[Chart]:
         return {split: _series(run.history, name) for split, run in runs.items()}
 
     first = result.first.predictions.history
-    stages = {
-        f"stage {name.removeprefix(_MASS)}": _series(first, name)
-        for name in (first[0] if first else ())
-        if name.startswith(_MASS)
-    }
+    logged, first_split = first[0] if first else {}, f"split {min(result.splits)}"
+
+    def by_stage(prefix: str) -> dict[str, Series]:
+        names = (name for name in logged if name.startswith(prefix))
+        return {f"stage {name.removeprefix(prefix)}": _series(first, name) for name in names}
+
+    errors = {label: _series(first, name) for name, label in _RECONSTRUCTION.items()}
     kept = {split: run.record["model"]["epoch"] for split, run in runs.items()}
     charts = (
         _chart("Training loss", by_split("loss"), {}),
         _chart(f"Validation {heading(metric)}; dot: kept", by_split(f"validation_{metric}"), kept),
-        _chart(f"High nodes' share of the mass, split {min(result.splits)}", stages, {}),
+        *(_chart(f"{title}, {first_split}", by_stage(it), {}) for it, title in _BY_STAGE.items()),
+        _chart(f"Reconstruction loss, {first_split}", errors, {}),
     )
     return [chart for chart in charts if chart]
 

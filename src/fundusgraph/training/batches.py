@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.compression import compress_at_random
@@ -73,7 +75,7 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
 
 
 def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tensor | None) -> Batch:
-    by_eye = findings and findings.map(lambda tensor: tensor.unflatten(0, raw.present.shape))
+    by_eye = findings and findings.map(partial(_by_eye, raw.present))
     if masks is not None:
         shape = (*raw.present.shape, 1, *images.shape[2:4])
         masks = (masks / 255).clamp_(max=1).reshape(shape)
@@ -83,14 +85,26 @@ def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tens
 def _feature_batches(
     eyes: Eyes, groups: Sequence[Indices], copies: Indices, device: torch.device
 ) -> Iterator[Batch]:
+    if eyes.masks is not None:
+        raise ConfigError(
+            "A model that takes lesion masks needs its pictures. Set its cached_copies to null."
+        )
     for indices in groups:
         arrays = eyes.gather_features(indices, copies), eyes.rows[indices], eyes.labels[indices]
         features, rows, labels = (torch.from_numpy(it).to(device) for it in arrays)
-        ids, images = (
-            tuple(eyes.ids[at] for at in indices),
-            features.new_empty(*rows.shape, 3, 0, 0),
-        )
-        yield Batch(ids, images, rows != ABSENT, labels, features=features)
+        findings = None
+        if eyes.findings is not None:
+            findings = Findings.stack(eyes.found(indices))
+            if eyes.moves and copies[indices].any():
+                pairs = zip(rows.flatten().tolist(), copies[indices].ravel().tolist(), strict=True)
+                findings = findings.moved(torch.from_numpy(np.stack([*starmap(eyes.moves, pairs)])))
+            findings = findings.map(partial(_by_eye, rows))
+        ids = tuple(eyes.ids[at] for at in indices)
+        yield Batch(ids, features.permute(0, 1, 4, 2, 3), rows != ABSENT, labels, findings)
+
+
+def _by_eye(rows: Tensor, tensor: Tensor) -> Tensor:
+    return tensor.to(rows.device).unflatten(0, rows.shape)
 
 
 def _raw_batches(

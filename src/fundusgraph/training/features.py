@@ -7,11 +7,13 @@ weights. So every run, split and dataset of a study shares them, and none can be
 import hashlib
 import os
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file
@@ -19,9 +21,9 @@ from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.compression import compress_at_random
-from fundusgraph.data.eyes import Eyes
+from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.images import Pixels
-from fundusgraph.models.backbones.patches import PatchEncoder
+from fundusgraph.models.backbones.patches import PatchEncoder, frozen_encoder
 from fundusgraph.study.specs import Augmentation
 from fundusgraph.training.augmentation import Warp, augment
 
@@ -59,7 +61,12 @@ class FeatureCache:
         wanted = [(row, n) for n in range(copies + 1) for row in set(eyes.rows.flat) - {ABSENT}]
         progress = Progress("Encoding photographs", len(wanted))
         paths = {(row, n): self.path(eyes.pixels[row], n) for row, n in progress.counting(wanted)}
-        return replace(eyes, features=lambda row, copy: read_features(paths[row, copy]))
+
+        @cache
+        def move(row: int, copy: int) -> NDArray[np.float32]:
+            return self.warp(eyes.pixels[row], copy).inverse()[0].numpy()
+
+        return replace(eyes, features=lambda row, copy: read_features(paths[row, copy]), moves=move)
 
     def warp(self, picture: Pixels, copy: int) -> Warp:
         """How that copy is turned, so that a mask can follow it."""
@@ -79,6 +86,14 @@ class FeatureCache:
         else:
             image = torch.from_numpy(np.array(picture)).to(device)[None].float().div_(255)
         return self._encoder.patches(image.permute(0, 3, 1, 2))[0].cpu().numpy()
+
+
+def feature_cache(data: RunData, model: nn.Module) -> FeatureCache | None:
+    """The study's cache for this model, if the run's recipe asks for one."""
+    recipe = data.run.recipe
+    if recipe.cached_copies is None or not (encoder := frozen_encoder(model)):
+        return None
+    return FeatureCache(data.layout.features, encoder, recipe.augmentation)
 
 
 def read_features(path: Path) -> NDArray[np.float16]:

@@ -4,6 +4,7 @@ from torch import nn
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.staged_vit import StagedViT
 from fundusgraph.models.backbones.timm_adapter import STAGES
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.optimisation import backbones
@@ -41,6 +42,8 @@ def _first_stages(backbone: Backbone, count: int) -> list[nn.Module]:
     """The stem and the first `count` stages, as timm's `feature_info` marks them."""
     if not count:
         return []
+    if isinstance(backbone, StagedViT):
+        return backbone.first_stages(count)
     net = getattr(backbone, "net", None)
     marks = list(getattr(net, "feature_info", ()))[-STAGES:]
     # A plain transformer marks its blocks, which all have one stride and are no stages.

@@ -23,7 +23,7 @@ from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.provenance import commit
 from fundusgraph.study.specs import Recipe, RunSpec
 from fundusgraph.training.checkpoint import Checkpoint
-from fundusgraph.training.features import FeatureCache
+from fundusgraph.training.features import feature_cache
 from fundusgraph.training.fine_tuning import (
     compare_preparation,
     require_unseen_test_set,
@@ -55,7 +55,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         compare_preparation(recipe.preparation, run.start_from)
     learner = build_learner(model, recipe, hardware)
     annotated = data.annotated() if recipe.lesion_weight else []
-    if cache := _feature_cache(data, model):
+    if cache := feature_cache(data, model):
         train, validation = cache.attach(train, recipe.cached_copies or 0), cache.attach(validation)
         if annotated and isinstance(model, FrozenModel):
             learner = LesionLearner(
@@ -99,7 +99,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         require_unseen_test_set(data, teacher)
     model, size = hardware.place(load_model(folder, [run.model.target])), run.recipe.batch_size
 
-    cache = _feature_cache(data, model)
+    cache = feature_cache(data, model)
 
     def eyes_of(part: str) -> Eyes:
         return cache.attach(data.eyes(part)) if cache else data.eyes(part)
@@ -150,13 +150,6 @@ def _set_aside(data: RunData) -> None:
     if (predictions := layout.predictions(run).parent).is_dir():
         shutil.copytree(predictions, kept / "predictions")
     say(f"{run.id}: the model that this one replaces is now in {kept}.")
-
-
-def _feature_cache(data: RunData, model: GradingModel) -> FeatureCache | None:
-    recipe = data.run.recipe
-    if recipe.cached_copies is None or not isinstance(model, FrozenModel):
-        return None
-    return FeatureCache(data.layout.features, model.encoder, recipe.augmentation)
 
 
 def _with_fewer_views(

@@ -12,6 +12,7 @@ from torch import Tensor
 from fundusgraph.core.errors import ConfigError, TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch, GradingModel, Output
+from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.batches import training_batches
@@ -90,15 +91,22 @@ class Learner:
 
     def _check_recipe(self) -> None:
         name = type(self.model).__name__
-        frozen = isinstance(self.model, FrozenModel)
+        frozen = frozen_encoder(self.model) is not None
         if self.recipe.cached_copies is not None and (not frozen or self.recipe.mixup):
             raise ConfigError(
-                f"The recipe's cached_copies needs a model on a frozen backbone, such as "
-                f"patch_grader, and no mixup. Set cached_copies to null for {name}."
+                f"The recipe's cached_copies needs patch_grader or the backbone patch_pyramid, "
+                f"and no mixup. Set cached_copies to null for {name}."
             )
-        if self.recipe.lesion_weight and self.recipe.cached_copies is None:
+        if self.recipe.cached_copies and self.recipe.augmentation.one_warp:
             raise ConfigError(
-                f"The recipe's lesion_weight needs cached_copies. Set it to 0 for {name}."
+                "Each photograph's cached copies are turned by themselves, and the recipe's "
+                f"one_warp wants an eye's views turned together. Set cached_copies to 0 for {name}."
+            )
+        takes_masks = isinstance(self.model, FrozenModel) and self.recipe.cached_copies is not None
+        if self.recipe.lesion_weight and not takes_masks:
+            raise ConfigError(
+                "The recipe's lesion_weight needs cached_copies, and a model such as patch_grader. "
+                f"Set it to 0 for {name}."
             )
         for key, off in self._unsupported().items():
             if getattr(self.recipe, key) != off:

@@ -1,37 +1,75 @@
-"""Image encoders: any timm network, PVT v1, Vim, SE-BN-Inception and RETFound."""
+"""Image encoders: any timm network, PVT v1, Vim, SE-BN-Inception, RETFound and a patch pyramid."""
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.names import OWN_NAMES, PVT_DEPTHS, RETFOUND, SE_BN_INCEPTION, VIM
+from fundusgraph.models.backbones.names import (
+    OWN_NAMES,
+    PVT_DEPTHS,
+    PYRAMID,
+    RETFOUND,
+    SE_BN_INCEPTION,
+    VIM,
+)
 from fundusgraph.models.backbones.pvt import build_pvt
+from fundusgraph.models.backbones.pyramid import PatchPyramid
 from fundusgraph.models.backbones.retfound import RETFoundEncoder
 from fundusgraph.models.backbones.se_inception import build_se_inception
-from fundusgraph.models.backbones.timm_adapter import STAGED_KINDS, StagedTimmBackbone, TimmBackbone
+from fundusgraph.models.backbones.staged_vit import StagedViT, is_plain_vit
+from fundusgraph.models.backbones.timm_adapter import (
+    STAGED_KINDS,
+    MapTimmBackbone,
+    StagedTimmBackbone,
+    TimmBackbone,
+)
 from fundusgraph.models.backbones.vim import build_vim
 from fundusgraph.study.specs import BackboneSpec
 
-__all__ = ["Backbone", "Features", "StagedBackbone", "build_backbone", "build_staged_backbone"]
+__all__ = [
+    "Backbone",
+    "Features",
+    "StagedBackbone",
+    "build_backbone",
+    "build_map_backbone",
+    "build_staged_backbone",
+]
 
 
 def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
     backbone: Backbone
-    if spec.name in PVT_DEPTHS:
-        backbone = build_pvt(spec)
+    if spec.name in (*PVT_DEPTHS, PYRAMID):
+        backbone = build_staged_backbone(spec, size)
     elif spec.name == VIM:
         backbone = build_vim(spec)
     elif spec.name == SE_BN_INCEPTION:
         backbone = build_se_inception(spec)
     else:
-        backbone = (RETFoundEncoder if spec.name == RETFOUND else TimmBackbone)(spec, size)
+        backbone = _build_timm(spec, size)
     backbone.set_normalisation(spec)
     return backbone
 
 
 def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
+    backbone: StagedBackbone
     if spec.name in PVT_DEPTHS:
         backbone = build_pvt(spec)
-        backbone.set_normalisation(spec)
-        return backbone
-    if spec.name in OWN_NAMES:
+    elif spec.name == PYRAMID:
+        backbone = PatchPyramid(spec, size, **spec.options)
+    elif is_plain_vit(spec.name):
+        backbone = StagedViT(_build_timm(spec, size), spec.name)
+    elif spec.name in OWN_NAMES:
         raise ConfigError(f"The backbone '{spec.name}' cannot be run in stages. {STAGED_KINDS}")
-    return StagedTimmBackbone(spec, size)
+    else:
+        backbone = StagedTimmBackbone(spec, size)
+    backbone.set_normalisation(spec)
+    return backbone
+
+
+def build_map_backbone(spec: BackboneSpec, size: int) -> MapTimmBackbone | PatchPyramid:
+    """One that has a `last_map`, of `map_width` channels."""
+    if spec.name == PYRAMID:
+        return PatchPyramid(spec, size, **spec.options)
+    return MapTimmBackbone(spec, size)
+
+
+def _build_timm(spec: BackboneSpec, size: int) -> TimmBackbone:
+    return (RETFoundEncoder if spec.name == RETFOUND else TimmBackbone)(spec, size)

@@ -8,7 +8,14 @@ import huggingface_hub
 from fundusgraph.core.errors import ConfigError, listing
 from fundusgraph.core.progress import say
 from fundusgraph.models.backbones import build_backbone, pvt, retfound, se_inception, vim
-from fundusgraph.models.backbones.names import PVT_DEPTHS, RETFOUND, SE_BN_INCEPTION, VIM
+from fundusgraph.models.backbones.names import (
+    PVT_DEPTHS,
+    PYRAMID,
+    PYRAMID_ENCODER,
+    RETFOUND,
+    SE_BN_INCEPTION,
+    VIM,
+)
 from fundusgraph.models.backbones.timm_adapter import pretrained_config
 from fundusgraph.models.backbones.weights import kept_copy
 from fundusgraph.study.specs import BackboneSpec
@@ -31,6 +38,8 @@ def weights_status(spec: BackboneSpec) -> tuple[bool, str]:
         return False, se_inception.NO_WEIGHTS
     if spec.name in PVT_DEPTHS:
         return _from_url(pvt.WEIGHTS_URL.format(name=spec.name))
+    if spec.name == PYRAMID:
+        return _from_timm(spec.options.get("encoder", PYRAMID_ENCODER))
     if spec.name == VIM:
         return _from_hub(vim.HUB_REPOSITORY, [vim.HUB_FILE])
     return _from_timm(spec.name)

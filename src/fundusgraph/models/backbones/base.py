@@ -76,8 +76,11 @@ class StagedBackbone(Backbone, ABC):
         self.train(training)
         return width
 
-    def forward(self, images: Tensor) -> Tensor:
+    def last_features(self, images: Tensor) -> Features:
         features = self.stem(images)
         for index in range(len(self.channels)):
             features = self.stage(index, features)
-        return self.pool(features)
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.pool(self.last_features(images))

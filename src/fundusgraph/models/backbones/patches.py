@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import torch
 from timm.models.vision_transformer import VisionTransformer
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.names import OWN_NAMES
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
+from fundusgraph.models.linear import TokenLinear
 from fundusgraph.study.specs import BackboneSpec
 
 # A patch is retina if this share of its pixels is brighter than the surround.
@@ -39,16 +40,20 @@ class PatchEncoder(TimmBackbone):
         self.patch: tuple[int, int] = self.net.patch_embed.patch_size
         self.width = self.net.embed_dim * len(layers)
         self.requires_grad_(False)
+        for layer in (it for it in self.net.blocks.modules() if type(it) is nn.Linear):
+            layer.__class__ = TokenLinear
 
     def _check(self, size: int) -> None:
         """timm builds a transformer for its picture's size, so a trial would only take time."""
 
-    @torch.no_grad()
     def patches(self, images: Tensor) -> Tensor:
         """From (n, 3, size, size) to (n, rows, columns, width), with zeros off the retina.
 
         They are float16, as the cache stores them, so that a cached and a fresh grade agree.
+        Cached ones, which a batch holds as (n, width, rows, columns), are passed through.
         """
+        if images.shape[1] == self.width:
+            return images.permute(0, 2, 3, 1)
         self.eval()
         with torch.autocast(images.device.type, enabled=False):
             return torch.stack([self._upright(image) for image in images.float()])
@@ -76,6 +81,11 @@ class PatchEncoder(TimmBackbone):
         features = image.new_zeros(*retina.shape, self.width, dtype=torch.float16)
         features[retina] = torch.cat(kept, dim=1).half()
         return features
+
+
+def frozen_encoder(model: nn.Module) -> PatchEncoder | None:
+    """The model's frozen transformer, if it has one. Its features can be cached."""
+    return next((it for it in model.modules() if isinstance(it, PatchEncoder)), None)
 
 
 def on_retina(features: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_w
 from fundusgraph.study.specs import BackboneSpec
 
 STAGES = 4
-STAGED_KINDS = "Set the recipe's backbone.name to a ResNet, ConvNeXt, Swin or PVT."
+STAGED_KINDS = "Set the recipe's backbone.name to a ResNet, ConvNeXt, Swin, PVT or plain ViT."
 
 
 class TimmBackbone(Backbone):
@@ -120,7 +120,7 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
     def _matches_whole(self, size: int) -> bool:
         if self.mean.is_meta:  # It is built only to be counted, and has no values.
             return True
-        staged = self._probe(lambda image: StagedBackbone.forward(self, image), size)
+        staged = self._probe(lambda image: self.pool(self.last_features(image)), size)
         whole = self._probe(self, size)
         return len(self._stages) == STAGES and torch.allclose(staged, whole, rtol=1e-3, atol=1e-4)
 

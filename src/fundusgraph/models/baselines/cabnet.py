@@ -5,7 +5,7 @@ from dataclasses import replace
 from timm.layers import SEModule
 from torch import Tensor, nn
 
-from fundusgraph.models.backbones.timm_adapter import MapTimmBackbone
+from fundusgraph.models.backbones import build_map_backbone
 from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
 from fundusgraph.models.views import PresentViews
 
@@ -52,7 +52,7 @@ class CABNet(GradingModel):
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__(replace(context, views=1))
-        self.backbone = MapTimmBackbone(context.backbone, context.size)
+        self.backbone = build_map_backbone(context.backbone, context.size)
         width = self.backbone.map_width
         self.attend = nn.Sequential(
             GlobalAttention(width), CategoryAttention(width, context.grades)

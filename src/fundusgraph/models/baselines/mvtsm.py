@@ -76,8 +76,6 @@ class MVTSM(GradingModel):
         return Output.from_logits(self.head(embedding), embedding)
 
     def _cells(self, images: Tensor) -> Tensor:
-        features = self.backbone.stem(images)
-        for stage in range(len(self.backbone.channels)):
-            features = self.backbone.stage(stage, features)
+        features = self.backbone.last_features(images)
         maps = functional.adaptive_avg_pool2d(features.to_map(), self.side)
         return self.project(Features.from_map(maps).tokens)

@@ -84,7 +84,7 @@ class TMC(GradingModel):
 
     def _encode(self, batch: Batch) -> Tensor:
         """(eyes, views, width), zero for absent views."""
-        vectors = batch.images.new_zeros(*batch.present.shape, self.width)
+        vectors = self.heads[0].get_parameter("bias").new_zeros(*batch.present.shape, self.width)
         for view, backbone in enumerate(self.backbones):
             eyes = batch.present[:, view].nonzero()[:, 0]
             if len(eyes):

@@ -43,6 +43,7 @@ class EyeGraph(GradingModel):
         most_lesions: Of each type in each view.
         merging: If false, a lesion that two views show stays two nodes.
         quadrants: Whether the counts by quadrant reach the disc's node and the late fusion.
+        amounts: As in PARAGraph's `NodeEmbedding`.
     """
 
     # More views than it was trained on go into the same graph, and not into groups.
@@ -59,6 +60,7 @@ class EyeGraph(GradingModel):
         most_lesions: int = 100,
         merging: bool = True,
         quadrants: bool = True,
+        amounts: bool = False,
     ) -> None:
         super().__init__(context)
         if width % heads:
@@ -68,7 +70,7 @@ class EyeGraph(GradingModel):
         self.most_lesions, self.merging = most_lesions, merging
         backbone = build_staged_backbone(context.backbone, context.size)
         self.encoder = AnatomyAwareEncoder(backbone, context.size, width, biased=True)
-        self.nodes = NodeEmbedding(backbone.width, width, heads, dropout, Tiers(), priors=True)
+        self.nodes = NodeEmbedding(backbone.width, width, heads, dropout, Tiers(), True, amounts)
         self.unplaced = nn.Parameter(torch.zeros(width))
         self.reasoning = Reasoning(width, heads, layers, dropout, gating=True)
         self.readout = Readout(width, heads, context.grades, dropout)

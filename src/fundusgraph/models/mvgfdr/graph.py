@@ -41,7 +41,9 @@ class GraphInitialisation(nn.Module):
         q_jn = softmax over n of -|(f_j - w_n) / sigma_n|^2 / 2
         v_n = unit(sum_j q_jn (f_j - w_n) / sigma_n / sum_j q_jn)
 
-    Without the LayerNorm and unit anchors, every token goes to node 0.
+    Without the LayerNorm and unit anchors, every token goes to node 0. With `standardise`, each
+    channel first loses its mean and spread over the training data, from which the paper takes its
+    sigma. Otherwise all tokens share one direction, and every node is nearly their mean.
 
     Shapes:
         tokens:  (images, N, C)
@@ -50,9 +52,10 @@ class GraphInitialisation(nn.Module):
 
     basis: Tensor
 
-    def __init__(self, channels: int, nodes: int) -> None:
+    def __init__(self, channels: int, nodes: int, standardise: bool = False) -> None:
         super().__init__()
         self.projection = TokenLinear(channels, channels, bias=False)
+        self.statistics = nn.BatchNorm1d(channels, affine=False) if standardise else nn.Identity()
         self.norm = nn.LayerNorm(channels)
         self.register_buffer("basis", dct_basis(nodes, channels))
         self.amplitude = nn.Parameter(torch.ones(channels))
@@ -75,8 +78,16 @@ class GraphInitialisation(nn.Module):
         projected = self.projection(tokens)
         # The logits are small differences of sums over C channels, which 16 bits cannot hold.
         with torch.autocast(tokens.device.type, enabled=False):
-            f = self.norm(projected.to(self.basis.dtype))
+            flat = self.statistics(projected.to(self.basis.dtype).flatten(0, 1))
+            f = self.norm(flat.view(projected.shape))
             return soft_assign(f, self.anchors, self.sigma, kept)
+
+
+def mean_cosine(nodes: Tensor) -> Tensor:
+    """Between different nodes of one photograph, from unit nodes (photographs, m, C)."""
+    count = nodes.shape[1]
+    pairs = nodes.sum(dim=1).square().sum(dim=1) - nodes.square().sum(dim=(1, 2))
+    return pairs.mean() / max(count * (count - 1), 1)
 
 
 def soft_assign(f: Tensor, w: Tensor, sigma: Tensor, kept: slice = _ALL) -> Graph:

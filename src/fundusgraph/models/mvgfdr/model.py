@@ -1,15 +1,16 @@
 """The whole network: a shared backbone, with graph fusion after each of its stages."""
 
 import math
+from typing import cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import build_staged_backbone
 from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
 from fundusgraph.models.mvgfdr.fusion import GraphFusion
-from fundusgraph.models.mvgfdr.graph import GraphInitialisation
+from fundusgraph.models.mvgfdr.graph import Graph, GraphInitialisation, mean_cosine
 from fundusgraph.models.mvgfdr.reconstruction import (
     CrossViewReconstructor,
     GraphReconstructor,
@@ -24,6 +25,8 @@ class MVGFDR(GradingModel):
     Args:
         nodes: M, the number of DCT anchors.
         k_theta: Nodes from k_theta * M on are the high ones (eq. 4-5).
+        fusion: If false, there is no graph: a control with the same backbone and head.
+        standardise, rescale: See `GraphInitialisation` and `GraphFusion`.
         node_selection: If false, all nodes are fused and all are reconstructed (Table VII).
         reprojection: "shared" or "per_view"; see `GraphFusion`.
         reconstructor: "cvr", "gcr" or "none".
@@ -37,6 +40,9 @@ class MVGFDR(GradingModel):
         *,
         nodes: int = 32,
         k_theta: float = 0.75,
+        fusion: bool = True,
+        standardise: bool = False,
+        rescale: bool = False,
         node_selection: bool = True,
         reprojection: str = "shared",
         reconstructor: str = "cvr",
@@ -70,15 +76,17 @@ class MVGFDR(GradingModel):
         self.high = slice(first_high, nodes)
         self.fused = self.high if node_selection else slice(nodes)
         self.reconstructed = slice(first_high if node_selection else nodes)
-        self.graphs = nn.ModuleList(GraphInitialisation(c, nodes) for c in channels)
-        self.fusions = nn.ModuleList(GraphFusion(c, reprojection) for c in channels)
+        self.graphs = nn.ModuleList(GraphInitialisation(c, nodes, standardise) for c in channels)
+        self.fusions = nn.ModuleList(GraphFusion(c, reprojection, rescale) for c in channels)
         self.head = nn.Sequential(
             nn.Linear(context.views * width, width), nn.GELU(), nn.Linear(width, context.grades)
         )
+        if not fusion:
+            self.graphs, self.fusions = nn.ModuleList(), nn.ModuleList()
         # Built last, so that with one seed the ablations start from the same other weights.
         self.reconstructions = nn.ModuleList()
         transformer = (reconstructor_width, reconstructor_depth, reconstructor_heads)
-        for c in channels if reconstructor != "none" else ():
+        for c in channels if fusion and reconstructor != "none" else ():
             network = (
                 CrossViewReconstructor(c, context.views, nodes, *transformer)
                 if reconstructor == "cvr"
@@ -89,20 +97,38 @@ class MVGFDR(GradingModel):
     def grade(self, batch: Batch) -> Output:
         views = PresentViews(batch.present)
         features = self.backbone.stem(views.pack(batch.images))
-        errors, statistics = [], {}
-        for stage, (graph, fusion) in enumerate(zip(self.graphs, self.fusions, strict=True)):
+        errors, constants, statistics = [], [], {}
+        for stage in range(len(self.backbone.channels)):
             features = self.backbone.stage(stage, features)
-            nodes, assignment, mass = graph(features.tokens, self.fused)
-            mass = mass.detach()
-            statistics[f"high_mass_stage{stage + 1}"] = mass[:, self.high].sum() / mass.sum()
-
-            nodes = views.unpack(nodes)
-            update = fusion(nodes[:, :, self.fused], views.unpack(assignment), batch.present)
+            if not self.graphs:
+                continue
+            graph = self.graphs[stage](features.tokens, self.fused)
+            nodes, assignment = views.unpack(graph.nodes), views.unpack(graph.assignment)
+            update = self.fusions[stage](nodes[:, :, self.fused], assignment, batch.present)
+            health = self._health(graph, features.tokens, update)
+            statistics |= {f"{name}_stage{stage + 1}": value for name, value in health.items()}
             features = features._replace(tokens=views.pack(views.unpack(features.tokens) + update))
             if self.training and self.reconstructions:
-                shared = nodes[:, :, self.reconstructed]
-                errors.append(self.reconstructions[stage](shared, batch.present))
+                reconstruction, shared = (
+                    cast(MaskedReconstruction, self.reconstructions[stage]),
+                    nodes[:, :, self.reconstructed],
+                )
+                errors.append(reconstruction(shared, batch.present))
+                constants.append(reconstruction.constant_loss(shared, batch.present))
 
         embedding = self.head[:-1](views.unpack(self.backbone.pool(features)).flatten(1))
-        losses = {"reconstruction": torch.stack(errors).mean()} if errors else {}
+        losses = {}
+        if errors:
+            losses["reconstruction"] = torch.stack(errors).mean()
+            statistics["constant_reconstruction"] = torch.stack(constants).mean()
         return Output.from_logits(self.head[-1](embedding), embedding, losses, statistics)
+
+    @torch.no_grad()
+    def _health(self, graph: Graph, tokens: Tensor, update: Tensor) -> dict[str, Tensor]:
+        """Fusion carries little if the high nodes are empty or alike, or hardly move a token."""
+        lengths = [torch.linalg.vector_norm(it, dim=-1).float().mean() for it in (update, tokens)]
+        return {
+            "high_mass": graph.mass[:, self.high].sum() / graph.mass.sum(),
+            "high_cosine": mean_cosine(graph.nodes[:, self.high]),
+            "update_size": lengths[0] / lengths[1].clamp_min(1e-12),
+        }

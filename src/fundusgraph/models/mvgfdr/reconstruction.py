@@ -130,7 +130,15 @@ class MaskedReconstruction(nn.Module):
         visible, masked = self.draw_mask(nodes)
         predicted = self.reconstructor(nodes, present, visible, masked).to(nodes.dtype)
         # With a gradient through the targets, constant nodes would be the easiest to predict.
-        target = select(nodes.detach(), masked)
+        return self._loss(predicted, select(nodes.detach(), masked), present)
+
+    @torch.no_grad()
+    def constant_loss(self, nodes: Tensor, present: Tensor) -> Tensor:
+        """The loss of a guess that ignores the eye: each node's mean over the other eyes."""
+        others = nodes.sum(dim=(0, 1), keepdim=True) - nodes.sum(dim=1, keepdim=True)
+        return self._loss(functional.normalize(others, dim=3).expand_as(nodes), nodes, present)
+
+    def _loss(self, predicted: Tensor, target: Tensor, present: Tensor) -> Tensor:
         cosine = functional.cosine_similarity(predicted, target, dim=3)
         error = 1 - cosine + self.alpha * (predicted - target).square().mean(dim=3)
         counted = present & (present.sum(dim=1, keepdim=True) > 1)

@@ -66,7 +66,10 @@ class PositionBias(nn.Module):
         place = frame.locate(torch.cartesian_prod(y, x).flip(1)[None])
         r = place.norm(dim=2, keepdim=True)
         polar = torch.cat([r, place.flip(2) / r.clamp_min(1e-6)], dim=2)
-        return Features(features.tokens + self.mlp(polar), features.grid)
+        bias = self.mlp(polar)
+        if extra := features.tokens.shape[1] - bias.shape[1]:  # A class token has no place.
+            bias = functional.pad(bias, (0, 0, extra, 0))
+        return Features(features.tokens + bias, features.grid)
 
 
 class AnatomyAwareEncoder(nn.Module):

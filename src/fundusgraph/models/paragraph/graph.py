@@ -34,6 +34,10 @@ FIRST_CATEGORY = 2
 UPPER = FIRST_CATEGORY + CATEGORIES + REGIONS
 # u, v, the type as one-hot, and the area in squared diameters.
 PRIORS = 3 + CATEGORIES
+# For each type, a count and an area.
+AMOUNTS = 2 * CATEGORIES
+# In squared diameters: about one microaneurysm.
+SMALL_AREA = 0.001
 
 _GROUP_KINDS = (*[Kind.CATEGORY] * CATEGORIES, *[Kind.REGION] * REGIONS)
 # In diameters from the disc's centre: a lesion on the disc is linked to it.
@@ -65,6 +69,7 @@ class Graph:
         region:           (photographs, lesion slots), -1 for a lesion that has none
         kind, confidence: (nodes,)
         priors:           (nodes, PRIORS)
+        amounts:          (nodes, AMOUNTS), scaled, of the lesions that an upper node stands for
         edges:            (2, edges), senders and then receivers
     """
 
@@ -73,6 +78,7 @@ class Graph:
     kind: Tensor
     confidence: Tensor
     priors: Tensor
+    amounts: Tensor
     edges: Tensor
 
     @property
@@ -122,6 +128,11 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
     area = lesions.area / frame.diameter[:, None] ** 2
     priors[:, upper:] = torch.cat([place, types, area[..., None]], dim=2)
 
+    # The disc stands for all lesions, a group for its members, and no other node for any.
+    each, amounts = lesion_amounts(findings), place.new_zeros(*filled.shape, AMOUNTS)
+    amounts[:, Kind.DISC] = each.sum(dim=1)
+    amounts[:, hubs:upper] = (members[..., None] * each[:, :, None]).sum(dim=1)
+
     kinds = [
         Kind.DISC,
         *[Kind.GLOBAL] * (hubs - 1),
@@ -131,7 +142,23 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
     kind = region.new_tensor(kinds).expand_as(filled)[filled]
     on_disc = placed & (place.norm(dim=2) < _ON_DISC)
     edges = _edges(filled, hubs, members[..., :CATEGORIES], on_disc, tiers)
-    return Graph(filled, region, kind, confidence[filled], priors[filled], edges)
+    amounts = scaled_amounts(amounts[filled])
+    return Graph(filled, region, kind, confidence[filled], priors[filled], amounts, edges)
+
+
+def lesion_amounts(findings: Findings) -> Tensor:
+    """(photographs, slots, AMOUNTS): what each lesion adds to its type's count, and to its area."""
+    lesions = findings.lesions
+    types = functional.one_hot(lesions.type, CATEGORIES) * lesions.present[..., None]
+    area = lesions.area / DiscFrame.of(findings).diameter[:, None] ** 2
+    return torch.cat([types, types * area[..., None] / SMALL_AREA], dim=2)
+
+
+def scaled_amounts(sums: Tensor) -> Tensor:
+    """Logarithms, in which 2 lesions differ from 10 about as much as 40 do from 200."""
+    counts, areas = sums.log1p().chunk(2, dim=-1)
+    # Areas span twice as many orders of magnitude.
+    return torch.cat([counts, areas / 2], dim=-1)
 
 
 def _edges(filled: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tiers: Tiers) -> Tensor:

@@ -44,6 +44,7 @@ class PARAGraph(GradingModel):
         late_fusion: bool = True,
         position_bias: bool = True,
         gating: bool = True,
+        amounts: bool = False,
     ) -> None:
         super().__init__(replace(context, views=1))
         if width % heads:
@@ -54,7 +55,9 @@ class PARAGraph(GradingModel):
         self.tiers = Tiers(lesions and categories, lesions and regions, global_node)
         backbone = build_staged_backbone(context.backbone, context.size)
         self.encoder = AnatomyAwareEncoder(backbone, context.size, width, position_bias)
-        self.nodes = NodeEmbedding(backbone.width, width, heads, dropout, self.tiers, priors)
+        self.nodes = NodeEmbedding(
+            backbone.width, width, heads, dropout, self.tiers, priors, amounts and lesions
+        )
         self.reasoning = Reasoning(width, heads, layers, dropout, gating)
         self.readout = Readout(width, heads, context.grades, dropout)
         self.global_head = None

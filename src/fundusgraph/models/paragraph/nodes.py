@@ -8,7 +8,7 @@ from torch_geometric.utils import scatter, softmax, to_dense_batch
 
 from fundusgraph.models.attention import attend
 from fundusgraph.models.paragraph.encoder import Evidence
-from fundusgraph.models.paragraph.graph import CATEGORIES, PRIORS, Graph, Tiers
+from fundusgraph.models.paragraph.graph import AMOUNTS, CATEGORIES, PRIORS, SMALL_AREA, Graph, Tiers
 from fundusgraph.models.paragraph.layers import node_linear
 from fundusgraph.models.paragraph.regions import REGIONS
 
@@ -55,10 +55,21 @@ class NodeEmbedding(nn.Module):
     """h = MLP([z; priors]), where z is what the encoder saw; without priors, h = z.
 
     The MLP's first layer holds the paper's three projections, of place, type and area.
+
+    Means and softmaxes cannot tell forty lesions from two hundred. With `amounts`, the disc and
+    each group also get a projection of their lesions' log counts and areas, and a lesion's own area
+    enters as a logarithm.
     """
 
     def __init__(
-        self, image_width: int, width: int, heads: int, dropout: float, tiers: Tiers, priors: bool
+        self,
+        image_width: int,
+        width: int,
+        heads: int,
+        dropout: float,
+        tiers: Tiers,
+        priors: bool,
+        amounts: bool = False,
     ) -> None:
         super().__init__()
         self.semantic = None
@@ -79,11 +90,15 @@ class NodeEmbedding(nn.Module):
             self.mlp = nn.Sequential(
                 first, nn.GELU(), nn.Dropout(dropout), node_linear(width, width)
             )
+        self.amounts = nn.Linear(AMOUNTS, width, bias=False) if amounts else None
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
         """(nodes, width). The lesions must be sorted by type."""
-        z = self.appearances(evidence, graph)
-        return self.mlp(torch.cat([z, graph.priors], dim=1)) if self.mlp else z
+        z, priors = self.appearances(evidence, graph), graph.priors
+        if self.amounts:
+            priors = torch.cat([priors[:, :-1], (priors[:, -1:] / SMALL_AREA).log1p() / 2], dim=1)
+        h = self.mlp(torch.cat([z, priors], dim=1)) if self.mlp else z
+        return h + self.amounts(graph.amounts) if self.amounts else h
 
     def appearances(self, evidence: Evidence, graph: Graph) -> Tensor:
         """Each node's z."""
