@@ -193,6 +193,23 @@ def test_weights_that_have_seen_a_test_photograph_are_refused(segmented, capsys)
     assert "a leak cannot be ruled out" in capsys.readouterr().err
 
 
+def test_train_only_lets_folds_use_weights_that_have_seen_some_eyes(segmented, capsys):
+    given = {task: {"weights": str(folder_of(segmented, task))} for task in ("lesions", "disc")}
+    folds = {"split": {"folds": 2, "validation_fraction": 0}}
+    changes = {"splits": 2, "segmenters": {"default": {**given, "fovea": None}}}
+    segmented.write_lesion_study(datasets={"lesion_phantom": folds}, **changes)
+    assert segmented.run("findings") == [1]
+    assert "was trained on copies of 20 photographs" in capsys.readouterr().err
+
+    folds["train_only"] = {"seen_by": "default"}
+    segmented.write_lesion_study(datasets={"lesion_phantom": folds}, **changes)
+    assert segmented.run("split", "findings") == [0, 0]
+    study = segmented.study()
+    every = [RunData(study.layout, run) for run in study.runs.values()]
+    tested = [eye.subset for it in every for eye in it.split.samples(it.manifest, "test")]
+    assert tested == ["test"] * 10
+
+
 def test_a_segmenter_is_trained_again_for_a_new_leak_but_not_when_one_goes(segmented, monkeypatch):
     study, tested = segmented.study(), syllabus.tested_contents
     spec = next(it for it in study.segmenters.values() if it.task == "disc")

@@ -7,11 +7,14 @@ import pytest
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import short_digest
+from fundusgraph.data.check.inspection import save_signatures
 from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.check.seen import TAUGHT
 from fundusgraph.data.check.signature import LENGTH
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
+from fundusgraph.data.train_only import seen_by
+from fundusgraph.segmentation.syllabus import draw_syllabus
 from fundusgraph.study.specs import Method, Recipe, SegmenterSpec, SplitProtocol
 
 OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",))
@@ -75,9 +78,9 @@ def test_another_dataset_changes_the_checksum_only_if_it_bars_a_photograph():
     assert syllabus(teacher).checksum != syllabus(teacher, dataset(test="b2")).checksum
 
 
-def test_a_finished_segmenter_knows_what_it_has_seen():
-    taught = syllabus(dataset(masked="a1 b1")).signatures
-    assert seen_in_training(taught, dataset(train="a2", test="b2 c2")) == ["b2"]
+def test_a_finished_segmenter_knows_what_it_has_seen(tmp_path):
+    save_signatures(tmp_path / TAUGHT, syllabus(dataset(masked="a1 b1")).signatures)
+    assert seen_by(tmp_path, {name: signature(name) for name in ("b2", "c2")}) == {"b2"}
 
 
 def test_a_teacher_without_its_masks_names_the_missing_folder():

@@ -147,6 +147,12 @@ $defs:
           probe: {type: boolean}
       pool: {$ref: "#/$defs/names", minItems: 2}
       leave_out: {type: string}
+      train_only:
+        type: [object, "null"]
+        additionalProperties: false
+        required: [seen_by]
+        properties:
+          seen_by: {type: string}
       split: {$ref: "#/$defs/split"}
       paper_split: {$ref: "#/$defs/split"}
   split:
@@ -160,6 +166,7 @@ $defs:
       test_fraction: {$ref: "#/$defs/fraction"}
       train_fraction: {type: number, exclusiveMinimum: 0, maximum: 1}
       by: {enum: [patient, photograph]}
+      folds: {type: [integer, "null"], minimum: 2}
   source:
     type: [object, "null"]
     additionalProperties: false

@@ -18,6 +18,7 @@ from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
+from fundusgraph.data.train_only import split_checksum
 from fundusgraph.study.layout import Layout, packed_segmenter
 from fundusgraph.study.specs import RunSpec
 
@@ -105,10 +106,11 @@ class RunData:
         self.manifest = Manifest.load(layout.manifest(run.dataset))
         self.split = Split.load(layout.split(run.split))
         self.dataset_checksum = self.manifest.checksum(self.manifest.samples)
-        if not SPLIT.is_current(layout.split(run.split), self.manifest.split_checksum()):
+        checksum = split_checksum(layout, self.manifest, run.split.protocol)
+        if not SPLIT.is_current(layout.split(run.split), checksum):
             raise FormatError(
-                f"{layout.split(run.split)} was drawn from other data. "
-                "Run the workflow, which draws it again."
+                f"{layout.split(run.split)} was drawn from other data, or for other segmenters. "
+                "Delete it and run the workflow, which draws it again."
             )
 
     def eyes(self, part: str) -> Eyes:

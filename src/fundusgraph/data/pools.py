@@ -1,6 +1,6 @@
 """Several datasets as one: its manifest, and splits that respect each member's own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,20 +39,25 @@ def assemble_pool(layout: Layout, dataset: DatasetSpec) -> None:
     replace(pooled, copies=group_copies(signatures)).save(layout.manifest(dataset))
 
 
-def draw_pooled_splits(layout: Layout, dataset: DatasetSpec, seeds: Sequence[int]) -> list[Split]:
+def draw_pooled_splits(
+    layout: Layout, dataset: DatasetSpec, seeds: Sequence[int], train_only: Collection[str] = ()
+) -> list[Split]:
     """Each eye has the part that it has in its own dataset's split of the same number."""
     assert dataset.pool
     parts: list[dict[str, str]] = [{} for _ in seeds]
     for member in dataset.pool.members:
         manifest = Manifest.load(layout.manifest(member.dataset))
         if member.dataset.name == dataset.pool.left_out:
-            renamed = _LEFT_OUT
+            # Folds leave a member no test set of its own to reserve.
+            renamed = {**_LEFT_OUT, "test": "test"} if member.protocol.folds else _LEFT_OUT
         else:
             renamed = {"test": "reserved"} if dataset.pool.left_out else {}
-        for own, split in zip(parts, draw_splits(manifest, member.protocol, seeds), strict=True):
-            own |= {
-                pooled_name(member, eye): renamed.get(it, it) for eye, it in split.parts.items()
-            }
+        seen = {eye.id for eye in manifest.samples if pooled_name(member, eye.id) in train_only}
+        drawn = draw_splits(manifest, member.protocol, seeds, seen)
+        for own, split in zip(parts, drawn, strict=True):
+            for eye, part in split.parts.items():
+                barred = eye in seen and renamed.get(part) == "test"
+                own[pooled_name(member, eye)] = "excluded" if barred else renamed.get(part, part)
     pooled = Manifest.load(layout.manifest(dataset))
     splits = [Split(_without_leaks(pooled, own)) for own in parts]
     for part in ("train", "test"):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,8 @@ from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.study.specs import SplitProtocol
 
 Group = list[Sample]
+
+_HELD_OUT = ("test", "validation")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,17 @@ def draw_split(manifest: Manifest, protocol: SplitProtocol, seed: int) -> Split:
     return draw_splits(manifest, protocol, [seed])[0]
 
 
-def draw_splits(manifest: Manifest, protocol: SplitProtocol, seeds: Sequence[int]) -> list[Split]:
+def draw_splits(
+    manifest: Manifest,
+    protocol: SplitProtocol,
+    seeds: Sequence[int],
+    train_only: Collection[str] = (),
+) -> list[Split]:
+    """With folds, a seed is the number of the fold that is tested.
+
+    The eyes that are `train_only` leave the validation and test sets after these are drawn, so
+    that every other eye has the part that it has without them.
+    """
     subsets = {sample.subset for sample in manifest.samples}
     protocol = protocol.given(subsets)
     named = protocol.parts
@@ -63,12 +75,14 @@ def draw_splits(manifest: Manifest, protocol: SplitProtocol, seeds: Sequence[int
 
     fixed: dict[str, str] = {}
     pool: list[Group] = []
-    for group in _groups(manifest, protocol.by):
+    for group in groups_of(manifest, protocol.by):
         parts = [named.get(sample.subset, "unused") for sample in group]
         # A group that straddles given parts stays in the one that is held out furthest.
         home = next((part for part in ("test", "validation", "train") if part in parts), None)
         for sample, part in zip(group, parts, strict=True):
             fixed[sample.id] = part if part in (home, "unused") else "excluded"
+            if sample.id in train_only and fixed[sample.id] in _HELD_OUT:
+                fixed[sample.id] = "excluded"  # The publisher's held-out eyes never train.
         if home == "train":
             pool.append([sample for sample in group if fixed[sample.id] == "train"])
 
@@ -81,18 +95,30 @@ def draw_splits(manifest: Manifest, protocol: SplitProtocol, seeds: Sequence[int
                     f"{manifest.root}: {len(pool)} patients are too few to fill the {part} set. "
                     "Add data, or change the dataset's split fractions."
                 )
-            assigned.update({sample.id: part for group in groups for sample in group})
+            for sample in (sample for group in groups for sample in group):
+                moved = part in _HELD_OUT and sample.id in train_only
+                assigned[sample.id] = "train" if moved else part
+        for part in ("test", "validation")[: 1 + protocol.validated] if train_only else ():
+            if part not in assigned.values():
+                raise DataError(
+                    f"{manifest.root}: the segmenters have seen every patient of the {part} set "
+                    f"of split {seed}. Add data, or name other segmenters in 'train_only'."
+                )
         splits.append(Split(assigned))
     return splits
 
 
 def _deal(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[str, list[Group]]:
     shares = {
-        "test": 0 if protocol.test_on else protocol.test_fraction,
+        "test": 0 if protocol.test_on or protocol.folds else protocol.test_fraction,
         "validation": 0 if protocol.validate_on else protocol.validation_fraction,
         "unused": 1 - protocol.train_fraction,
     }
     drawn = {"train": pool}
+    if protocol.folds:
+        folds = _folds(pool, protocol.folds, protocol.by)
+        drawn["test"] = folds.pop(seed)
+        drawn["train"] = [group for fold in folds.values() for group in fold]
     for part, share in shares.items():
         if share:
             drawn[part], drawn["train"] = _draw(
@@ -105,7 +131,7 @@ def _unit(sample: Sample, by: str) -> str:
     return sample.patient if by == "patient" else sample.id
 
 
-def _groups(manifest: Manifest, by: str) -> list[Group]:
+def groups_of(manifest: Manifest, by: str) -> list[Group]:
     """Patients, or single eyes, joined wherever two of them have a photograph in common."""
     units = DisjointSet(_unit(sample, by) for sample in manifest.samples)
     owners: dict[str, str] = {}
@@ -119,26 +145,41 @@ def _groups(manifest: Manifest, by: str) -> list[Group]:
     return list(groups.values())
 
 
-def _draw(
-    groups: Sequence[Group], fraction: float, seed: str, by: str
-) -> tuple[list[Group], list[Group]]:
-    """Systematic sampling: shuffle within strata, then take groups at an even pace.
+def _shuffled(groups: Sequence[Group], seed: str, by: str) -> list[Group]:
+    """By stratum, which is the grades of a group's worst and best eye, and at random within it.
 
-    A stratum is the grades of a group's worst and best eye. Each gets its share to within about
-    one group. The shuffle is a hash, so that neither the order of the rows nor the version of a
-    library can change a split.
+    The shuffle is a hash, so that neither the order of the rows nor the version of a library can
+    change a split.
     """
 
     def place(group: Group) -> tuple[int, int, float]:
         grades = [sample.grade for sample in group]
         return max(grades), min(grades), _uniform(f"{seed} {min(_unit(s, by) for s in group)}")
 
+    return sorted(groups, key=place)
+
+
+def _folds(groups: Sequence[Group], count: int, by: str) -> dict[int, list[Group]]:
+    """Each group in turn joins the fold with the fewest eyes, which spreads every stratum."""
+    folds: dict[int, list[Group]] = {number: [] for number in range(1, count + 1)}
+    eyes = dict.fromkeys(folds, 0)
+    for group in _shuffled(groups, "folds", by):
+        smallest = min(eyes, key=eyes.__getitem__)
+        folds[smallest].append(group)
+        eyes[smallest] += len(group)
+    return folds
+
+
+def _draw(
+    groups: Sequence[Group], fraction: float, seed: str, by: str
+) -> tuple[list[Group], list[Group]]:
+    """Systematic sampling, at an even pace. A stratum gets its share to within about one group."""
     taken: list[Group] = []
     left: list[Group] = []
     # A random start gives a stratum that is too small for a whole share a fair chance.
     typical = sum(map(len, groups)) / max(len(groups), 1)
     owed = (_uniform(seed) - 0.5) * typical
-    for group in sorted(groups, key=place):
+    for group in _shuffled(groups, seed, by):
         owed += fraction * len(group)
         if owed >= len(group) / 2:
             owed -= len(group)

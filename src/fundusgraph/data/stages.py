@@ -22,6 +22,7 @@ from fundusgraph.data.phantom.layouts import write_stand_ins
 from fundusgraph.data.pools import draw_pooled_splits
 from fundusgraph.data.readers import read_dataset
 from fundusgraph.data.splits import draw_splits
+from fundusgraph.data.train_only import split_checksum, train_only_eyes
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import CacheSpec, DatasetSpec, SplitProtocol, SplitSpec
 
@@ -81,13 +82,15 @@ def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitPro
 def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
     for (dataset, protocol), own in groupby(splits, lambda spec: (spec.dataset, spec.protocol)):
         manifest = Manifest.load(layout.manifest(dataset))
-        checksum = manifest.split_checksum()
+        checksum = split_checksum(layout, manifest, protocol)
         due = [spec for spec in own if not SPLIT.is_current(layout.split(spec), checksum)]
         seeds = [spec.number for spec in due]
+        if seen := train_only_eyes(layout, dataset, manifest, protocol):
+            say(f"{dataset.title}: {len(seen):,} eyes never validate or test, by 'train_only'.")
         if dataset.pool:
-            drawn = draw_pooled_splits(layout, dataset, seeds)
+            drawn = draw_pooled_splits(layout, dataset, seeds, seen)
         else:
-            drawn = draw_splits(manifest, protocol, seeds)
+            drawn = draw_splits(manifest, protocol, seeds, seen)
         for spec, split in zip(due, drawn, strict=True):
             split.save(layout.split(spec), checksum)
             sizes = Counter(split.parts.values())

@@ -91,7 +91,9 @@ def _has_test_set(dataset: Checked) -> bool:
 
 def _allowed(dataset: Checked, barred: set[str]) -> list[Photograph]:
     manifest = dataset.manifest
-    undrawn = replace(dataset.protocol, validation_fraction=0, test_fraction=0, train_fraction=1)
+    undrawn = replace(
+        dataset.protocol, validation_fraction=0, test_fraction=0, train_fraction=1, folds=None
+    )
     eyes = draw_split(manifest, undrawn, 0).samples(manifest, "train")
     patients = {it.patient for it in manifest.samples if barred.intersection(manifest.contents(it))}
     photographs = (

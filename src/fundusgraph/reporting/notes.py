@@ -131,6 +131,12 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
         notes.append("Split by photograph, so a patient's two eyes can lie on both sides.")
     elif result.first.predictions.record.get("patients_known") is False:
         notes.append(UNKNOWN_PATIENTS)
+    if named := split.protocol.train_only:
+        notes.append(
+            f"Patients whom the lesion segmenter of '{named.name}' was trained on are in no "
+            "validation or test set. Its disc and fovea networks may have seen the marked "
+            "landmarks of tested eyes, which say nothing of a grade."
+        )
     validated = [label for label, it in trained if it.first.predictions.validation.ids]
     if len(validated) < len(trained):
         notes.append("No validation data: each run keeps its last epoch.")

@@ -12,6 +12,7 @@ from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.data.check.inspection import save_signatures
+from fundusgraph.data.check.seen import TAUGHT
 from fundusgraph.data.framing import Plane
 from fundusgraph.data.images import Pixels
 from fundusgraph.metrics.history import History, write_history
@@ -20,8 +21,6 @@ from fundusgraph.segmentation.lighting import even_lighting
 from fundusgraph.segmentation.networks import UNet
 from fundusgraph.study.specs import Method, Recipe, SegmenterSpec
 from fundusgraph.training.model_folder import write_weights
-
-TAUGHT = "taught.npz"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from fundusgraph import __version__
-from fundusgraph.core.errors import DataError, FormatError, listing
+from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import FINDINGS, SEGMENTER, SEGMENTER_SCORES
 from fundusgraph.core.hashing import digest, file_digest, short_digest
@@ -18,19 +18,20 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.check.overlap import Checked, tested_contents
-from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.seen import TAUGHT
 from fundusgraph.data.checked import load_checked
 from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
 from fundusgraph.data.lesion_masks import PackedMasks, has_masks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.ready_masks import match_masks
+from fundusgraph.data.train_only import seen_by
 from fundusgraph.segmentation.examples import prepare_examples
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.fitting import fit_segmenter
 from fundusgraph.segmentation.scoring import Exam
-from fundusgraph.segmentation.segmenter import TAUGHT, Segmenter
+from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.segmentation.syllabus import draw_syllabus, seen_in_training
+from fundusgraph.segmentation.syllabus import draw_syllabus
 from fundusgraph.segmentation.validation import validate
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
@@ -134,8 +135,12 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     """Segment each photograph that has no findings yet from these weights and masks."""
     layout, folder, networks = study.layout, study.layout.findings(spec), spec.segmenters.networks
     manifest = Manifest.load(layout.manifest(spec.dataset))
+    # The splits test no eye whose lesions these have seen, and landmarks tell no grade.
+    named = study.protocol(spec.dataset).train_only
+    excused = {layout.segmenter(it) for it in named.networks} if named else set()
     for origin, network in product(spec.dataset.origins, networks):
-        _require_unseen(layout.segmenter(network), _checked(study, origin))
+        if layout.segmenter(network) not in excused:
+            _require_unseen(layout.segmenter(network), _checked(study, origin))
     ready = match_masks(spec.dataset.masks, manifest.images) if spec.dataset.masks else {}
     images = {manifest.checksums[image]: image for image in manifest.images}
     masks = {
@@ -187,21 +192,14 @@ def _require_unseen(segmenter: Path, dataset: Checked) -> None:
     if not segmenter.is_dir():
         return
     SEGMENTER.read(segmenter)
-    if taught := load_signatures(segmenter / TAUGHT):
-        seen = seen_in_training(taught, dataset)
-    elif hashed := Seen.read(segmenter):  # A shipped one has no signatures, which hold pictures.
-        tested = tested_contents(dataset).items()
-        seen = [path for key, path in tested if hashed.holds(key, dataset.signatures[key])]
-    else:
-        raise FormatError(
-            f"{segmenter / TAUGHT} is missing or damaged, so a leak cannot be ruled out. "
-            "Copy the segmenter's whole folder."
-        )
-    if seen:
+    tested = tested_contents(dataset)
+    known = seen_by(segmenter, {key: dataset.signatures[key] for key in tested})
+    if seen := [path for key, path in tested.items() if key in known]:
         raise DataError(
             f"The segmenter {segmenter} was trained on copies of {len(seen):,} photographs that "
             f"can be in a test set of {dataset.title}. Take its 'weights' out, so that one is "
-            f"trained without them:{listing(seen, 5)}"
+            f"trained without them, or name its set in the dataset's 'train_only':"
+            f"{listing(seen, 5)}"
         )
 
 

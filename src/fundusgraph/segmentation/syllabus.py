@@ -1,6 +1,6 @@
 """Which annotated photographs teach a segmenter, which check it, and which are kept from it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -129,14 +129,6 @@ def lessons_checksum(lessons: Iterable[Lesson]) -> str:
         return [lesson.content, masks, annotation.points]
 
     return digest(list(map(contents, lessons)))
-
-
-def seen_in_training(taught: Mapping[str, bytes], dataset: Checked) -> list[str]:
-    """The photographs of the dataset's grading test sets that are copies of taught ones."""
-    tested = tested_contents(dataset)
-    copies = group_copies({**taught, **{key: dataset.signatures[key] for key in tested}})
-    known = {copies.get(key, key) for key in taught}
-    return [path for key, path in tested.items() if copies.get(key, key) in known]
 
 
 def _lessons(datasets: Iterable[Checked]) -> list[Lesson]:

@@ -12,14 +12,14 @@ from fundusgraph.core.files import atomic_folder, write_text
 from fundusgraph.core.formats import CARD, MODEL, QUALITY, SEGMENTER, SEGMENTER_SCORES, Record
 from fundusgraph.core.progress import say
 from fundusgraph.data.check.inspection import load_signatures
-from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.seen import TAUGHT, Seen
 from fundusgraph.data.checked import load_checked
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.reporting.card import card_markdown
-from fundusgraph.segmentation.segmenter import TAUGHT, Segmenter
+from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.syllabus import lessons_for
 from fundusgraph.shipping.evidence import peaks_on_lesions
 from fundusgraph.shipping.quality import make_quality_check

@@ -13,7 +13,7 @@ from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.pools import pooled_dataset
-from fundusgraph.study.segmenters import segmenter_set
+from fundusgraph.study.segmenters import segmenter_set, train_only_set
 from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
 
 _ENSEMBLE_KEYS = {"ensemble", "extends", "label", "caveat", "recipe"}
@@ -50,6 +50,8 @@ class Catalogue:
         for name in sorted(used):
             lookup(self._recipes, name, "recipe", str(source))
         shipment = study.get("ship") or {}
+        sets = {it.get("segmenters") or "" for it in [*entries, shipment]}
+        sets |= {it["train_only"]["seen_by"] for it in entries if it.get("train_only")}
         inherited = set(study.get("inherited", ()))
         if unused := sorted(self._recipes.keys() - used - inherited):
             raise ConfigError(
@@ -57,7 +59,7 @@ class Catalogue:
                 f"no effect. {suggest(unused[0], used)}"
             )
         for kind, users, named in (
-            ("segmenters", "model", {it.get("segmenters") or "" for it in [*entries, shipment]}),
+            ("segmenters", "model", sets),
             ("generators", "dataset", {_generators_of(e) for e in entries if "generated" in e}),
         ):
             if unused := sorted(study.get(kind, {}).keys() - {*shipped[kind], *named, *inherited}):
@@ -101,7 +103,7 @@ class Catalogue:
         place = f"{self._source}, dataset '{dataset}'"
         generated = "generated" in (entry := self._datasets[dataset])
         if "pool" in entry and (pool := self.dataset(dataset, place).pool):
-            return pool.protocol
+            return replace(pool.protocol, train_only=self._train_only(dataset, place))
         if generated:
             dataset = self._generator_set(entry, place).source.dataset.name
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
@@ -110,7 +112,14 @@ class Catalogue:
             protocol = replace(protocol, train_fraction=ours.train_fraction)
         if validated and not protocol.validated:
             protocol = replace(protocol, validation_fraction=ours.validation_fraction)
-        return protocol
+        return replace(protocol, train_only=self._train_only(dataset, place))
+
+    def _train_only(self, dataset: str, place: str) -> SegmenterSet | None:
+        if not (setting := self._datasets[dataset].get("train_only")):
+            return None
+        name, place = setting["seen_by"], f"{place}, 'train_only'"
+        entry = lookup(self._segmenters, name, "set of segmenters", place)
+        return train_only_set(name, entry, place)
 
     def recipe(self, dataset: str, model: Entry) -> Recipe:
         """The default recipe, under the dataset's, the method's own, the model's, then shrunk."""

@@ -12,6 +12,7 @@ from fundusgraph.study.sources import Source
 
 if TYPE_CHECKING:
     from fundusgraph.study.generation import Generated
+    from fundusgraph.study.specs import SegmenterSet
 
 # Raise it when the same settings would draw other phantoms.
 PHANTOM_VERSION = 1
@@ -132,6 +133,9 @@ class SplitProtocol:
     Without `test_on`, each split draws `test_fraction` of the eyes as its test set. Without
     `validate_on`, it draws `validation_fraction` of what then remains. `train_fraction` of the
     rest is trained on. No `train_on` means that the subsets are named after their parts.
+
+    With `folds`, every named subset is in `train_on`, and split n tests fold n of them. Patients
+    whom the lesion network of `train_only` has seen are in no validation or test set.
     """
 
     train_on: tuple[str, ...]
@@ -141,11 +145,16 @@ class SplitProtocol:
     validate_on: tuple[str, ...] = ()
     train_fraction: float = 1.0
     by: str = "patient"
+    folds: int | None = None
+    train_only: "SegmenterSet | None" = None
 
     def given(self, subsets: Collection[str]) -> Self:
         """The protocol with its subsets named, now that the data is known."""
         if self.train_on:
             return self
+        if self.folds:
+            parts = [part for part in ("validation", "test") if part in subsets]
+            return replace(self, train_on=("train", *parts))
         return replace(
             self,
             train_on=("train",),
@@ -166,7 +175,10 @@ class SplitProtocol:
     @property
     def settings(self) -> dict[str, Any]:
         """Later settings count only when set, so that stored splits keep their ids."""
-        return without_defaults(self, ("validate_on", "train_fraction", "by"))
+        later = ("validate_on", "train_fraction", "by", "folds", "train_only")
+        settings = without_defaults(replace(self, train_only=None), later)
+        # What the network has seen is in the split's checksum, as the data is.
+        return {**settings, "train_only": self.train_only.name} if self.train_only else settings
 
 
 @dataclass(frozen=True)
@@ -208,6 +220,7 @@ class Pool:
             validation_fraction=max(it.protocol.validation_fraction for it in learnt),
             test_fraction=max(it.protocol.test_fraction for it in self.members),
             by="patient" if all(it.protocol.by == "patient" for it in learnt) else "photograph",
+            folds=None if self.left_out else self.members[0].protocol.folds,
         )
 
 

@@ -111,6 +111,16 @@ def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitPr
             raise ConfigError(f"{place}: '{subset}' is in both {keys}. Take it out of one.")
     if any(named.values()) and not named["train_on"]:
         raise ConfigError(f"{place}: the split names subsets, but none in train_on. Add it.")
+    if folds := settings.get("folds"):
+        if any(
+            it.get(k, {}).get("folds") and "test_fraction" in it[k] for it in layers for k in kinds
+        ):
+            raise ConfigError(
+                f"{place}: 'test_fraction' has no effect beside 'folds'. Take it out."
+            )
+        everything = tuple(name for names in named.values() for name in names)
+        named = {**dict.fromkeys(named, ()), "train_on": everything}
+        settings["test_fraction"] = 1 / folds
     return SplitProtocol(**{**settings, **named})
 
 

@@ -7,7 +7,7 @@ from fundusgraph.study.dataset_specs import DatasetSpec, Pool, Teacher
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import lookup
 
-_KEYS = ("pool", "leave_out", "reader", "title", "caveat", "recipe")
+_KEYS = ("pool", "leave_out", "reader", "title", "caveat", "recipe", "train_only")
 
 
 def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: str) -> DatasetSpec:
@@ -20,6 +20,18 @@ def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: s
             raise ConfigError(
                 f"{place}: '{first.name}' and '{other.name}' differ in their grades, or in their "
                 "kind of picture. Give them one scale with 'grades' and 'grade_map'."
+            )
+    if len({member.protocol.folds for member in members}) > 1:
+        raise ConfigError(
+            f"{place}: its members differ in their 'split.folds', so a split would test some eyes "
+            "once and others again. Give every member the same number, or none."
+        )
+    own = entry.get("train_only") or {}
+    for member in members:
+        if (named := member.protocol.train_only) and named.name != own.get("seen_by"):
+            raise ConfigError(
+                f"{place}: its member '{member.dataset.name}' has a 'train_only' that the pool "
+                f"lacks. Give the pool 'train_only: {{seen_by: {named.name}}}' too."
             )
     if masked := [it.name for it in datasets.values() if it.masks]:
         raise ConfigError(f"{place}: a pool cannot use the 'masks' of '{masked[0]}'. Remove them.")

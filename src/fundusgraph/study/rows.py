@@ -12,7 +12,15 @@ from fundusgraph.study.documents import check, merge
 from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.plan import LEFT_OUT, Row
 from fundusgraph.study.ready import READY, ready_grader, unless_own
-from fundusgraph.study.specs import DatasetSpec, FindingsSpec, ModelSpec, Recipe, RunSpec, SplitSpec
+from fundusgraph.study.specs import (
+    DatasetSpec,
+    FindingsSpec,
+    ModelSpec,
+    Recipe,
+    RunSpec,
+    SplitProtocol,
+    SplitSpec,
+)
 
 UNTRAINED = "no pretraining"
 ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
@@ -74,7 +82,7 @@ class RowMaker:
             )
 
         def tested(run: RunSpec, entry: Entry = entry) -> RunSpec:
-            split = SplitSpec(target, self._catalogue.protocol(dataset), run.split.number)
+            split = _split(target, self._catalogue.protocol(dataset), run.split.number, place)
             if run.members:
                 entries = (self._catalogue.model(member, place) for member in entry["ensemble"])
                 return _ensemble_run(tuple(map(tested, run.members, entries)), run.recipe)
@@ -108,7 +116,7 @@ class RowMaker:
     def _make(self, name: str, entry: Entry, dataset_name: str, place: str) -> Row:
         dataset = self._catalogue.dataset(dataset_name, place)
         if "predictions" in entry:
-            row = self._imported(name, entry, dataset)
+            row = self._imported(name, entry, dataset, place)
         elif "ensemble" in entry:
             row = self._ensemble(name, entry, dataset, place)
         else:
@@ -126,7 +134,7 @@ class RowMaker:
     def _numbers(self, most: int | None) -> list[int]:
         return [number for number in self._splits if number <= (most or number)]
 
-    def _imported(self, name: str, entry: Entry, dataset: DatasetSpec) -> Row:
+    def _imported(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
         written = entry["predictions"].replace("\\", "/").replace("{dataset}", dataset.name)
         protocol, views = self._catalogue.protocol(dataset.name), tuple(range(dataset.views))
         model = ModelSpec("elsewhere:Imported", settings={"file": written})
@@ -135,7 +143,7 @@ class RowMaker:
         for number in self._numbers(entry.get("splits") if "{split}" in written else 1):
             file = Path(written.replace("{split}", str(number))).expanduser()
             file = entry.get("predictions_folder", Path()) / file
-            split = SplitSpec(dataset, protocol, number)
+            split = _split(dataset, protocol, number, place)
             runs[number] = (RunSpec(model, Recipe(), split, views, imported=file),)
         departures = ("predictions made elsewhere",)
         caveat = entry.get("caveat", "")
@@ -177,7 +185,7 @@ class RowMaker:
         recipe = self._catalogue.recipe(dataset.name, entry)
         model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
         findings = self._findings(name, entry, dataset, recipe, place)
-        splits = [SplitSpec(dataset, protocol, n) for n in self._numbers(entry.get("splits"))]
+        splits = [_split(dataset, protocol, n, place) for n in self._numbers(entry.get("splits"))]
         written = (entry.get("start_from") or "").replace("\\", "/")
         start = entry.get("start_folder", Path()) / Path(written).expanduser() if written else None
         if start and written == READY:
@@ -212,6 +220,17 @@ class RowMaker:
             segmenters = replace(segmenters, networks=landmarks)
         mask_size = preparation.size if entry.get("lesion_masks") else None
         return FindingsSpec(dataset, segmenters, preparation.crop, mask_size)
+
+
+def _split(dataset: DatasetSpec, protocol: SplitProtocol, number: int, place: str) -> SplitSpec:
+    # A pool that leaves a member out has no folds of its own, though its members may.
+    folds = (dataset.pool.members[0].protocol if dataset.pool else protocol).folds
+    if folds and number > folds:
+        raise ConfigError(
+            f"{place}: '{dataset.name}' has {folds} folds, and so no split {number}. Set the "
+            f"study's 'splits' to {folds}, or raise the dataset's 'split.folds'."
+        )
+    return SplitSpec(dataset, protocol, number)
 
 
 def _ensemble_run(members: tuple[RunSpec, ...], recipe: Recipe) -> RunSpec:

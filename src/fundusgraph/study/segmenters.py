@@ -60,6 +60,18 @@ def segmenter_set(
     return SegmenterSet(name, tuple(networks.values()), **options)
 
 
+def train_only_set(name: str, entry: Entry, place: str) -> SegmenterSet:
+    """The networks of the set that are given as weights, among which must be the lesions'."""
+    given = {task: own for task in TASKS if (own := entry.get(task)) and own.get("weights")}
+    if "lesions" not in given:
+        raise ConfigError(
+            f"{place}: the set '{name}' has no lesion segmenter with 'weights', so what it has "
+            "seen is not known when the splits are drawn. Train it in a study of its own, and name "
+            "its folder in 'weights'; or take 'train_only' out."
+        )
+    return segmenter_set(name, given, (), True, place)
+
+
 def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
     if "crop" in settings.get("preparation", {}):
         raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")

@@ -18,6 +18,8 @@ from fundusgraph.core.files import write_text
 from fundusgraph.data.check.signature import LENGTH
 
 SEEN = "seen.txt"
+# A segmenter that is not shipped keeps the signatures themselves.
+TAUGHT = "taught.npz"
 
 _BITS = 512
 # The mean for two signatures at the cosine from which `check` takes them for copies.

@@ -1,0 +1,59 @@
+"""The photographs that a segmenter was trained on, and the eyes that therefore only train."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fundusgraph.core.errors import FormatError
+from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.data.check.copies import group_copies
+from fundusgraph.data.check.inspection import load_signatures
+from fundusgraph.data.check.seen import SEEN, TAUGHT, Seen
+from fundusgraph.data.checked import signatures_of
+from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.splits import groups_of
+from fundusgraph.study.layout import Layout
+from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+
+
+def seen_by(segmenter: Path, signatures: Mapping[str, bytes]) -> set[str]:
+    """The checksums of those photographs that the segmenter was trained on, or on a copy of."""
+    if taught := load_signatures(segmenter / TAUGHT):
+        copies = group_copies({**taught, **signatures})
+        known = {copies.get(key, key) for key in taught}
+        return {key for key in signatures if copies.get(key, key) in known}
+    if hashed := Seen.read(segmenter):  # A shipped one has no signatures, which hold pictures.
+        return {key for key, signature in signatures.items() if hashed.holds(key, signature)}
+    raise FormatError(
+        f"{segmenter / TAUGHT} is missing or damaged, and there is no {SEEN} beside it, so a leak "
+        "cannot be ruled out. Copy the segmenter's whole folder."
+    )
+
+
+def train_only_eyes(
+    layout: Layout, dataset: DatasetSpec, manifest: Manifest, protocol: SplitProtocol
+) -> set[str]:
+    """Every eye of the patients whom the lesion network of `train_only` has seen."""
+    if not (segmenter := _lesion_network(layout, protocol)):
+        return set()
+    # Annotated photographs have signatures too, and lead to their copies among the graded ones.
+    contents = seen_by(segmenter, signatures_of(layout, dataset))
+    seen = {manifest.copies.get(content, content) for content in contents}
+    return {
+        eye.id
+        for group in groups_of(manifest, protocol.by)
+        if any(manifest.picture(image) in seen for eye in group for image in eye.images if image)
+        for eye in group
+    }
+
+
+def split_checksum(layout: Layout, manifest: Manifest, protocol: SplitProtocol) -> str:
+    """Covers the data that a split is drawn from, and what its segmenter has seen."""
+    if not (segmenter := _lesion_network(layout, protocol)):
+        return manifest.split_checksum()
+    lists = [file_digest(path) for name in (TAUGHT, SEEN) if (path := segmenter / name).is_file()]
+    return digest([manifest.split_checksum(), lists])
+
+
+def _lesion_network(layout: Layout, protocol: SplitProtocol) -> Path | None:
+    networks = protocol.train_only.networks if protocol.train_only else ()
+    return next((layout.segmenter(it) for it in networks if it.task == "lesions"), None)
