@@ -137,10 +137,10 @@ lesion_counts:
   label: Lesion counts alone
   extends: backbone_counts
   settings: {backbone: false}
-  # It has a dozen weights, and never looks at the picture.
+  caveat: Lesion counts alone use no picture and no backbone.
+  # It has a dozen weights.
   method_recipe:
     preparation: {size: 32, enhance: false, normalise: false}
-    cached_copies: null
     frozen_epochs: 0
     layer_decay: 1
     learning_rate: 3e-2

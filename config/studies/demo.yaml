@@ -1,5 +1,5 @@
 # Every table and figure, with a few rows each, from tiny networks on drawn phantoms.
-extends: open
+extends: open_resnet
 title: The demo study
 
 compute:

@@ -1,7 +1,7 @@
 # The open study with every ablation, and the methods that the papers compare with. It needs a GPU:
 # `fundusgraph plan --study open_full --measure` says what it costs. RETFound is left out, as its
 # weights are given only on request.
-extends: open
+extends: open_resnet
 title: The open study, with every ablation and compared method
 
 recipes:

@@ -22,7 +22,7 @@ def ids(study, row):
 
 def test_a_run_that_several_tables_show_is_planned_once():
     # Two single views, concatenation and three graphs; two forms of PARAGraph, and its backbone.
-    study = load_study(Settings.load({"study": "open"}))
+    study = load_study(Settings.load({"study": "open_resnet"}))
     assert len(study.trained) == (6 + 3) * 5
     # All but one are tested on the other dataset too.
     assert len(study.runs) - len(study.trained) == (6 + 2) * 5
@@ -31,12 +31,15 @@ def test_a_run_that_several_tables_show_is_planned_once():
 
 
 def test_the_full_open_study_adds_every_other_method_to_the_same_runs():
-    short, full = (load_study(Settings.load({"study": name})) for name in ("open", "open_full"))
+    short, full = (
+        load_study(Settings.load({"study": name})) for name in ("open_resnet", "open_full")
+    )
     assert set(short.runs) < set(full.runs)
     assert all(row.runs for row in full.rows)
     files = [REPOSITORY / "config/models.yaml", *REPOSITORY.glob("config/methods/*")]
+    ours = ("patch_grader", "mvgfdr_no_fusion", "lesion_counts", "backbone_counts")
     shipped = {name for file in files for name in read_yaml(file)}
-    assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view"}
+    assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view", *ours}
     frozen = {it.name.split("@")[0] for it in full.rows if it.runs[1][0].recipe.frozen_stages}
     assert frozen <= read_yaml(files[0]).keys()
 
@@ -61,13 +64,13 @@ def test_naming_the_default_weights_thaws_nothing():
     ],
 )
 def test_frozen_stages_are_not_handed_down_to_another_network(tmp_path, overlay, frozen):
-    (path := tmp_path / "mine.yaml").write_text(f"{{extends: open, {overlay}}}")
+    (path := tmp_path / "mine.yaml").write_text(f"{{extends: open_resnet, {overlay}}}")
     study = load_study(Settings.load({"study": str(path), "rows": "mvgfdr", "splits": 1}))
     assert {run.recipe.frozen_stages for run in study.runs.values()} == {frozen}
 
 
 def test_table_vii_sets_the_papers_switches():
-    rows = load_study(Settings.load({"study": "open", "tables": "mvgfdr_table7"})).rows
+    rows = load_study(Settings.load({"study": "open_resnet", "tables": "mvgfdr_table7"})).rows
     settings = [row.runs[1][0].model.settings for row in rows]
     assert [(s["node_selection"], s["reconstructor"]) for s in settings] == [
         (False, "none"),

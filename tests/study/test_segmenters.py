@@ -9,7 +9,9 @@ from tests.helpers import Project
 
 
 def open_study(data_root, **settings):
-    return load_study(Settings.load({"study": "open", "data_root": str(data_root), **settings}))
+    return load_study(
+        Settings.load({"study": "open_resnet", "data_root": str(data_root), **settings})
+    )
 
 
 def test_fgadr_teaches_when_it_is_there_and_changes_no_id(tmp_path):
@@ -96,7 +98,7 @@ def test_weights_with_one_name_in_two_folders_are_two_runs(tmp_path):
 def test_an_inherited_recipe_may_be_left_unused(tmp_path):
     path = tmp_path / "mine.yaml"
     path.write_text(
-        "{extends: open, recipes: {mine: {epochs: 3}}, datasets: {idrid: {recipe: mine}}}"
+        "{extends: open_resnet, recipes: {mine: {epochs: 3}}, datasets: {idrid: {recipe: mine}}}"
     )
     study = load_study(Settings.load({"study": str(path), "tables": "paragraph_table1"}))
     assert {run.recipe.epochs for run in study.runs.values()} == {3}

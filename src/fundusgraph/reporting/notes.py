@@ -166,13 +166,17 @@ def _network(result: RowResult) -> str:
         f"{recipe.preparation.size} px, {recipe.epochs} epochs",
         "enhanced pictures" if recipe.preparation.enhance else "",
         "normalised colours" if recipe.preparation.normalise else "",
-        "frozen" if recipe.cached_copies is not None else "",
+        "its transformer frozen" if _is_frozen(run) else "",
         f"{recipe.loss} loss" if recipe.loss != "focal" else "",
         "graded by cut points" if recipe.decision == "cut_points" else "",
         f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
         "trained with views dropped" if dropped else "",
     ]
     return ", ".join(filter(None, parts))
+
+
+def _is_frozen(run: RunSpec) -> bool:
+    return run.recipe.backbone.name == "patch_pyramid" or run.model.target.endswith(":PatchGrader")
 
 
 def _segmenters(result: RowResult) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.formats import PHANTOMS
+from fundusgraph.core.sources import is_shipped
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, stand_in, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, merge_recipes, read_yaml
 from fundusgraph.study.generation import GeneratorSet
@@ -89,6 +90,8 @@ class Catalogue:
         if "model" not in entry and "predictions" not in entry:
             complete = {key: 0 for key, other in self._models.items() if _is_complete(other)}
             lookup(complete, name, "model", f"{place} has neither 'model' nor 'extends'")
+        if is_shipped(entry.get("model", "")):  # A null takes back what a lower entry has set.
+            entry["settings"] = {key: it for key, it in entry["settings"].items() if it is not None}
         if "predictions" not in entry:
             check(entry, "resolved_model", place)
         return {**entry, "label": chain[name].get("label", name)}

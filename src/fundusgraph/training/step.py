@@ -91,18 +91,19 @@ class Learner:
 
     def _check_recipe(self) -> None:
         name = type(self.model).__name__
-        frozen = frozen_encoder(self.model) is not None
-        if self.recipe.cached_copies is not None and (not frozen or self.recipe.mixup):
+        # A study sets cached_copies for all its rows, with or without a frozen transformer.
+        copies = self.recipe.cached_copies if frozen_encoder(self.model) else None
+        if copies is not None and self.recipe.mixup:
             raise ConfigError(
-                f"The recipe's cached_copies needs patch_grader or the backbone patch_pyramid, "
-                f"and no mixup. Set cached_copies to null for {name}."
+                "The recipe's mixup blends pictures, and cached_copies keeps only their features. "
+                f"Set mixup to 0, or cached_copies to null, for {name}."
             )
-        if self.recipe.cached_copies and self.recipe.augmentation.one_warp:
+        if copies and self.recipe.augmentation.one_warp:
             raise ConfigError(
                 "Each photograph's cached copies are turned by themselves, and the recipe's "
                 f"one_warp wants an eye's views turned together. Set cached_copies to 0 for {name}."
             )
-        takes_masks = isinstance(self.model, FrozenModel) and self.recipe.cached_copies is not None
+        takes_masks = isinstance(self.model, FrozenModel) and copies is not None
         if self.recipe.lesion_weight and not takes_masks:
             raise ConfigError(
                 "The recipe's lesion_weight needs cached_copies, and a model such as patch_grader. "
