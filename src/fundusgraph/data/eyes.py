@@ -18,6 +18,7 @@ from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split
+from fundusgraph.data.train_only import split_checksum
 from fundusgraph.study.layout import Layout, packed_segmenter
 from fundusgraph.study.specs import RunSpec
 
@@ -29,7 +30,8 @@ class Eyes:
     """`rows` is (eyes, views): where each view lies in the fields that follow it, or `ABSENT`.
 
     `masks` is uint8 (photographs, size, size), with 255 on the lesions. `features` gives a frozen
-    backbone's for a row and a copy of its picture, and then stands in for the pixels.
+    backbone's for a row and a copy of its picture, and then stands in for the pixels. `moves` gives
+    the matrix (2, 3) that takes a point of the picture to its place in that copy.
     """
 
     ids: tuple[str, ...]
@@ -40,6 +42,7 @@ class Eyes:
     findings: Mapping[int, Found] | None = None
     masks: Pixels | LesionMasks | None = None
     features: Callable[[int, int], NDArray[np.float16]] | None = None
+    moves: Callable[[int, int], NDArray[np.float32]] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -105,10 +108,11 @@ class RunData:
         self.manifest = Manifest.load(layout.manifest(run.dataset))
         self.split = Split.load(layout.split(run.split))
         self.dataset_checksum = self.manifest.checksum(self.manifest.samples)
-        if not SPLIT.is_current(layout.split(run.split), self.manifest.split_checksum()):
+        checksum = split_checksum(layout, self.manifest, run.split.protocol)
+        if not SPLIT.is_current(layout.split(run.split), checksum):
             raise FormatError(
-                f"{layout.split(run.split)} was drawn from other data. "
-                "Run the workflow, which draws it again."
+                f"{layout.split(run.split)} was drawn from other data, or for other segmenters. "
+                "Delete it and run the workflow, which draws it again."
             )
 
     def eyes(self, part: str) -> Eyes:

@@ -131,6 +131,12 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
         notes.append("Split by photograph, so a patient's two eyes can lie on both sides.")
     elif result.first.predictions.record.get("patients_known") is False:
         notes.append(UNKNOWN_PATIENTS)
+    if named := split.protocol.train_only:
+        notes.append(
+            f"Patients whom the lesion segmenter of '{named.name}' was trained on are in no "
+            "validation or test set. Its disc and fovea networks may have seen the marked "
+            "landmarks of tested eyes, which say nothing of a grade."
+        )
     validated = [label for label, it in trained if it.first.predictions.validation.ids]
     if len(validated) < len(trained):
         notes.append("No validation data: each run keeps its last epoch.")
@@ -160,13 +166,17 @@ def _network(result: RowResult) -> str:
         f"{recipe.preparation.size} px, {recipe.epochs} epochs",
         "enhanced pictures" if recipe.preparation.enhance else "",
         "normalised colours" if recipe.preparation.normalise else "",
-        "frozen" if recipe.cached_copies is not None else "",
+        "its transformer frozen" if _is_frozen(run) else "",
         f"{recipe.loss} loss" if recipe.loss != "focal" else "",
         "graded by cut points" if recipe.decision == "cut_points" else "",
         f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
         "trained with views dropped" if dropped else "",
     ]
     return ", ".join(filter(None, parts))
+
+
+def _is_frozen(run: RunSpec) -> bool:
+    return run.recipe.backbone.name == "patch_pyramid" or run.model.target.endswith(":PatchGrader")
 
 
 def _segmenters(result: RowResult) -> str:
