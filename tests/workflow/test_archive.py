@@ -189,6 +189,19 @@ def test_a_model_is_trained_where_its_weights_are_needed(author, tmp_path):
     assert planned(clone, "predict") == {first, external.id}
 
 
+def test_other_starting_weights_get_their_own_runs(author, tmp_path, capsys):
+    own = Project(shutil.copytree(author.folder, tmp_path / "own"))
+    first = own.study().layout.model(own.study().figures["map"].rows[0].runs[1][0])
+    shutil.copytree(first, start := tmp_path / "start")
+    own.write_study(**ADDED, models={"mvgfdr": {"start_from": str(start)}})
+    assert command(own, "keep") == 0
+    assert "trains its own" not in archive_notice(study_of(own), ())
+    (start / "weights.safetensors").write_bytes(b"other")
+    assert "your files of start, so the study trains its own" in archive_notice(study_of(own), ())
+    assert command(own, "keep") == 1
+    assert "cannot join them" in capsys.readouterr().err
+
+
 def test_a_second_training_replaces_the_archived_one_only_whole(author, tmp_path, capsys):
     own = Project(shutil.copytree(author.folder, tmp_path / "own"))
     study = study_of(own)

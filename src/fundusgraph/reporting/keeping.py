@@ -27,7 +27,13 @@ from fundusgraph.metrics.archived import (
 )
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.reporting.tsne import tsne_points
-from fundusgraph.study.archive import Archive, files_fingerprint, tsne_runs
+from fundusgraph.study.archive import (
+    Archive,
+    files_fingerprint,
+    given_weights,
+    other_weights,
+    tsne_runs,
+)
 from fundusgraph.study.plan import LESION_FIGURES, Study
 from fundusgraph.study.specs import RunSpec
 
@@ -57,9 +63,8 @@ def keep_finished(study: Study) -> None:
 
 
 def _record_data(study: Study, archive: Archive) -> None:
-    """Note which data the runs rest on, and refuse any other from then on."""
-    layout, recorded = study.layout, dict(archive.datasets())
-    new = []
+    """Note which data and weights the runs rest on, and refuse any others from then on."""
+    layout, recorded, others = study.layout, dict(archive.datasets()), other_weights(study)
     for name, dataset in study.photographed.items():
         if not MANIFEST.path(layout.manifest(dataset)).exists():
             continue
@@ -70,14 +75,16 @@ def _record_data(study: Study, archive: Archive) -> None:
                 raise DataError(f"{dataset.title} is not at {source}. Give the runs' data root.")
             about = {"title": dataset.title, "credit": dataset.credit, "checksum": checksum}
             recorded[name] = {**about, "files": files_fingerprint(layout, dataset)}
-            new.append(dataset)
         elif recorded[name]["checksum"] != checksum:
-            raise DataError(
-                f"The runs in {archive.root} were made from other files of {dataset.title}, so "
-                "yours cannot join them. Name another folder with the setting 'reference'."
-            )
-    if new:
-        ARCHIVE.write(archive.root, {"study": study.name, "data": dict(sorted(recorded.items()))})
+            others.append(dataset.title)
+    if others:
+        raise DataError(
+            f"The runs in {archive.root} were made from other files of {' and '.join(others)}, so "
+            "yours cannot join them. Name another folder with the setting 'reference'."
+        )
+    weights = {**archive.weights(), **given_weights(study)}
+    if recorded and (recorded, weights) != (archive.datasets(), archive.weights()):
+        ARCHIVE.write(archive.root, {"study": study.name, "data": recorded, "weights": weights})
     for name, dataset in study.photographed.items():
         source, target = layout.check_summary(dataset), archive.check_summary(dataset)
         if name in recorded and CHECK_SUMMARY.path(source).exists() and not target.exists():

@@ -7,7 +7,7 @@ from fundusgraph import __version__
 from fundusgraph.core.csvfile import csv_bytes
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import keep_out_of_git
-from fundusgraph.core.formats import REFERENCE
+from fundusgraph.core.formats import ARCHIVE, REFERENCE
 from fundusgraph.core.owned import OwnedFiles
 from fundusgraph.core.progress import say
 from fundusgraph.core.search import entries
@@ -21,7 +21,8 @@ _BENCH, _EARLIER = "bench.json", "earlier"
 def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
     """Renews a reference in `out`. The user's files stay, as does its benchmark by default."""
     layout = study.layout
-    if entries(out) and not REFERENCE.path(out).exists():
+    others = [entry for entry in entries(out) if not ARCHIVE.path(Path(entry)).exists()]
+    if others and not REFERENCE.path(out).exists():
         raise DataError(f"{out} holds other files, which would be lost. Choose another --out.")
     if due := [it.stem for it, digest in appearances(study).items() if is_outdated(it, digest)]:
         raise DataError(

@@ -57,6 +57,10 @@ class Archive:
         """What it records of the data behind its runs, by the dataset's id."""
         return ARCHIVE.read(self.root)["data"] if ARCHIVE.path(self.root).exists() else {}
 
+    def weights(self) -> Record:
+        """The same for the files of weights, as `given_weights` has them."""
+        return ARCHIVE.read(self.root)["weights"] if ARCHIVE.path(self.root).exists() else {}
+
     def has_run(self, run: RunSpec, with_tsne: bool = False) -> bool:
         if not ARCHIVED_RUN.path(self.run(run)).exists():
             return False
@@ -88,15 +92,33 @@ def files_fingerprint(layout: Layout, dataset: DatasetSpec) -> str:
     return digest([sizes, tables])
 
 
+def given_weights(study: Study) -> dict[str, Record]:
+    """The checksum of each weights file that the study starts from, which no id covers."""
+    sets = study.segmenter_sets.values()
+    paths = {it.id: it.weights for own in sets for it in own.networks if it.weights}
+    paths |= {
+        run.start_from.name if run.start_from else file.name: file
+        for run in study.trained.values()
+        if (file := run.first_weights)
+    }
+    files = {name: it / "weights.safetensors" if it.is_dir() else it for name, it in paths.items()}
+    return {name: {"weights_sha256": file_digest(it)} for name, it in files.items() if it.is_file()}
+
+
+def other_weights(study: Study) -> list[str]:
+    recorded = Archive.of(study).weights()
+    return [name for name, own in given_weights(study).items() if recorded.get(name, own) != own]
+
+
 def other_data(study: Study) -> list[str]:
-    """The titles of the study's datasets whose files are not those behind its archive."""
+    """The study's datasets and weights whose files are not those behind its archive."""
     if not (recorded := Archive.of(study).datasets()):
         return []
     # One that the authors lacked would change the segmenters, and not their ids.
     optional = {
         it.dataset.id for own in study.segmenter_sets.values() for it in own.teachers if it.optional
     }
-    return [
+    return other_weights(study) + [
         dataset.title
         for name, dataset in study.photographed.items()
         if (
