@@ -11,8 +11,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from fundusgraph.reporting.html import write_summaries
+    from fundusgraph.reporting.report import write_report_and_listings
 
     study = study_from(options)
     record_absences(study)
-    write_summaries(study)
+    write_report_and_listings(study)

@@ -20,19 +20,8 @@ from fundusgraph.metrics.uncertainty import LEAST_PATIENTS
 from fundusgraph.reporting import curves, templating
 from fundusgraph.reporting.headings import heading, is_metric
 from fundusgraph.reporting.ledger import Ledger, make_ledgers, write_ledger
-from fundusgraph.reporting.listings import (
-    lesion_graph_metrics,
-    write_metrics,
-    write_runs,
-    write_scores,
-)
 from fundusgraph.reporting.origins import describe_hardware, origins, settings_of
-from fundusgraph.reporting.results import (
-    SYNTHETIC_NOTICE,
-    RowResult,
-    load_row,
-    load_segmenter_scores,
-)
+from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_segmenter_scores
 from fundusgraph.reporting.significance import Statistics
 from fundusgraph.reporting.summary import summarise
 from fundusgraph.reporting.verdicts import VERDICTS
@@ -40,15 +29,6 @@ from fundusgraph.study.plan import Study, TableSpec
 
 # Figures are drawn at twice a screen's resolution, so their type matches the page's at this scale.
 _FIGURE_SCALE = 0.5
-
-
-def write_summaries(study: Study) -> None:
-    """Write the report, and the listings of every score and run behind it."""
-    rows = [load_row(study.layout, row, embeddings=False) for row in study.rows]
-    write_metrics(study.layout.metrics, rows, lesion_graph_metrics(study, rows))
-    write_runs(study.layout.runs, rows)
-    write_scores(study.layout.scores, rows)
-    write_report(study, rows)
 
 
 def write_report(study: Study, results: Sequence[RowResult]) -> None:

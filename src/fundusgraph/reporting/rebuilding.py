@@ -12,7 +12,7 @@ from fundusgraph.core.progress import say
 from fundusgraph.metrics.archived import copy_folder, load_archived
 from fundusgraph.metrics.ensembles import average_predictions
 from fundusgraph.reporting.figures import write_figure
-from fundusgraph.reporting.html import write_summaries
+from fundusgraph.reporting.report import write_report_and_listings
 from fundusgraph.reporting.tables import write_table
 from fundusgraph.study.archive import Archive, first_runs
 from fundusgraph.study.plan import WITHOUT_PHOTOGRAPHS, FigureSpec, Row, Study, TableSpec
@@ -59,7 +59,7 @@ def rebuild(study: Study) -> None:
         write_table(layout, table)
     for figure in study.figures.values():
         write_figure(layout, figure)
-    write_summaries(study)
+    write_report_and_listings(study)
 
 
 def compare(study: Study) -> Comparison:
