@@ -62,7 +62,8 @@ mvtsm:
   settings: {lesions: false, width: 512, depth: 2, heads: 8}
   method_recipe:
     <<: *mvcinn_training
-    backbone: {name: resnet50.a1_in1k}
+    # timm's a1_in1k weights were made with a high rate, and hardly move at this one.
+    backbone: {name: resnet50.tv_in1k}
   tiny:
     settings: {width: 16, depth: 1, heads: 2}
     recipe:

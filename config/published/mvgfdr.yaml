@@ -218,7 +218,7 @@ claims:
     text: MVGFDR beats the other end-to-end multi-view methods.
     <<: &table4 {table: mvgfdr_table4, dataset: mfiddr, metric: accuracy}
     rivals: [retfound_multi_view, mvcinn, etmc, lfmvdr, mvtsm, smvdr]
-    stand_ins: [view_concat]
+    stand_ins: [view_concat, mvgfdr_no_fusion]
   expert_guided:
     text: MVGFDR beats methods that are given lesions or prompts.
     <<: *table4

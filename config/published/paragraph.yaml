@@ -125,7 +125,11 @@ figures:
 claims:
   best_on_ddr:
     text: PARAGraph has the best QWK.
-    <<: &best {table: paragraph_table1, metric: qwk, rivals: *compared, stand_ins: [backbone]}
+    <<: &best
+      table: paragraph_table1
+      metric: qwk
+      rivals: *compared
+      stand_ins: [backbone, lesion_counts, backbone_counts]
     dataset: ddr
   best_on_messidor2:
     text: PARAGraph has the best QWK.

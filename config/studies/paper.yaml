@@ -19,9 +19,9 @@ recipes:
     warmup: 0
     select_by: accuracy
   # The same for PARAGraph's tables.
-  single_photograph:
+  single_photograph: &single_photograph
     preparation: {size: 1024}
-    augmentation:
+    augmentation: &strong
       {rotation: 180, zoom: 0.15, shift: 0.1, contrast: 0.2, saturation: 0.2, hue: 0.1, blur: 0.3}
     epochs: 50
     batch_size: 8
@@ -37,6 +37,8 @@ recipes:
   # As in the scripts of PARAGraph's authors.
   swin_l: {epochs: 30, batch_size: 4, backbone_rate_factor: 0.01, weight_decay: 0.01}
   vit_l: {preparation: {size: 512}, epochs: 20, backbone_rate_factor: 0.01, weight_decay: 0.01}
+  # Random weights learn next to nothing at 1e-5.
+  from_random_weights: {learning_rate: 1e-3, warmup: 0.05}
 
 datasets:
   messidor2: {recipe: single_photograph}
@@ -55,28 +57,33 @@ models:
   paragraph:
     segmenters: paper
     resources: large
-    method_recipe:
+    method_recipe: &paragraph
       backbone: {name: swin_tiny_patch4_window7_224.ms_in1k}
       preparation: {size: 512}
       backbone_rate_factor: 0.1
       focal_gamma: 0
-  # With PARAGraph's recipe.
+  # With PARAGraph's recipe, and with views dropped.
   eyegraph:
     segmenters: paper
     resources: large
-    method_recipe:
-      backbone: {name: swin_tiny_patch4_window7_224.ms_in1k}
-      preparation: {size: 512}
-      augmentation: {rotation: 180, zoom: 0.15, shift: 0.1, contrast: 0.2, saturation: 0.2}
-      epochs: 50
-      batch_size: 8
-      optimiser: adamw
-      learning_rate: 1e-4
-      final_learning_rate: 1e-6
-      weight_decay: 0.05
-      backbone_rate_factor: 0.1
-      clip_norm: 1
+    method_recipe: &whole_eye
+      <<: [*paragraph, *single_photograph]
+      augmentation: {<<: *strong, one_warp: true}
       view_dropout: 0.25
+  # EyeGraph's rivals get its network, size and recipe, so that only the method differs.
+  view_concat_matched:
+    {label: "View concatenation, EyeGraph's recipe", extends: view_concat, resources: large, method_recipe: *whole_eye}
+  mvgfdr_matched:
+    {label: "MVGFDR, EyeGraph's recipe", extends: mvgfdr, resources: large, method_recipe: *whole_eye}
+  # Its authors start from these, as LFMVDR-style does through it. Without them neither is run.
+  mvcinn:
+    method_recipe: {backbone: {weights: weights/Conformer_base_patch16.pth}}
+    obtain_weights: >-
+      Download Conformer_base_patch16.pth from the model zoo of github.com/pengzhiliang/Conformer
+      into weights/.
+  # timm's a1_in1k weights were made with a high rate, and hardly move at 1e-5.
+  resnet50: {method_recipe: {backbone: {name: resnet50.tv_in1k}}}
+  se_bn_inception: {recipe: from_random_weights}
   densenet121: {resources: large}
   swin_l: {recipe: swin_l}
   vit_l: {recipe: vit_l}
@@ -108,7 +115,10 @@ tables:
     rows: [retfound_multi_view, mvcinn, etmc, lfmvdr_lesions, mvtsm_lesions, smvdr_lesions, mvgfdr]
     columns: *by_grade
     beside:
-      - &ours {heading: "Ours, in neither paper", dataset: mfiddr, rows: [eyegraph]}
+      - &ours
+        heading: Ours, in neither paper, at 512 px with Swin-T
+        dataset: mfiddr
+        rows: &matched [view_concat_matched, mvgfdr_matched, eyegraph]
   mvgfdr_table4:
     caption: Against multi-view methods
     heading: End to end
@@ -118,6 +128,7 @@ tables:
     beside:
       - {heading: With lesion masks, dataset: mfiddr, rows: [lfmvdr_lesions, mvtsm_lesions, smvdr_lesions]}
       - {heading: Proposed, dataset: mfiddr, rows: [mvgfdr_gcr, mvgfdr]}
+      - {heading: "Our control: the same head without fusion", dataset: mfiddr, rows: [mvgfdr_no_fusion]}
       - *ours
   mvgfdr_table5:
     caption: Two views, and another modality
@@ -140,7 +151,7 @@ tables:
   mvgfdr_table7:
     caption: Ablation of MVGFDR's components
     dataset: mfiddr
-    rows: [mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, mvgfdr]
+    rows: [mvgfdr_no_fusion, mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, mvgfdr]
     labels: {mvgfdr_no1: No.1, mvgfdr_no2: No.2, mvgfdr_no3: No.3}
     marks:
       Fusion: [mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, mvgfdr]
@@ -163,17 +174,17 @@ tables:
   screening:
     caption: Referral, calibration, and review of the least confident eyes
     dataset: mfiddr
-    rows: [mvgfdr, eyegraph]
+    rows: *matched
     proposed: eyegraph
     columns:
-      [referable_sensitivity, referable_specificity, calibration_error,
+      [referable_sensitivity, referable_specificity, log_loss, brier,
        accuracy, accuracy_review10, accuracy_review30, accuracy_review50]
     beside:
       - {dataset: ddr, rows: [paragraph]}
   missing_views:
     caption: Grading with fewer views
     dataset: mfiddr
-    rows: [mvgfdr, eyegraph]
+    rows: *matched
     proposed: eyegraph
     columns: [accuracy_views1, accuracy_views2, accuracy_views3, accuracy_views4]
 

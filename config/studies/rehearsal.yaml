@@ -39,6 +39,7 @@ models:
           weights: random
           options: {embed_dim: 16, depths: [1, 1, 1, 1], num_heads: [1, 1, 2, 2]}
   eyegraph: *lesion_graph
+  view_concat_matched: {tiny: {recipe: {backbone: *swin}}}
 
 segmenters:
   paper:

@@ -1,36 +1,92 @@
 """Grading with masks that miss, confuse or invent lesions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.explanation.cases import Cases
-from fundusgraph.metrics.analyses import FAULTS, RATES, Values
+from fundusgraph.metrics.analyses import FAULTS, FURTHER_CURVES, RATES, Values
+from fundusgraph.models.findings import Findings, Lesions
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.models.paragraph.encoder import Evidence
+from fundusgraph.models.paragraph.frame import DiscFrame
 
 # A spoilt lesion has a logit of 10, so that the gates cannot tell it from a true one.
 _SURE = 1 / (1 + np.exp(-10))
+# A photograph with fewer lesions gets as many invented ones as if it had these.
+_LEAST_INVENTED = 10
+# In squared disc diameters. The medians of IDRiD's true lesions are 0.001 to 0.003, by type.
+_INVENTED_AREA = 0.002
+# Around the picture's centre, as a share of its side. This stays on a retina that is cut flat.
+_INVENTED_RADIUS = 0.35
+
+Decide = Callable[[NDArray[np.float32]], NDArray[np.int64]]
 
 
 @torch.no_grad()
-def degradation(model: PARAGraph, batches: Iterable[Cases], eyes: int) -> Values:
-    """`predictions` is (faults, rates, eyes). An eye's views are averaged, as in predicting."""
+def degradation(model: PARAGraph, batches: Iterable[Cases], eyes: int, decide: Decide) -> Values:
+    """`predictions` is (faults, rates, eyes), and each further curve (rates, eyes).
+
+    An eye's views are averaged, and `decide` grades its probabilities, as in predicting. The graph
+    alone gives its most probable grade, as nothing was calibrated for it.
+    """
     rng = np.random.default_rng(0)
-    totals = torch.zeros(len(FAULTS), len(RATES), eyes, model.context.grades)
+    totals = torch.zeros(len(FAULTS) + len(FURTHER_CURVES), len(RATES), eyes, model.context.grades)
     for cases in batches:
+        assert cases.invented is not None
         rank, other = draw_faults(cases.evidence, rng)
         counts = cases.evidence.findings.lesions.present.sum(dim=1, keepdim=True)
         for column, rate in enumerate(RATES):
             # Each rate spoils the lesions of the one before, and more.
             picked = rank < (rate * counts.double()).round()
-            for row, fault in enumerate(FAULTS):
-                logits = model.judge(spoil(cases.evidence, fault, picked, other)).fused
+            spoilt = [spoil(cases.evidence, fault, picked, other) for fault in FAULTS]
+            spoilt.append(with_invented(cases.evidence, cases.invented, rate))
+            verdicts = list(map(model.judge, spoilt))
+            missed = verdicts[FAULTS.index("missed")]
+            for row, logits in enumerate([*(verdict.fused for verdict in verdicts), missed.graph]):
                 totals[row, column].index_add_(0, cases.eyes.cpu(), logits.softmax(dim=1).cpu())
-    return {"predictions": totals.argmax(dim=3).numpy().astype(np.int16)}
+    *fused, graph = (totals / totals.sum(dim=3, keepdim=True).clamp_min(1e-6)).numpy()
+    grades = np.array([*([decide(own) for own in rates] for rates in fused), graph.argmax(axis=2)])
+    papers, further = np.split(grades.astype(np.int16), [len(FAULTS)])
+    return {"predictions": papers, **dict(zip(FURTHER_CURVES, further, strict=True))}
+
+
+def invent(findings: Findings, rng: np.random.Generator) -> Findings:
+    """In place of its lesions, each photograph has false ones of any type, at random places.
+
+    The paper's false positives are copies of lesions, so none of them lands in a clean eye.
+    """
+    counts = findings.lesions.present.sum(dim=1).clamp_min(_LEAST_INVENTED)
+    present = torch.arange(int(counts.max()), device=counts.device) < counts[:, None]
+    # Drawn for the lesions alone, so that the batch size changes nothing.
+    draws = torch.zeros(*present.shape, 3, device=counts.device)
+    draws[present] = torch.from_numpy(rng.random((int(counts.sum()), 3))).to(draws)
+    kind, reach, turn = draws.unbind(2)
+    offset = torch.view_as_real(torch.polar(_INVENTED_RADIUS * reach.sqrt(), 2 * torch.pi * turn))
+    lesions = Lesions(
+        present=present,
+        type=(kind * len(LESIONS)).long() % len(LESIONS),
+        position=0.5 + offset,
+        area=present * _INVENTED_AREA * DiscFrame.of(findings).diameter[:, None] ** 2,
+        confidence=torch.full_like(kind, _SURE),
+    )
+    return replace(findings, lesions=lesions)
+
+
+def with_invented(evidence: Evidence, invented: Evidence, rate: float) -> Evidence:
+    """With this share of each photograph's invented lesions, after its own."""
+    present = invented.findings.lesions.present
+    wanted = (rate * present.sum(dim=1, keepdim=True).double()).round()
+    added = replace(invented.findings.lesions, present=present & (present.cumsum(dim=1) <= wanted))
+    pairs = zip(vars(evidence.findings.lesions).values(), vars(added).values(), strict=True)
+    lesions = Lesions(*(torch.cat(pair, dim=1) for pair in pairs))
+    vectors = torch.cat([evidence.lesions, invented.lesions], dim=1)
+    return replace(evidence, findings=replace(evidence.findings, lesions=lesions), lesions=vectors)
 
 
 def draw_faults(evidence: Evidence, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The workflow's stage for one analysis. It leaves alone what is already up to date."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,10 +16,11 @@ from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.preparation import prepare
 from fundusgraph.explanation.attribution import attribution
 from fundusgraph.explanation.cases import encode
-from fundusgraph.explanation.degradation import degradation
+from fundusgraph.explanation.degradation import degradation, invent
 from fundusgraph.explanation.faithfulness import faithfulness
 from fundusgraph.explanation.high_nodes import high_node_maps
 from fundusgraph.metrics.analyses import Values, save_analysis
+from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.models import GradingModel
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
@@ -26,6 +28,7 @@ from fundusgraph.segmentation.components import lesions_of
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.specs import AnalysisSpec
 from fundusgraph.training.hardware import Hardware
@@ -53,7 +56,7 @@ def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
     if spec.kind == "high_nodes":
         values = high_node_maps(_required(MVGFDR, model, spec), eyes)
     else:
-        values = _edit_graphs(_required(PARAGraph, model, spec), eyes, spec)
+        values = _edit_graphs(_required(PARAGraph, model, spec), eyes, spec, study.layout)
     save_analysis(folder, values, {"checksum": checksum, "predictions": predictions})
 
 
@@ -66,13 +69,21 @@ def _required(kind: type[Model], model: GradingModel, spec: AnalysisSpec) -> Mod
     return model
 
 
-def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec) -> Values:
-    cases = encode(model, eyes, spec.run.recipe.batch_size, f"{spec.run.id}, {spec.kind}")
+def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec, layout: Layout) -> Values:
+    encoded = partial(
+        encode, model, eyes, spec.run.recipe.batch_size, f"{spec.run.id}, {spec.kind}"
+    )
     if spec.kind == "faithfulness":
-        return faithfulness(model, cases)
+        return faithfulness(model, encoded())
     if spec.kind == "attribution":
-        return attribution(model, cases)
-    return {"labels": eyes.labels, **degradation(model, cases, len(eyes))}
+        return attribution(model, encoded())
+    # The run's own rule gives the grades, so that the curves start at the table's score.
+    test = RunPredictions.load(layout.predictions(spec.run), embeddings=False).test
+    cases = encoded(partial(invent, rng=np.random.default_rng(1)))
+    faulty = degradation(
+        model, cases, len(eyes), lambda own: replace(test, probabilities=own).grades
+    )
+    return {"labels": eyes.labels, **faulty}
 
 
 def _masked(data: RunData) -> dict[str, Lesson]:

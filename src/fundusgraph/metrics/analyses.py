@@ -19,6 +19,9 @@ Values = dict[str, NDArray[Any]]
 HEADS = ("fused", "graph")
 FRACTIONS = np.linspace(0, 1, 21)
 FAULTS = ("missed", "misclassified", "false_positive")
+# A degradation analysis may have these after `FAULTS`: false lesions at random places, and the
+# missed ones again without late fusion.
+FURTHER_CURVES = ("invented", "missed_graph")
 RATES = np.arange(11) / 10
 GROUPS = ("disc", "global", "category", "region")
 
@@ -59,12 +62,13 @@ def faithfulness_scores(values: Values) -> dict[str, float]:
 
 
 def degraded_qwk(values: Values, grades: int) -> NDArray[np.float64]:
-    """(faults, rates), NaN where it is undefined."""
+    """(curves, rates), NaN where it is undefined."""
 
     def qwk(predictions: NDArray[np.int64]) -> float | None:
         return score(values["labels"], predictions, grades=grades).summary["qwk"]
 
-    return np.array([list(map(qwk, rates)) for rates in values["predictions"]], np.float64)
+    curves = [*values["predictions"], *(values[name] for name in FURTHER_CURVES if name in values)]
+    return np.array([list(map(qwk, rates)) for rates in curves], np.float64)
 
 
 def shares_by_grade(

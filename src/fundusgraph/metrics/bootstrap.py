@@ -53,23 +53,30 @@ def resample(
     Metrics are named as in `Predictions.values`. NaN stands for an undefined value.
     """
     patients = patient_numbers(tests[0])
-    ranked = any(metric.startswith("auc") for metric in metrics)
-    screened = any(metric in SCREENING_METRICS for metric in metrics)
-    by_views = any("_views" in metric for metric in metrics)
     draws = [{metric: np.empty(resamples, np.float32) for metric in metrics} for _ in tests]
     done = 0
     for counts in patient_counts(tests[0], resamples):
         weights = counts[patients]
         for test, own in zip(tests, draws, strict=True):
-            scores = confusion_scores(_confusions(test, weights))
-            scores.update(auc_scores(test.labels, test.probabilities, weights) if ranked else {})
-            scores.update(screening_scores(test.screened, weights, metrics) if screened else {})
-            scores.update(_view_scores(test, weights) if by_views else {})
-            for metric, values in own.items():
-                known = metric in scores or "_views" not in metric
-                values[done : done + counts.shape[1]] = scores[metric] if known else np.nan
+            for metric, values in weighted_scores(test, metrics, weights).items():
+                own[metric][done : done + counts.shape[1]] = values
         done += counts.shape[1]
     return draws
+
+
+def weighted_scores(
+    test: Predictions, metrics: Collection[str], weights: NDArray[np.float32]
+) -> dict[str, Floats]:
+    """Each metric for each column of `weights` (eyes, columns), which are whole numbers."""
+    scores = confusion_scores(_confusions(test, weights))
+    if any(metric.startswith("auc") for metric in metrics):
+        scores |= auc_scores(test.labels, test.probabilities, weights)
+    if any(metric in SCREENING_METRICS for metric in metrics):
+        scores |= screening_scores(test.screened, weights, metrics)
+    if by_views := [metric for metric in metrics if "_views" in metric]:
+        scores |= dict.fromkeys(by_views, np.full(weights.shape[1], np.nan))
+        scores |= _view_scores(test, weights)
+    return {metric: scores[metric] for metric in metrics}
 
 
 def _confusions(test: Predictions, weights: NDArray[np.float32]) -> Floats:

@@ -46,6 +46,7 @@ class Metric:
     formula: Callable[[Screened, Weights], Floats]
     lower_is_better: bool = False
     most: float = 1.0
+    tested: bool = True
 
 
 def _mean(values: NDArray[np.generic] | None, among: Flags, weights: Weights) -> Floats:
@@ -94,7 +95,10 @@ SCREENING_METRICS = {
     "referable_sensitivity": Metric(("Referable", "Sens."), _sensitivity),
     "referable_specificity": Metric(("Referable", "Spe."), _specificity),
     "referable_auc": Metric(("Referable", "AUC"), _referable_auc),
-    "calibration_error": Metric(("", "ECE"), _calibration_error, lower_is_better=True),
+    # Chance alone gives a calibrated model some points of it, and a vaguer model more.
+    "calibration_error": Metric(
+        ("", "ECE"), _calibration_error, lower_is_better=True, tested=False
+    ),
     "log_loss": Metric(("", "Log loss"), _log_loss, lower_is_better=True, most=math.inf),
     "brier": Metric(("", "Brier"), _brier, lower_is_better=True, most=2),
     **{
@@ -105,6 +109,7 @@ SCREENING_METRICS = {
     },
 }
 LOWER_IS_BETTER = tuple(name for name, it in SCREENING_METRICS.items() if it.lower_is_better)
+UNTESTED = tuple(name for name, metric in SCREENING_METRICS.items() if not metric.tested)
 
 
 def screening_scores(

@@ -1,4 +1,4 @@
-"""Intervals and tests for a mean over splits. docs/statistics.md gives the reasoning."""
+"""Intervals and tests over splits, and out of fold. docs/statistics.md gives the reasoning."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtr, stdtrit
 
 LEVEL = 0.05
+POWER = 0.8
 # With fewer, resamples are too alike to stand for another sample of patients.
 LEAST_PATIENTS = 10
 _LEAST_DEFINED = 0.9
@@ -20,7 +21,7 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over splits, its standard error and that error's degrees of freedom."""
+    """A score or a difference, its standard error and that error's degrees of freedom."""
 
     value: float
     error: float
@@ -33,7 +34,15 @@ class Estimate:
     @property
     def p(self) -> float:
         """Two-sided, against 0."""
-        return 2 * float(stdtr(self.freedom, -abs(self.value) / self.error))
+        return self.p_against(0)
+
+    def p_against(self, value: float) -> float:
+        return 2 * float(stdtr(self.freedom, -abs(self.value - value) / self.error))
+
+    @property
+    def detectable(self) -> float:
+        """The smallest true value whose interval would exclude 0 with a chance of `POWER`."""
+        return self.margin + float(stdtrit(self.freedom, POWER)) * self.error
 
     @property
     def interval(self) -> Interval:
@@ -86,6 +95,28 @@ def estimate(
         return None
     freedom = variance**2 / (between**2 / max(splits - 1, 1) + shared**2 / (patients - 1))
     return Estimate(float(np.mean(values)), math.sqrt(variance), freedom)
+
+
+def estimate_out_of_fold(
+    value: float, draws: NDArray[np.float32], without_each_fold: NDArray[np.float64], patients: int
+) -> Estimate | None:
+    """From a pooled value, its (resamples,) draws, and its K values with one fold left out.
+
+    Resampling patients holds the K models fixed, and so misses that some runs train better than
+    others. The jackknife over folds sees both, but has only K - 1 degrees of freedom:
+
+        error^2 = (K - 1) / K * sum((value without fold k - their mean)^2)
+
+    The larger error is taken, with its own degrees of freedom. Blending them as Satterthwaite does
+    finds up to 9% of false differences at the 5% level.
+    """
+    sampled, folds = estimate([value], draws[None], patients), len(without_each_fold)
+    if sampled is None or folds < 2:
+        return sampled
+    if not np.isfinite(without_each_fold).all():
+        return None
+    error = math.sqrt((folds - 1) * float(np.var(without_each_fold)))
+    return Estimate(value, error, folds - 1) if error > sampled.error else sampled
 
 
 def holm(p_values: Mapping[str, float]) -> dict[str, float]:

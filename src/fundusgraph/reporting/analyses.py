@@ -8,7 +8,6 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import PercentFormatter
 
 from fundusgraph.metrics.analyses import (
-    FAULTS,
     FRACTIONS,
     GROUPS,
     HEADS,
@@ -18,7 +17,8 @@ from fundusgraph.metrics.analyses import (
     faithfulness_scores,
     shares_by_grade,
 )
-from fundusgraph.reporting.results import RowResult, load_analyses
+from fundusgraph.metrics.folds import OUT_OF_FOLD
+from fundusgraph.reporting.results import RowResult, joined_analyses, load_analyses, scored_analyses
 from fundusgraph.reporting.style import excuse
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
@@ -26,6 +26,11 @@ from fundusgraph.study.plan import FigureSpec
 Splits = Mapping[int, Values]
 
 _HEADS = {"fused": "With late fusion", "graph": "Graph alone"}
+# The paper's three faults, and then ours.
+_CURVES = (
+    *("Missed", "Misclassified", "False copies of lesions"),
+    *("False lesions anywhere", "Missed, graph alone"),
+)
 _LESIONS = ("Microaneurysms", "Haemorrhages", "Hard exudates", "Soft exudates")
 
 
@@ -41,6 +46,9 @@ def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]
         title = result.row.label
         if splits := load_analyses(layout, spec, result):
             over = f"{len(splits)} splits" if len(splits) > 1 else f"split {min(splits)}"
+            if result.folds:
+                over = f"{OUT_OF_FOLD} ({len(splits)} of {result.folds} folds)"
+                splits = dict(enumerate(scored_analyses(spec, result, splits)))
             title += f", {over}{draw(band, splits, spec)}"
         else:
             excuse(band.subplots(), f"Not run: {result.row.not_run}")
@@ -48,14 +56,8 @@ def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]
     return figure
 
 
-def _pooled(splits: Splits) -> Values:
-    parts = [values for values in splits.values() if values]
-    names = parts[0] if parts else ()
-    return {name: np.concatenate([part[name] for part in parts]) for name in names}
-
-
 def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
-    if not (values := _pooled(splits)):
+    if not (values := joined_analyses(splits)):
         excuse(band.subplots(), "Not drawn: no test photograph has three lesions in its graph")
         return ""
     scores = faithfulness_scores(values)
@@ -89,9 +91,10 @@ def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
 
 def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
     axes = band.subplots()
-    qwk = 100 * np.array([degraded_qwk(it, len(spec.dataset.grades)) for it in splits.values()])
-    for fault, runs, marker in zip(FAULTS, qwk.swapaxes(0, 1), "os^", strict=True):
-        mean, label = runs.mean(axis=0), fault.replace("_", " ").capitalize()
+    each = [degraded_qwk(values, len(spec.dataset.grades)) for values in splits.values()]
+    qwk = 100 * np.array([curves[: min(map(len, each))] for curves in each])
+    for label, runs, marker in zip(_CURVES, qwk.swapaxes(0, 1), "os^Dv", strict=False):
+        mean = runs.mean(axis=0)
         axes.plot(RATES, mean, marker=marker, markersize=4, label=label)
         if len(runs) > 1:
             sd = runs.std(axis=0, ddof=1)
@@ -103,7 +106,7 @@ def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
 
 
 def _attribution(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
-    values, (groups, types) = _pooled(splits), band.subplots(1, 2, sharey=True)
+    values, (groups, types) = joined_analyses(splits), band.subplots(1, 2, sharey=True)
     _shares(groups, values, "groups", [name.capitalize() for name in GROUPS], spec, first_colour=0)
     _shares(types, values, "types", _LESIONS, spec, first_colour=3)
     groups.set(title="By group of nodes", ylabel="Share of the attribution")

@@ -13,6 +13,7 @@ from scipy.ndimage import binary_dilation, distance_transform_edt
 from fundusgraph.core.errors import DataError, FormatError
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.preparation import prepare
+from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.headings import heading
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.reporting.style import bare, excuse
@@ -48,7 +49,8 @@ def draw_bands(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -
         _draw_views(left, views)
     else:
         excuse(left.subplots(), NO_PHOTOGRAPHS)
-    right.suptitle("Test scores times 100, as means over the splits", fontsize="medium")
+    over = OUT_OF_FOLD if any(result.folds for result in results) else "as means over the splits"
+    right.suptitle(f"Test scores times 100, {over}", fontsize="medium")
     _draw_radar(right, spec.columns, results)
     return figure
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.published import Paper, PublishedDataset, PublishedMethod
@@ -39,7 +40,9 @@ def compare(paper: Paper, data: PublishedDataset, method: str, result: RowResult
     else:
         match = Match(INCOMPARABLE, (f"{dataset.title}, not {data.title}",))
     found = [*result.row.departures, result.row.caveat, dataset.caveat]
-    if (splits := len(result.splits)) < paper.splits:
+    if result.folds:
+        found.append(f"{OUT_OF_FOLD}, on {len(result.splits)} of {result.folds} folds")
+    elif (splits := len(result.splits)) < paper.splits:
         found.append(f"the mean of {splits} of the paper's {paper.splits} splits")
     if method in paper.methods and result.first.run.has_model:
         found += _method_differences(paper.methods[method], result)
@@ -66,7 +69,7 @@ def _data_differences(data: PublishedDataset, result: RowResult) -> Iterator[str
         yield "labels from a table of the user's"
     if made := dataset.generated:
         yield "views of our own generation" + ", which reads no grade" * (not made.by_grade)
-    eyes = {len(run.predictions.test.ids) for run in result.splits.values()}
+    eyes = {len(test.ids) for test in result.tests(result.splits)}
     if data.test_eyes and eyes != {data.test_eyes}:
         yield f"{joined(f'{it:,}' for it in sorted(eyes))} test eyes, not {data.test_eyes:,}"
     if data.protocol:
@@ -91,6 +94,8 @@ def _split_differences(ours: SplitProtocol, theirs: SplitProtocol) -> Iterator[s
 
 
 def _tested_on(protocol: SplitProtocol) -> str:
+    if protocol.folds:
+        return f"each of {protocol.folds} folds"
     drawn = protocol.train_on and not protocol.test_on
     return f"a drawn {protocol.test_fraction:.0%}" if drawn else _subsets(protocol.test_on)
 
@@ -128,8 +133,8 @@ def _segmenter_differences(method: PublishedMethod, result: RowResult) -> Iterat
     findings, size = result.row.findings, method.segmenters["size"]
     networks = findings.segmenters.networks if findings else ()
     if result.row.dataset.masks or not networks or any(it.weights for it in networks):
-        yield "segmenters or masks of the user's"
-    if sizes := sorted({it.recipe.preparation.size for it in networks} - {size}):
+        yield "segmenters or masks that the study did not make"
+    if sizes := sorted({it.recipe.preparation.size for it in networks if not it.weights} - {size}):
         yield f"segmenters at {joined(sizes)} px, not {size}"
     # An optional dataset teaches only where it is on disk, which the record alone tells.
     said = result.first.predictions.record.get("findings", {}).get("sources", {}).get("lesions", "")

@@ -16,13 +16,13 @@ from fundusgraph.core.files import write_text
 from fundusgraph.core.formats import CHECK_SUMMARY
 from fundusgraph.core.progress import duration
 from fundusgraph.metrics.bootstrap import RESAMPLES
-from fundusgraph.metrics.uncertainty import LEAST_PATIENTS
+from fundusgraph.metrics.uncertainty import LEAST_PATIENTS, POWER
 from fundusgraph.reporting import curves, templating
 from fundusgraph.reporting.headings import heading, is_metric
 from fundusgraph.reporting.ledger import Ledger, make_ledgers, write_ledger
 from fundusgraph.reporting.origins import describe_hardware, origins, settings_of
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_segmenter_scores
-from fundusgraph.reporting.significance import Statistics
+from fundusgraph.reporting.significance import Statistics, tested_metrics
 from fundusgraph.reporting.summary import summarise
 from fundusgraph.reporting.verdicts import VERDICTS
 from fundusgraph.study.plan import Study, TableSpec
@@ -72,6 +72,7 @@ def _environment() -> Environment:
         version=__version__,
         resamples=RESAMPLES,
         least_patients=LEAST_PATIENTS,
+        power=POWER,
         chart_size=(curves.WIDTH, curves.HEIGHT),
     )
     return environment
@@ -97,12 +98,11 @@ def _overview(results: Sequence[RowResult]) -> list[dict[str, Any]]:
 
 def _table(study: Study, spec: TableSpec, statistics: Statistics) -> dict[str, Any]:
     results = [statistics.result(row) for row in spec.all_rows]
-    datasets = {row.dataset.name for row in spec.all_rows}
+    datasets, metrics = {row.dataset.name for row in spec.all_rows}, tested_metrics(spec)
     return {
         "table": summarise(spec, results),
-        "tests": {
-            it: [statistics.comparisons(spec, it, m) for m in spec.columns] for it in datasets
-        },
+        "metrics": metrics,
+        "tests": {it: [statistics.comparisons(spec, it, m) for m in metrics] for it in datasets},
         "origins": origins(study, spec.id, results),
         "settings": settings_of(results),
     }

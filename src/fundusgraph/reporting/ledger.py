@@ -11,7 +11,7 @@ from fundusgraph.core.csvfile import write_csv
 from fundusgraph.metrics.analyses import Values, degraded_qwk, faithfulness_scores
 from fundusgraph.reporting.comparability import Match, compare
 from fundusgraph.reporting.placing import ABSENT, Place, places
-from fundusgraph.reporting.results import RowResult, load_analyses
+from fundusgraph.reporting.results import RowResult, load_analyses, scored_analyses
 from fundusgraph.reporting.significance import Statistics
 from fundusgraph.reporting.verdicts import Judgement, judge
 from fundusgraph.study.plan import Study
@@ -152,7 +152,8 @@ def _figure_sheet(study: Study, paper: Paper, name: str, statistics: Statistics)
         entry = replace(entry, not_run=rows[0].not_run)
         if (result := statistics.result(rows[0])).splits:
             read, grades = _READERS[figure.kind], len(ours.dataset.grades)
-            splits = [read(it, grades) for it in load_analyses(study.layout, ours, result).values()]
+            analyses = load_analyses(study.layout, ours, result)
+            splits = [read(values, grades) for values in scored_analyses(ours, result, analyses)]
             means = [np.mean([it.get(key, math.nan) for it in splits]) for _, key in columns]
             more = _doubts(columns)
             if ours.lesions != figure.lesions:

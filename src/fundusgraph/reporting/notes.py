@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from fundusgraph.metrics.calibration import SENSITIVITY, first_referable
+from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.generation import generation_notes, probe_note
 from fundusgraph.reporting.headings import HEADINGS
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
@@ -85,7 +86,7 @@ def joined(items: Iterable[object]) -> str:
 
 def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
     fullest = max((result for _, result in rows), key=lambda result: len(result.splits))
-    tests = [run.predictions.test for run in fullest.splits.values()]
+    tests = fullest.tests(fullest.splits)
     eyes = " or ".join(f"{size:,}" for size in sorted({len(test.ids) for test in tests}))
     note = f"Test set of {eyes} eyes; figures times 100; {_over(fullest)}."
     if lacking := sorted(
@@ -107,7 +108,7 @@ def _screening_notes(spec: TableSpec) -> list[str]:
         ),
         "calibration": (
             "ECE is the expected calibration error, at a temperature from validation data. "
-            "Lower is better."
+            "Lower is better. Chance alone gives it some points, so it is not tested."
         ),
         "referable_auc": "The referable AUC ranks eyes by their probability of being referable.",
         "log_loss": "The log loss is that of calibrated probabilities. Lower is better.",
@@ -120,6 +121,11 @@ def _screening_notes(spec: TableSpec) -> list[str]:
 
 def _over(result: RowResult) -> str:
     numbers, count = joined(result.splits), len(result.splits)
+    if result.folds == count:
+        return f"{OUT_OF_FOLD}: the {count} folds' predictions are pooled, and test each eye once"
+    if result.folds:
+        eyes, folds = len(result.out_of_fold(result.splits).ids), "fold" + "s" * (count > 1)
+        return f"{OUT_OF_FOLD}, on only the {eyes:,} eyes of {folds} {numbers} of {result.folds}"
     return f"mean ± sd over {count} splits ({numbers})" if count > 1 else f"split {numbers} only"
 
 
@@ -137,11 +143,10 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
             "validation or test set. Its disc and fovea networks may have seen the marked "
             "landmarks of tested eyes, which say nothing of a grade."
         )
-    validated = [label for label, it in trained if it.first.predictions.validation.ids]
-    if len(validated) < len(trained):
+    if not all(it.first.predictions.validation.ids for _, it in trained):
         notes.append("No validation data: each run keeps its last epoch.")
-        if validated:
-            notes[-1] += f" The exceptions hold some out to choose a view: {joined(validated)}."
+        if choosing := [label for label, it in trained if it.row.view_choosers]:
+            notes[-1] += f" Further runs hold some out to choose the view of {joined(choosing)}."
     if options := split.dataset.options.items():
         said = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)
         notes.append(f"The dataset's options are {joined(said)}.")

@@ -89,12 +89,18 @@ def summarise(spec: TableSpec, results: Sequence[RowResult]) -> Table:
 
 def _section(spec: TableSpec, results: Sequence[RowResult], rivals: Sequence[RowResult]) -> Table:
     _require_one_dataset(spec, rivals)
-    bests = [_best(rivals, metric) for metric in spec.columns]
+    # A row that has run fewer folds is scored on other eyes, so it cannot be the best.
+    most = max(len(result.splits) for result in rivals) if rivals else 0
+    alike = [result for result in rivals if not result.folds or len(result.splits) == most]
+    bests = [_best(alike, metric) for metric in spec.columns]
     lines = [
         Line(
             label=_label(spec, result.row),
             marks=[result.row.name in ticked for ticked in spec.marks.values()],
-            cells=[_cell(result, *column) for column in zip(spec.columns, bests, strict=True)],
+            cells=[
+                _cell(result, metric, best if any(result is it for it in alike) else None)
+                for metric, best in zip(spec.columns, bests, strict=True)
+            ],
             result=result,
         )
         for result in results

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from numpy.typing import NDArray
 
+from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.headings import heading
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
@@ -27,7 +28,8 @@ def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> 
     scores = sweep_scores(sweep, results)
     title = f"Test {heading(sweep.metric)} × 100"
     if numbers := sorted({number for result in results for number in result.splits}):
-        title += f", mean of {len(numbers)} splits" if numbers[1:] else f", split {joined(numbers)}"
+        over = f"mean of {len(numbers)} splits" if numbers[1:] else f"split {joined(numbers)}"
+        title += f", {OUT_OF_FOLD if any(result.folds for result in results) else over}"
     if np.isnan(scores).all():
         axes = block.subplots()
         excuse(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.files import write_text
+from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.notes import describe_start
 from fundusgraph.reporting.results import load_row
 from fundusgraph.reporting.summary import Cell, Line, Table, heading, summarise
@@ -128,10 +129,11 @@ def _provenance(line: Line) -> list[object]:
     result = line.result
     if not result.splits:
         return [0, None, None, f"not run: {result.row.not_run}"]
+    notes = [OUT_OF_FOLD] if result.folds else []
     if not result.first.run.has_model:
-        return [len(result.splits), None, None, result.row.departures[0]]
+        return [len(result.splits), None, None, "; ".join([result.row.departures[0], *notes])]
     backbone = result.first.run.recipe.backbone
-    return [len(result.splits), backbone.name, describe_start(result.first.run), None]
+    return [len(result.splits), backbone.name, describe_start(result.first.run), "".join(notes)]
 
 
 def escape_markdown(text: str) -> str:

@@ -62,5 +62,6 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
         for (grade, name), marker in zip(grades, cycle("os^Dv"), strict=False):
             x, y = points[labels == grade].T
             axes.scatter(x, y, s=16, marker=marker, alpha=0.8, lw=0, label=f"{grade}: {name}")
-        title = f"{result.row.label}, split {min(result.splits)}, {len(labels):,} eyes"
+        part = "fold" if result.folds else "split"
+        title = f"{result.row.label}, {part} {min(result.splits)}, {len(labels):,} eyes"
         axes.set_title(textwrap.fill(title, 50))

@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from fundusgraph.metrics.uncertainty import LEVEL, holm
 from fundusgraph.reporting.comparability import LEVELS, Match, compare, leaks
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.placing import ABSENT, Place, places
 from fundusgraph.reporting.significance import Comparison, Statistics
 from fundusgraph.study.plan import Study
 from fundusgraph.study.published import Claim, Paper
+from fundusgraph.study.rows import UNTRAINED
 from fundusgraph.study.specs import DatasetSpec
 
 SUPPORTED, UNSUPPORTED, UNDECIDED, NOT_RUN = "supported", "not supported", "undecided", "not run"
-VERDICTS = (SUPPORTED, UNSUPPORTED, UNDECIDED, NOT_RUN)
+NO_EFFECT, TOO_FEW = "no effect of the published size", "too few eyes to say"
+VERDICTS = (SUPPORTED, UNSUPPORTED, NO_EFFECT, TOO_FEW, UNDECIDED, NOT_RUN)
 _SYNTHETIC = "synthetic data says nothing about real eyes"
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """`verdict` is None on synthetic data. It rests on `dataset`, and on `tests` by label."""
+    """`verdict` is None on synthetic data. It rests on `dataset`, and on `tests` by label.
+
+    `published` has the paper's lead over each of those rivals, where it prints one.
+    """
 
     claim: Claim
     verdict: str | None
@@ -27,6 +33,7 @@ class Judgement:
     dataset: DatasetSpec | None = None
     match: Match | None = None
     tests: Mapping[str, Comparison] = field(default_factory=dict)
+    published: Mapping[str, float] = field(default_factory=dict)
 
 
 def judge(claim: Claim, paper: Paper, study: Study, statistics: Statistics) -> Judgement:
@@ -77,32 +84,66 @@ def _from_table(
     matches = {rows[n].label: compare(paper, data, n, statistics.result(rows[n])) for n in names}
     labels = joined(rows[name].label for name in tested)
     more = [] if listed else [f"{labels} in place of the paper's rivals"]
-    found = {rows[name].label: tests[name] for name in tested if name in tests}
+    unfair = [name for name in tested if UNTRAINED in rows[name].departures]
+    fair = [name for name in tested if name in tests and name not in unfair]
+    found = {rows[name].label: tests[name] for name in fair}
+    published = {rows[name].label: lead for name in fair if (lead := paper.lead(claim, name))}
     lacking = [
         rows[name].label if name in rows else paper.methods[name].label
         for name in rivals
-        if name not in tests
+        if name not in tests and name not in unfair
     ]
-    verdict, reason = _weigh(found, lacking)
+    verdict, reason = _weigh(found, published, lacking, [rows[name].label for name in unfair])
     if any(it.splits == 1 for it in found.values()):
         verdict = UNDECIDED
         reason += "; but one split cannot tell a better method from a luckier run"
     if leaks(place.dataset, paper):
         verdict, reason = UNDECIDED, "the generated views may carry the true grade"
     match = _common(matches).differing(more)
-    return Judgement(claim, verdict, reason, place.dataset, match, found)
+    return Judgement(claim, verdict, reason, place.dataset, match, found, published)
 
 
-def _weigh(tests: Mapping[str, Comparison], lacking: Sequence[str]) -> tuple[str, str]:
+def _weigh(
+    tests: Mapping[str, Comparison],
+    published: Mapping[str, float],
+    lacking: Sequence[str],
+    unfair: Sequence[str],
+) -> tuple[str, str]:
     """The claim is that the proposed row beats every rival, so one that is better refutes it."""
     if better := [label for label, it in tests.items() if it.sign < 0]:
         return UNSUPPORTED, f"behind {joined(better)}"
     close = [label for label, it in tests.items() if it.estimate and not it.sign]
     untested = [*lacking, *(label for label, it in tests.items() if not it.estimate)]
     ahead = [label for label, it in tests.items() if it.sign > 0]
-    reasons = {"ahead of": ahead, "no difference shown from": close, "no test against": untested}
+    smaller = _smaller_than_published(tests, published)
+    reasons = {
+        "ahead of": ahead,
+        "no difference shown from": close,
+        "any lead is smaller than the published one over": smaller,
+        "no test against": untested,
+        "no fair test, for lack of its pretrained weights, against": unfair,
+    }
     reason = "; ".join(f"{words} {joined(own)}" for words, own in reasons.items() if own)
-    return (UNDECIDED if close or untested else SUPPORTED), reason
+    if any(label in smaller for label in close):
+        return NO_EFFECT, reason
+    if any(label in published for label in close):
+        return TOO_FEW, reason
+    return (UNDECIDED if close or untested or unfair else SUPPORTED), reason
+
+
+def _smaller_than_published(
+    tests: Mapping[str, Comparison], published: Mapping[str, float]
+) -> list[str]:
+    """With Holm's correction, as any one rival decides. For a single one, it is the interval."""
+    adjusted = holm(
+        {
+            label: test.estimate.p_against(published[label])
+            for label, test in tests.items()
+            if test.estimate and label in published
+        }
+    )
+    below = (label for label in published if tests[label].difference < published[label])
+    return [label for label in below if adjusted.get(label, 1) <= LEVEL]
 
 
 def _common(matches: Mapping[str, Match]) -> Match:

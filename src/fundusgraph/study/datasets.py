@@ -103,7 +103,8 @@ def label_table(entry: Entry, place: str) -> LabelTable:
 def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitProtocol:
     """`layers` are the shipped entry and the study's, whose own `split` outranks the paper's."""
     kinds = ("split", "paper_split") if papers else ("split",)
-    settings = merge(*(layer.get(kind, {}) for layer in layers for kind in kinds))
+    splits = [layer.get(kind, {}) for layer in layers for kind in kinds]
+    settings = merge(*splits)
     named = {key: tuple(settings.get(key, ())) for key in ("train_on", "validate_on", "test_on")}
     for subset, count in Counter(name for names in named.values() for name in names).items():
         if count > 1:
@@ -112,12 +113,8 @@ def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitPr
     if any(named.values()) and not named["train_on"]:
         raise ConfigError(f"{place}: the split names subsets, but none in train_on. Add it.")
     if folds := settings.get("folds"):
-        if any(
-            it.get(k, {}).get("folds") and "test_fraction" in it[k] for it in layers for k in kinds
-        ):
-            raise ConfigError(
-                f"{place}: 'test_fraction' has no effect beside 'folds'. Take it out."
-            )
+        if any(split.get("folds") and "test_fraction" in split for split in splits):
+            raise ConfigError(f"{place}: 'test_fraction' has no effect beside 'folds'. Remove it.")
         everything = tuple(name for names in named.values() for name in names)
         named = {**dict.fromkeys(named, ()), "train_on": everything}
         settings["test_fraction"] = 1 / folds

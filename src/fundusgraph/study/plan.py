@@ -33,7 +33,8 @@ class Row:
     """A model variant on a dataset.
 
     `runs` maps each split to its candidates: one run, or one for each view, of which validation
-    data picks the best. It is empty if the row is not run, and `not_run` then says why.
+    data picks the best. It is empty if the row is not run, and `not_run` then says why. Under
+    a protocol without validation data, `view_choosers` are the same runs with some held out.
 
     `departures` are the ways in which it is not the published method, each as a short phrase.
     `label` ends in the `remark` on them, which also follows any label that a table gives the row.
@@ -52,6 +53,7 @@ class Row:
     obtain_weights: str = ""
     resources: str = field(default="standard", repr=False)
     source: "Row | None" = field(default=None, repr=False)
+    view_choosers: Mapping[int, tuple[RunSpec, ...]] = field(default_factory=dict, repr=False)
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -284,6 +286,11 @@ class Study:
 
 def runs_of(rows: Iterable[Row]) -> dict[str, RunSpec]:
     """The distinct runs behind these rows by id, a split at a time, with any ensemble's."""
-    runs = [run for row in rows for candidates in row.runs.values() for run in candidates]
+    runs = [
+        run
+        for row in rows
+        for number, candidates in row.runs.items()
+        for run in (*candidates, *row.view_choosers.get(number, ()))
+    ]
     runs = [needed for run in runs for needed in (*run.members, run)]
     return {run.id: run for run in sorted(runs, key=lambda run: run.split.number)}

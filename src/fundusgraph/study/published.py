@@ -118,6 +118,26 @@ class Paper:
     figures: Mapping[str, PublishedFigure]
     claims: Mapping[str, Claim]
 
+    def lead(self, claim: Claim, rival: str) -> float | None:
+        """The proposed method's printed lead over a rival, as a fraction. None if it has none.
+
+        A stand-in, or a rival without a figure, gets the smallest lead over the claim's rivals.
+        """
+        table = self.tables[claim.table]
+        if claim.metric not in table.columns:
+            return None
+        column, rows = table.columns.index(claim.metric), table.printed[claim.dataset].items()
+        printed = {name: value for name, row in rows if (value := row[column]) is not None}
+        rivals = [
+            value
+            for name, value in printed.items()
+            if {name, *self.methods[name].best_of}.intersection(claim.rivals)
+        ]
+        theirs = printed.get(rival, max(rivals, default=None))
+        if theirs is None or printed.get(self.proposed, theirs) <= theirs:
+            return None
+        return (printed[self.proposed] - theirs) / 100
+
 
 def published_files(config_dir: Path | None = None) -> list[Path]:
     """Those of `config_dir`, and the shipped ones that it has no file of the same name for."""

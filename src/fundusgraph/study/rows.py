@@ -176,8 +176,9 @@ class RowMaker:
                 "'views'."
             )
         candidates = [(view,) for view in views] if entry.get("each_view") else [views]
-        protocol = self._catalogue.protocol(dataset.name, validated=len(candidates) > 1)
-        if len(candidates) > 1 and not protocol.validated:
+        protocol = self._catalogue.protocol(dataset.name)
+        validated = self._catalogue.protocol(dataset.name, validated=len(candidates) > 1)
+        if len(candidates) > 1 and not validated.validated:
             raise ConfigError(
                 f"{place}: '{name}' picks its view on validation data, and '{dataset.name}' has "
                 "none. Set its split.validation_fraction above 0, or take the row out."
@@ -199,7 +200,14 @@ class RowMaker:
             )
             for split in splits
         }
-        return _described(Row(name, entry["label"], dataset, runs), entry, recipe)
+        # Were the row's own runs to hold eyes out, it would learn from fewer than its rivals.
+        choosers = {
+            number: tuple(replace(run, split=SplitSpec(dataset, validated, number)) for run in own)
+            for number, own in runs.items()
+            if validated != protocol
+        }
+        row = Row(name, entry["label"], dataset, runs, view_choosers=choosers)
+        return _described(row, entry, recipe)
 
     def _findings(
         self, name: str, entry: Entry, dataset: DatasetSpec, recipe: Recipe, place: str
