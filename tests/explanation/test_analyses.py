@@ -7,7 +7,13 @@ import torch
 from fundusgraph.data.findings import NOTHING
 from fundusgraph.explanation.attribution import attribution, integrated_gradients
 from fundusgraph.explanation.cases import Cases
-from fundusgraph.explanation.degradation import degradation, draw_faults, spoil
+from fundusgraph.explanation.degradation import (
+    degradation,
+    draw_faults,
+    invent,
+    spoil,
+    with_invented,
+)
 from fundusgraph.explanation.faithfulness import Deletions, faithfulness
 from fundusgraph.metrics.analyses import FRACTIONS, faithfulness_scores, shares_by_grade
 from fundusgraph.models.paragraph.graph import Kind
@@ -25,6 +31,13 @@ def model():
 def cases_of(model, scenes=SCENES):
     index = torch.arange(len(scenes))
     return [Cases(evidence_of(model, scenes), index, index % 5)]
+
+
+@torch.no_grad()
+def invented_in(model, scenes):
+    whole = batch_with(scenes)
+    findings = invent(whole.findings.map(lambda tensor: tensor[:, 0]), np.random.default_rng(0))
+    return model.encoder(whole.images[:, 0], findings)
 
 
 @torch.no_grad()
@@ -93,9 +106,12 @@ def test_rate_0_is_clean_and_missing_everything_is_a_healthy_eye(most_lesions, m
     )
     judge = model.judge
     monkeypatch.setattr(model, "judge", lambda evidence: seen.append(judge(evidence)) or seen[-1])
-    predictions = degradation(model, cases_of(model), len(SCENES))["predictions"]
-    assert all(torch.allclose(verdict.fused, clean, atol=1e-5) for verdict in seen[:3])
-    assert torch.allclose(seen[-3].fused, healthy, atol=1e-5)
+    cases = [replace(cases_of(model)[0], invented=invented_in(model, SCENES))]
+    values = degradation(model, cases, len(SCENES), lambda chances: chances.argmax(axis=1))
+    predictions = values["predictions"]
+    assert all(torch.allclose(verdict.fused, clean, atol=1e-5) for verdict in seen[:4])
+    assert torch.allclose(seen[-4].fused, healthy, atol=1e-5)
+    assert (values["missed_graph"][-1] == seen[-4].graph.argmax(dim=1).numpy()).all()
     assert (predictions[:, 0] == clean.argmax(dim=1).numpy()).all()
     assert (predictions[0, -1] == healthy.argmax(dim=1).numpy()).all()
 
@@ -117,6 +133,17 @@ def test_each_fault_does_what_it_says(model):
     assert torch.equal(copies.position, before.position)
     assert (copies.type != before.type)[picked].all()
     assert torch.equal(invented.lesions[:, 10:], evidence.lesions)
+
+
+def test_invented_lesions_land_in_a_clean_eye_too_and_are_seen_where_they_lie(model):
+    scenes = [random_scene(30, seed=1), *SCENES]
+    evidence = with_invented(evidence_of(model, scenes), invented_in(model, scenes), 0.4)
+    lesions = evidence.findings.lesions
+    assert lesions.present.sum(dim=1).tolist() == [30 + 12, 10 + 4, 2 + 4, 0 + 4, 5 + 4]
+    assert (lesions.position[:, 30:] - 0.5).norm(dim=2).max() <= 0.35
+    with torch.no_grad():
+        afresh = model.encoder(batch_with(scenes).images[:, 0], evidence.findings)
+    assert torch.allclose(evidence.lesions, afresh.lesions, atol=1e-5)
 
 
 def test_with_many_steps_the_attributions_sum_to_the_change_of_the_logit(model):

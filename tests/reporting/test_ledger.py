@@ -87,17 +87,39 @@ def test_a_difference_is_found_in_the_runs_and_named(tmp_path, changes, differen
     assert difference in found
 
 
-@pytest.mark.parametrize(
-    ("skill", "rows", "reason"),
-    [(4, ABLATIONS, "no difference shown from"), (1, ABLATIONS[1:], "no test against")],
-)
-def test_a_claim_about_all_rivals_is_undecided_while_one_is_close_or_not_run(
-    tmp_path, skill, rows, reason
-):
-    study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS, rows=rows)
-    found = ledger_of(study, {"mvgfdr": 4, "mvgfdr_no1": skill}).judgements["each_component"]
+def test_a_claim_about_all_rivals_is_undecided_while_one_is_not_run(tmp_path):
+    study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS, rows=ABLATIONS[1:])
+    found = ledger_of(study, {"mvgfdr": 4}).judgements["each_component"]
     assert found.verdict == "undecided"
-    assert found.reason == f"ahead of MVGFDR No.2, MVGFDR No.3; {reason} MVGFDR No.1"
+    assert found.reason == "ahead of MVGFDR No.2, MVGFDR No.3; no test against MVGFDR No.1"
+
+
+@pytest.mark.parametrize(
+    ("eyes", "verdict"), [(40, "too few eyes to say"), (3000, "no effect of the published size")]
+)
+def test_equal_rows_refute_the_published_lead_only_with_enough_eyes(tmp_path, eyes, verdict):
+    study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS)
+    skills = {"mvgfdr": 2, "mvgfdr_no1": 0, "mvgfdr_no2": 2, "mvgfdr_no3": 0}
+    judgements = ledger_of(study, skills, eyes).judgements
+    found, lead = judgements["reconstruction"], 0.8587 - 0.8110
+    assert found.published == {"MVGFDR No.2": pytest.approx(lead)}
+    low, high = found.tests["MVGFDR No.2"].estimate.interval
+    assert low < 0 < high
+    assert (high < lead) == (eyes == 3000)
+    assert found.verdict == judgements["each_component"].verdict == verdict
+
+
+def test_a_rival_that_lacks_its_weights_decides_nothing(tmp_path):
+    def judged(weights):
+        models = {"green": {"method_recipe": {"backbone": {"weights": weights}}}}
+        rows = ["green", "qagcn", "paragraph"]
+        study = make_study(tmp_path, "paragraph_table1", "ddr", rows, {"models": models})
+        return ledger_of(study, {"paragraph": 5, "green": 0, "qagcn": 0}).judgements["other_graphs"]
+
+    assert judged("pretrained").verdict == "supported"
+    found = judged("random")
+    assert (found.verdict, list(found.tests)) == ("undecided", ["QAGCN"])
+    assert "for lack of its pretrained weights, against GREEN" in found.reason
 
 
 def test_other_real_data_gives_one_verdict_that_says_what_it_rests_on(tmp_path):

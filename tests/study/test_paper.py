@@ -3,11 +3,13 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.phantom.layouts import write_stand_ins
+from fundusgraph.reporting.results import load_row
 from fundusgraph.study.availability import record_absences
 from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.preflight import require_inputs
@@ -15,6 +17,7 @@ from fundusgraph.study.provenance import command_for
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY
+from tests.reporting.invented import write_run
 
 TABLES = [f"mvgfdr_table{n}" for n in range(1, 8)] + ["paragraph_table1", "paragraph_table2"]
 OURS = ["screening", "missing_views"]
@@ -44,9 +47,9 @@ def rows(study, table):
 def test_it_has_the_papers_rows_over_five_splits(paper):
     study = paper(whole=True)
     assert (list(study.tables), list(study.figures)) == ([*TABLES, *OURS], FIGURES)
-    # As printed; with EyeGraph in Tables III and IV, and our control and probe in Table VI.
+    # As printed; with EyeGraph and its rivals in Tables III and IV, and our controls and probe.
     counts = [len(table.all_rows) for table in study.tables.values()]
-    assert counts == [11, 12, 7 + 1, 11 + 1, 8, 12 + 3, 4, 3 * 9, 8, 3, 2]
+    assert counts == [11, 12, 7 + 3, 11 + 4, 8, 12 + 3, 4 + 1, 3 * 9, 8, 4, 3]
     assert all(list(row.runs) == [1, 2, 3, 4, 5] for row in study.rows)
     # Both sweeps pass through the model of the tables, which is trained once.
     assert len(
@@ -55,7 +58,7 @@ def test_it_has_the_papers_rows_over_five_splits(paper):
             for run in study.runs.values()
             if "mvgfdr" in run.id and run.id.startswith("mfiddr")
         }
-    ) == 5 * (5 + 24 + 24)
+    ) == 5 * (7 + 24 + 24)
 
 
 def test_its_sizes_and_recipes_are_the_papers(paper):
@@ -83,7 +86,10 @@ def test_one_setting_gives_the_papers_protocol_but_no_view_is_chosen_on_test_dat
 
     ours, theirs = paper(whole=True), paper(whole=True, protocol="paper")
     assert (held_out(ours, "mvgfdr"), held_out(theirs, "mvgfdr")) == (True, False)
-    assert held_out(theirs, "pvt_m")
+    assert not held_out(theirs, "pvt_m")
+    single, validated = (rows(it, "mvgfdr_table2")["mfiddr", "pvt_m"] for it in (theirs, ours))
+    assert (single.view_choosers, validated.view_choosers) == (validated.runs, {})
+    assert {run.id for run in single.view_choosers[1]} < theirs.runs.keys()
     ddr = rows(theirs, "paragraph_table1")["ddr", "swin_l"].runs[1][0].split.protocol
     assert (ddr.validation_fraction, ddr.train_fraction) == (0, 0.8)
     assert (
@@ -95,6 +101,28 @@ def test_one_setting_gives_the_papers_protocol_but_no_view_is_chosen_on_test_dat
     )
 
 
+def test_eyegraph_and_its_rivals_share_paragraphs_recipe_and_no_rate_starves_a_baseline(paper):
+    study = paper(whole=True)
+    theirs = rows(study, "paragraph_table2")["ddr", "paragraph"].runs[1][0].recipe
+    one_warp = replace(theirs.augmentation, one_warp=True)
+    expected = replace(theirs, view_dropout=0.25, augmentation=one_warp)
+    for table in OURS:
+        assert [row.runs[1][0].recipe for row in study.tables[table].rows] == [expected] * 3
+    for row in study.rows:
+        recipe = row.runs[1][0].recipe
+        if "no pretraining" in row.departures or "a1_in1k" in recipe.backbone.name:
+            assert recipe.learning_rate >= 1e-3
+
+
+def test_under_the_papers_protocol_the_runs_with_validation_data_choose_the_view(paper):
+    study = paper(whole=True, protocol="paper", tables="mvgfdr_table2", rows="pvt_m", splits=1)
+    (row,) = (row for row in study.rows if row.runs)
+    for view, (run, chooser) in enumerate(zip(row.runs[1], row.view_choosers[1], strict=True)):
+        write_run(study.layout, run, 9 * (view == 0), 40)
+        write_run(study.layout, chooser, 9 * (view == 2), 40)
+    assert load_row(study.layout, row).first.run == row.runs[1][2]
+
+
 def test_a_table_by_name_trains_only_its_own_rows(paper, tmp_path):
     bring(tmp_path, "data/MFIDDR/train_fourpic_label.csv")
     study = paper(tables="mvgfdr_table7")
@@ -104,8 +132,8 @@ def test_a_table_by_name_trains_only_its_own_rows(paper, tmp_path):
         "manifest": 1,
         "split": 1,
         "cache": 1,
-        "train": 20,
-        "predict": 20,
+        "train": 25,
+        "predict": 25,
     }
     assert not study.figures
     assert not study.absences
@@ -132,7 +160,9 @@ def test_with_some_data_it_runs_what_it_can_and_gives_the_reason_for_the_rest(pa
     }
     assert reasons == {
         "retfound_multi_view": "RETFound_mae_natureCFP.pth is absent",
-        **dict.fromkeys(["lfmvdr_lesions", "mvtsm_lesions", "smvdr_lesions"], "IDRiD is absent"),
+        "mvcinn": "Conformer_base_patch16.pth is absent",
+        "lfmvdr_lesions": "IDRiD and Conformer_base_patch16.pth are absent",
+        **dict.fromkeys(["mvtsm_lesions", "smvdr_lesions"], "IDRiD is absent"),
         "eyegraph": "IDRiD is absent",
     }
     assert rows(study, "paragraph_table2")["ddr", "paragraph"].not_run == "DDR and IDRiD are absent"
@@ -175,13 +205,13 @@ def test_labels_say_what_is_approximate_and_what_lacks_its_weights(paper):
         *("lfmvdr", "lfmvdr_lesions", "mvtsm", "mvtsm_lesions", "qmix")
     }
     assert {name for name, label in labels.items() if "no pretraining" in label} == {
-        *("se_bn_inception", "mvcinn", "lfmvdr", "lfmvdr_lesions")
+        "se_bn_inception"
     }
 
 
 def test_on_stand_ins_a_dry_run_lists_every_job_and_takes_them_for_synthetic(paper, tmp_path):
     write_stand_ins(tmp_path / "data", paper(study="rehearsal").photographed.values())
-    bring(tmp_path, "weights/RETFound_mae_natureCFP.pth")
+    bring(tmp_path, "weights/RETFound_mae_natureCFP.pth", "weights/Conformer_base_patch16.pth")
     study = paper()
     assert not study.absences
     assert all(row.dataset.synthetic and row.runs for row in study.rows)
@@ -190,8 +220,8 @@ def test_on_stand_ins_a_dry_run_lists_every_job_and_takes_them_for_synthetic(pap
     done = subprocess.run([*command, *flags], capture_output=True, text=True, check=True)
     jobs = dict(re.findall(r"^(\w+) +(\d+)$", done.stdout + done.stderr, re.MULTILINE))
     expected = {
-        "train": 935,
-        "predict": 935,
+        "train": 950,
+        "predict": 950,
         "generator": 18,
         "segmenter": 3,
         "table": 11,

@@ -109,7 +109,7 @@ def require_predictions(study: Study) -> None:
         f"{row.name}, split {number}: {folder}"
         for row in study.rows
         for number, runs in row.runs.items()
-        for folder in map(study.layout.predictions, runs)
+        for folder in map(study.layout.predictions, (*runs, *row.view_choosers.get(number, ())))
         if not PREDICTIONS.path(folder).exists()
     ]
     records = [ANALYSIS.path(study.layout.analysis(it)) for it in study.analyses.values()]
