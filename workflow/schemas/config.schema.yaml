@@ -261,6 +261,9 @@ $defs:
               properties:
                 nodes: {type: integer, minimum: 2}
                 k_theta: {$ref: "#/$defs/fraction"}
+                fusion: {type: boolean}
+                standardise: {type: boolean}
+                rescale: {type: boolean}
                 node_selection: {type: boolean}
                 reprojection: {enum: [shared, per_view]}
                 reconstructor: {enum: [cvr, gcr, none]}
@@ -284,6 +287,7 @@ $defs:
                 most_lesions: {$ref: "#/$defs/count"}
                 merging: {type: boolean}
                 quadrants: {type: boolean}
+                amounts: {type: boolean}
       - if: {properties: {model: {const: "fundusgraph.models.paragraph:PARAGraph"}}}
         then:
           required: [segmenters]
@@ -305,6 +309,7 @@ $defs:
                 late_fusion: {type: boolean}
                 position_bias: {type: boolean}
                 gating: {type: boolean}
+                amounts: {type: boolean}
 
   segmenters: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/segmenter_set"}}
   segmenter_set:
