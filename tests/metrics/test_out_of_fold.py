@@ -73,5 +73,4 @@ def test_about_one_interval_in_twenty_misses_the_true_difference(lead, run_sd):
     rng = np.random.default_rng(0)
     found = [simulate(rng, lead, run_sd).interval for _ in range(1000)]
     rate = np.mean([not low <= lead <= high for low, high in found])
-    print(rate)
     assert 0.015 < rate < 0.075

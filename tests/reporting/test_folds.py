@@ -132,3 +132,18 @@ def test_a_pool_answers_for_the_papers_dataset_with_its_folds_pooled(tmp_path):
     clean = entry(ledger, "paragraph_fig3", "paragraph").pairs[0]
     assert clean.ours == pytest.approx(41.24, abs=0.01)
     assert main(["figure", *Project(tmp_path).options]) == 0
+
+
+def test_each_folds_model_of_another_dataset_is_tested_on_that_fold(tmp_path):
+    small = {"phantom": {"train_patients": 8, "test_patients": 4}, "split": {"folds": 2}}
+    table = {"dataset": "lesion_phantom", "trained_on": "phantom", "rows": ["view_concat"]}
+    project = Project(tmp_path).write_study(
+        datasets={"phantom": small, "lesion_phantom": small},
+        recipes={"default": {"epochs": 1}},
+        tables={"main": table},
+        figures={"map": None},
+    )
+    assert not any(project.run("manifest", "split", "cache", "train", "predict"))
+    assert main(["table", *project.options]) == 0
+    text = (project.output / "tables/main.md").read_text()
+    assert "Test set of 24 eyes; figures times 100; out of fold" in text
