@@ -199,12 +199,14 @@ def test_the_schema_and_the_code_know_the_same_settings():
 
     schema = read_yaml(REPOSITORY / "workflow/schemas/config.schema.yaml")["$defs"]
     recipe, dataset = schema["recipe"]["properties"], schema["dataset"]["properties"]
+    # A pool has no `split`, so this one of a protocol's settings stands beside it.
+    protocol = {**schema["split"]["properties"], "train_only": dataset["train_only"]}
     for spec, part in [
         (specs.Recipe, schema["recipe"]),
         (specs.BackboneSpec, recipe["backbone"]),
         (specs.Preparation, recipe["preparation"]),
         (specs.Augmentation, recipe["augmentation"]),
-        (specs.SplitProtocol, schema["split"]),
+        (specs.SplitProtocol, {"properties": protocol}),
         (specs.PhantomSpec, dataset["phantom"]),
     ]:
         assert {field.name for field in fields(spec)} == set(part["properties"])
