@@ -25,7 +25,7 @@ def test_the_report_is_self_contained_and_shows_users_text_as_text(finished):
     assert "SYNTHETIC" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     assert page.count("data:image/png") == 1
-    assert page.count("<svg") == 5  # Each row has its loss and score, and MVGFDR its nodes' mass.
+    assert page.count("<svg") == 8  # Each row has its loss and score, and MVGFDR four of its own.
 
 
 def test_the_report_sums_each_rows_confusion_over_the_splits(finished):

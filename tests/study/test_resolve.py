@@ -90,7 +90,7 @@ def test_a_models_setting_changes_only_that_models_ids(project):
 @pytest.mark.parametrize(
     "change",
     [
-        {"models": {"mvgfdr": {"version": 2}}},
+        {"models": {"mvgfdr": {"version": 3}}},
         {"recipes": {"default": {"seed": 1}}},
         {"recipes": {"default": {"preparation": {"crop": False}}}},
         {"datasets": {"phantom": {"phantom": {"seed": 1}}}},

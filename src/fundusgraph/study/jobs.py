@@ -21,6 +21,7 @@ from fundusgraph.study.specs import (
     Recipe,
     RunSpec,
     SegmenterSpec,
+    SplitSpec,
 )
 
 STAGES = (
@@ -249,7 +250,7 @@ def vouched_for(study: Study, stage: str) -> dict[str, list[Path]]:
         case "assemble":
             return {name: [layout.manifest(it)] for name, it in study.assembled.items()}
         case "split":
-            return {run.split.id: [layout.split(run.split)] for run in runs.values()}
+            return {run.split.id: _drawn(layout, run.split) for run in runs.values()}
         case "cache":
             return {name: [layout.cache(it)] for name, it in study.caches.items()}
         case "segmenter":
@@ -299,6 +300,12 @@ def _sources(layout: Layout, run: RunSpec) -> list[Path]:
 
 def _signs(source: Source, folder: Path) -> list[Path]:
     return find_all(folder, source.provides) or source.placed(folder)
+
+
+def _drawn(layout: Layout, split: SplitSpec) -> list[Path]:
+    """A split, and the segmenters whose photographs it keeps for training."""
+    networks = split.protocol.train_only.networks if split.protocol.train_only else ()
+    return [layout.split(split), *map(layout.segmenter, networks)]
 
 
 def _checked(layout: Layout, dataset: DatasetSpec) -> list[Path]:
