@@ -216,8 +216,8 @@ class Grader:
         models = (it for it in self.networks if isinstance(it, FrozenModel))
         maps = sum(it.evidence(features.to(self.hardware.device)).cpu().numpy() for it in models)
         levels = np.rint(255 * maps / max(np.max(maps), 1e-30)).astype(np.uint8)
-        effects = self.view_effects(views, probabilities) or [None]
-        for view, evidence, effect in zip(present, levels, effects, strict=True):
+        effects: Sequence[tuple[int, float] | None] = self.view_effects(views, probabilities)
+        for view, evidence, effect in zip(present, levels, effects or [None], strict=True):
             yield Shown(view.quality, view.traits, evidence, effect)
 
 

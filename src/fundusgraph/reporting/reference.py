@@ -76,7 +76,7 @@ def _renew(out: Path, contents: Mapping[str, bytes], about: Mapping[str, object]
 def _confusions(results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
     for result in results:
         row = result.row.source or result.row
-        for split, run in result.listed.items():
+        for split, test in result.listed.items():
             about = row.dataset.name, result.row.dataset.name, row.name, split
-            for label, counts in enumerate(run.predictions.test.scores.confusion.tolist()):
+            for label, counts in enumerate(test.scores.confusion.tolist()):
                 yield from ((*about, label, *cell) for cell in enumerate(counts))

@@ -201,8 +201,9 @@ class Study:
 
     @property
     def segmenter_sets(self) -> dict[str, SegmenterSet]:
-        users = [*self.findings.values(), *([self.shipment] if self.shipment else [])]
-        return {it.segmenters.id: it.segmenters for it in users}
+        sets = [it.segmenters for it in self.findings.values()]
+        sets += [self.shipment.segmenters] if self.shipment else []
+        return {it.id: it for it in sets}
 
     @property
     def scored_sets(self) -> dict[str, SegmenterSet]:

@@ -21,9 +21,10 @@ def lay_out(study: Study, config_dir: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     entries = read_yaml(config_dir / "datasets.yaml")
     folders = {name: entry["folder"] for name, entry in entries.items() if "folder" in entry}
-    used = (it for it in study.photographed.values() if it.folder and not it.synthetic)
-    for name, folder in (folders | {it.name: it.folder for it in used}).items():
-        _link(layout, name, layout.data_root / Path(folder).expanduser())
+    used = study.photographed.values()
+    folders |= {it.name: it.folder for it in used if it.folder and not it.synthetic}
+    for name, written in folders.items():
+        _link(layout, name, layout.data_root / Path(written).expanduser())
 
 
 def _link(layout: Layout, name: str, source: Path) -> None:

@@ -58,7 +58,8 @@ class FeatureCache:
 
     def attach(self, eyes: Eyes, copies: int = 0) -> Eyes:
         """The eyes with their features, and those of so many augmented copies."""
-        wanted = [(row, n) for n in range(copies + 1) for row in set(eyes.rows.flat) - {ABSENT}]
+        rows: list[int] = eyes.rows[eyes.rows != ABSENT].tolist()
+        wanted = [(row, n) for n in range(copies + 1) for row in sorted(set(rows))]
         progress = Progress("Encoding photographs", len(wanted))
         paths = {(row, n): self.path(eyes.pixels[row], n) for row, n in progress.counting(wanted)}
 

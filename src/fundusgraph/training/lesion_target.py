@@ -72,7 +72,8 @@ class LesionLearner(Learner):
 
     def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
         figures = super()._find_gradients(batch)
-        target, device = self._targets[torch.randint(len(self._targets), ())], self.hardware.device
+        target = self._targets[int(torch.randint(len(self._targets), ()))]
+        device = self.hardware.device
         features = torch.from_numpy(np.array(read_features(target.features))).to(device)
         retina = on_retina(features)
         logits = self.model.lesion_logits(features[None])[0][retina]

@@ -23,7 +23,7 @@ def spoil(cropped: Pixels, fault: str | None, rng: Random, sigma: float = 0) -> 
     two kinds of picture differ in the fault alone.
     """
     field = cropped.max(axis=2, keepdims=True) > 1
-    picture = cropped * rng.uniform(0.75, 1.3, 3).astype(np.float32)
+    picture: Picture = cropped.astype(np.float32) * rng.uniform(0.75, 1.3, 3).astype(np.float32)
     picture = _exposed(picture, field, rng.uniform(80, 225))
     if rng.random() < 0.3:
         picture = _veiled(picture, rng.uniform(0, 0.2), rng)
@@ -46,7 +46,7 @@ def _darkened(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Pictur
 def _washed_out(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Picture:
     if rng.random() < 0.6:
         return _veiled(picture, rng.uniform(0.55, 0.9), rng)
-    green = np.median(picture[::8, ::8, 1][field[::8, ::8, 0]])
+    green = float(np.median(picture[::8, ::8, 1][field[::8, ::8, 0]]))
     return picture * np.float32(rng.uniform(205, 330) / max(green, 1))
 
 

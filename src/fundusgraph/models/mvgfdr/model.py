@@ -97,7 +97,8 @@ class MVGFDR(GradingModel):
     def grade(self, batch: Batch) -> Output:
         views = PresentViews(batch.present)
         features = self.backbone.stem(views.pack(batch.images))
-        errors, constants, statistics = [], [], {}
+        errors, constants = [], []
+        statistics: dict[str, Tensor] = {}
         for stage in range(len(self.backbone.channels)):
             features = self.backbone.stage(stage, features)
             if not self.graphs:
