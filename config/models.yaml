@@ -151,17 +151,18 @@ patch_grader:
   label: Patch grader (ours)
   model: fundusgraph.models.patch_grader:PatchGrader
   version: 1
-  settings: {layers: [5, 8], heads: 1, width: 32, signs: 8, dropout: 0.1}
+  settings: {layers: [5, 8], heads: 2, width: 32, signs: 8, dropout: 0.1}
   method_recipe:
     backbone: {name: vit_small_patch14_dinov2.lvd142m, weights: pretrained}
     preparation: {size: 518, enhance: false, normalise: true}
     augmentation:
       {rotation: 180, zoom: 0.1, shift: 0, brightness: 0.15, saturation: 0.3, contrast: 0.35, tint: 0.08,
        blur: 0.15, noise: 0.025, compression: 0.35}
-    cached_copies: 1
+    cached_copies: 0
     loss: ordinal
-    decision: cut_points
-    epochs: 10
+    # Fitted cut points can lie close together, and then do not survive another camera.
+    decision: rounded
+    epochs: 8
     batch_size: 8
     learning_rate: 3e-3
     warmup: 0.1

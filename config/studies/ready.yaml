@@ -23,7 +23,7 @@ datasets:
   without_deepdrid: {pool: [deepdrid, idrid], leave_out: deepdrid}
 
 recipes:
-  default: {lesion_weight: 10, select_by: auc_macro}
+  default: {lesion_weight: 3, select_by: auc_macro}
 
 segmenters:
   to_ship:

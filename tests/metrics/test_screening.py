@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from fundusgraph.metrics.bootstrap import patient_counts, resample
+from fundusgraph.metrics.calibration import Calibration, decide
 from fundusgraph.metrics.intervals import intervals
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.screening import SCREENING_METRICS, Screened, screening_values
@@ -104,6 +105,12 @@ def test_cut_points_give_each_grade_as_often_as_validation_eyes_have_it():
     assert validation.calibrated(validation, "cut_points").grades.tolist() == labels.tolist()
     assert test.calibrated(validation, "cut_points").grades.tolist() == [0, 1, 4]
     assert test.calibrated(validation, "most_probable").grades.tolist() == [0, 0, 4]
+
+
+def test_the_rounded_grade_is_the_one_nearest_to_the_expected_grade():
+    probabilities = np.array([[0.4, 0, 0.3, 0, 0.3], [0.6, 0.4, 0, 0, 0], [0, 0, 0.1, 0.2, 0.7]])
+    cuts = Calibration.fit(np.zeros(0, int), np.zeros((0, 5)), "rounded").cuts
+    assert decide(probabilities, cuts).tolist() == [2, 0, 4]
 
 
 def test_cut_points_keep_their_order_whichever_grades_validation_eyes_lack():

@@ -39,7 +39,7 @@ def test_the_control_is_a_cumulative_link_on_log_counts_and_areas():
     model = LesionCounts(context(1)).requires_grad_(False)
     model.counts.weight.copy_(torch.arange(8.0) / 4)
     severity = sum(n / 4 * value for n, value in enumerate(SCALED))
-    cuts = [1.5 + n * math.log1p(math.exp(0.7)) for n in range(4)]
+    cuts = [3 + n * math.log1p(math.e) for n in range(4)]
     at_least = model(batch_with([THREE])).probabilities[0].flip(0).cumsum(0).flip(0)[1:]
     expected = [1 / (1 + math.exp(cut - severity)) for cut in cuts]
     assert at_least.tolist() == pytest.approx(expected, abs=1e-5)

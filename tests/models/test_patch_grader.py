@@ -5,6 +5,7 @@ import torch
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models import Batch, ModelContext
 from fundusgraph.models.backbones.patches import on_retina
+from fundusgraph.models.ordinal import PACE
 from fundusgraph.models.patch_grader import PatchGrader
 from fundusgraph.study.specs import BackboneSpec
 from tests.helpers import TINY_BACKBONE, TINY_TRANSFORMER, drawn_eye
@@ -67,9 +68,9 @@ def test_order_repetition_and_absent_views_change_nothing():
 def test_the_map_sums_to_the_severity_that_the_cut_points_grade(grades):
     model, image = grader(grades), pictures(3)
     severity = model.evidence(model.encoder.patches(image)).sum()
-    cuts = torch.cat([model.link.first_cut, torch.nn.functional.softplus(model.link.steps)]).cumsum(
-        0
-    )
+    cuts = torch.cat(
+        [PACE * model.link.first_cut, torch.nn.functional.softplus(PACE * model.link.steps)]
+    ).cumsum(0)
     reached = torch.cat([torch.ones(1), (severity - cuts).sigmoid(), torch.zeros(1)])
     assert torch.allclose(graded(model, image), -reached.diff(), atol=1e-5)
 

@@ -464,7 +464,7 @@ $defs:
       view_dropout: {$ref: "#/$defs/share"}
       loss: {enum: [focal, ordinal, regression]}
       lesion_weight: {type: number, minimum: 0}
-      decision: {enum: [most_probable, cut_points]}
+      decision: {enum: [most_probable, rounded, cut_points]}
       cached_copies: {type: [integer, "null"], minimum: 0, maximum: 100}
 
   table:

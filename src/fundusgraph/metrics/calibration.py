@@ -55,17 +55,23 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, labels: NDArray[np.int64], probabilities: NDArray[np.floating], cut: bool = False
+        cls,
+        labels: NDArray[np.int64],
+        probabilities: NDArray[np.floating],
+        decision: str = "most_probable",
     ) -> Self:
+        halfway = tuple(grade - 0.5 for grade in range(1, probabilities.shape[1]))
+        cuts = halfway if decision == "rounded" else ()
         if not len(labels):
-            return cls()
+            return cls(cuts=cuts)
         temperature = _fit_temperature(labels, probabilities)
         calibrated = cls(temperature).apply(probabilities)
         risk = referable_probability(calibrated)
         ill = labels >= first_referable(calibrated.shape[1])
         parts = risk[ill], risk[~ill], calibrated.max(axis=1)
         referable, others, confidences = (tuple(np.sort(part).tolist()) for part in parts)
-        cuts = _fit_cuts(labels, calibrated) if cut else ()
+        if decision == "cut_points":
+            cuts = _fit_cuts(labels, calibrated)
         return cls(temperature, referable, others, confidences, cuts)
 
     def apply(self, probabilities: NDArray[np.floating]) -> Floats:

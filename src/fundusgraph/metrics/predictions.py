@@ -29,7 +29,7 @@ class Predictions:
 
     `by_views` has them again for each number of views that an eye was left with.
     `calibrated_on` are the eyes that fix the temperature and the referral threshold, and with
-    `cut_points` the cuts between the grades.
+    the `decision` any cuts between the grades.
     """
 
     ids: Sequence[str]
@@ -38,7 +38,7 @@ class Predictions:
     probabilities: NDArray[np.float32]
     by_views: Mapping[int, NDArray[np.float32]] = field(default_factory=dict, compare=False)
     calibrated_on: "Predictions | None" = field(default=None, compare=False, repr=False)
-    cut_points: bool = field(default=False, compare=False)
+    decision: str = field(default="most_probable", compare=False)
 
     @classmethod
     def pseudonymous(
@@ -60,7 +60,7 @@ class Predictions:
     @cached_property
     def grades(self) -> NDArray[np.int64]:
         """The grade that each eye is given."""
-        if not self.cut_points:
+        if self.decision == "most_probable":
             return self.probabilities.argmax(axis=1)
         return decide(self.calibration.apply(self.probabilities), self.calibration.cuts)
 
@@ -73,10 +73,10 @@ class Predictions:
     def calibration(self) -> Calibration:
         if not (known := self.calibrated_on):
             return Calibration()
-        return Calibration.fit(known.labels, known.probabilities, self.cut_points)
+        return Calibration.fit(known.labels, known.probabilities, self.decision)
 
     def calibrated(self, validation: "Predictions", decision: str) -> Self:
-        return replace(self, calibrated_on=validation, cut_points=decision == "cut_points")
+        return replace(self, calibrated_on=validation, decision=decision)
 
     @cached_property
     def screened(self) -> Screened:

@@ -4,6 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+# Adam moves a parameter by about the learning rate in a step, which suits a layer's many small
+# weights. A cut must travel several units, and so is stored divided by this.
+PACE = 10.0
+
 
 class CumulativeLink(nn.Module):
     """P(grade >= k) = sigmoid(severity - cut_k), with learnt, rising cuts (McCullagh, 1980).
@@ -15,13 +19,13 @@ class CumulativeLink(nn.Module):
 
     def __init__(self, grades: int) -> None:
         super().__init__()
-        self.first_cut = nn.Parameter(torch.tensor([1.5]))
+        self.first_cut = nn.Parameter(torch.tensor([3 / PACE]))
         # The steps between the cuts, before a softplus.
-        self.steps = nn.Parameter(torch.full((grades - 2,), 0.7))
+        self.steps = nn.Parameter(torch.full((grades - 2,), 1 / PACE))
 
     def forward(self, severity: Tensor) -> Tensor:
-        steps = functional.softplus(self.steps)
-        above = severity[:, None] - torch.cat([self.first_cut, steps]).cumsum(dim=0)
+        steps = functional.softplus(PACE * self.steps)
+        above = severity[:, None] - torch.cat([PACE * self.first_cut, steps]).cumsum(dim=0)
         # The differences of neighbouring sigmoids, in a form that cannot round to 0.
         return (
             functional.pad(functional.logsigmoid(above), (1, 0))

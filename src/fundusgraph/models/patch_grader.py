@@ -12,7 +12,7 @@ from fundusgraph.data.masks import LESIONS
 from fundusgraph.models.backbones.patches import on_retina
 from fundusgraph.models.base import Batch, ModelContext, Output
 from fundusgraph.models.frozen import FrozenModel
-from fundusgraph.models.ordinal import CumulativeLink
+from fundusgraph.models.ordinal import PACE, CumulativeLink
 from fundusgraph.models.views import PresentViews
 
 # Nearly every patch is plain retina, and a detector that starts by saying so learns sooner.
@@ -57,9 +57,9 @@ class PatchGrader(FrozenModel):
         self.project = nn.Linear(self.encoder.width, heads * width)
         self.detect = nn.Parameter(torch.empty(heads, width, signs).uniform_(-1, 1) / width**0.5)
         self.rarity = nn.Parameter(torch.full((heads * signs,), _FIRST_LOGIT))
-        # The weights of each sign's amount and strength, before a softplus. They are flat, as only
-        # matrices decay.
-        self.weights = nn.Parameter(torch.full((heads * 2 * signs,), -1.5))
+        # The weights of each sign's amount and strength, before `PACE` and a softplus. They are
+        # flat, as only matrices decay.
+        self.weights = nn.Parameter(torch.full((heads * 2 * signs,), -1 / PACE))
         self.link = CumulativeLink(context.grades)
 
     def grade(self, batch: Batch) -> Output:
@@ -113,4 +113,4 @@ class PatchGrader(FrozenModel):
         return torch.stack([amount, functional.softplus(strongest)], dim=2)
 
     def _weights(self) -> Tensor:
-        return functional.softplus(self.weights).view(len(self.detect), 2, -1)
+        return functional.softplus(PACE * self.weights).view(len(self.detect), 2, -1)

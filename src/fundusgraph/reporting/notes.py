@@ -15,6 +15,7 @@ UNKNOWN_PATIENTS = "Not every eye's patient is known, so a patient's eyes can li
 
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
+_DECISIONS = {"cut_points": "graded by cut points", "rounded": "graded by the expected grade"}
 
 
 def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
@@ -173,7 +174,7 @@ def _network(result: RowResult) -> str:
         "normalised colours" if recipe.preparation.normalise else "",
         "its transformer frozen" if _is_frozen(run) else "",
         f"{recipe.loss} loss" if recipe.loss != "focal" else "",
-        "graded by cut points" if recipe.decision == "cut_points" else "",
+        _DECISIONS.get(recipe.decision, ""),
         f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
         "trained with views dropped" if dropped else "",
     ]
