@@ -3,7 +3,7 @@
 
 # Those that come with the package, and need no training. The study `ready` has made them.
 ready:
-  least_peak: 0.8
+  least_peak: 0.99
   lesions: {weights: ready}
   disc: {weights: ready}
   fovea: {weights: ready}

@@ -5,7 +5,8 @@ splits: 5
 
 compute: {threads: 1}
 
-# One recipe for every row. The baseline `view_concat` chose it, on the first fold's validation eyes.
+# One recipe for every row. It was tried on `view_concat` and the first fold's validation eyes, and
+# tuned for no model.
 recipes:
   default:
     backbone: {name: patch_pyramid, weights: pretrained}
@@ -24,11 +25,13 @@ recipes:
     decision: cut_points
     select_by: auc_macro
   own_loss: {loss: focal}
+  # With twice the eyes, this is about as many steps.
+  pooled: {epochs: 3}
 
 datasets:
   deepdrid: {split: {folds: 5}}
   idrid: {split: {folds: 5}}
-  both: {pool: [deepdrid, idrid], train_only: {seen_by: ready}}
+  both: {pool: [deepdrid, idrid], train_only: {seen_by: ready}, recipe: pooled}
 
 models:
   paragraph: &graph
@@ -37,14 +40,10 @@ models:
   eyegraph: *graph
   backbone_counts: {segmenters: ready}
   # These keep their own layers and losses, on the backbone and recipe of the other rows.
+  tmc: {label: TMC, model: "fundusgraph.models.baselines.tmc:TMC", version: 1, recipe: own_loss}
   etmc: {label: ETMC, model: "fundusgraph.models.baselines.tmc:ETMC", version: 1, recipe: own_loss}
   cabnet: {label: CABNet, model: "fundusgraph.models.baselines.cabnet:CABNet", version: 1}
   green: {label: GREEN, model: "fundusgraph.models.baselines.green:GREEN", version: 1}
-  qagcn:
-    label: QAGCN
-    model: fundusgraph.models.baselines.qagcn:QAGCN
-    version: 1
-    settings: {hidden: [128, 64]}
 
 tables:
   mvgfdr_table2:
@@ -55,7 +54,7 @@ tables:
   mvgfdr_table4:
     caption: Ways to join the views
     dataset: deepdrid
-    rows: [view_concat, mvgfdr_no_fusion, etmc, mvgfdr_gcr, mvgfdr]
+    rows: [view_concat, mvgfdr_no_fusion, tmc, etmc, mvgfdr_gcr, mvgfdr]
     columns: *columns
   mvgfdr_table7:
     caption: Ablation of MVGFDR's components
@@ -75,7 +74,7 @@ tables:
   paragraph_table1:
     caption: Grading each photograph by itself, and averaging an eye's
     dataset: both
-    rows: [backbone, cabnet, green, qagcn, paragraph]
+    rows: [backbone, cabnet, green, paragraph]
     columns: &paragraph_columns [qwk, accuracy, f1_macro, referable_auc, log_loss]
   paragraph_table2:
     caption: Ablation of PARAGraph's components

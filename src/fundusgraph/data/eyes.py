@@ -80,7 +80,8 @@ class Eyes:
         assert self.features is not None
         rows, chosen = self.rows[indices], copies[indices]
         shape = self.features(int(self.rows.max()), 0).shape
-        features = np.zeros((*rows.shape, *shape), np.float16)
+        features = np.empty((*rows.shape, *shape), np.float16)
+        features[rows == ABSENT] = 0
         for place in map(tuple, np.argwhere(rows != ABSENT)):
             features[place] = self.features(int(rows[place]), int(chosen[place]))
         return features

@@ -103,7 +103,7 @@ class Segmenter:
         network = (self.folded or self.network).eval()
         device = next(network.parameters()).device
         x = torch.from_numpy(np.array(picture)).to(device)[None].permute(0, 3, 1, 2) / 255
-        result = network(x).sigmoid()
+        result = network(x).float().sigmoid()
         if half_turn:
-            result = (result + network(x.flip(2, 3)).sigmoid().flip(2, 3)) / 2
+            result = (result + network(x.flip(2, 3)).float().sigmoid().flip(2, 3)) / 2
         return result[0].contiguous().cpu().numpy()

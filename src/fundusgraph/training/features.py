@@ -99,7 +99,7 @@ def feature_cache(data: RunData, model: nn.Module) -> FeatureCache | None:
 
 def read_features(path: Path) -> NDArray[np.float16]:
     try:
-        return np.load(path, mmap_mode="r")
+        return np.load(path)
     except (OSError, ValueError, EOFError) as error:
         raise FormatError(f"{path} is damaged ({error}). Delete it, and run again.") from None
 

@@ -74,7 +74,7 @@ class LesionLearner(Learner):
         figures = super()._find_gradients(batch)
         target = self._targets[int(torch.randint(len(self._targets), ()))]
         device = self.hardware.device
-        features = torch.from_numpy(np.array(read_features(target.features))).to(device)
+        features = torch.from_numpy(read_features(target.features)).to(device)
         retina = on_retina(features)
         logits = self.model.lesion_logits(features[None])[0][retina]
         truth = target.patches.to(device)[retina].reshape(-1, 1, len(LESIONS)).expand_as(logits)
