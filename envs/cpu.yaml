@@ -3,11 +3,13 @@ channels: [conda-forge]
 dependencies:
   - python==3.11.17
   - charset-normalizer==3.5.2
+  - filelock==4.2.0
   - jinja2==3.1.6
   - jsonschema==4.26.0
   - matplotlib-base==3.11.2
   - numpy==2.4.6
   - openpyxl==3.1.5
+  - pandas==3.0.6
   - pillow==12.3.0
   - py-opencv==5.0.0
   - pydicom==3.0.2

@@ -1,6 +1,9 @@
 """Stored results are found by their ids, so those of the shipped studies change only on purpose."""
 
+import os
 import re
+
+import pytest
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.study.resolve import load_study
@@ -35,3 +38,31 @@ def test_the_demo_differs_from_that_of_release_0_1_0_only_by_its_models_versions
     text = UPGRADE.replace("open_resnet", "demo").replace(", reconstructor_width: 64", "")
     ids = ids_of(text, tmp_path)
     assert (len(ids["runs"]), short_digest(ids)) == (60, "01728dbfd9df")
+
+
+# For each study: its number of runs, a digest of all its ids, and one of its tables' rows.
+SHIPPED = {
+    "demo": (60, "2eb34467a8c6", "e6af16b81c9c"),
+    "open": (125, "2b4a34e07f38", "3217d3725cc5"),
+    "open_full": (355, "0bde57e49783", "010ef38c765e"),
+    "open_resnet": (85, "4323a29be350", "96f981d9271e"),
+    "paper": (950, "b12964cd40ac", "c039d7a99988"),
+    "ready": (7, "2ade09558144", "3bf976bd1742"),
+    "rehearsal": (380, "433afa0bcdce", "5342d05e61e1"),
+}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(REPOSITORY.glob("config/studies/*.yaml")), ids=os.path.basename
+)
+def test_a_shipped_study_keeps_its_ids_and_its_tables(path, tmp_path):
+    study = load_study(Settings.load({"study": path.stem, "results": str(tmp_path)}), whole=True)
+    ids = {kind: sorted(getattr(study, kind)) for kind in KINDS}
+    tables = {
+        name: [
+            [row.name, row.label, sorted(run.id for runs in row.runs.values() for run in runs)]
+            for row in table.all_rows
+        ]
+        for name, table in study.tables.items()
+    }
+    assert (len(ids["runs"]), short_digest(ids), short_digest(tables)) == SHIPPED[path.stem]

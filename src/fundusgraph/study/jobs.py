@@ -169,8 +169,8 @@ class Jobs:
             return
         splits = (study.runs[name].split.id for name in items if name in study.runs)
         receipt = self._add("restore", items, self.receipts_for("split", splits))
-        spared = (study.runs, study.analyses, study.scored_sets)
-        for stage, names in zip(("predict", "explain", "score"), map(list, spared), strict=True):
+        spared = {"predict": [*study.runs], "explain": [*study.analyses]}
+        for stage, names in {**spared, "score": [*study.scored_sets]}.items():
             self._receipts |= {(stage, name): receipt for name in names if name in self.restored}
 
     def _add_segmentation(self, runs: Sequence[RunSpec]) -> None:

@@ -85,8 +85,8 @@ class PatchPyramid(StagedBackbone):
         # Scaling and dropping the weights does the same as for the patches, at far less cost.
         kept = functional.dropout(torch.ones_like(self.spread), self.dropout, self.training)
         weight = self.project.weight * kept / torch.where(self.spread > 0, self.spread, 1)
-        # By way of float32, as a CPU turns float16 into bfloat16 ten times more slowly. A photograph
-        # at a time stays in its cache.
+        # By way of float32, as a CPU turns float16 into bfloat16 ten times more slowly. One
+        # photograph at a time stays in its cache.
         cells = torch.stack([functional.linear(own.float(), weight) for own in patches])
         retina = retina[..., None]
         # What a photograph's patches share is mostly its camera and its light.
