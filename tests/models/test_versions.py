@@ -4,6 +4,7 @@ After a deliberate change, raise the model's `version` in config/, and pin the v
 """
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +15,24 @@ from fundusgraph.planning.trials import build_grader, random_eyes
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
+from fundusgraph.study.specs import ModelSpec
 from fundusgraph.training.inference import infer
 from tests.helpers import REPOSITORY
 
 # For each row and version, the log-probabilities of two eyes.
 PINS = read_yaml(Path(__file__).with_name("versions.yaml"))
+VERSION_2 = {"standardise", "rescale", "amounts"}
 PINNED_ELSEWHERE = {"fundusgraph.models.patch_grader:PatchGrader"}
 
 
 def tiny_runs():
     study = load_study(Settings.load({"study": "rehearsal", "results": "nowhere"}), whole=True)
     rows = {row.name: row for table in study.tables.values() for row in reversed(table.all_rows)}
-    return {name: row.runs[1][0] for name, row in sorted(rows.items()) if not row.source}
+    runs = {name: row.runs[1][0] for name, row in sorted(rows.items()) if not row.source}
+    # The paper study lacks this control.
+    entry = read_yaml(REPOSITORY / "config/models.yaml")["backbone_counts"]
+    counts = ModelSpec(entry["model"], entry["version"], entry["settings"])
+    return {**runs, "backbone_counts": replace(runs["paragraph"], model=counts)}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +57,14 @@ def test_a_model_gives_the_output_of_its_version(runs, name):
     output, version = output_of(runs[name]), runs[name].model.version
     assert version in PINS[name], f"Pin version {version}: {np.round(output, 4).tolist()}"
     assert output == pytest.approx(PINS[name][version], rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", [name for name, pins in PINS.items() if len(pins) > 1])
+def test_without_the_settings_of_version_2_a_model_gives_the_output_of_version_1(runs, name):
+    run = runs[name]
+    settings = {key: value for key, value in run.model.settings.items() if key not in VERSION_2}
+    output = output_of(replace(run, model=replace(run.model, settings=settings)))
+    assert output == pytest.approx(PINS[name][1], rel=1e-3, abs=1e-3)
 
 
 def test_every_shipped_class_is_pinned(runs):

@@ -36,7 +36,7 @@ def test_it_also_finds_runs_of_the_untuned_recipe(tmp_path):
 
 def test_the_demo_differs_from_that_of_release_0_1_0_only_by_its_models_versions(tmp_path):
     text = UPGRADE.replace("open_resnet", "demo").replace(", reconstructor_width: 64", "")
-    ids = ids_of(text, tmp_path)
+    ids = ids_of(re.sub(r"on_request:.*?\]\n", "", text, flags=re.S), tmp_path)
     assert (len(ids["runs"]), short_digest(ids)) == (60, "01728dbfd9df")
 
 
