@@ -4,7 +4,7 @@ import pytest
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study import specs
-from fundusgraph.study.documents import merge_recipes, read_yaml
+from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY, Project
@@ -42,11 +42,6 @@ def test_the_full_open_study_adds_every_other_method_to_the_same_runs():
     assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view", *ours}
     frozen = {it.name.split("@")[0] for it in full.rows if it.runs[1][0].recipe.frozen_stages}
     assert frozen <= read_yaml(files[0]).keys()
-
-
-def test_naming_the_default_weights_thaws_nothing():
-    same = {"backbone": {"weights": "pretrained"}}
-    assert merge_recipes({"frozen_stages": 2}, same) == {"frozen_stages": 2, **same}
 
 
 @pytest.mark.parametrize(

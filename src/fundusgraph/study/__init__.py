@@ -1,1 +1,1 @@
-"""From the config to the runs, tables and figures of a study. Needs only what Snakemake does."""
+"""Resolves the config files into a study: its tables, figures and runs."""

@@ -13,9 +13,10 @@ from fundusgraph.study.specs import DatasetSpec, RunSpec
 
 
 class Availability:
-    """Looks at the disk, or with `from_predictions` at what the study recorded when it ran.
+    """Finds out whether the data and weights of a row are present.
 
-    `absences` gathers all that it has found lacking.
+    It looks at the disk, or with `from_predictions` at what the study recorded when it ran.
+    `absences` gathers everything that it has found missing.
     """
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
@@ -25,22 +26,25 @@ class Availability:
         self.absences: dict[str, Absence] = {}
 
     def of_row(self, row: Row) -> str:
-        """Why it cannot be run. Empty if it can."""
+        """Return why the row cannot be run, or an empty string if it can."""
         runs = list(runs_of([row]).values())
         stored = (PREDICTIONS.path(self._layout.predictions(run)).exists() for run in runs)
         if not runs or (self._recorded is not None and any(stored)):
             return ""
-        absent = [it for dataset in _datasets_of(row) for it in self._dataset(dataset)]
+        absent = [missing for dataset in _datasets_of(row) for missing in self._dataset(dataset)]
         first = (run for run in runs if run.split.number == runs[0].split.number)
-        for file in dict.fromkeys(it for run in first for it in _files_of(run) if it):
+        for file in dict.fromkeys(path for run in first for path in _files_of(run) if path):
             absent += self._file(file, row.obtain_weights)
         return self._reason(absent)
 
     def of_dataset(self, dataset: DatasetSpec) -> str:
-        return self._reason(it for own in _origins(dataset) for it in self._dataset(own))
+        """Return why the dataset cannot be used, or an empty string if it can."""
+        return self._reason(
+            absence for origin in _origins(dataset) for absence in self._dataset(origin)
+        )
 
     def _dataset(self, dataset: DatasetSpec) -> list[Absence]:
-        """Kept, as both questions search its folder, and every row asks them."""
+        """Return the dataset's absence, if any. It is cached, as it takes a search of the disk."""
         if dataset.name not in self._lacks:
             folder = self._layout.source(dataset)
             there = self._is_there(dataset, folder)
@@ -61,12 +65,17 @@ class Availability:
             yield Absence(file.name, f"{obtain} It is sought at {file.absolute()}.".strip())
 
     def _reason(self, absent: Iterable[Absence]) -> str:
-        own = {it.name: it for it in absent}
-        self.absences |= own
-        return f"{' and '.join(own)} {'are' if len(own) > 1 else 'is'} absent" if own else ""
+        by_name = {absence.name: absence for absence in absent}
+        self.absences |= by_name
+        return (
+            f"{' and '.join(by_name)} {'are' if len(by_name) > 1 else 'is'} absent"
+            if by_name
+            else ""
+        )
 
 
 def how_to_get(dataset: DatasetSpec, folder: Path) -> str:
+    """Return instructions for obtaining a missing dataset."""
     needed = [source for source in lacking(dataset.sources, folder) if not source.optional]
     cures = list(dict.fromkeys(source.obtain for source in needed if source.obtain))
     cures += [replace(source, obtain="").by_hand(folder) for source in needed]
@@ -76,9 +85,12 @@ def how_to_get(dataset: DatasetSpec, folder: Path) -> str:
 
 
 def record_absences(study: Study) -> None:
-    """A study that is narrowed has not looked for everything, so the rest of the record stays."""
+    """Store which inputs were missing, so that tables can be rebuilt alike elsewhere.
+
+    A study that is narrowed has not looked for everything, so the rest of the record stays.
+    """
     used = {dataset.title for dataset in study.datasets.values()}
-    files = (it for run in study.runs.values() for it in _files_of(run))
+    files = (file for run in study.runs.values() for file in _files_of(run))
     used |= {file.name for file in files if file}
     before = _recorded(study.layout)
     if (names := (before - used) | study.absences.keys()) != before:
@@ -102,4 +114,4 @@ def _origins(dataset: DatasetSpec) -> list[DatasetSpec]:
 def _datasets_of(row: Row) -> list[DatasetSpec]:
     sets = (run.findings.segmenters for run in runs_of([row]).values() if run.findings)
     teachers = [teacher for segmenters in sets for teacher in segmenters.teachers]
-    return [*_origins(row.dataset), *(it.dataset for it in teachers if not it.optional)]
+    return [*_origins(row.dataset), *(use.dataset for use in teachers if not use.optional)]

@@ -1,4 +1,4 @@
-"""The entries of config/ and the recipes, with a study's own on top."""
+"""The models, datasets, recipes and segmenters that a study can name."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,11 +9,12 @@ from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.formats import PHANTOMS
 from fundusgraph.core.sources import is_shipped
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, stand_in, with_defaults
-from fundusgraph.study.documents import check, lookup, merge, merge_recipes, read_yaml
+from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.pools import pooled_dataset
+from fundusgraph.study.recipe_layers import RecipeLayer, merge_recipe
 from fundusgraph.study.segmenters import segmenter_set, train_only_set
 from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
 
@@ -21,7 +22,11 @@ _ENSEMBLE_KEYS = {"ensemble", "extends", "label", "caveat", "recipe"}
 
 
 class Catalogue:
-    """With a `layout`, it notices phantoms that lie in a real dataset's folder."""
+    """Resolves names into specs, from the files in config/ with a study's own entries on top.
+
+    A method's `place` is where the config uses the name, for error messages. Given a `layout`, it
+    notices phantoms that lie in a real dataset's folder.
+    """
 
     def __init__(
         self, config_dir: Path, study: Mapping[str, Any], source: Path, layout: Layout | None = None
@@ -29,11 +34,11 @@ class Catalogue:
         self._source, self._layout = source, layout
         self._stand_ins = study.get("stand_ins", False)
         self._resolved: dict[str, DatasetSpec] = {}
-        self._recipes = {"default": {}, **study.get("recipes", {})}
+        self._recipes: dict[str, list[RecipeLayer]] = {"default": [], **study.get("layers", {})}
         self._shrink = study.get("shrink")
-        own = study.get("models", {})
-        models = merge(_entries(config_dir, "models"), own)
-        self._models = merge(_methods(config_dir, own), models)
+        study_models = study.get("models", {})
+        models = merge(_entries(config_dir, "models"), study_models)
+        self._models = merge(_methods(config_dir, study_models), models)
         self._dataset_layers = [_entries(config_dir, "datasets"), study.get("datasets", {})]
         datasets = merge(*self._dataset_layers)
         self._datasets = {name: with_defaults(entry) for name, entry in datasets.items()}
@@ -51,8 +56,8 @@ class Catalogue:
         for name in sorted(used):
             lookup(self._recipes, name, "recipe", str(source))
         shipment = study.get("ship") or {}
-        sets = {it.get("segmenters") or "" for it in [*entries, shipment]}
-        sets |= {it["train_only"]["seen_by"] for it in entries if it.get("train_only")}
+        sets = {entry.get("segmenters") or "" for entry in [*entries, shipment]}
+        sets |= {entry["train_only"]["seen_by"] for entry in entries if entry.get("train_only")}
         inherited = set(study.get("inherited", ()))
         if unused := sorted(self._recipes.keys() - used - inherited):
             raise ConfigError(
@@ -70,7 +75,7 @@ class Catalogue:
                 )
 
     def model(self, name: str, place: str) -> Entry:
-        """The entry, with everything that it inherits through `extends`."""
+        """Return a model's entry, with everything that it inherits through `extends`."""
         chain = {name: lookup(self._models, name, "model", place)}
         place = f"{self._source}, model '{name}'"
         while parent := list(chain.values())[-1].get("extends"):
@@ -91,18 +96,24 @@ class Catalogue:
             complete = {key: 0 for key, other in self._models.items() if _is_complete(other)}
             lookup(complete, name, "model", f"{place} has neither 'model' nor 'extends'")
         if is_shipped(entry.get("model", "")):  # A null takes back what a lower entry has set.
-            entry["settings"] = {key: it for key, it in entry["settings"].items() if it is not None}
+            entry["settings"] = {
+                key: value for key, value in entry["settings"].items() if value is not None
+            }
         if "predictions" not in entry:
             check(entry, "resolved_model", place)
         return {**entry, "label": chain[name].get("label", name)}
 
     def dataset(self, name: str, place: str) -> DatasetSpec:
+        """Return the spec of the dataset with this name."""
         if name not in self._resolved:
             self._resolved[name] = self._dataset(name, self._dataset_entry(name, place))
         return self._resolved[name]
 
     def protocol(self, dataset: str, validated: bool = False) -> SplitProtocol:
-        """If it must be `validated`, the papers' protocol borrows the validation set of ours."""
+        """Return how a dataset is split.
+
+        With `validated`, a paper's protocol that has no validation set borrows that of ours.
+        """
         place = f"{self._source}, dataset '{dataset}'"
         generated = "generated" in (entry := self._datasets[dataset])
         if "pool" in entry and (pool := self.dataset(dataset, place).pool):
@@ -110,7 +121,9 @@ class Catalogue:
         if generated:
             dataset = self._generator_set(entry, place).source.dataset.name
         layers = [layer.get(dataset, {}) for layer in self._dataset_layers]
-        protocol, ours = (split_protocol(layers, it, place) for it in (self._papers_splits, False))
+        protocol, ours = (
+            split_protocol(layers, papers, place) for papers in (self._papers_splits, False)
+        )
         if generated:  # The paper that trains on part of the source generates no views.
             protocol = replace(protocol, train_fraction=ours.train_fraction)
         if validated and not protocol.validated:
@@ -124,22 +137,28 @@ class Catalogue:
         entry = lookup(self._segmenters, name, "set of segmenters", place)
         return train_only_set(name, entry, place)
 
-    def recipe(self, dataset: str, model: Entry) -> Recipe:
-        """The default recipe, under the dataset's, the method's own, the model's, then shrunk."""
+    def recipe_layers(self, dataset: str, model: Entry) -> tuple[RecipeLayer, ...]:
+        """Return the layers of a model's recipe on a dataset, the lowest first."""
         entry = self._datasets[dataset]
         if "generated" in entry:
             source = self._generator_set(entry, dataset).source.dataset.name
             entry = {**self._datasets[source], **entry}
-        settings = merge_recipes(self._recipes["default"], self._recipe_named_by(entry))
-        method = model.get("method_recipe", {})
-        same = _backbone_of(method) == _backbone_of(settings)
-        settings = merge_recipes(settings, method) if same else _laid_over(settings, method)
-        settings = merge_recipes(settings, self._recipe_named_by(model))
-        settings = merge_recipes(settings, self._shrink or {})
-        settings = _laid_over(settings, model.get("tiny", {}).get("recipe", {}))
-        if not self.dataset(dataset, str(self._source)).fundus:
-            settings = merge(settings, {"preparation": {"crop": False}})
-        recipe = Recipe.from_settings(settings)
+        fundus = self.dataset(dataset, str(self._source)).fundus
+        uncropped = {} if fundus else {"preparation": {"crop": False}}
+        tiny = model.get("tiny", {}).get("recipe", {})
+        return (
+            *self._recipes["default"],
+            *self._recipes.get(entry.get("recipe", ""), ()),
+            RecipeLayer("the model's method_recipe", model.get("method_recipe", {})),
+            *self._recipes.get(model.get("recipe", ""), ()),
+            RecipeLayer("the study's shrink", self._shrink or {}),
+            RecipeLayer("the model's tiny.recipe", tiny, tiny=True),
+            RecipeLayer("the dataset's 'fundus: false'", uncropped),
+        )
+
+    def recipe(self, dataset: str, model: Entry) -> Recipe:
+        """Return a model's merged recipe on a dataset."""
+        recipe = merge_recipe(self.recipe_layers(dataset, model))
         if recipe.preparation.enhance and recipe.preparation.normalise:
             raise ConfigError(
                 f"{self._source}: the recipe of '{model['label']}' has both preparation.enhance "
@@ -147,10 +166,8 @@ class Catalogue:
             )
         return recipe
 
-    def _recipe_named_by(self, entry: Entry) -> Entry:
-        return self._recipes[entry["recipe"]] if entry.get("recipe") else {}
-
     def segmenters(self, name: str, crop: bool, place: str) -> SegmenterSet:
+        """Return a named set of segmenters, for pictures that are cropped or not."""
         entry = lookup(self._segmenters, name, "set of segmenters", place)
         place = f"{self._source}, segmenters '{name}'"
         needed = entry.get("datasets", [])
@@ -182,6 +199,7 @@ class Catalogue:
         return generator_set(name, entry, teacher, source, place)
 
     def _teacher(self, dataset: str, place: str, optional: bool = False) -> Teacher:
+        """Return a dataset of photographs together with its split protocol."""
         if "generated" in (entry := self._dataset_entry(dataset, place)):
             raise ConfigError(f"{place}: '{dataset}' is generated. Name a dataset of photographs.")
         if "pool" in entry:
@@ -201,38 +219,34 @@ class Catalogue:
 
 
 def _entries(config_dir: Path, kind: str) -> dict[str, Entry]:
+    """Read and check the file of config/ that holds one kind of entry."""
     path = config_dir / f"{kind}.yaml"
     entries = read_yaml(path)
     check(entries, kind, path)
     return entries
 
 
-def _methods(config_dir: Path, own: Mapping[str, Entry]) -> dict[str, Entry]:
-    """One whose name the study takes for its `own` model steps aside, and stays others' parent."""
+def _methods(config_dir: Path, study_models: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Read the compared methods in config/methods/.
+
+    One whose name the study uses for a model of its own is renamed, so that it stays the parent of
+    the methods that extend it.
+    """
     methods: dict[str, Entry] = {}
     for path in sorted((config_dir / "methods").glob("*.yaml")):
         check(entries := read_yaml(path), "models", path)
         methods |= entries
-    aside = {name: f"shipped {name}" for name in methods if _is_complete(own.get(name, {}))}
+    aside = {
+        name: f"shipped {name}" for name in methods if _is_complete(study_models.get(name, {}))
+    }
     for entry in methods.values():
         if entry.get("extends") in aside:
             entry["extends"] = aside[entry["extends"]]
     return {aside.get(name, name): entry for name, entry in methods.items()}
 
 
-def _laid_over(below: Entry, above: Entry) -> Entry:
-    """One network's options and weights mean nothing to another, so a name replaces them all."""
-    if _backbone_of(above):
-        below = {key: value for key, value in below.items() if key != "backbone"}
-    return merge_recipes(below, above)
-
-
-def _backbone_of(recipe: Entry) -> str | None:
-    return recipe.get("backbone", {}).get("name")
-
-
 def _sets(config_dir: Path, kind: str) -> dict[str, Entry]:
-    """A config folder of the user's own need not have these."""
+    """Read the sets of segmenters or generators, which a user's config folder may lack."""
     return _entries(config_dir, kind) if (config_dir / f"{kind}.yaml").exists() else {}
 
 
@@ -241,4 +255,5 @@ def _generators_of(dataset: Entry) -> str:
 
 
 def _is_complete(model: Entry) -> bool:
+    """Whether an entry defines a row, rather than only changing some keys of another."""
     return bool(model.keys() & {"model", "extends", "predictions", "ensemble"})

@@ -25,7 +25,7 @@ IDENTIFIERS = ("patient", "eye", "visit", "view")
 
 @dataclass(frozen=True)
 class PhantomSpec:
-    """`annotated` phantoms come with a mask for each structure, and so can teach segmenters."""
+    """The settings of a dataset of drawn phantoms. `annotated` ones come with true masks."""
 
     train_patients: int
     test_patients: int
@@ -36,7 +36,7 @@ class PhantomSpec:
 
 @dataclass(frozen=True)
 class LabelTable:
-    """A user's own labels. docs/own-data.md describes each setting."""
+    """How to read a user's own table of labels. docs/own-data.md describes each setting."""
 
     labels: Path
     images: Path | None = None
@@ -48,12 +48,15 @@ class LabelTable:
 
     @property
     def root(self) -> Path:
+        """The folder in which the photographs are sought."""
         return self.images or self.labels.parent
 
 
 @dataclass(frozen=True)
 class DatasetSpec:
-    """A dataset is drawn (`phantom`), listed in a user's `table`, `generated`, or in `folder`.
+    """A dataset's resolved settings.
+
+    A dataset is drawn (`phantom`), listed in a user's `table`, `generated`, or in `folder`.
 
     A `pool` joins other datasets. `options` go to a dataset's reader. `published` has the
     publisher's count of each grade, by subset. `masks` is a folder of ready masks, which take the
@@ -88,7 +91,7 @@ class DatasetSpec:
 
     @property
     def origins(self) -> list["DatasetSpec"]:
-        """The datasets whose photographs and test sets it has."""
+        """The datasets that it takes its photographs and test sets from, or else itself."""
         if self.pool:
             return [member.dataset for member in self.pool.members]
         return [self.generated.set.source.dataset if self.generated else self]
@@ -149,7 +152,7 @@ class SplitProtocol:
     train_only: "SegmenterSet | None" = None
 
     def given(self, subsets: Collection[str]) -> Self:
-        """The protocol with its subsets named, now that the data is known."""
+        """Return the protocol with its subsets named, for data that has these `subsets`."""
         if self.train_on:
             return self
         if self.folds:
@@ -164,6 +167,7 @@ class SplitProtocol:
 
     @property
     def validated(self) -> bool:
+        """Whether its splits have a validation set."""
         return bool(self.validation_fraction or self.validate_on)
 
     @property
@@ -174,7 +178,7 @@ class SplitProtocol:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Later settings count only when set, so that stored splits keep their ids."""
+        """The values that enter a split's id. Newer ones do so only when they are set."""
         later = ("validate_on", "train_fraction", "by", "folds", "train_only")
         settings = without_defaults(replace(self, train_only=None), later)
         # What the network has seen is in the split's checksum, as the data is.
@@ -183,7 +187,7 @@ class SplitProtocol:
 
 @dataclass(frozen=True)
 class Teacher:
-    """A dataset that a frozen network learns from; if `optional`, only where it is on disk."""
+    """A dataset with its split protocol. An `optional` one is used only if it is on disk."""
 
     dataset: DatasetSpec
     protocol: SplitProtocol
@@ -203,27 +207,35 @@ class Pool:
 
     @property
     def settings(self) -> list[object]:
-        return [[[it.dataset.id, it.protocol.settings] for it in self.members], self.left_out]
+        """The values that enter the pool's id."""
+        return [
+            [[member.dataset.id, member.protocol.settings] for member in self.members],
+            self.left_out,
+        ]
 
     @property
     def protocol(self) -> SplitProtocol:
-        """What holds of the members' protocols together. No split is drawn by it."""
-        learnt = [it for it in self.members if it.dataset.name != self.left_out]
+        """A summary of the members' protocols, for reports. No split is drawn by it."""
+        learnt = [use for use in self.members if use.dataset.name != self.left_out]
         if self.left_out:
-            tested = [(it, it.protocol.train_on) for it in self.members if it not in learnt]
+            tested = [(use, use.protocol.train_on) for use in self.members if use not in learnt]
         else:
-            tested = [(it, it.protocol.test_on) for it in self.members]
+            tested = [(use, use.protocol.test_on) for use in self.members]
         drawn = not self.left_out and not all(names for _, names in tested)
         return SplitProtocol(
-            train_on=tuple(pooled_name(it, name) for it in learnt for name in it.protocol.train_on),
-            test_on=() if drawn else tuple(pooled_name(it, n) for it, own in tested for n in own),
-            validation_fraction=max(it.protocol.validation_fraction for it in learnt),
-            test_fraction=max(it.protocol.test_fraction for it in self.members),
-            by="patient" if all(it.protocol.by == "patient" for it in learnt) else "photograph",
+            train_on=tuple(
+                pooled_name(use, name) for use in learnt for name in use.protocol.train_on
+            ),
+            test_on=()
+            if drawn
+            else tuple(pooled_name(use, n) for use, names in tested for n in names),
+            validation_fraction=max(use.protocol.validation_fraction for use in learnt),
+            test_fraction=max(use.protocol.test_fraction for use in self.members),
+            by="patient" if all(use.protocol.by == "patient" for use in learnt) else "photograph",
             folds=None if self.left_out else self.members[0].protocol.folds,
         )
 
 
 def pooled_name(member: Teacher, name: str) -> str:
-    """What a pool calls an eye, a patient or a subset of one of its members."""
+    """Return a pool's name for an eye, a patient or a subset of one of its members."""
     return f"{member.dataset.name}/{name}"

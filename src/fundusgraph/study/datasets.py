@@ -25,7 +25,7 @@ _TABLE_KEYS = [field.name for field in fields(LabelTable)]
 
 
 def anchor_paths(entry: Entry, beside: Path) -> None:
-    """Make the files that a study names start from the study's own folder."""
+    """Resolve the paths in a dataset's entry against the folder of the study file."""
     options = entry.get("options", {})
     places = [(entry, key) for key in ("labels", "images", "masks")]
     places += [(options, key) for key in _files(options)]
@@ -35,24 +35,28 @@ def anchor_paths(entry: Entry, beside: Path) -> None:
 
 
 def with_defaults(entry: Entry) -> Entry:
-    """A user's own dataset needs only `labels`, which also take a generated dataset's place."""
+    """Fill in the reader and the defaults that an entry's kind implies.
+
+    A user's own dataset needs only `labels`, which also take a generated dataset's place.
+    """
     if "labels" in entry:
-        own = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
-        return {**own, **{key: value for key, value in entry.items() if key != "generated"}}
+        defaults = {"reader": "table", "views": 1, "grades": list(ICDR), "split": {}}
+        return {**defaults, **{key: value for key, value in entry.items() if key != "generated"}}
     if "pool" in entry:
         return {**entry, "reader": "pool"}
     return {**entry, "reader": "generated"} if "generated" in entry else entry
 
 
 def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
-    own = entry["reader"] == "table"
-    misplaced = ["folder", "sources", "options"] if own else _TABLE_KEYS
+    """Resolve the entry of a dataset that is read from a folder or a table, or drawn."""
+    is_table = entry["reader"] == "table"
+    misplaced = ["folder", "sources", "options"] if is_table else _TABLE_KEYS
     if "leave_out" in entry:
         raise ConfigError(f"{place}: 'leave_out' is for a dataset with a 'pool'. Take it out.")
     if wrong := [key for key in misplaced if key in entry]:
         raise ConfigError(
             f"{place}: '{wrong[0]}' has no effect with the reader '{entry['reader']}'. "
-            + ("Take it out." if own else "For a table of your own, use another dataset name.")
+            + ("Take it out." if is_table else "For a table of your own, use another dataset name.")
         )
     options = entry.get("options", {})
     sources = {key: source for key, source in entry.get("sources", {}).items() if source}
@@ -67,7 +71,7 @@ def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
         obtain=entry.get("obtain", ""),
         credit=entry.get("credit", ""),
         caveat=entry.get("caveat", ""),
-        table=label_table(entry, place) if own else None,
+        table=label_table(entry, place) if is_table else None,
         options={**options, **{key: Path(options[key]) for key in _files(options)}},
         sources=tuple(
             Source(key, alone=len(sources) == 1, **{"obtain": entry.get("obtain", ""), **source})
@@ -81,7 +85,7 @@ def dataset_spec(name: str, entry: Entry, place: str) -> DatasetSpec:
 
 
 def stand_in(dataset: DatasetSpec) -> DatasetSpec:
-    """Nothing that is said of the real photographs holds of phantoms in their place."""
+    """Return the spec of phantoms in a real dataset's layout, without its credit or sources."""
     title = f"Phantoms in {dataset.title}'s layout"
     return replace(
         dataset, stand_in=True, title=title, credit="", caveat="", sources=(), published={}
@@ -89,6 +93,7 @@ def stand_in(dataset: DatasetSpec) -> DatasetSpec:
 
 
 def label_table(entry: Entry, place: str) -> LabelTable:
+    """Resolve the settings for reading a user's table of labels."""
     settings = {key: entry[key] for key in _TABLE_KEYS if key in entry}
     if "pattern" in settings:
         check_pattern(settings["pattern"], place)
@@ -101,7 +106,10 @@ def label_table(entry: Entry, place: str) -> LabelTable:
 
 
 def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitProtocol:
-    """`layers` are the shipped entry and the study's, whose own `split` outranks the paper's."""
+    """Resolve how a dataset is split, by our protocol or by the `papers`'.
+
+    `layers` are the shipped entry and the study's, whose own `split` outranks the paper's.
+    """
     kinds = ("split", "paper_split") if papers else ("split",)
     splits = [layer.get(kind, {}) for layer in layers for kind in kinds]
     settings = merge(*splits)
@@ -122,10 +130,12 @@ def split_protocol(layers: Sequence[Entry], papers: bool, place: str) -> SplitPr
 
 
 def _files(options: Mapping[str, Any]) -> list[str]:
+    """Return the keys of those of a reader's options that name a file."""
     return [key for key in options if str(key).endswith("_file")]
 
 
 def check_pattern(pattern: str, place: str) -> None:
+    """Raise unless `pattern` is a regular expression whose groups name known identifiers."""
     example = r"Write it like '(?P<patient>\d+)_(?P<eye>left|right)'."
     try:
         groups = re.compile(pattern).groupindex

@@ -11,19 +11,18 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from fundusgraph.core.errors import ConfigError, listing, suggest
-from fundusgraph.study.recipe import BACKBONE_INPUTS
 
 MAX_BYTES = 1_000_000
 
 
 def workflow_root() -> Path:
-    """The folder with the Snakefile: inside the package once installed, else the checkout."""
+    """Return the folder with the Snakefile: inside an installed package, or else the checkout."""
     package = Path(__file__).parents[1]
     return package / "_workflow" if (package / "_workflow").is_dir() else package.parents[1]
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would silently keep the last."""
+    """A YAML loader that refuses a repeated key, where PyYAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -55,6 +54,7 @@ _Validator = validators.extend(  # type: ignore[no-untyped-call]
 
 
 def read_yaml(path: Path) -> Any:
+    """Read a config file, or raise a `ConfigError` that says what is wrong with it."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is over {MAX_BYTES:,} bytes. Is it really a config file?")
@@ -75,12 +75,13 @@ def check(document: Any, kind: str, source: object, schema: str = "config") -> N
 
 
 def faults(document: Any, kind: str, schema: str = "config") -> list[str]:
+    """List the ways in which `document` breaks the schema for `kind`, each as a sentence."""
     validator = _Validator({**_schema(schema), "$ref": f"#/$defs/{kind}"})
     return sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win. Mappings merge key by key; lists are replaced whole."""
+    """Merge nested mappings key by key. Later ones win, and lists are replaced whole."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
@@ -89,20 +90,11 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def merge_recipes(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    """Stages are frozen for what given weights know, so another network or weights thaw them."""
-    lower = {"weights": "pretrained", **below.get("backbone", {})}
-    upper = above.get("backbone", {})
-    if any(key in upper and upper[key] != lower.get(key) for key in ("name", "weights")):
-        below = {key: value for key, value in below.items() if key != "frozen_stages"}
-    if upper.get("name", lower.get("name")) != lower.get("name") and "backbone" in below:
-        # One network's normalisation and pooling would silently spoil another.
-        kept = {key: it for key, it in below["backbone"].items() if key not in BACKBONE_INPUTS}
-        below = {**below, "backbone": kept}
-    return merge(below, above)
-
-
 def lookup(entries: Mapping[str, Any], name: str, what: str, place: str) -> Any:
+    """Return `entries[name]`, or raise a `ConfigError` that suggests the nearest known name.
+
+    `what` is the kind of thing that is sought, and `place` is where the config names it.
+    """
     if name not in entries:
         raise ConfigError(f"{place}: unknown {what} '{name}'. {suggest(name, entries)}")
     return entries[name]
@@ -114,6 +106,7 @@ def _schema(name: str) -> dict[str, Any]:
 
 
 def _explain(error: ValidationError) -> Iterator[str]:
+    """Turn one of jsonschema's errors into sentences for the user."""
     place = ".".join(map(str, error.absolute_path)) or "top level"
     schema: Any = error.schema
     instance: Any = error.instance

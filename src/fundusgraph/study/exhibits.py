@@ -1,4 +1,4 @@
-"""From a study's entries to its tables and figures."""
+"""Resolves a study's entries for tables and figures into their specs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -24,6 +24,8 @@ _RADAR = (
 
 
 class Exhibits:
+    """Builds the specs of the tables and figures in the study file at `path`."""
+
     def __init__(
         self, catalogue: Catalogue, rows: RowMaker, availability: Availability | None, path: Path
     ) -> None:
@@ -31,14 +33,15 @@ class Exhibits:
         self._availability, self._path = availability, path
 
     def table(self, name: str, entry: Mapping[str, Any]) -> TableSpec:
+        """Resolve a table's entry, with the sections in its `beside`."""
         place = f"{self._path}, table '{name}'"
         check(entry, "resolved_table", place)
         shared = {key: value for key, value in entry.items() if key != "beside"}
         parts = [
             shared,
             *(
-                {**shared, "heading": "", "trained_on": None, **own}
-                for own in entry.get("beside", ())
+                {**shared, "heading": "", "trained_on": None, **section}
+                for section in entry.get("beside", ())
             ),
         ]
         known = {
@@ -54,6 +57,7 @@ class Exhibits:
         return replace(first, beside=tuple(others))
 
     def figure(self, name: str, entry: Mapping[str, Any]) -> FigureSpec:
+        """Resolve a figure's entry."""
         place = f"{self._path}, figure '{name}'"
         check(entry, "resolved_figure", place)
         kind, rows = entry["kind"], entry.get("rows", ())
@@ -74,7 +78,8 @@ class Exhibits:
             lesions=entry.get("lesions", "segmented"),
             columns=_columns(entry.get("columns", _RADAR * (kind == "bands")), dataset, place),
             sweeps=tuple(
-                self._sweep(it, rows[-1], dataset.name, place) for it in entry.get("sweeps", ())
+                self._sweep(sweep, rows[-1], dataset.name, place)
+                for sweep in entry.get("sweeps", ())
             ),
         )
         if kind in ("views", "bands"):
@@ -84,6 +89,7 @@ class Exhibits:
     def _section(
         self, name: str, entry: Mapping[str, Any], proposed: str | None, place: str
     ) -> TableSpec:
+        """Resolve the part of a table that is on one dataset."""
         dataset = self._catalogue.dataset(entry["dataset"], place)
         source = entry.get("trained_on")
         rows = (
@@ -107,11 +113,13 @@ class Exhibits:
     def _sweep(self, entry: Mapping[str, Any], row: str, dataset: str, place: str) -> Sweep:
         grid = {setting: tuple(sorted(values)) for setting, values in entry["grid"].items()}
         points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
-        rows = (self._rows.variant(row, dataset, it, entry.get("splits"), place) for it in points)
+        rows = (
+            self._rows.variant(row, dataset, point, entry.get("splits"), place) for point in points
+        )
         return Sweep(grid, entry["metric"], entry.get("plot", "heat_map"), tuple(rows))
 
     def _pictured(self, figure: FigureSpec, names: Iterable[str], place: str) -> FigureSpec:
-        """With those of the datasets that are there."""
+        """Add to the figure those of the named datasets that are available."""
         pictured, reason = [], ""
         for name in names:
             dataset = self._catalogue.dataset(name, place)
@@ -123,6 +131,7 @@ class Exhibits:
 
 
 def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[str, ...]:
+    """Return the columns, after checking that the dataset has the grades and views they name."""
     for name in names:
         grade = name.rpartition("_")[2]
         if grade.isdecimal() and int(grade) >= len(dataset.grades):
@@ -139,6 +148,7 @@ def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[st
 
 
 def _require_fit(kind: str, row: str, entry: Mapping[str, Any], place: str) -> None:
+    """Raise unless this kind of figure can be drawn for the row's model."""
     if kind in LESION_FIGURES and not entry.get("segmenters"):
         raise ConfigError(
             f"{place}: a {kind} figure looks into a lesion graph, and '{row}' has none. "

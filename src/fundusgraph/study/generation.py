@@ -19,13 +19,15 @@ TINY = "tiny"
 
 @dataclass(frozen=True)
 class Pretraining:
+    """The steps for which the tiny base model is trained from scratch."""
+
     autoencoder_steps: int = 400
     steps: int = 400
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The defaults are the paper's. No `lora_rank` means that the whole U-Net is tuned."""
+    """DreamBooth's settings, by default the paper's. No `lora_rank` tunes the whole U-Net."""
 
     steps: int = 15_000
     batch_size: int = 4
@@ -40,12 +42,14 @@ class Tuning:
 
     @property
     def pictures_at_once(self) -> int:
-        """A whole step has a batch of instance images, and one of class images."""
+        """The pictures in one forward pass. A step has instance images and class images."""
         return self.micro_batch_size or 2 * self.batch_size
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """The settings of image-to-image sampling, by which views are generated."""
+
     strength: float = 0.8
     steps: int = 50
     guidance: float = 7.5
@@ -55,10 +59,10 @@ class Sampling:
 
 @dataclass(frozen=True)
 class GeneratorSet:
-    """Generators that learn the `teacher`'s views, and add them to the `source`'s photographs.
+    """Diffusion models that learn one dataset's views, and add such views to another's.
 
-    `base` is as the study writes it: `TINY`, a name on the hub, or a folder, which is then at
-    `base_folder`.
+    They learn from the dataset `teacher`, and generate for `source`. `base` is as the study writes
+    it: `TINY`, a name on the hub, or a folder, which is then at `base_folder`.
     """
 
     name: str
@@ -91,13 +95,13 @@ class GeneratorSet:
         return f"{TINY}-{short_digest(settings)}"
 
     def key(self, setting: str) -> str:
-        """The setting's place in a study file, for a message."""
+        """Return a setting's dotted key in a study file, for an error message."""
         return f"generators.{self.name}.{setting}"
 
 
 @dataclass(frozen=True)
 class GeneratorSpec:
-    """One fine-tuned model. `view` counts from 0. Without a `grade`, it serves every eye."""
+    """One fine-tuned diffusion model, for a `view` (from 0) and, if given, one `grade`."""
 
     set: GeneratorSet
     view: int
@@ -156,6 +160,7 @@ class Generated:
         return range(1, self.set.teacher.dataset.views)
 
     def generator(self, view: int, grade: int) -> GeneratorSpec:
+        """Return the generator that makes this view for an eye of this grade."""
         return GeneratorSpec(self.set, view, grade if self.by_grade else None)
 
     @property
@@ -166,7 +171,7 @@ class Generated:
 
     @cached_property
     def pictures_id(self) -> str:
-        """Where no grade is read, the probe has the same pictures as the dataset itself."""
+        """The id of the generated pictures. A label-free probe shares its dataset's."""
         shuffled = self.probe and self.by_grade
         sampling = _without(self.set.sampling, "batch_size", "shards")
         settings = [list(self.generators), sampling, SYNTHESIS_VERSION]
@@ -193,5 +198,5 @@ class Shard:
 
 
 def _without(spec: Tuning | Sampling, *names: str) -> dict[str, Any]:
-    """What only saves memory or spreads the work can change without redoing any of it."""
+    """Return the settings without those that only save memory, and so stay out of ids."""
     return {name: value for name, value in asdict(spec).items() if name not in names}

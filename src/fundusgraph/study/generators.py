@@ -21,7 +21,7 @@ _DATASET_KEYS = ("reader", "generated", "title", "credit", "caveat", "recipe", "
 
 
 def anchor_base(entry: Entry, beside: Path) -> None:
-    """Make a base model's folder start from the study's own. A folder outranks a hub name."""
+    """Resolve a base model's folder against the study file's. A folder outranks a hub name."""
     if "base" in entry:
         folder = beside / Path(entry["base"].replace("\\", "/")).expanduser()
         named = entry["base"] == TINY or (
@@ -33,6 +33,7 @@ def anchor_base(entry: Entry, beside: Path) -> None:
 def generator_set(
     name: str, entry: Entry, teacher: Teacher, source: Teacher, place: str
 ) -> GeneratorSet:
+    """Resolve the entry of a set of generators."""
     spec = GeneratorSet(
         name=name,
         teacher=teacher,
@@ -57,6 +58,7 @@ def generator_set(
 
 
 def generated_dataset(name: str, entry: Entry, generators: GeneratorSet, place: str) -> DatasetSpec:
+    """Resolve the entry of a dataset whose views are generated."""
     source, teacher = generators.source.dataset, generators.teacher.dataset
     if idle := [key for key in entry if key not in _DATASET_KEYS]:
         raise ConfigError(

@@ -1,4 +1,4 @@
-"""Which code a run of a user's model stands for. Shipped models go by their `version`."""
+"""Puts the code of a user's model into its runs' ids. Shipped models go by their `version`."""
 
 import hashlib
 import json
@@ -18,9 +18,9 @@ PLANNED = "FUNDUSGRAPH_PLANNED_CODE"
 
 
 class ModelCode:
-    """`fingerprints` gathers those of the study's own models, by "module:Class".
+    """Keeps a hash of the code of each user's model, in `fingerprints` by "module:Class".
 
-    Where a module is absent, as for a reviewer, the one that the study last ran with stands in.
+    Where a module is absent, as for a reviewer, the hash that the study last ran with stands in.
     """
 
     def __init__(self, layout: Layout, from_predictions: bool = False) -> None:
@@ -32,7 +32,7 @@ class ModelCode:
         self.fingerprints: dict[str, str | None] = json.loads(os.environ.get(PLANNED, "{}"))
 
     def identified(self, run: RunSpec) -> RunSpec:
-        """The run with its model's code in its id."""
+        """Return the run with the hash of its model's code in its id."""
         if is_shipped(target := run.model.target):
             return run
         if target not in self.fingerprints:
@@ -45,7 +45,7 @@ class ModelCode:
         return run if self._earlier_runs.get(run.id) == code else replace(run, code=code)
 
     def require_unchanged(self, target: str) -> None:
-        """Or a job would store one code's results under the id of another."""
+        """Raise if the code has changed since planning, as results would get the wrong id."""
         planned = self.fingerprints.get(target)
         if planned and code_fingerprint(target) not in (None, planned):
             raise ConfigError(
@@ -54,12 +54,14 @@ class ModelCode:
             )
 
     def save(self) -> None:
+        """Store the hashes in the results folder."""
         known = {target: code for target, code in self.fingerprints.items() if code}
         record = {"models": {**self._stored["models"], **known}, "runs": self._earlier_runs}
         if record != self._stored:
             CODE.write(self._layout.code, record)
 
     def _is_unchanged_since_0_1_0(self, run: RunSpec) -> bool:
+        """Whether release 0.1.0 stored this run, from the code as it is now."""
         model, predictions = self._layout.model(run), self._layout.predictions(run)
         if (path := PREDICTIONS.path(predictions)).exists():
             record = PREDICTIONS.read(predictions)["model"]

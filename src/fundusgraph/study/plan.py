@@ -8,6 +8,7 @@ from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.ready import Shipment
+from fundusgraph.study.recipe_layers import RecipeLayer
 from fundusgraph.study.resources import Resources
 from fundusgraph.study.results_folder import ResultsFolder
 from fundusgraph.study.settings import Settings
@@ -56,18 +57,22 @@ class Row:
     resources: str = field(default="standard", repr=False)
     source: "Row | None" = field(default=None, repr=False)
     view_choosers: Mapping[int, tuple[RunSpec, ...]] = field(default_factory=dict, repr=False)
+    recipe_layers: tuple[RecipeLayer, ...] = field(default=(), repr=False)
 
     @property
     def findings(self) -> FindingsSpec | None:
+        """The spec of the segmenters' output that the row's model reads, if any."""
         return next((runs[0].findings for runs in self.runs.values()), None)
 
 
 @dataclass(frozen=True)
 class TableSpec:
-    """`marks` maps the heading of a tick column to the rows that it ticks.
+    """A table of the study: rows on one dataset, with metrics as columns.
 
-    `beside` are further sections with the same columns, each on a dataset of its own.
-    `proposed` names the row that is tested against the others on its dataset, if any.
+    `marks` maps the heading of a tick column to the rows that it ticks.
+
+    `beside` are further sections with the same columns, each on a dataset of its own. `proposed`
+    names the row that is tested against the others on its dataset, if any.
     """
 
     id: str
@@ -83,12 +88,13 @@ class TableSpec:
 
     @property
     def all_rows(self) -> list[Row]:
+        """The rows of all its sections."""
         return [row for section in (self, *self.beside) for row in section.rows]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A row for each pair of values of two settings. The second changes fastest."""
+    """A grid over two model settings, with a row for each pair. The second changes fastest."""
 
     grid: Mapping[str, tuple[float, ...]]
     metric: str
@@ -98,7 +104,11 @@ class Sweep:
 
 @dataclass(frozen=True)
 class FigureSpec:
-    """`pictured` are the datasets whose photographs it shows; if none, `not_pictured` says why."""
+    """A figure of the study.
+
+    `pictured` are the datasets whose photographs it shows. If there are none, `not_pictured` says
+    why.
+    """
 
     id: str
     kind: str
@@ -113,14 +123,16 @@ class FigureSpec:
 
     @property
     def all_rows(self) -> list[Row]:
+        """Its own rows, and those of its sweeps."""
         return [*self.rows, *(row for sweep in self.sweeps for row in sweep.rows)]
 
     def analysis(self, run: RunSpec) -> AnalysisSpec:
+        """Return the spec of the analysis that this figure needs of a run."""
         return AnalysisSpec(self.kind, run, self.lesions)
 
     @property
     def analyses(self) -> list[AnalysisSpec]:
-        """What it needs beyond predictions."""
+        """The analyses of trained models that it needs, beyond the runs' predictions."""
         if self.kind == "high_nodes":  # Maps cannot be averaged over splits, so one has to do.
             return [self.analysis(row.runs[min(row.runs)][0]) for row in self.rows if row.runs]
         runs = runs_of(self.rows if self.kind in LESION_FIGURES else ())
@@ -129,7 +141,7 @@ class FigureSpec:
 
 @dataclass(frozen=True)
 class Absence:
-    """A dataset or a file that is not there. `name` is the same on every machine."""
+    """A dataset or a file that is missing, and how to get it. `name` holds no path."""
 
     name: str
     cure: str
@@ -137,7 +149,7 @@ class Absence:
 
 @dataclass(frozen=True)
 class Compute:
-    """How the work is run. None of it enters a run's id. No `threads` means every core."""
+    """Where and how jobs run. None of it enters a run's id. No `threads` means every core."""
 
     runs_per_job: int = 1
     threads: int | None = None
@@ -147,9 +159,10 @@ class Compute:
 
 @dataclass(frozen=True)
 class Study:
-    """`absences` are the inputs for lack of which some rows are not run.
+    """A resolved study: its tables and figures, and all that must be built for them.
 
-    A `shipment` is what it makes ready for the package.
+    Most properties map ids to specs. `absences` are the missing inputs for which rows are skipped,
+    and `shipment` is what the study builds for the package.
     """
 
     name: str
@@ -167,7 +180,7 @@ class Study:
     code: ModelCode | None = None
 
     def claim_folder(self) -> None:
-        """Record whose results these are, and of which code. Loading a study writes nothing."""
+        """Record in the results folder which study file, and which model code, it belongs to."""
         if self.folder:
             self.folder.claim()
         if self.code:
@@ -178,117 +191,142 @@ class Study:
         """Every row once, however many tables and figures show it."""
         shown = [row for table in self.tables.values() for row in table.all_rows]
         shown += [row for figure in self.figures.values() for row in figure.all_rows]
-        needed = (it for row in shown for it in (row.source, row) if it)
+        needed = (part for row in shown for part in (row.source, row) if part)
         return list({(row.dataset.name, row.name): row for row in needed}.values())
 
     @cached_property
     def runs(self) -> dict[str, RunSpec]:
+        """Every run that a row needs."""
         return runs_of(self.rows)
 
     @property
     def trained(self) -> dict[str, RunSpec]:
-        """Less those whose predictions were made elsewhere, or with other runs' models."""
-        return {name: it for name, it in self.runs.items() if it.kind == "trained"}
+        """The runs that train a model, and so no imported, external or ensemble ones."""
+        return {name: run for name, run in self.runs.items() if run.kind == "trained"}
 
     @property
     def caches(self) -> dict[str, CacheSpec]:
-        return {it.cache.id: it.cache for it in self.runs.values() if it.has_model}
+        """The caches of prepared pictures that the runs read."""
+        return {run.cache.id: run.cache for run in self.runs.values() if run.has_model}
 
     @property
     def findings(self) -> dict[str, FindingsSpec]:
+        """The segmenters' output that the runs read."""
         used = (run.findings for row in self.rows for run in runs_of([row]).values())
         return {findings.id: findings for findings in used if findings}
 
     @property
     def segmenter_sets(self) -> dict[str, SegmenterSet]:
-        sets = [it.segmenters for it in self.findings.values()]
+        """The sets of segmenters that the study uses or ships."""
+        sets = [spec.segmenters for spec in self.findings.values()]
         sets += [self.shipment.segmenters] if self.shipment else []
-        return {it.id: it for it in sets}
+        return {spec.id: spec for spec in sets}
 
     @property
     def scored_sets(self) -> dict[str, SegmenterSet]:
-        """A set made wholly of the user's weights needs no annotated data, and is not scored."""
-        return {name: it for name, it in self.segmenter_sets.items() if it.teachers}
+        """The sets of segmenters that it scores: those with a network that it trains."""
+        return {name: spec for name, spec in self.segmenter_sets.items() if spec.teachers}
 
     @property
     def segmenters(self) -> dict[str, SegmenterSpec]:
-        """Those to train, each after the one whose encoder it takes."""
+        """The segmenters to train, each after the one whose encoder it takes."""
         sets = self.segmenter_sets.values()
-        return {it.id: it for own in sets for it in own.networks if not it.weights}
+        return {
+            network.id: network for spec in sets for network in spec.networks if not network.weights
+        }
 
     @property
     def analyses(self) -> dict[str, AnalysisSpec]:
-        return {it.id: it for figure in self.figures.values() for it in figure.analyses}
+        """The analyses that the figures need."""
+        return {
+            analysis.id: analysis
+            for figure in self.figures.values()
+            for analysis in figure.analyses
+        }
 
     @property
     def datasets(self) -> dict[str, DatasetSpec]:
-        """Those that are graded, then those that only teach or are only shown."""
+        """Every dataset: the graded ones, then those for segmenters, figures and generators."""
         return {use.dataset.id: use.dataset for use in self._uses}
 
     @property
     def photographed(self) -> dict[str, DatasetSpec]:
-        return {name: it for name, it in self.datasets.items() if not it.assembled}
+        """The datasets that are read from a folder, or drawn as phantoms."""
+        return {name: dataset for name, dataset in self.datasets.items() if not dataset.assembled}
 
     @property
     def assembled(self) -> dict[str, DatasetSpec]:
-        return {name: it for name, it in self.datasets.items() if it.assembled}
+        """The datasets that are made from others: pools and generated ones."""
+        return {name: dataset for name, dataset in self.datasets.items() if dataset.assembled}
 
     @property
     def generated(self) -> dict[str, DatasetSpec]:
-        return {name: it for name, it in self.datasets.items() if it.generated}
+        """The datasets whose views are generated."""
+        return {name: dataset for name, dataset in self.datasets.items() if dataset.generated}
 
     @property
     def shards(self) -> dict[str, Shard]:
-        made = (it.generated for it in self.datasets.values() if it.generated)
-        return {name: shard for it in made for name, shard in it.shards.items()}
+        """The parts into which view generation is divided, a job for each."""
+        made = (spec.generated for spec in self.datasets.values() if spec.generated)
+        return {name: shard for spec in made for name, shard in spec.shards.items()}
 
     @property
     def generators(self) -> dict[str, GeneratorSpec]:
-        made = (it.generated for it in self.datasets.values() if it.generated)
-        return {name: spec for it in made for name, spec in it.generators.items()}
+        """The diffusion models to fine-tune."""
+        made = (source.generated for source in self.datasets.values() if source.generated)
+        return {name: spec for source in made for name, spec in source.generators.items()}
 
     @property
     def bases(self) -> dict[str, GeneratorSet]:
         """For each base model, a set of generators that starts from it."""
-        return {it.set.base_id: it.set for it in self.generators.values()}
+        return {generator.set.base_id: generator.set for generator in self.generators.values()}
 
     def protocol(self, dataset: DatasetSpec) -> SplitProtocol:
-        return next(it.protocol for it in self._uses if it.dataset.name == dataset.name)
+        """Return how the study splits a dataset."""
+        return next(use.protocol for use in self._uses if use.dataset.name == dataset.name)
 
     def teachers(self, spec: SegmenterSpec | SegmenterSet) -> list[Teacher]:
-        """Less the optional ones that are not on disk."""
+        """Return a segmenter's training datasets, without optional ones that are not on disk."""
         return [
-            it
-            for it in spec.teachers
-            if not it.optional
-            or it.dataset.synthetic
-            or is_at_hand(it.dataset.sources, self.layout.source(it.dataset))
+            use
+            for use in spec.teachers
+            if not use.optional
+            or use.dataset.synthetic
+            or is_at_hand(use.dataset.sources, self.layout.source(use.dataset))
         ]
 
     def segmented_by(self, spec: SegmenterSpec) -> list[DatasetSpec]:
-        """The graded datasets whose test photographs the segmenter must never see."""
+        """Return the graded datasets whose test photographs a segmenter must never see."""
         uses = self.findings.values()
-        own = [it.dataset for it in uses if spec.id in (n.id for n in it.segmenters.networks)]
-        return list({origin.id: origin for dataset in own for origin in dataset.origins}.values())
+        graded = [
+            findings.dataset
+            for findings in uses
+            if spec.id in (n.id for n in findings.segmenters.networks)
+        ]
+        return list(
+            {origin.id: origin for dataset in graded for origin in dataset.origins}.values()
+        )
 
     @property
     def _uses(self) -> list[Teacher]:
+        """Each dataset of the study with its split protocol."""
         splits = [runs[0].split for row in self.rows for runs in row.runs.values()]
         uses = [Teacher(split.dataset, split.protocol) for split in splits]
-        uses += [it for own in self.segmenter_sets.values() for it in self.teachers(own)]
-        uses += [it for figure in self.figures.values() for it in figure.pictured]
-        uses += [member for it in uses if it.dataset.pool for member in it.dataset.pool.members]
-        sets = [it.dataset.generated.set for it in uses if it.dataset.generated]
-        uses += [it for own in sets for it in (own.source, own.teacher)]
-        return list({it.dataset.name: it for it in uses}.values())
+        uses += [use for spec in self.segmenter_sets.values() for use in self.teachers(spec)]
+        uses += [use for figure in self.figures.values() for use in figure.pictured]
+        uses += [member for use in uses if use.dataset.pool for member in use.dataset.pool.members]
+        sets = [use.dataset.generated.set for use in uses if use.dataset.generated]
+        uses += [use for spec in sets for use in (spec.source, spec.teacher)]
+        return list({use.dataset.name: use for use in uses}.values())
 
     @property
     def synthetic(self) -> bool:
+        """Whether any of its datasets rests on phantoms."""
         return any(dataset.synthetic for dataset in self.datasets.values())
 
 
 def runs_of(rows: Iterable[Row]) -> dict[str, RunSpec]:
-    """The distinct runs behind these rows by id, a split at a time, with any ensemble's."""
+    """Return the distinct runs of these rows by id, in split order, with ensembles' members."""
     runs = [
         run
         for row in rows

@@ -11,6 +11,7 @@ _KEYS = ("pool", "leave_out", "reader", "title", "caveat", "recipe", "train_only
 
 
 def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: str) -> DatasetSpec:
+    """Check that the members can be pooled, and return the spec of the pool."""
     if idle := [key for key in entry if key not in _KEYS]:
         raise ConfigError(f"{place}: '{idle[0]}' has no effect on a pool. Set it on each member.")
     datasets = {member.dataset.name: member.dataset for member in members}
@@ -26,16 +27,16 @@ def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: s
             f"{place}: its members differ in their 'split.folds', so a split would test some eyes "
             "once and others again. Give every member the same number, or none."
         )
-    own = entry.get("train_only") or {}
+    train_only = entry.get("train_only") or {}
     for member in members:
-        if (named := member.protocol.train_only) and named.name != own.get("seen_by"):
+        if (named := member.protocol.train_only) and named.name != train_only.get("seen_by"):
             raise ConfigError(
                 f"{place}: its member '{member.dataset.name}' has a 'train_only' that the pool "
                 f"lacks. Give the pool 'train_only: {{seen_by: {named.name}}}' too."
             )
-    if masked := [it.name for it in datasets.values() if it.masks]:
+    if masked := [dataset.name for dataset in datasets.values() if dataset.masks]:
         raise ConfigError(f"{place}: a pool cannot use the 'masks' of '{masked[0]}'. Remove them.")
-    titles = [it.title for key, it in datasets.items() if key != entry.get("leave_out")]
+    titles = [dataset.title for key, dataset in datasets.items() if key != entry.get("leave_out")]
     title = " and ".join(titles)
     if left_out := entry.get("leave_out"):
         other = lookup(datasets, left_out, "member in 'leave_out'", place)
@@ -44,9 +45,9 @@ def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: s
         name=name,
         title=entry.get("title", title),
         reader="pool",
-        views=max(it.views for it in datasets.values()),
+        views=max(dataset.views for dataset in datasets.values()),
         grades=first.grades,
-        credit=" ".join(filter(None, (it.credit for it in datasets.values()))),
+        credit=" ".join(filter(None, (dataset.credit for dataset in datasets.values()))),
         caveat=entry.get("caveat", ""),
         fundus=first.fundus,
         pool=Pool(tuple(members), left_out),

@@ -14,7 +14,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class PublishedDataset:
-    """`protocol` is None if the paper names no split. `kind` is fundus, generated or other."""
+    """A dataset as a paper uses it.
+
+    `protocol` is None if the paper names no split. `kind` is fundus, generated or other.
+    """
 
     name: str
     title: str
@@ -24,15 +27,16 @@ class PublishedDataset:
     kind: str = "fundus"
 
     def matches(self, dataset: DatasetSpec) -> bool:
+        """Whether a study's dataset is this one."""
         return self.name == dataset.name or (self.name == dataset.reader and not dataset.generated)
 
 
 @dataclass(frozen=True)
 class PublishedMethod:
-    """As far as the paper describes it. `backbone` is how the network's name begins.
+    """A method's settings, as far as the paper gives them.
 
-    With `best_of`, it is whichever of those methods scores highest. `differences` are the ways in
-    which ours departs from it under any settings.
+    `backbone` is how the network's name begins. With `best_of`, it is whichever of those methods
+    scores highest. `differences` are the ways in which ours departs from it under any settings.
     """
 
     label: str
@@ -47,7 +51,10 @@ class PublishedMethod:
 
 @dataclass(frozen=True)
 class Note:
-    """On figures that do not add up, or are `derived` from the text. What is not named is all."""
+    """A remark on printed scores that do not add up, or that are `derived` from the text.
+
+    It applies to all datasets, rows or columns unless it names some.
+    """
 
     text: str
     derived: bool = False
@@ -56,6 +63,7 @@ class Note:
     columns: tuple[str, ...] = ()
 
     def concerns(self, dataset: str, row: str, column: str) -> bool:
+        """Whether the note applies to this cell."""
         return (
             self.dataset in (None, dataset)
             and row in (self.rows or [row])
@@ -65,7 +73,7 @@ class Note:
 
 @dataclass(frozen=True)
 class PublishedTable:
-    """`printed` has a figure for each column, by dataset and method.
+    """A table of a paper. `printed` has a score for each column, by dataset and method.
 
     `readings` gives the metrics that a column may mean, where the paper leaves it in doubt.
     """
@@ -79,6 +87,8 @@ class PublishedTable:
 
 @dataclass(frozen=True)
 class PublishedFigure:
+    """A figure of a paper, with the values that are `printed` in it."""
+
     title: str
     kind: str
     dataset: str
@@ -90,7 +100,7 @@ class PublishedFigure:
 
 @dataclass(frozen=True)
 class Claim:
-    """That a table's proposed row beats each of `rivals`; or, with `figure`, what that shows.
+    """A paper's claim: that its method beats each of `rivals`, or what its `figure` shows.
 
     `stand_ins` take the rivals' place in a study that has none of them.
     """
@@ -106,7 +116,10 @@ class Claim:
 
 @dataclass(frozen=True)
 class Paper:
-    """`proposed` is its own method. `splits` is the number that its figures are the mean of."""
+    """What a paper prints and claims.
+
+    `proposed` is its own method, and `splits` the number of splits that its scores are the mean of.
+    """
 
     name: str
     title: str
@@ -119,9 +132,9 @@ class Paper:
     claims: Mapping[str, Claim]
 
     def lead(self, claim: Claim, rival: str) -> float | None:
-        """The proposed method's printed lead over a rival, as a fraction. None if it has none.
+        """Return the proposed method's printed lead over a rival, as a fraction, or None.
 
-        A stand-in, or a rival without a figure, gets the smallest lead over the claim's rivals.
+        A stand-in, or a rival without a score, gets the smallest lead over the claim's rivals.
         """
         table = self.tables[claim.table]
         if claim.metric not in table.columns:
@@ -140,13 +153,14 @@ class Paper:
 
 
 def published_files(config_dir: Path | None = None) -> list[Path]:
-    """Those of `config_dir`, and the shipped ones that it has no file of the same name for."""
-    folders = (it / "published" for it in (workflow_root() / "config", config_dir) if it)
+    """List the papers' files: those of `config_dir`, and shipped ones of other names."""
+    folders = (root / "published" for root in (workflow_root() / "config", config_dir) if root)
     found = {path.name: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
     return list(found.values())
 
 
 def load_paper(path: Path) -> Paper:
+    """Read and check a paper's file."""
     document = read_yaml(path)
     check(document, "paper", path, "published")
 
@@ -158,26 +172,30 @@ def load_paper(path: Path) -> Paper:
         title=document["title"],
         proposed=document["proposed"],
         splits=document["splits"],
-        datasets={name: _dataset(name, **it) for name, it in entries("datasets")},
+        datasets={name: _dataset(name, **entry) for name, entry in entries("datasets")},
         methods={
-            name: _built(PublishedMethod, {"size": document["size"], **it})
-            for name, it in entries("methods")
+            name: _built(PublishedMethod, {"size": document["size"], **entry})
+            for name, entry in entries("methods")
         },
         tables={
             name: _built(
-                PublishedTable, {**it, "notes": [_built(Note, n) for n in it.get("notes", ())]}
+                PublishedTable,
+                {**entry, "notes": [_built(Note, n) for n in entry.get("notes", ())]},
             )
-            for name, it in entries("tables")
+            for name, entry in entries("tables")
         },
-        figures={name: _built(PublishedFigure, it) for name, it in entries("figures")},
-        claims={name: _built(Claim, it) for name, it in entries("claims")},
+        figures={name: _built(PublishedFigure, entry) for name, entry in entries("figures")},
+        claims={name: _built(Claim, entry) for name, entry in entries("claims")},
     )
     _require_known_names(paper, path)
     return paper
 
 
 def _built(kind: type[T], entry: Mapping[str, Any]) -> T:
-    return kind(**{key: tuple(it) if isinstance(it, list) else it for key, it in entry.items()})
+    """Build a dataclass from a config entry, with its lists as tuples."""
+    return kind(
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
+    )
 
 
 def _dataset(name: str, split: Mapping[str, Any] | None = None, **entry: Any) -> PublishedDataset:
@@ -208,11 +226,11 @@ def _require_known_names(paper: Paper, path: Path) -> None:
 def _require_whole_table(paper: Paper, table: PublishedTable, place: str) -> None:
     for dataset, rows in table.printed.items():
         lookup(paper.datasets, dataset, "dataset", place)
-        for row, figures in rows.items():
+        for row, scores in rows.items():
             lookup(paper.methods, row, "method", place)
-            if len(figures) != len(table.columns):
+            if len(scores) != len(table.columns):
                 raise ConfigError(
-                    f"{place}: '{row}' has {len(figures)} figures for {len(table.columns)} "
+                    f"{place}: '{row}' has {len(scores)} figures for {len(table.columns)} "
                     "columns. Write null where the paper prints none."
                 )
     cells = [

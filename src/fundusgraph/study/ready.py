@@ -17,37 +17,42 @@ SHIPMENT_VERSION = 1
 
 
 def ready_grader(root: Path = PACKAGED) -> Path:
+    """Return the folder of the grader that comes with the package."""
     return root / READY
 
 
 def ready_segmenter(task: str, root: Path = PACKAGED) -> Path:
+    """Return the folder of the packaged segmenter for lesions, the disc or the fovea."""
     return root / "segmenters" / task
 
 
 def ready_segmenters() -> SegmenterSet:
-    """Their folders say what networks they are, and config/segmenters.yaml how they are used."""
+    """Return the packaged segmenters, with the thresholds of config/segmenters.yaml."""
     entry = read_yaml(workflow_root() / "config/segmenters.yaml")[READY]
     networks = (
         SegmenterSpec(task, Method(), Recipe(), (), weights=ready_segmenter(task))
-        for task, own in entry.items()
-        if isinstance(own, dict)
+        for task, value in entry.items()
+        if isinstance(value, dict)
     )
     options = {key: value for key, value in entry.items() if not isinstance(value, dict)}
     return SegmenterSet(READY, tuple(networks), **options)
 
 
 def ready_quality(root: Path = PACKAGED) -> Path:
+    """Return the folder of the packaged check of picture quality."""
     return root / "quality"
 
 
 def unless_own(own: Path, packaged: Path) -> Path:
-    """A user's model or segmenter that is itself called `ready` goes first."""
+    """Return the user's model if it is itself called `ready`, and otherwise the packaged one."""
     return own if own.is_file() or (own / "weights.safetensors").is_file() else packaged
 
 
 @dataclass(frozen=True)
 class Shipment:
-    """`tests` are the grader's runs on each dataset that it has learnt from, for its card.
+    """The models that a study builds for the package.
+
+    `tests` are the grader's runs on each dataset that it has learnt from, for its card.
 
     `terms` are the card's words on the `licence` and the `limits`.
     """

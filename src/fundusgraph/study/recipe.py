@@ -1,11 +1,11 @@
-"""How a network is trained. docs/configuration.md describes each setting."""
+"""The recipe: the settings by which a network is trained, as docs/configuration.md lists them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-# These count towards an id only when they are set, so that stored runs keep theirs.
+# These settings enter an id only when they are set, so that stored runs keep their ids.
 _LATER = (
     *("sampling", "backbone_rate_factor", "final_learning_rate", "clip_norm"),
     *("momentum", "schedule", "restart_epochs", "milestones", "rate_drop", "patience"),
@@ -22,6 +22,8 @@ _LATER_AUGMENTATION = (
 
 @dataclass(frozen=True)
 class Preparation:
+    """How a photograph is cropped, resized and normalised before a network sees it."""
+
     size: int = 224
     crop: bool = True
     enhance: bool = False
@@ -29,12 +31,15 @@ class Preparation:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The values that enter ids and stored records."""
         return without_defaults(self, ("enhance", "normalise"))
 
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """`weights` is "pretrained", "random" or a file; `options` go to the network's constructor.
+    """The network that turns a picture into features, and the weights that it starts from.
+
+    `weights` is "pretrained", "random" or a file; `options` go to the network's constructor.
 
     `mean` and `std` normalise RGB from 0 to 1, and `pooling` makes one vector of the last layer.
     Where they are None, they are those that the weights were trained with.
@@ -48,17 +53,20 @@ class BackboneSpec:
     pooling: str | None = None
 
     def or_inputs_of(self, other: "BackboneSpec") -> Self:
-        """With the other's normalisation and pooling, where it has none of its own."""
+        """Return a copy whose unset normalisation and pooling are those of `other`."""
         unset = [key for key in BACKBONE_INPUTS if getattr(self, key) is None]
         return replace(self, **{key: getattr(other, key) for key in unset})
 
     @property
     def weights_file(self) -> Path | None:
+        """The path of the weights, or None if they are pretrained or random."""
         return None if self.weights in ("pretrained", "random") else Path(self.weights).expanduser()
 
 
 @dataclass(frozen=True)
 class Augmentation:
+    """The largest random changes that training makes to a picture."""
+
     flip: bool = True
     rotation: float = 30.0
     zoom: float = 0.1
@@ -76,6 +84,8 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Everything about a training run but its model and its data."""
+
     backbone: BackboneSpec = BackboneSpec()
     preparation: Preparation = Preparation()
     augmentation: Augmentation = Augmentation()
@@ -114,6 +124,7 @@ class Recipe:
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """Build a recipe from nested mappings, as a study file or a stored record holds them."""
         parts = {
             "backbone": BackboneSpec(**settings.get("backbone", {})),
             "preparation": Preparation(**settings.get("preparation", {})),
@@ -124,6 +135,7 @@ class Recipe:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The values that enter ids and stored records."""
         settings = without_defaults(self, _LATER)
         settings["backbone"] = without_defaults(self.backbone, BACKBONE_INPUTS)
         settings["preparation"] = self.preparation.settings
@@ -135,6 +147,6 @@ class Recipe:
 
 
 def without_defaults(spec: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    """A dataclass's fields, less those of `names` that have their default."""
+    """Return a dataclass as a dict, without those of `names` that have their default value."""
     unset = [name for name in names if getattr(spec, name) == getattr(type(spec), name)]
     return {name: value for name, value in asdict(spec).items() if name not in unset}

@@ -9,13 +9,14 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import anchor_paths
-from fundusgraph.study.documents import check, lookup, merge, merge_recipes, read_yaml
+from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.plan import Compute, Study
 from fundusgraph.study.ready import Shipment
+from fundusgraph.study.recipe_layers import RecipeLayer
 from fundusgraph.study.resources import Resources
 from fundusgraph.study.results_folder import ResultsFolder
 from fundusgraph.study.rows import RowMaker, anchor_predictions
@@ -26,7 +27,17 @@ DEFAULT_SPLITS = 5
 
 
 def load_study(settings: Settings, whole: bool = False) -> Study:
-    """The `whole` study has even the rows that it would skip for lack of data or weights."""
+    """Resolve a study file into its tables, figures and runs. Nothing is written.
+
+    Args:
+        settings: Which study to load, where its files are, and which of its rows are wanted.
+        whole: Keep the rows that the study would skip for lack of data or weights.
+
+    Example:
+        >>> study = load_study(Settings.load({"study": "demo", "rows": "mvgfdr", "splits": 1}))
+        >>> [run.model.target for run in study.runs.values()]
+        ['fundusgraph.models.mvgfdr:MVGFDR']
+    """
     path = _study_file(settings.study, settings.config_dir, Path(), "The setting 'study'")
     document = _read_study(path, settings.config_dir, ())
     if settings.protocol:
@@ -79,7 +90,7 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
 def _shipment(
     entry: Mapping[str, str], study: Study, catalogue: Catalogue, place: str
 ) -> Shipment | None:
-    """None if the settings narrow the study, as a part of it ships nothing."""
+    """Resolve the study's `ship` entry. A study that the settings narrow ships nothing."""
     settings = study.settings
     if settings and (settings.rows or settings.tables or settings.figures or settings.splits):
         return None
@@ -90,12 +101,15 @@ def _shipment(
             f"{place}: no table trains '{entry['grader']}' on '{entry['dataset']}', as one model "
             "without segmenters. Add such a row."
         )
-    tests = tuple(it for it in study.runs.values() if it.model_of and it.model_of.id == run.id)
+    tests = tuple(
+        other for other in study.runs.values() if other.model_of and other.model_of.id == run.id
+    )
     segmenters = catalogue.segmenters(entry["segmenters"], run.recipe.preparation.crop, place)
     return Shipment(run, tests, segmenters, {key: entry[key] for key in ("licence", "limits")})
 
 
 def _splits(settings: Settings, document: Mapping[str, Any], path: Path) -> list[int]:
+    """Return the numbers of the splits to run."""
     numbers = range(1, document.get("splits", DEFAULT_SPLITS) + 1)
     if outside := [number for number in settings.splits if number not in numbers]:
         raise ConfigError(
@@ -106,17 +120,20 @@ def _splits(settings: Settings, document: Mapping[str, Any], path: Path) -> list
 
 
 def _without_idle_pictures(study: Study) -> Study:
-    """A study that is narrowed to some rows fetches and generates nothing for a figure alone."""
-    bare = {name: replace(it, pictured=()) for name, it in study.figures.items()}
+    """Drop from the figures the datasets that no wanted row needs, so that none is fetched."""
+    bare = {name: replace(figure, pictured=()) for name, figure in study.figures.items()}
     needed = replace(study, figures=bare).datasets
     figures = {
-        name: replace(it, pictured=tuple(own for own in it.pictured if own.dataset.id in needed))
-        for name, it in study.figures.items()
+        name: replace(
+            figure, pictured=tuple(use for use in figure.pictured if use.dataset.id in needed)
+        )
+        for name, figure in study.figures.items()
     }
     return replace(study, figures=figures)
 
 
 def _study_file(name: str, config_dir: Path, beside: Path, place: str) -> Path:
+    """Return the path that a shipped study's name, or a relative path, stands for."""
     if name.lower().endswith((".yaml", ".yml")) or "/" in name:
         return beside / Path(name).expanduser()
     shipped = {path.stem: path for path in (config_dir / "studies").glob("*.yaml")}
@@ -124,6 +141,11 @@ def _study_file(name: str, config_dir: Path, beside: Path, place: str) -> Path:
 
 
 def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    """Read a study file, merged with those that it extends.
+
+    The result has two further keys. `layers` has each named recipe's layers, one for each file that
+    sets it. `inherited` lists the parents' entries, which the study may leave unused.
+    """
     if path.resolve() in children:
         raise ConfigError(f"{path} extends itself. Break the loop.")
     document = read_yaml(path)
@@ -136,17 +158,20 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
         anchor_base(entry, path.parent)
     for entry in document.get("models", {}).values():
         anchor_predictions(entry, path.parent)
+    layers = {
+        name: [RecipeLayer(f"recipes.{name} in {path.name}", settings)]
+        for name, settings in document.get("recipes", {}).items()
+    }
     if "extends" not in document:
-        return document
+        return {**document, "layers": layers}
     parent = _study_file(document["extends"], config_dir, path.parent, str(path))
     inherited = _read_study(parent, config_dir, (*children, path.resolve()))
-    # A study cannot take these out, so it may leave them unused.
     kinds = ("recipes", "segmenters", "generators")
     spare = [name for kind in kinds for name in inherited.get(kind, {})]
     inherited.pop("on_request", None)
     merged = merge(inherited, document)
-    for name, recipe in document.get("recipes", {}).items():
-        merged["recipes"][name] = merge_recipes(inherited.get("recipes", {}).get(name, {}), recipe)
+    for name, layer in layers.items():
+        merged["layers"][name] = [*merged["layers"].get(name, ()), *layer]
     for kind in ("tables", "figures"):  # A study that names them all also gives their order.
         if merged.get(kind, {}).keys() == document.get(kind, {}).keys():
             merged[kind] = {name: merged[kind][name] for name in document.get(kind, {})}
@@ -154,7 +179,7 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
 
 
 def _shown(document: Mapping[str, Any], kind: str, settings: Settings) -> dict[str, Any]:
-    """A study drops a table or figure that it inherits by setting it to null."""
+    """Return the entries of the wanted tables or figures. An entry that is null is dropped."""
     entries = {name: entry for name, entry in document.get(kind, {}).items() if entry is not None}
     if not (settings.tables or settings.figures):
         return entries

@@ -27,7 +27,7 @@ ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
 
 
 def anchor_predictions(entry: Entry, beside: Path) -> None:
-    """Make a file of predictions, and a model to start from, start from the study's own folder."""
+    """Record the study's folder in a model's entry, as its relative paths start from there."""
     if "predictions" in entry:
         entry["predictions_folder"] = beside
     if entry.get("start_from"):
@@ -35,13 +35,16 @@ def anchor_predictions(entry: Entry, beside: Path) -> None:
 
 
 def external_name(row: str, trained_on: str) -> str:
+    """Return the name of a row whose models were trained on another dataset."""
     return f"{row}@{trained_on}"
 
 
 class RowMaker:
-    """Empty `wanted` means every row. Without `availability`, none is skipped.
+    """Builds the rows of a study, each with its runs.
 
-    Rows that are `on_request` are run only if they are wanted by name.
+    Only the rows in `wanted` get runs, or all if it is empty. Those in `on_request` get runs only
+    if they are wanted by name. With `availability`, rows whose data or weights are absent are
+    skipped.
     """
 
     def __init__(
@@ -61,13 +64,14 @@ class RowMaker:
         self._made: dict[tuple[str, str], Row] = {}
 
     def row(self, name: str, dataset: str, place: str) -> Row:
+        """Return the row of a model that is trained and tested on one dataset."""
         if (name, dataset) not in self._made:
             entry = self._catalogue.model(name, place)
             self._made[name, dataset] = self._make(name, entry, dataset, place)
         return self._made[name, dataset]
 
     def external(self, name: str, trained_on: str, dataset: str, place: str) -> Row:
-        """The row's models from one dataset, on the test set of another, with all its views."""
+        """Return a row that tests one dataset's models on the test set of another."""
         source, entry = self.row(name, trained_on, place), self._catalogue.model(name, place)
         target = self._catalogue.dataset(dataset, place)
         if "predictions" in entry or target is source.dataset:
@@ -90,7 +94,9 @@ class RowMaker:
             views = tuple(range(target.views))
             return replace(run, split=split, views=views, findings=findings, model_of=run)
 
-        runs = {number: tuple(map(tested, own)) for number, own in source.runs.items()}
+        runs = {
+            number: tuple(map(tested, candidates)) for number, candidates in source.runs.items()
+        }
         remark = f", from {source.dataset.title}"
         row = replace(source, name=external_name(name, trained_on), dataset=target, runs=runs)
         row = replace(row, label=row.label + remark, remark=row.remark + remark, source=source)
@@ -103,17 +109,18 @@ class RowMaker:
     def variant(
         self, name: str, dataset: str, settings: Mapping[str, float], splits: int | None, place: str
     ) -> Row:
-        """The row with other settings, and at most so many splits."""
+        """Return a row with other model settings, for a sweep, on at most `splits` splits."""
         changes = {"settings": settings, **({"splits": splits} if splits else {})}
         entry = merge(self._catalogue.model(name, place), changes)
         if entry.keys() & {"predictions", "ensemble"}:
             raise ConfigError(f"{place}: '{name}' has no settings to sweep. Name a model last.")
         check(entry, "resolved_model", place)
         entry["label"] += "".join(f", {key} {value}" for key, value in settings.items())
-        own = "-".join([name, *(f"{key}{value}" for key, value in settings.items())])
-        return self._make(own, entry, dataset, place)
+        variant = "-".join([name, *(f"{key}{value}" for key, value in settings.items())])
+        return self._make(variant, entry, dataset, place)
 
     def _make(self, name: str, entry: Entry, dataset_name: str, place: str) -> Row:
+        """Build a row of any kind, and leave out its runs if it is not to be run."""
         dataset = self._catalogue.dataset(dataset_name, place)
         if "predictions" in entry:
             row = self._imported(name, entry, dataset, place)
@@ -132,9 +139,11 @@ class RowMaker:
         return row
 
     def _numbers(self, most: int | None) -> list[int]:
+        """Return the numbers of the wanted splits, up to `most`."""
         return [number for number in self._splits if number <= (most or number)]
 
     def _imported(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
+        """Build a row whose predictions are read from a file."""
         written = entry["predictions"].replace("\\", "/").replace("{dataset}", dataset.name)
         protocol, views = self._catalogue.protocol(dataset.name), tuple(range(dataset.views))
         model = ModelSpec("elsewhere:Imported", settings={"file": written})
@@ -150,24 +159,28 @@ class RowMaker:
         return Row(name, entry["label"], dataset, runs, departures=departures, caveat=caveat)
 
     def _ensemble(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
+        """Build a row that averages other rows' predictions."""
         rows = []
         for member in entry["ensemble"]:
-            own = self._catalogue.model(member, place)
-            if own.keys() & {"predictions", "ensemble"} or own.get("each_view"):
+            member_entry = self._catalogue.model(member, place)
+            if member_entry.keys() & {"predictions", "ensemble"} or member_entry.get("each_view"):
                 raise ConfigError(
                     f"{place}: the ensemble '{name}' cannot take '{member}', which is not one "
                     "trained model for each split. Take it out of the ensemble."
                 )
-            rows.append(self._trained(member, own, dataset, place))
+            rows.append(self._trained(member, member_entry, dataset, place))
         recipe = Recipe(decision=self._catalogue.recipe(dataset.name, entry).decision)
         shared = [number for number in rows[0].runs if all(number in row.runs for row in rows)]
         runs = {n: (_ensemble_run(tuple(row.runs[n][0] for row in rows), recipe),) for n in shared}
-        departures = dict.fromkeys(it for row in rows for it in ("an ensemble", *row.departures))
+        departures = dict.fromkeys(
+            text for row in rows for text in ("an ensemble", *row.departures)
+        )
         caveat = f"The mean of the probabilities of {', '.join(row.label for row in rows)}."
         caveat = f"{caveat} {entry.get('caveat', '')}".strip()
         return Row(name, entry["label"], dataset, runs, departures=(*departures,), caveat=caveat)
 
     def _trained(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
+        """Build a row whose models the study trains."""
         views = tuple(range(dataset.views))
         if len(views) < entry.get("min_views", 1):
             raise ConfigError(
@@ -194,24 +207,28 @@ class RowMaker:
         runs = {
             split.number: tuple(
                 self._code.identified(
-                    RunSpec(model, recipe, split, it, findings, None, start, written)
+                    RunSpec(model, recipe, split, seen, findings, None, start, written)
                 )
-                for it in candidates
+                for seen in candidates
             )
             for split in splits
         }
         # Were the row's own runs to hold eyes out, it would learn from fewer than its rivals.
         choosers = {
-            number: tuple(replace(run, split=SplitSpec(dataset, validated, number)) for run in own)
-            for number, own in runs.items()
+            number: tuple(
+                replace(run, split=SplitSpec(dataset, validated, number)) for run in alternatives
+            )
+            for number, alternatives in runs.items()
             if validated != protocol
         }
-        row = Row(name, entry["label"], dataset, runs, view_choosers=choosers)
+        layers = self._catalogue.recipe_layers(dataset.name, entry)
+        row = Row(name, entry["label"], dataset, runs, view_choosers=choosers, recipe_layers=layers)
         return _described(row, entry, recipe)
 
     def _findings(
         self, name: str, entry: Entry, dataset: DatasetSpec, recipe: Recipe, place: str
     ) -> FindingsSpec | None:
+        """Return the spec of the segmenters' output that the model reads, if it reads any."""
         if not entry.get("segmenters"):
             if entry.get("lesion_masks"):
                 raise ConfigError(f"{place}: '{name}' has lesion_masks. Name its 'segmenters'.")
@@ -224,7 +241,9 @@ class RowMaker:
         preparation = recipe.preparation
         segmenters = self._catalogue.segmenters(entry["segmenters"], preparation.crop, place)
         if dataset.masks:
-            landmarks = tuple(it for it in segmenters.networks if it.task != "lesions")
+            landmarks = tuple(
+                network for network in segmenters.networks if network.task != "lesions"
+            )
             segmenters = replace(segmenters, networks=landmarks)
         mask_size = preparation.size if entry.get("lesion_masks") else None
         return FindingsSpec(dataset, segmenters, preparation.crop, mask_size)
@@ -247,10 +266,10 @@ def _ensemble_run(members: tuple[RunSpec, ...], recipe: Recipe) -> RunSpec:
 
 
 def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
-    """With a label that claims no more than the run is."""
-    has_own = "backbone" in entry.get("method_recipe", {}) and not entry.get("from_scratch")
+    """Add to the row a label and remarks that say how it departs from the published method."""
+    names_backbone = "backbone" in entry.get("method_recipe", {}) and not entry.get("from_scratch")
     tuned = bool(entry.get("start_from"))
-    bare = has_own and recipe.backbone.weights == "random" and not tuned
+    bare = names_backbone and recipe.backbone.weights == "random" and not tuned
     remarks = ["tiny"] * ("tiny" in entry) + [UNTRAINED] * bare + ["fine-tuned"] * tuned
     remark = f" ({', '.join(remarks)})" if remarks else ""
     label = entry.get("label_without_weights", row.label) if bare else row.label

@@ -25,7 +25,7 @@ _FOR_GRADERS = (
 
 
 def anchor_weights(entry: Entry, beside: Path) -> None:
-    """Make the weights that a study names start from the study's own folder."""
+    """Resolve the paths of a set's weights against the folder of the study file."""
     for network in filter(None, map(entry.get, TASKS)):
         if network.get("weights"):
             network["weights_path"] = beside / Path(network["weights"]).expanduser()
@@ -34,22 +34,25 @@ def anchor_weights(entry: Entry, beside: Path) -> None:
 def segmenter_set(
     name: str, entry: Entry, teachers: Sequence[Teacher], crop: bool, place: str
 ) -> SegmenterSet:
-    """`crop` is the grading model's, so that both see a photograph in the same frame."""
+    """Resolve a set's entry into a spec for each of its networks.
+
+    `crop` is the grading model's, so that both see a photograph in the same frame.
+    """
     networks: dict[str, SegmenterSpec] = {}
     for task in TASKS:
-        if (own := entry.get(task)) is None:
+        if (network := entry.get(task)) is None:
             continue
         here = f"{place}, {task}"
-        recipe = _recipe(own.get("recipe", {}), crop, here)
-        method = _method(task, own, recipe, here)
-        written = own.get("weights") or None
-        weights = written and own.get("weights_path", Path(written))
+        recipe = _recipe(network.get("recipe", {}), crop, here)
+        method = _method(task, network, recipe, here)
+        written = network.get("weights") or None
+        weights = written and network.get("weights_path", Path(written))
         if weights and written == READY:
             weights = unless_own(weights, ready_segmenter(task))
         if not (weights or any(not teacher.optional for teacher in teachers)):
             raise ConfigError(f"{here}: it has nothing to learn from. Add 'datasets' or 'weights'.")
         lender = None
-        if own.get("encoder_of_disc") and not weights:
+        if network.get("encoder_of_disc") and not weights:
             lender = networks.get("disc")
             if not (lender and lender.weights):  # A folder's own settings count, once it is read.
                 require_lendable(lender, method, recipe, place)
@@ -61,8 +64,10 @@ def segmenter_set(
 
 
 def train_only_set(name: str, entry: Entry, place: str) -> SegmenterSet:
-    """The networks of the set that are given as weights, among which must be the lesions'."""
-    given = {task: own for task in TASKS if (own := entry.get(task)) and own.get("weights")}
+    """Resolve the set that a dataset's `train_only` names: only its networks with given weights."""
+    given = {
+        task: network for task in TASKS if (network := entry.get(task)) and network.get("weights")
+    }
     if "lesions" not in given:
         raise ConfigError(
             f"{place}: the set '{name}' has no lesion segmenter with 'weights', so what it has "
@@ -73,6 +78,7 @@ def train_only_set(name: str, entry: Entry, place: str) -> SegmenterSet:
 
 
 def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
+    """Resolve a segmenter's recipe, refusing the settings that only graders have."""
     if "crop" in settings.get("preparation", {}):
         raise ConfigError(f"{place}: 'crop' follows the grading model's recipe. Set it there.")
     given = [*settings, *settings.get("preparation", {})]
@@ -84,6 +90,7 @@ def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
 
 
 def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
+    """Resolve a segmenter's decoder and sampling, refusing the settings of another task."""
     if idle := [key for key, owner in _ONLY_FOR.items() if entry.get(key) and owner != task]:
         raise ConfigError(f"{place}: '{idle[0]}' is only for {_ONLY_FOR[idle[0]]}. Take it out.")
     method = Method.from_settings(
@@ -99,6 +106,8 @@ def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
 def require_lendable(
     disc: SegmenterSpec | None, method: Method, recipe: Recipe, place: str
 ) -> None:
+    """Raise unless the fovea's network can share the encoder of the disc's."""
+
     def encoder(method: Method, recipe: Recipe) -> list[object]:
         backbone = recipe.backbone
         return [backbone.name, backbone.options, recipe.preparation, method.even_lighting]

@@ -33,6 +33,7 @@ class Source:
 
     @property
     def scriptable(self) -> bool:
+        """Whether it can be downloaded without a person."""
         return any([self.url, self.drive_folder, self.kaggle_dataset, self.kaggle_competition])
 
     def placed(self, folder: Path) -> list[Path]:
@@ -44,6 +45,7 @@ class Source:
         return inside or [path for path in beside if name.fullmatch(_plain(path.name))]
 
     def _is_ours(self, path: Path) -> bool:
+        """Whether an archive is this source, by its name or by what it holds."""
         start = _plain(self.archive or self.name).removesuffix("zip")
         if _plain(path.name).startswith(start):
             return True
@@ -56,13 +58,14 @@ class Source:
         return wrapped or self.provides.lower() in names
 
     def by_hand(self, folder: Path) -> str:
-        """The cure for every download that fails."""
+        """Return instructions for placing the archive by hand, for when a download fails."""
         what = self.archive or "the archive"
         what = f"the {self.parts} parts of {what}" if self.parts else what
         return f"{self.obtain} Put {what}, packed or unpacked, in {folder.absolute()}.".strip()
 
 
 def archives_in(folder: Path) -> list[Path]:
+    """List the archives directly inside a folder."""
     return [Path(e.path) for e in entries(folder) if _ARCHIVE.search(e.name) and e.is_file()]
 
 
@@ -85,5 +88,5 @@ def is_at_hand(sources: Sequence[Source], folder: Path) -> bool:
 
 
 def _plain(name: str) -> str:
-    """Browsers save "A. Segmentation" as "A.%20Segmentation" or "A._Segmentation"."""
+    """Strip case and punctuation, as browsers save "A. B" as "A.%20B" or "A._B"."""
     return re.sub(r"[\W_]", "", unquote(name).lower())

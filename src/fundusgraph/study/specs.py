@@ -35,6 +35,8 @@ ANALYSIS_VERSION = 1
 
 @dataclass(frozen=True)
 class SplitSpec:
+    """One division of a dataset into training, validation and test eyes. `number` is from 1."""
+
     dataset: DatasetSpec
     protocol: SplitProtocol
     number: int
@@ -47,6 +49,8 @@ class SplitSpec:
 
 @dataclass(frozen=True)
 class CacheSpec:
+    """A dataset's photographs, prepared once in one way and stored as an array."""
+
     dataset: DatasetSpec
     preparation: Preparation
 
@@ -58,7 +62,7 @@ class CacheSpec:
 
 @dataclass(frozen=True)
 class Method:
-    """A segmenter's network, and what it learns from. docs/segmentation.md describes each."""
+    """A segmenter's decoder, loss and sampling. docs/segmentation.md describes each setting."""
 
     decoder: str = "light"
     widths: tuple[int, ...] = (64, 48, 32)
@@ -78,10 +82,10 @@ class Method:
 
 @dataclass(frozen=True)
 class SegmenterSpec:
-    """One network. `task` is lesions, disc or fovea.
+    """One segmentation network, whose `task` is lesions, disc or fovea.
 
-    With `weights`, a folder or a file of the user's, it is not trained. With `encoder_of`, it
-    takes that segmenter's encoder, and trains only its own decoder.
+    With `weights`, a folder or a file, it is not trained. With `encoder_of`, it takes that
+    segmenter's encoder, and trains only its own decoder.
     """
 
     task: str
@@ -99,7 +103,7 @@ class SegmenterSpec:
             "task": self.task,
             "method": without_defaults(self.method, ("healthy",)),
             "recipe": self.recipe.settings,
-            "teachers": [] if self.weights else [it.dataset.id for it in self.teachers],
+            "teachers": [] if self.weights else [use.dataset.id for use in self.teachers],
             "encoder_of": self.encoder_of and self.encoder_of.id,
             "weights": self.weights_name,
         }
@@ -111,7 +115,7 @@ class SegmenterSpec:
 
 @dataclass(frozen=True)
 class SegmenterSet:
-    """The networks that are used together. What has no network is never found.
+    """The segmenters that are used together. A structure without a network is never found.
 
     With `half_turn`, lesions are the mean over the picture as it is and upside down.
     """
@@ -125,12 +129,12 @@ class SegmenterSet:
     @property
     def settings(self) -> list[object]:
         rule = [self.threshold, self.half_turn, FINDINGS_VERSION, *filter(None, [self.least_peak])]
-        return [[it.id for it in self.networks], *rule]
+        return [[network.id for network in self.networks], *rule]
 
     @property
     def teachers(self) -> tuple[Teacher, ...]:
         """The datasets that it is trained and scored on."""
-        return next((it.teachers for it in self.networks if not it.weights), ())
+        return next((network.teachers for network in self.networks if not network.weights), ())
 
     @cached_property
     def id(self) -> str:
@@ -139,9 +143,10 @@ class SegmenterSet:
 
 @dataclass(frozen=True)
 class FindingsSpec:
-    """Disc, fovea and lesions of each photograph, which is framed as `crop` says.
+    """The segmenters' output for a dataset: each photograph's disc, fovea and lesions.
 
-    With `mask_size`, each photograph's mask of all its lesions is kept too, at that size.
+    `crop` says how the photographs are framed. With `mask_size`, each photograph's mask of all its
+    lesions is kept too, at that size.
     """
 
     dataset: DatasetSpec
@@ -158,7 +163,10 @@ class FindingsSpec:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """`target` is "module:Class". A shipped model's `version` rises when its results change."""
+    """A model class, named by `target` as "module:Class", and its keyword arguments.
+
+    A shipped model's `version` rises when its results change.
+    """
 
     target: str
     version: int = 1
@@ -167,12 +175,14 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """One model trained on one split. `views` counts from 0.
+    """One model on one split. `views` counts from 0.
 
-    One that was trained elsewhere has its predictions in the file `imported`. One that is
-    fine-tuned takes its first weights from the model folder `start_from`. For external validation,
-    nothing is trained: the model of the run `model_of` is tested on this split. An ensemble is
-    the mean of its `members`' predictions. `code` is the fingerprint of a user's own model.
+    A run is of one of four kinds. A trained run fits its own model, starting from the model folder
+    `start_from` if it is fine-tuned. An external run tests the model of the run `model_of` on
+    another dataset. An imported run reads its predictions from the file `imported`. An ensemble
+    averages the predictions of its `members`.
+
+    `code` is the hash of the code of a user's own model.
     """
 
     model: ModelSpec
@@ -201,7 +211,7 @@ class RunSpec:
 
     @property
     def trained(self) -> "RunSpec":
-        """The run that makes its model."""
+        """The run that trains its model, which is itself unless it is external."""
         return self.model_of or self
 
     @property
@@ -214,6 +224,7 @@ class RunSpec:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The values that enter its id and its stored records."""
         return {
             "model": asdict(self.model),
             "recipe": self.recipe.settings,
@@ -234,7 +245,7 @@ class RunSpec:
 
     @property
     def _start(self) -> dict[str, str]:
-        """Settings get published, and a user's paths should not."""
+        """The settings for fine-tuning. The path is hashed, as settings get published."""
         if not self.start_from:
             return {}
         return {"start_from": self.start_from.name, "start_path": short_digest(self.start_name)}
@@ -248,13 +259,13 @@ class RunSpec:
 
     @property
     def seed(self) -> int:
-        """The same for every model on a split, so that all see the same batches."""
+        """The random seed, which all models on a split share so that they see the same batches."""
         return int(short_digest([self.recipe.seed, self.split.number]), 16)
 
 
 @dataclass(frozen=True)
 class AnalysisSpec:
-    """A look into a trained run. `lesions` is the figure's setting of that name."""
+    """An analysis of a trained run, for a figure of this `kind` with this `lesions` setting."""
 
     kind: str
     run: RunSpec
