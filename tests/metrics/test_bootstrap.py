@@ -8,7 +8,7 @@ from fundusgraph.metrics.scores import score
 
 
 def predictions(eyes, seed=0):
-    """With tied probabilities, a rare grade, an absent one, and patients of unequal size."""
+    """Predictions with ties, a rare grade, an absent grade, and patients of unequal size."""
     rng = np.random.default_rng(seed)
     labels = np.array([3, *np.random.default_rng(0).integers(3, size=eyes - 1)])
     chances = (rng.integers(4, size=(eyes, 5)) + 2 * np.eye(5)[labels]).astype(np.float32)
@@ -21,8 +21,8 @@ def test_every_score_is_that_of_the_drawn_patients_eyes_scored_directly(eyes):
     test = predictions(eyes)
     (draws,) = resample([test], test.scores.flat(), resamples=25)
     (counts,) = patient_counts(test, 25)
-    for number, own in enumerate(counts.T.astype(int)):
-        drawn = np.repeat(np.arange(eyes), own[patient_numbers(test)])
+    for number, drawn_counts in enumerate(counts.T.astype(int)):
+        drawn = np.repeat(np.arange(eyes), drawn_counts[patient_numbers(test)])
         direct = score(test.labels[drawn], probabilities=test.probabilities[drawn]).flat()
         found = {k: None if np.isnan(v[number]) else float(v[number]) for k, v in draws.items()}
         assert found == pytest.approx(direct, abs=1e-6)

@@ -8,7 +8,7 @@ from fundusgraph.metrics.calibration import Calibration, first_referable, refera
 
 
 def eyes(count, temperature=1.0, seed=0):
-    """Labels that are drawn from true probabilities, and those made too sharp or too flat."""
+    """Labels drawn from true probabilities, and those probabilities made too sharp or too flat."""
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 2, (count, 5))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
@@ -33,7 +33,9 @@ def test_eight_right_answers_do_not_make_a_model_certain():
 
 
 @given(seed=st.integers(0, 1000), sensitivity=st.floats(0.01, 1))
-def test_it_keeps_each_grade_and_reaches_the_sensitivity_on_its_own_eyes(seed, sensitivity):
+def test_calibration_keeps_each_grade_and_reaches_the_sensitivity_on_validation_eyes(
+    seed, sensitivity
+):
     labels, probabilities = eyes(40, 2, seed)
     calibration = Calibration.fit(labels, probabilities)
     scaled = calibration.apply(probabilities)
@@ -45,7 +47,7 @@ def test_it_keeps_each_grade_and_reaches_the_sensitivity_on_its_own_eyes(seed, s
 def test_the_threshold_gives_its_sensitivity_on_new_eyes():
     # With uniform risks, a threshold is also the share of new referable eyes that it misses.
     draws = np.sort(np.random.default_rng(0).random((4000, 29)), axis=1)
-    missed = [Calibration(referable=tuple(it)).threshold(0.9) for it in draws]
+    missed = [Calibration(referable=tuple(risks)).threshold(0.9) for risks in draws]
     assert np.mean(missed) == pytest.approx(0.1, abs=0.003)
 
 

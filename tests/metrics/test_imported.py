@@ -38,7 +38,7 @@ def predictions(project):
     return load_row(project.study().layout, row(project)).first.predictions.test
 
 
-def test_its_rows_are_matched_by_id_and_scored_like_any_run(project, eyes):
+def test_imported_rows_are_matched_by_id_and_scored_like_any_run(project, eyes):
     wrong = {eye.id for eye in eyes[:4]}
     lines = [f"{eye.id},{(eye.grade + (eye.id in wrong)) % 5}" for eye in reversed(eyes)]
     assert predict(project, "id,prediction", [*lines, "some-training-eye,ungradable"])
@@ -53,7 +53,7 @@ def test_its_rows_are_matched_by_id_and_scored_like_any_run(project, eyes):
     assert not any("synthetic" in name for name in predictions(project).ids)
 
 
-@pytest.mark.parametrize("spell", [str, lambda it: it[7:-4], lambda it: f"D:\\eyes\\{it}"])
+@pytest.mark.parametrize("spell", [str, lambda path: path[7:-4], lambda path: f"D:\\eyes\\{path}"])
 def test_a_photograph_may_name_its_eye(project, eyes, spell):
     chances = np.random.default_rng(0).dirichlet(np.ones(5), len(eyes)).astype(np.float32)
     lines = [
@@ -64,7 +64,7 @@ def test_a_photograph_may_name_its_eye(project, eyes, spell):
     np.testing.assert_array_equal(predictions(project).probabilities, chances)
 
 
-def test_the_splits_own_list_will_do_with_a_column_added(project, eyes):
+def test_the_splits_parts_csv_will_do_with_a_column_added(project, eyes):
     lines = [f"{eye.id},test,{eye.grade}" for eye in reversed(eyes)]
     assert predict(project, "sample,part,prediction", lines)
     assert predictions(project).scores.summary["accuracy"] == 1
@@ -80,15 +80,23 @@ def test_the_prediction_settles_a_tie_and_a_changed_file_is_read_again(project, 
 @pytest.mark.parametrize(
     ("header", "write", "message"),
     [
-        ("id,prediction", lambda eyes: [f"{it.id},0" for it in eyes[1:]], "lacks 1 of the 16 test"),
-        ("id,prediction", lambda eyes: [f"{it.id},0" for it in [*eyes, eyes[0]]], "lines 2 and 18"),
-        ("id,prediction", lambda eyes: [f"{it.id},5" for it in eyes], "not a grade from 0 to 4"),
-        ("id,label,prediction", lambda eyes: [f"{it.id},0,0" for it in eyes], "other labels"),
-        ("id,grade", lambda eyes: [f"{it.id},0" for it in eyes], "neither 'prediction' nor p0"),
-        ("eye,prediction", lambda eyes: [f"{it.id},0" for it in eyes], "id, image or sample"),
+        (
+            "id,prediction",
+            lambda eyes: [f"{eye.id},0" for eye in eyes[1:]],
+            "lacks 1 of the 16 test",
+        ),
+        (
+            "id,prediction",
+            lambda eyes: [f"{eye.id},0" for eye in [*eyes, eyes[0]]],
+            "lines 2 and 18",
+        ),
+        ("id,prediction", lambda eyes: [f"{eye.id},5" for eye in eyes], "not a grade from 0 to 4"),
+        ("id,label,prediction", lambda eyes: [f"{eye.id},0,0" for eye in eyes], "other labels"),
+        ("id,grade", lambda eyes: [f"{eye.id},0" for eye in eyes], "neither 'prediction' nor p0"),
+        ("eye,prediction", lambda eyes: [f"{eye.id},0" for eye in eyes], "id, image or sample"),
         (
             "id,prediction,p0,p1,p2,p3,p4",
-            lambda eyes: [f"{it.id},2,1,0,0,0,0" for it in eyes],
+            lambda eyes: [f"{eye.id},2,1,0,0,0,0" for eye in eyes],
             "not always the most probable",
         ),
     ],

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fundusgraph.metrics.bootstrap import weighted_scores
 from fundusgraph.metrics.folds import OutOfFold
-from fundusgraph.metrics.uncertainty import Estimate, estimate_out_of_fold
+from fundusgraph.metrics.intervals import Estimate, estimate_out_of_fold
 from tests.reporting.invented import generator, guess
 
 
-def fold(number, eyes):
-    """Each has another skill, and so another temperature, threshold and cut points."""
+def invented_fold(number, eyes):
+    """A fold whose skill is its number, so that each is calibrated differently."""
     rng = generator(number)
     test, validation, fewer = (
         guess(np.arange(eyes) % 5, np.arange(eyes) // 2, number, rng) for _ in range(3)
@@ -20,31 +19,31 @@ def fold(number, eyes):
     return replace(test, by_views=by_views).calibrated(validation, "cut_points")
 
 
-FOLDS = [fold(1, 30), fold(2, 40), fold(3, 50)]
+FOLDS = [invented_fold(1, 30), invented_fold(2, 40), invented_fold(3, 50)]
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "accuracy_views1", "log_loss", "brier"])
 def test_a_mean_over_eyes_is_that_of_each_fold_by_its_own_calibration(metric):
-    expected = np.average([own.value(metric) for own in FOLDS], weights=[30, 40, 50])
+    expected = np.average([fold.value(metric) for fold in FOLDS], weights=[30, 40, 50])
     assert OutOfFold.of(FOLDS).value(metric) == pytest.approx(expected)
 
 
 def test_eyes_are_referred_by_their_own_fold_and_its_patients_are_no_others():
     pooled = OutOfFold.of(FOLDS)
-    referred = sum(own.screened.referred[own.labels >= 2].sum() for own in FOLDS)
+    referred = sum(fold.screened.referred[fold.labels >= 2].sum() for fold in FOLDS)
     assert pooled.value("referable_sensitivity") == pytest.approx(referred / 72)
     assert len(set(pooled.patients)) == 60
 
 
 def test_leaving_a_fold_out_by_its_weights_is_pooling_the_others():
     pooled, metrics = OutOfFold.of(FOLDS), ["qwk", "auc_macro", "log_loss", "qwk_views1"]
-    found = weighted_scores(pooled, metrics, pooled.without_each_fold)
+    found = pooled.weighted_scores(metrics, pooled.without_each_fold)
     others = [OutOfFold.of(FOLDS[:n] + FOLDS[n + 1 :]) for n in range(3)]
     for metric in metrics:
-        assert found[metric] == pytest.approx([own.value(metric) for own in others])
+        assert found[metric] == pytest.approx([rest.value(metric) for rest in others])
 
 
-def test_where_the_folds_differ_most_it_is_students_t_test_of_them():
+def test_where_the_folds_differ_most_the_test_is_students_t_test_of_the_folds():
     leads = np.array([0.02, 0.05, -0.01, 0.04])
     draws = np.array([-1e-3, 1e-3], np.float32)
     found = estimate_out_of_fold(leads.mean(), draws, (leads.sum() - leads) / 3, patients=100)

@@ -44,7 +44,7 @@ def test_published_results_are_reproduced(matrix, expected):
     assert [summary[key] for key in KEYS.split()] == pytest.approx(expected, abs=5e-5)
 
 
-def test_per_grade_figures_match_mvcinns_row_of_table_iii():
+def test_per_grade_scores_match_mvcinns_row_of_table_iii():
     by_grade = scores_of(MVCINN).by_grade
     assert by_grade["precision"] == pytest.approx([0.8671, 0.6825, 0.5744, 0.7, 0.6842], abs=5e-5)
     assert by_grade["sensitivity"] == pytest.approx(

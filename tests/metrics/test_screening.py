@@ -6,9 +6,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from fundusgraph.metrics.bootstrap import patient_counts, resample
 from fundusgraph.metrics.calibration import Calibration, decide
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.intervals import intervals
 from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import SCREENING_METRICS, Screened, screening_values
+from fundusgraph.metrics.resamples import Resamples
+from fundusgraph.metrics.screening import Screened
 from fundusgraph.study.documents import check
 from tests.metrics.test_calibration import eyes
 
@@ -27,7 +29,12 @@ def test_five_eyes_by_hand():
         [0, 0.7, 0.3],
     ]
     referred = np.array([0, 1, 1, 1, 0], bool)
-    scores = screening_values(Screened(np.array(chances), referred, labels, np.argmax(chances, 1)))
+    screened = Screened(np.array(chances), referred, labels, np.argmax(chances, 1))
+    once = np.ones((5, 1), np.float32)
+    five = Resamples(labels, screened.grades, screened.probabilities, once, lambda: screened)
+    scores = {
+        name: metric.formula(five)[0] for name, metric in METRICS.items() if metric.grade is None
+    }
     assert scores["referable_auc"] == 1
     assert scores["log_loss"] == pytest.approx(-np.log([0.95, 0.25, 0.95, 0.58, 0.3]).mean())
     assert scores["brier"] == pytest.approx((0.005 + 0.905 + 0.005 + 0.2648 + 0.98) / 5)
@@ -87,9 +94,17 @@ def test_a_log_loss_over_one_has_an_interval():
     assert high - low == pytest.approx(3.92 * losses.std() / 300**0.5, rel=0.1)
 
 
-def test_a_table_can_show_every_metric_of_the_table():
-    table = {"dataset": "some", "rows": ["some"], "columns": list(SCREENING_METRICS)}
+def test_the_config_schema_accepts_every_metric_as_a_column():
+    table = {"dataset": "some", "rows": ["some"], "columns": list(METRICS)}
     assert check(table, "table", "the test") is None
+
+
+def test_a_metrics_sample_size_counts_only_the_patients_that_it_rests_on():
+    labels, predicted = np.array([0, 0, 0, 2, 2, 4]), [0, 2, 2, 2, 0, 2]
+    test = Predictions.pseudonymous("test", [*"aabcde"], labels, np.eye(5)[predicted])
+    sizes = {"qwk": 5, "sensitivity_0": 2, "precision_2": 4, "specificity_4": 4, "auc_4": 1}
+    sizes |= {"referable_sensitivity": 3, "referable_specificity": 2, "referable_auc": 5}
+    assert {name: test.sample_size(name) for name in sizes} == sizes
 
 
 def shrunk(expected):
@@ -118,7 +133,7 @@ def test_cut_points_keep_their_order_whichever_grades_validation_eyes_lack():
     for _ in range(30):
         labels = rng.choice(rng.choice(5, rng.integers(1, 5), replace=False), 12)
         chances = rng.dirichlet(np.ones(5), 12).astype(np.float32)
-        own = Predictions.pseudonymous("validation", range(12), labels, chances)
-        own = own.calibrated(own, "cut_points")
-        assert list(own.calibration.cuts) == sorted(own.calibration.cuts)
-        assert sorted(own.grades) == sorted(labels)
+        validation = Predictions.pseudonymous("validation", range(12), labels, chances)
+        validation = validation.calibrated(validation, "cut_points")
+        assert list(validation.calibration.cuts) == sorted(validation.calibration.cuts)
+        assert sorted(validation.grades) == sorted(labels)

@@ -1,4 +1,4 @@
-"""Predictions that no network made, with a skill of our choosing for each row."""
+"""Invented predictions, with a chosen skill for each row, so that tests need no training."""
 
 import numpy as np
 from scipy.special import softmax
@@ -12,17 +12,19 @@ SHARES = np.array([1334, 447, 183, 148, 39])
 
 
 def generator(*seed):
+    """A random generator that any values can seed."""
     return np.random.default_rng(int(short_digest(seed), 16))
 
 
 def guess(labels, patients, skill, rng, grades=5):
-    """The true grade's logit is `skill` above the others', and all have unit noise."""
+    """Predictions in which the true grade's logit is `skill` above the others, with unit noise."""
     logits = skill * np.eye(grades)[labels] + rng.normal(size=(len(labels), grades))
     chances = softmax(logits, axis=1).astype(np.float32)
     return Predictions.pseudonymous("test", list(patients), labels, chances)
 
 
 def write_run(layout, run, skill, eyes):
+    """Write an invented predictions folder for a run, with a history and a record."""
     grades, protocol = len(run.dataset.grades), run.split.protocol
     rng = generator(run.dataset.name, 0 if protocol.test_on else run.split.number)
     labels = rng.choice(grades, eyes, p=SHARES[:grades] / SHARES[:grades].sum())
@@ -68,7 +70,7 @@ def write_run(layout, run, skill, eyes):
 
 
 def invent(study, skills, eyes=200):
-    """Writes every row's predictions, and returns the results and their statistics."""
+    """Write every row's predictions, and return the loaded results and their statistics."""
     for row in study.rows:
         for run in (run for runs in row.runs.values() for run in runs):
             write_run(study.layout, run, skills.get(row.name, 1.0), eyes)

@@ -58,8 +58,8 @@ def test_the_figures_show_the_rows_scores_and_do_without_photographs(finished):
     assert main(["figure", *finished.options]) == 0
     assert len(study.analyses) == 1
 
-    result, (own, _) = load_row(layout, study.figures["map"].rows[0]), study.figures["map"].sweeps
-    scores = sweep_scores(own, [load_row(layout, row) for row in own.rows])
+    result, (grid, _) = load_row(layout, study.figures["map"].rows[0]), study.figures["map"].sweeps
+    scores = sweep_scores(grid, [load_row(layout, row) for row in grid.rows])
     assert scores[0, 1] == 100 * result.first.predictions.test.scores.summary["auc_macro"]
 
     def drawn(draw, name):
@@ -68,7 +68,7 @@ def test_the_figures_show_the_rows_scores_and_do_without_photographs(finished):
 
     figure, pictures = drawn(draw_bands, "bands")
     accuracy = np.mean(
-        [it.predictions.test.scores.summary["accuracy"] for it in result.splits.values()]
+        [run.predictions.test.scores.summary["accuracy"] for run in result.splits.values()]
     )
     assert figure.axes[-1].lines[0].get_ydata()[0] == pytest.approx(100 * accuracy)
     assert (pictures, drawn(draw_high_nodes, "nodes")[1]) == (2 * 4, 2 * 5)

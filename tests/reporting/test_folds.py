@@ -21,7 +21,7 @@ FOLDS = {"split": {"folds": 5}}
 ROWS = ["view_concat", "mvgfdr"]
 
 
-def folded(folder, columns=("qwk", "calibration_error"), **changes):
+def folded_project(folder, columns=("qwk", "calibration_error"), **changes):
     table = {"rows": ROWS, "columns": list(columns)}
     return Project(folder).write_study(
         splits=5,
@@ -47,7 +47,7 @@ def with_tests(result, tests):
 
 
 def test_every_file_has_the_pooled_score_and_says_so(tmp_path):
-    project = folded(tmp_path)
+    project = folded_project(tmp_path)
     study = project.study()
     (other, proposed), _ = invent(study, {"mvgfdr": 2}, eyes=40)
     assert [main([stage, *project.options]) for stage in ("table", "report")] == [0, 0]
@@ -57,13 +57,17 @@ def test_every_file_has_the_pooled_score_and_says_so(tmp_path):
     line = list(read_csv(layout.table("main")["csv"]))[1]
     assert (float(line["qwk_mean"]), line["qwk_sd"], line["note"]) == (qwk, "", "out of fold")
     assert "200 eyes; figures times 100; out of fold" in layout.table("main")["md"].read_text()
-    listed = {(it["model"], it["split"], it["metric"]): it for it in read_csv(layout.metrics)}
+    listed = {
+        (cell["model"], cell["split"], cell["metric"]): cell for cell in read_csv(layout.metrics)
+    }
     assert float(listed["mvgfdr", "out of fold", "qwk"]["value"]) == qwk
     scores = json.loads(layout.scores.read_text())["phantom"]
     assert (scores["out_of_fold"], scores["models"]["mvgfdr"]["qwk"]) == (True, round(qwk, 4))
 
-    lines = {it["metric"]: it for it in read_csv(layout.statistics) if it["model"] == ROWS[0]}
-    assert {metric: bool(it["p_holm"]) for metric, it in lines.items()} == {
+    lines = {
+        cell["metric"]: cell for cell in read_csv(layout.statistics) if cell["model"] == ROWS[0]
+    }
+    assert {metric: bool(cell["p_holm"]) for metric, cell in lines.items()} == {
         "qwk": True,
         "calibration_error": False,
         "log_loss": True,
@@ -76,9 +80,9 @@ def test_every_file_has_the_pooled_score_and_says_so(tmp_path):
 
 
 def test_a_row_with_fewer_folds_is_paired_on_those_and_is_never_the_best(tmp_path):
-    study = folded(tmp_path, models={"view_concat": {"splits": 2}}).study()
+    study = folded_project(tmp_path, models={"view_concat": {"splits": 2}}).study()
     (other, proposed), statistics = invent(study, {"view_concat": 4}, eyes=40)
-    (test,) = statistics.comparisons(study.tables["main"], "phantom", "qwk").values()
+    (test,) = statistics.paired_tests(study.tables["main"], "phantom", "qwk").values()
     assert test.splits == 2
     assert test.difference == pytest.approx(
         pooled_qwk(proposed, [1, 2]) - pooled_qwk(other, [1, 2])
@@ -90,7 +94,7 @@ def test_a_row_with_fewer_folds_is_paired_on_those_and_is_never_the_best(tmp_pat
 
 @pytest.mark.parametrize("lucky", [False, True])
 def test_the_error_is_that_of_all_the_patients_unless_the_folds_differ_by_more(tmp_path, lucky):
-    study = folded(tmp_path, ["accuracy"]).study()
+    study = folded_project(tmp_path, ["accuracy"]).study()
     other, proposed = invent(study, {}, eyes=80)[0]
     labels = np.arange(80) % 5
     right, wrong = (guess(labels, range(80), skill, generator()) for skill in (50, -50))
@@ -105,7 +109,7 @@ def test_the_error_is_that_of_all_the_patients_unless_the_folds_differ_by_more(t
         with_tests(proposed, [right_in(40 + gain) for gain in gains]),
     ]
     statistics = Statistics(study.tables.values(), results)
-    (test,) = statistics.comparisons(study.tables["main"], "phantom", "accuracy").values()
+    (test,) = statistics.paired_tests(study.tables["main"], "phantom", "accuracy").values()
     assert test.difference == pytest.approx(0.1)
     # One lucky run gives leads of 0.5, 0, 0, 0 and 0, whose mean has an error of 0.1.
     error, freedom = (0.1, 4) if lucky else (np.sqrt(0.1 * 0.9 / 400), 399)
@@ -125,11 +129,11 @@ def test_a_pool_answers_for_the_papers_dataset_with_its_folds_pooled(tmp_path):
         values = {"labels": np.array(labels), "predictions": np.tile(grades, (3, 11, 1))}
         save_analysis(study.layout.analysis(analysis), values, {"predictions": "p" * 64})
     (ledger,) = make_ledgers(study, invent(study, {"paragraph": 4})[1])
-    found = ledger.judgements["best_on_ddr"]
+    found = ledger.claims["best_on_ddr"]
     assert (found.verdict, found.dataset.name) == ("supported", "both")
     assert found.published == {"Lesion counts alone": pytest.approx(0.8862 - 0.8736)}
-    assert "out of fold, on 2 of 5 folds" in found.match.differences
-    clean = entry(ledger, "paragraph_fig3", "paragraph").pairs[0]
+    assert "out of fold, on 2 of 5 folds" in found.comparability.differences
+    clean = entry(ledger, "paragraph_fig3", "paragraph").cells[0]
     assert clean.ours == pytest.approx(41.24, abs=0.01)
     assert main(["figure", *Project(tmp_path).options]) == 0
 

@@ -6,8 +6,8 @@ import yaml
 
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.metrics.analyses import save_analysis
-from fundusgraph.reporting.html import write_report
 from fundusgraph.reporting.ledger import make_ledgers
+from fundusgraph.reporting.report import write_report
 from fundusgraph.study.documents import merge
 from tests.helpers import Project
 from tests.reporting.invented import invent
@@ -37,27 +37,30 @@ def ledger_of(study, skills, eyes=200):
     return ledger
 
 
-def entry(ledger, sheet, name):
-    entries = next(it.entries for it in ledger.sheets if it.id == sheet)
-    return next(it for it in entries if it.name == name)
+def entry(ledger, table, name):
+    entries = next(candidate.entries for candidate in ledger.tables if candidate.id == table)
+    return next(candidate for candidate in entries if candidate.name == name)
 
 
-def test_the_papers_own_experiment_differs_only_as_is_known_and_each_claim_follows_its_tests(
+def test_the_papers_experiment_differs_only_as_is_known_and_each_claim_follows_its_tests(
     tmp_path,
 ):
     study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS)
     skills = {"mvgfdr": 2, "mvgfdr_no1": 2, "mvgfdr_no2": 1, "mvgfdr_no3": 3}
     ledger = ledger_of(study, skills, eyes=2151)
-    own = entry(ledger, "mvgfdr_table7", "mvgfdr_no2")
-    assert own.match.level == "roughly comparable"
-    assert [it[:15] for it in own.match.differences] == ["sigma is learnt"]
+    ablation = entry(ledger, "mvgfdr_table7", "mvgfdr_no2")
+    assert ablation.comparability.level == "roughly comparable"
+    assert [text[:15] for text in ablation.comparability.differences] == ["sigma is learnt"]
     kappa = np.mean(
-        [it.predictions.test.scores.summary["kappa"] for it in own.result.splits.values()]
+        [run.predictions.test.scores.summary["kappa"] for run in ablation.result.splits.values()]
     )
-    assert (own.pairs[3].printed, own.pairs[3].ours) == (63.52, pytest.approx(100 * kappa))
-    assert own.pairs[3].difference == pytest.approx(100 * kappa - 63.52)
+    assert (ablation.cells[3].printed, ablation.cells[3].ours) == (
+        63.52,
+        pytest.approx(100 * kappa),
+    )
+    assert ablation.cells[3].difference == pytest.approx(100 * kappa - 63.52)
     verdicts = {
-        name: it.verdict for name, it in ledger.judgements.items() if it.verdict != "not run"
+        name: claim.verdict for name, claim in ledger.claims.items() if claim.verdict != "not run"
     }
     assert verdicts == {
         "reconstruction": "supported",
@@ -80,16 +83,16 @@ def test_the_papers_own_experiment_differs_only_as_is_known_and_each_claim_follo
 )
 def test_a_difference_is_found_in_the_runs_and_named(tmp_path, changes, difference):
     study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ["mvgfdr"], changes)
-    match = entry(ledger_of(study, {}), "mvgfdr_table7", "mvgfdr").match
-    assert match.level == "roughly comparable"
-    assert match.differences[0] == "200 test eyes, not 2,151"
-    (found,) = [it for it in match.differences[1:] if not it.startswith("sigma")]
-    assert difference in found
+    found = entry(ledger_of(study, {}), "mvgfdr_table7", "mvgfdr").comparability
+    assert found.level == "roughly comparable"
+    assert found.differences[0] == "200 test eyes, not 2,151"
+    (named,) = [text for text in found.differences[1:] if not text.startswith("sigma")]
+    assert difference in named
 
 
 def test_a_claim_about_all_rivals_is_undecided_while_one_is_not_run(tmp_path):
     study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS, rows=ABLATIONS[1:])
-    found = ledger_of(study, {"mvgfdr": 4}).judgements["each_component"]
+    found = ledger_of(study, {"mvgfdr": 4}).claims["each_component"]
     assert found.verdict == "undecided"
     assert found.reason == "ahead of MVGFDR No.2, MVGFDR No.3; no test against MVGFDR No.1"
 
@@ -100,13 +103,13 @@ def test_a_claim_about_all_rivals_is_undecided_while_one_is_not_run(tmp_path):
 def test_equal_rows_refute_the_published_lead_only_with_enough_eyes(tmp_path, eyes, verdict):
     study = make_study(tmp_path, "mvgfdr_table7", "mfiddr", ABLATIONS)
     skills = {"mvgfdr": 2, "mvgfdr_no1": 0, "mvgfdr_no2": 2, "mvgfdr_no3": 0}
-    judgements = ledger_of(study, skills, eyes).judgements
-    found, lead = judgements["reconstruction"], 0.8587 - 0.8110
+    claims = ledger_of(study, skills, eyes).claims
+    found, lead = claims["reconstruction"], 0.8587 - 0.8110
     assert found.published == {"MVGFDR No.2": pytest.approx(lead)}
     low, high = found.tests["MVGFDR No.2"].estimate.interval
     assert low < 0 < high
     assert (high < lead) == (eyes == 3000)
-    assert found.verdict == judgements["each_component"].verdict == verdict
+    assert found.verdict == claims["each_component"].verdict == verdict
 
 
 def test_a_rival_that_lacks_its_weights_decides_nothing(tmp_path):
@@ -114,7 +117,7 @@ def test_a_rival_that_lacks_its_weights_decides_nothing(tmp_path):
         models = {"green": {"method_recipe": {"backbone": {"weights": weights}}}}
         rows = ["green", "qagcn", "paragraph"]
         study = make_study(tmp_path, "paragraph_table1", "ddr", rows, {"models": models})
-        return ledger_of(study, {"paragraph": 5, "green": 0, "qagcn": 0}).judgements["other_graphs"]
+        return ledger_of(study, {"paragraph": 5, "green": 0, "qagcn": 0}).claims["other_graphs"]
 
     assert judged("pretrained").verdict == "supported"
     found = judged("random")
@@ -124,30 +127,30 @@ def test_a_rival_that_lacks_its_weights_decides_nothing(tmp_path):
 
 def test_other_real_data_gives_one_verdict_that_says_what_it_rests_on(tmp_path):
     study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"])
-    judgements = ledger_of(study, {"paragraph": 3}).judgements
-    found = judgements["best_on_ddr"]
+    claims = ledger_of(study, {"paragraph": 3}).claims
+    found = claims["best_on_ddr"]
     assert (found.verdict, found.dataset.title) == ("supported", "IDRiD")
-    assert found.match.level == "not comparable"
-    said = "; ".join(found.match.differences)
+    assert found.comparability.level == "not comparable"
+    said = "; ".join(found.comparability.differences)
     for words in ("IDRiD, not DDR", "3 of the paper's 5", "Backbone alone in place"):
         assert words in said
-    assert judgements["best_on_aptos"].verdict == judgements["other_graphs"].verdict == "not run"
+    assert claims["best_on_aptos"].verdict == claims["other_graphs"].verdict == "not run"
 
 
 def test_one_split_decides_nothing_however_large_the_lead(tmp_path):
     study = make_study(tmp_path, "paragraph_table1", "idrid", ["backbone", "paragraph"], splits=1)
-    found = ledger_of(study, {"paragraph": 3}).judgements["best_on_ddr"]
+    found = ledger_of(study, {"paragraph": 3}).claims["best_on_ddr"]
     assert found.verdict == "undecided"
     assert found.reason.startswith("ahead of Backbone alone; but one split")
 
 
 def test_the_runner_up_is_our_best_compared_method_and_aptos_is_never_comparable(tmp_path):
     study = make_study(tmp_path, "paragraph_table1", "aptos", ["green", "cabnet", "paragraph"])
-    sheet = ledger_of(study, {"cabnet": 2, "paragraph": 3}).sheets[0]
-    runner_up, proposed = (it for it in sheet.entries if it.result)
-    assert (runner_up.result.row.name, runner_up.pairs[0].printed) == ("cabnet", 91.53)
-    assert "the best of 2 of the paper's 8 methods" in runner_up.match.differences
-    assert proposed.match.level == "not comparable"
+    table = ledger_of(study, {"cabnet": 2, "paragraph": 3}).tables[0]
+    runner_up, proposed = (row for row in table.entries if row.result)
+    assert (runner_up.result.row.name, runner_up.cells[0].printed) == ("cabnet", 91.53)
+    assert "the best of 2 of the paper's 8 methods" in runner_up.comparability.differences
+    assert proposed.comparability.level == "not comparable"
 
 
 @pytest.mark.parametrize(
@@ -159,12 +162,14 @@ def test_views_that_leak_the_grade_decide_no_claim(tmp_path, beside, verdict, da
     changes = {"tables": {"mvgfdr_table6": {"beside": sections}}}
     study = make_study(tmp_path, "mvgfdr_table6", "mvg_ddr", ["etmc", "mvgfdr"], changes)
     ledger = ledger_of(study, {"etmc": 3})
-    found = ledger.judgements["generated_views"]
+    found = ledger.claims["generated_views"]
     assert (found.verdict, found.dataset.name) == (verdict, data)
-    own = entry(ledger, "mvgfdr_table6", "mvgfdr")
-    assert own.result.row.dataset.name == "mvg_ddr"
-    both = [(it.printed, it.ours / 100) for it in own.pairs[3:5]]
-    assert both == [(79.7, pytest.approx(own.result.mean_and_sd(it)[0])) for it in ("kappa", "qwk")]
+    proposed = entry(ledger, "mvgfdr_table6", "mvgfdr")
+    assert proposed.result.row.dataset.name == "mvg_ddr"
+    both = [(cell.printed, cell.ours / 100) for cell in proposed.cells[3:5]]
+    assert both == [
+        (79.7, pytest.approx(proposed.result.mean_and_sd(metric)[0])) for metric in ("kappa", "qwk")
+    ]
 
 
 def test_a_figures_printed_numbers_stand_beside_those_of_our_analysis(tmp_path):
@@ -178,18 +183,20 @@ def test_a_figures_printed_numbers_stand_beside_those_of_our_analysis(tmp_path):
     values = {"labels": labels, "predictions": predictions}
     save_analysis(study.layout.analysis(analysis), values, {"predictions": "p" * 64})
     ledger = ledger_of(study, {})
-    pairs = entry(ledger, "paragraph_fig3", "paragraph").pairs
-    assert [it.difference for it in pairs] == pytest.approx([100 - 88.7, 41.24 - 59.5], abs=0.01)
-    assert ledger.judgements["robustness"].verdict == "undecided"
+    cells = entry(ledger, "paragraph_fig3", "paragraph").cells
+    assert [cell.difference for cell in cells] == pytest.approx(
+        [100 - 88.7, 41.24 - 59.5], abs=0.01
+    )
+    assert ledger.claims["robustness"].verdict == "undecided"
 
 
 def test_synthetic_results_get_no_verdict_and_no_difference(tmp_path):
     study = make_study(tmp_path, "mvgfdr_table7", "phantom", ABLATIONS)
     write_report(study, invent(study, {"mvgfdr": 3})[0])
     lines = list(read_csv(study.layout.ledger))
-    assert {it["verdict"] for it in lines} == {"", "not run"}
-    assert {it["difference"] for it in lines} == {""}
-    assert [it["comparability"] for it in lines if it["ours"]] == ["not comparable"] * 20
+    assert {line["verdict"] for line in lines} == {"", "not run"}
+    assert {line["difference"] for line in lines} == {""}
+    assert [line["comparability"] for line in lines if line["ours"]] == ["not comparable"] * 20
     badges = re.findall('class="verdict.*?>(?:[0-9]+ )?(.*?)<', study.layout.report.read_text())
     assert set(badges) == {"no verdict", "not run"}
 

@@ -86,7 +86,7 @@ def test_the_notes_tell_of_enhancement_and_frozen_stages(finished, enhance, stag
     run = replace(run, recipe=replace(run.recipe, preparation=preparation, frozen_stages=stages))
     result = replace(result, splits={1: replace(result.first, run=run)})
     notes = section_notes(study.tables["main"], [("MVGFDR", result)])
-    assert next(it for it in notes if it.startswith("Backbone")).endswith(ending)
+    assert next(note for note in notes if note.startswith("Backbone")).endswith(ending)
 
 
 def test_a_row_that_is_left_out_says_so_and_one_split_has_no_sd(staged):

@@ -1,1 +1,1 @@
-"""Scores, and the predictions that they are computed from."""
+"""Metrics, their intervals and tests, and the stored predictions that they are computed from."""

@@ -1,4 +1,4 @@
-"""The stored numbers of an analysis, and the figures that sum them up."""
+"""The stored arrays of a model's analyses, and the scores that summarise them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +13,7 @@ from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import ANALYSIS
 from fundusgraph.metrics.scores import score
 
+# An analysis's arrays, by name.
 Values = dict[str, NDArray[Any]]
 
 # The logits with late fusion, and the graph's alone. The paper does not say which it used.
@@ -27,12 +28,21 @@ GROUPS = ("disc", "global", "category", "region")
 
 
 def save_analysis(folder: Path, values: Values, record: Mapping[str, Any]) -> None:
+    """Write an analysis's arrays and its record atomically."""
     with atomic_folder(folder) as partial:
         np.savez_compressed(partial / "values.npz", **values)  # type: ignore[arg-type]
         ANALYSIS.write(partial, record)
 
 
 def load_analysis(folder: Path) -> Values:
+    """Read the arrays of an analysis, which the functions in `explanation` describe.
+
+    Args:
+        folder: A folder that holds `analysis.json` and `values.npz`.
+
+    Example:
+        faithfulness_scores(load_analysis(folder))["deletion_gap_auc_fused"]
+    """
     ANALYSIS.read(folder)
     try:
         with np.load(folder / "values.npz") as stored:
@@ -44,11 +54,14 @@ def load_analysis(folder: Path) -> Values:
 
 
 def faithfulness_scores(values: Values) -> dict[str, float]:
-    """Means over the photographs. Empty if none had enough lesions."""
+    """The deletion and insertion scores of a faithfulness analysis, averaged over photographs.
+
+    The result is empty if no photograph had enough lesions.
+    """
     if not values:
         return {}
     ranked, random = (values[name] - values[name][..., :1] for name in ("ranked", "random"))
-    figures = {
+    scores = {
         "deletion_gap_auc": np.trapezoid(random - ranked, FRACTIONS),
         # Lesions are ranked by how far they move the grade, and some move it up when they go.
         "deletion_change_auc": np.trapezoid(np.abs(ranked) - np.abs(random), FRACTIONS),
@@ -56,13 +69,13 @@ def faithfulness_scores(values: Values) -> dict[str, float]:
     }
     return {
         f"{name}_{head}": float(mean)
-        for name, each in figures.items()
-        for head, mean in zip(HEADS, np.mean(each, axis=0), strict=True)
+        for name, by_photograph in scores.items()
+        for head, mean in zip(HEADS, np.mean(by_photograph, axis=0), strict=True)
     }
 
 
 def degraded_qwk(values: Values, grades: int) -> NDArray[np.float64]:
-    """(curves, rates), NaN where it is undefined."""
+    """The QWK under each fault and rate of a degradation analysis, as (curves, rates), or NaN."""
 
     def qwk(predictions: NDArray[np.int64]) -> float | None:
         return score(values["labels"], predictions, grades=grades).summary["qwk"]
@@ -74,7 +87,10 @@ def degraded_qwk(values: Values, grades: int) -> NDArray[np.float64]:
 def shares_by_grade(
     values: Values, name: str, grades: int
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The mean shares (grades, 4) over correct predictions, and how many are behind each."""
+    """Each grade's mean attribution shares (grades, 4), and the number of photographs behind them.
+
+    Only correct predictions count. `name` is `groups` or `types`.
+    """
     counted = (values["label"] == values["predicted"]) & np.isfinite(values[name]).all(axis=1)
     members = values["label"][counted] == np.arange(grades)[:, None]
     counts = members.sum(axis=1)

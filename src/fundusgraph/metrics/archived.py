@@ -1,4 +1,8 @@
-"""Predictions and analyses as an archive holds them: compact, and with the eyes in keyed order."""
+"""Storing predictions and analyses in a study's archive, and restoring them from it.
+
+An archive is compact, and lists the eyes in keyed order: an order that only those who have the
+photographs can map back to the dataset.
+"""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -28,7 +32,7 @@ _PARTS = ("test", "validation")
 
 
 def save_archived(folder: Path, run: RunPredictions) -> None:
-    """Store a run without rounding. Its embeddings must be t-SNE coordinates, or have no width."""
+    """Write a run to an archive, unrounded. Its embeddings must be t-SNE points, or be empty."""
     columns = list(dict.fromkeys(name for epoch in run.history for name in epoch))
     history = [[epoch.get(name) for name in columns] for epoch in run.history]
     arrays: Values = {"history": np.array(history, np.float64), "tsne": run.embeddings}
@@ -51,7 +55,15 @@ def save_archived(folder: Path, run: RunPredictions) -> None:
 
 
 def load_archived(folder: Path) -> RunPredictions:
-    """Open a run of an archive. Its eyes are in keyed order, and it is not yet calibrated."""
+    """Open a run of an archive. Its eyes are in keyed order, and it is not yet calibrated.
+
+    Args:
+        folder: A folder such as `results/reference/ready/runs/<run>`.
+
+    Example:
+        run = load_archived(folder)
+        run.test.calibrated(run.validation, "most_probable").value("qwk")
+    """
     record = ARCHIVED_RUN.read(folder)
     try:
         with np.load(folder / "values.npz") as stored:
@@ -83,7 +95,10 @@ def load_archived(folder: Path) -> RunPredictions:
 
 
 def keyed_orders(layout: Layout, run: RunSpec) -> Orders:
-    """From the split's order to the archive's. An external run has its model's validation eyes."""
+    """The permutations from the split's order to the archive's, for the test and validation eyes.
+
+    An external validation takes its validation eyes from the run that trained the model.
+    """
     orders = {}
     for part, owner in zip(_PARTS, (run, run.trained), strict=True):
         data = RunData(layout, owner)
@@ -100,15 +115,19 @@ def reordered(run: RunPredictions, orders: Orders) -> RunPredictions:
             return part
         order = orders[name]
         patients = [part.patients[index] for index in order]
-        own = part.pseudonymous(name, patients, part.labels[order], part.probabilities[order])
-        return replace(own, by_views={count: it[order] for count, it in part.by_views.items()})
+        renumbered = part.pseudonymous(
+            name, patients, part.labels[order], part.probabilities[order]
+        )
+        return replace(
+            renumbered, by_views={count: by_eye[order] for count, by_eye in part.by_views.items()}
+        )
 
     test, validation = take("test", run.test), take("validation", run.validation)
     return replace(run, test=test, validation=validation, embeddings=run.embeddings[orders["test"]])
 
 
 def is_of_this_data(layout: Layout, spec: RunSpec, run: RunPredictions) -> bool:
-    """Whether `run` has the dataset's checksum, and the split's test eyes in the split's order."""
+    """Whether `run` was predicted from the dataset at hand: the same files and test labels."""
     data = RunData(layout, spec)
     grades = [eye.grade for eye in data.split.samples(data.manifest, "test")]
     same_files = run.record["dataset_checksum"] == data.dataset_checksum
@@ -134,33 +153,35 @@ def restore_run(layout: Layout, archive: Archive, spec: RunSpec) -> None:
 
 
 def archive_analysis(layout: Layout, archive: Archive, spec: AnalysisSpec) -> None:
-    """Store an analysis, with nothing left in the split's order."""
+    """Copy an analysis to the archive, with none of its arrays left in the split's order."""
     source = layout.analysis(spec)
     values = load_analysis(source)
     if spec.kind == "degradation":
-        values = _eyes_taken(values, keyed_orders(layout, spec.run)["test"])
+        values = _reordered_degradation(values, keyed_orders(layout, spec.run)["test"])
     elif values:
-        # These have a row for each photograph and name no eye, so their own numbers order them.
+        # These have a row for each photograph and name no eye, so they are sorted by their values.
         rows: Sequence[tuple[NDArray[np.generic], ...]] = [*zip(*values.values(), strict=True)]
-        order = sorted(range(len(rows)), key=lambda at: [it.tobytes() for it in rows[at]])
+        order = sorted(range(len(rows)), key=lambda at: [value.tobytes() for value in rows[at]])
         values = {name: array[order] for name, array in values.items()}
     save_analysis(archive.analysis(spec), values, ANALYSIS.read(source))
 
 
 def restore_analysis(layout: Layout, archive: Archive, spec: AnalysisSpec) -> None:
+    """Copy an archived analysis to the results folder, in the split's order."""
     source = archive.analysis(spec)
     values, record = load_analysis(source), ANALYSIS.read(source)
     if spec.kind == "degradation":
-        values = _eyes_taken(values, keyed_orders(layout, spec.run)["test"].argsort())
+        values = _reordered_degradation(values, keyed_orders(layout, spec.run)["test"].argsort())
     if not ANALYSIS.is_current(layout.analysis(spec), record["checksum"]):
         save_analysis(layout.analysis(spec), values, record)
 
 
 def copy_folder(source: Path, target: Path) -> None:
+    """Copy a folder so that the target appears atomically."""
     with atomic_folder(target) as partial:
         shutil.copytree(source, partial, dirs_exist_ok=True)
 
 
-def _eyes_taken(values: Values, order: NDArray[np.int64]) -> Values:
-    """The last axis of each array of a degradation runs over the test eyes."""
+def _reordered_degradation(values: Values, order: NDArray[np.int64]) -> Values:
+    """Permute a degradation analysis, each of whose arrays has the test eyes as its last axis."""
     return {name: array[..., order] for name, array in values.items()}

@@ -1,4 +1,4 @@
-"""What validation eyes say about a model's probabilities: a temperature, and thresholds."""
+"""Calibration on validation eyes: a temperature, a referral threshold and cut points."""
 
 import math
 from collections.abc import Sequence
@@ -19,20 +19,26 @@ Floats = NDArray[np.float64]
 
 
 def first_referable(grades: int) -> int:
-    """Moderate disease on the clinical scale; on a scale of two, the second grade."""
+    """The lowest referable grade: moderate disease, or on a scale of two grades the second."""
     return min(2, grades - 1)
 
 
 def referable_probability(probabilities: Floats) -> Floats:
+    """The probability of referable disease, from (..., grades)."""
     return probabilities[..., first_referable(probabilities.shape[-1]) :].sum(axis=-1)
 
 
 def expected_grade(probabilities: Floats) -> Floats:
+    """The mean of the grades, weighted by their probabilities."""
     return probabilities @ np.arange(probabilities.shape[-1])
 
 
 def decide(probabilities: Floats, cuts: Sequence[float] = ()) -> NDArray[np.int64]:
-    """The most probable grade; with `cuts`, the number of them that the expected grade reaches."""
+    """Turn probabilities into grades.
+
+    Without `cuts`, this is the most probable grade. With them, it is the number of cut points that
+    the expected grade reaches.
+    """
     if not len(cuts):
         return probabilities.argmax(axis=-1)
     return np.searchsorted(cuts, expected_grade(probabilities), side="right")
@@ -40,11 +46,16 @@ def decide(probabilities: Floats, cuts: Sequence[float] = ()) -> NDArray[np.int6
 
 @dataclass(frozen=True)
 class Calibration:
-    """The sequences are sorted, and hold the validation eyes' calibrated probabilities.
+    """A model's temperature, and the validation probabilities from which its thresholds follow.
 
-    `referable` and `others` are those of referable disease, in the eyes with and without it.
-    `confidences` are those of each eye's likeliest grade. Without any, nothing is changed or known.
-    `cuts` are the expected grades at which each grade above the first begins, if they decide.
+    The default instance changes no probability and knows no threshold.
+
+    Attributes:
+        temperature: The divisor of the logits.
+        referable: The referable eyes' calibrated probabilities of referable disease, sorted.
+        others: The same for the other eyes.
+        confidences: Each eye's highest calibrated probability, sorted.
+        cuts: The expected grade at which each grade above 0 begins, if cut points decide.
     """
 
     temperature: float = 1.0
@@ -60,6 +71,7 @@ class Calibration:
         probabilities: NDArray[np.floating],
         decision: str = "most_probable",
     ) -> Self:
+        """Fit to the validation eyes. `decision` is `most_probable`, `rounded` or `cut_points`."""
         halfway = tuple(grade - 0.5 for grade in range(1, probabilities.shape[1]))
         cuts = halfway if decision == "rounded" else ()
         if not len(labels):
@@ -75,7 +87,7 @@ class Calibration:
         return cls(temperature, referable, others, confidences, cuts)
 
     def apply(self, probabilities: NDArray[np.floating]) -> Floats:
-        """Temperature scaling (Guo et al., 2017). It never changes the likeliest grade."""
+        """Apply temperature scaling (Guo et al., 2017), which keeps the most probable grade."""
         return np.exp(_log_scaled(probabilities, self.temperature))
 
     def threshold(self, sensitivity: float = SENSITIVITY) -> float | None:
@@ -90,7 +102,7 @@ class Calibration:
         return self.referable[min(max(rank, 1), len(self.referable)) - 1]
 
     def least_confidence(self, share: float = REVIEW_SHARE) -> float | None:
-        """The confidence below which lie this share of the validation eyes."""
+        """The confidence threshold that sends this share of the validation eyes to review."""
         if not self.confidences:
             return None
         count = math.floor(round(share * len(self.confidences), 9))
@@ -98,10 +110,10 @@ class Calibration:
 
 
 def _fit_cuts(labels: NDArray[np.int64], probabilities: Floats) -> tuple[float, ...]:
-    """Those that give each grade to as many eyes as have it.
+    """Fit cut points at which each grade is predicted as often as it occurs.
 
-    Searching for the best kappa would fit the few eyes beside each cut. Beyond the grades that the
-    eyes have, a cut lies halfway between two grades, or past every eye.
+    Searching for the best kappa would overfit the few eyes beside each cut. Beyond the grades that
+    the eyes have, a cut lies halfway between two grades, or past every eye.
     """
     expected = np.sort(expected_grade(probabilities))
     cuts = []
@@ -118,11 +130,14 @@ def _fit_cuts(labels: NDArray[np.int64], probabilities: Floats) -> tuple[float, 
 
 
 def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floating]) -> float:
+    """The temperature that minimises the cross-entropy against smoothed labels."""
     from scipy.optimize import minimize_scalar  # Slow to import, and most tables do without it.
 
     # As in Platt's scaling: n right answers show a chance of (n + 1) / (n + 2), and not of 1.
-    doubt, grades = 1 / (len(labels) + 2), probabilities.shape[1]
-    targets = np.where(labels[:, None] == np.arange(grades), 1 - doubt, doubt / (grades - 1))
+    smoothing, grades = 1 / (len(labels) + 2), probabilities.shape[1]
+    targets = np.where(
+        labels[:, None] == np.arange(grades), 1 - smoothing, smoothing / (grades - 1)
+    )
 
     def loss(logarithm: float) -> float:
         return -float((targets * _log_scaled(probabilities, math.exp(logarithm))).sum())
@@ -133,5 +148,6 @@ def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floati
 
 
 def _log_scaled(probabilities: NDArray[np.floating], temperature: float) -> Floats:
+    """The log probabilities after temperature scaling."""
     logits = np.log(probabilities.astype(np.float64).clip(min=_TINY)) / temperature
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""An ensemble's predictions: the mean of its members'."""
+"""An ensemble's predictions, which are the mean of its members' probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,9 +14,9 @@ from fundusgraph.study.specs import RunSpec
 
 
 def average_predictions(layout: Layout, run: RunSpec) -> None:
-    """Store them as any run's are, unless that is done.
+    """Write an ensemble's predictions folder, unless it is up to date.
 
-    The members share a split, so no member has learnt from the validation eyes, and the mean is
+    The members share a split, so none was trained on the validation eyes, and the mean is
     calibrated on them as one model would be.
     """
     folders = [layout.predictions(member) for member in run.members]
@@ -44,15 +44,18 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
             "epoch": None,
         },
     }
-    test, validation = _mean([it.test for it in members]), _mean([it.validation for it in members])
+    test, validation = (
+        _mean([member.test for member in members]),
+        _mean([member.validation for member in members]),
+    )
     stored = RunPredictions(record, test, validation, test.probabilities[:, :0], [])
     stored.save(layout.predictions(run))
 
 
 def _mean(parts: Sequence[Predictions]) -> Predictions:
-    counts = [count for count in parts[0].by_views if all(count in it.by_views for it in parts)]
+    counts = [count for count in parts[0].by_views if all(count in part.by_views for part in parts)]
     return replace(
         parts[0],
-        probabilities=np.mean([it.probabilities for it in parts], axis=0),
-        by_views={n: np.mean([it.by_views[n] for it in parts], axis=0) for n in counts},
+        probabilities=np.mean([part.probabilities for part in parts], axis=0),
+        by_views={n: np.mean([part.by_views[n] for part in parts], axis=0) for n in counts},
     )

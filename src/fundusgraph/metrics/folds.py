@@ -1,4 +1,4 @@
-"""The test predictions of several cross-validation folds, as those of one test set."""
+"""Out-of-fold predictions: the test sets of several cross-validation folds, pooled into one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,15 +16,17 @@ OUT_OF_FOLD = "out of fold"
 
 @dataclass(frozen=True)
 class OutOfFold(Predictions):
-    """Each eye is calibrated, graded and referred as its own fold's validation eyes decide.
+    """The pooled test predictions of several folds.
 
-    `probabilities` are the calibrated ones, as an AUC ranks one model's against another's.
+    Each eye is calibrated, graded and referred by the validation eyes of its fold. `probabilities`
+    are the calibrated ones, because a pooled AUC ranks one model's against another's.
     """
 
     folds: tuple[Predictions, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, folds: Sequence[Predictions]) -> Self:
+        """Pool these folds."""
         # Pseudonyms need only be unique within their fold.
         ids = [f"{n}/{eye}" for n, fold in enumerate(folds) for eye in fold.ids]
         patients = [f"{n}/{patient}" for n, fold in enumerate(folds) for patient in fold.patients]
@@ -38,10 +40,10 @@ class OutOfFold(Predictions):
 
     @cached_property
     def screened(self) -> Screened:
-        each = [fold.screened for fold in self.folds]
-        known = [own.referred for own in each if own.referred is not None]
-        referred = np.concatenate(known) if len(known) == len(each) else None
-        probabilities = np.concatenate([own.probabilities for own in each])
+        screened = [fold.screened for fold in self.folds]
+        known = [fold.referred for fold in screened if fold.referred is not None]
+        referred = np.concatenate(known) if len(known) == len(screened) else None
+        probabilities = np.concatenate([fold.probabilities for fold in screened])
         return Screened(probabilities, referred, self.labels, self.grades)
 
     @cached_property
@@ -54,6 +56,6 @@ class OutOfFold(Predictions):
 
     @property
     def without_each_fold(self) -> NDArray[np.float32]:
-        """Weights (eyes, folds) that leave out one fold at a time."""
+        """The jackknife's weights (eyes, folds), which leave out one fold at a time."""
         sizes = [len(fold.ids) for fold in self.folds]
         return np.repeat(1 - np.eye(len(sizes), dtype=np.float32), sizes, axis=0)

@@ -1,4 +1,4 @@
-"""Predictions that were made elsewhere, matched to a split's test eyes."""
+"""Importing a user's file of predictions as a run, matched to a split's test eyes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,14 +14,14 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.data.manifest import Sample
 from fundusgraph.data.spreadsheet import Sheet, read_sheets
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
-from fundusgraph.metrics.table import Answers, read_answers
+from fundusgraph.metrics.table import PredictionColumns, read_prediction_columns
 
 # `sample` is what the split's parts.csv calls the id, and users start from that file.
 _KEYS = ("id", "image", "sample")
 
 
 def import_predictions(data: RunData) -> None:
-    """Store them as any run's are, unless that is done."""
+    """Write the predictions folder of an imported run, unless it is up to date."""
     run, file = data.run, data.run.imported
     assert file
     folder, grades = data.layout.predictions(run), run.dataset.grades
@@ -32,18 +32,20 @@ def import_predictions(data: RunData) -> None:
     labels = np.array([eye.grade for eye in eyes], np.int64)
     wanted = "id, image or sample"
     sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), wanted))
-    rows = _rows_of(eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv")
+    rows = _test_rows(
+        eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv"
+    )
     sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
-    answers = read_answers(sheet, len(grades), "Correct these rows")
-    _require_same_labels(sheet, answers, eyes)
-    probabilities = _probabilities(sheet, answers, len(grades))
+    columns = read_prediction_columns(sheet, len(grades), "Correct these rows")
+    _require_same_labels(sheet, columns, eyes)
+    probabilities = _probabilities(sheet, columns, len(grades))
     record = {
         "checksum": checksum,
         "test_dataset": run.dataset.name,
         "dataset_checksum": data.dataset_checksum,
         "eyes": {"validation": 0, "test": len(eyes)},
         "imported": file.name,
-        "grades_only": answers.probabilities is None,
+        "grades_only": columns.probabilities is None,
         "model": {
             "run": run.id,
             "grades": grades,
@@ -56,18 +58,20 @@ def import_predictions(data: RunData) -> None:
     RunPredictions(record, test, validation, probabilities[:, :0], []).save(folder)
 
 
-def _rows_of(
+def _test_rows(
     test: Sequence[Sample], known: Sequence[Sample], sheet: Sheet, parts: Path
 ) -> list[int]:
-    """Where each test eye is in the sheet. Rows of other eyes are passed over."""
-    owner, tested = _finder(known), {eye.id for eye in test}
+    """The index of each test eye's row in the sheet. Rows of other eyes are ignored."""
+    eye_of, tested = _eye_lookup(known), {eye.id for eye in test}
     rows: dict[str, int] = {}
     twice = []
     # An `id` beside `image` may merely number the rows.
     keys = [key for key in _KEYS if key in sheet.columns]
-    key = max(keys, key=lambda it: sum(bool(owner(name)) for _, (name,) in sheet.records(it)))
+    key = max(
+        keys, key=lambda column: sum(bool(eye_of(name)) for _, (name,) in sheet.records(column))
+    )
     for row, (line, (name,)) in enumerate(sheet.records(key)):
-        if (eye := owner(name)) in tested and rows.setdefault(eye, row) != row:
+        if (eye := eye_of(name)) in tested and rows.setdefault(eye, row) != row:
             twice.append(f"lines {sheet.rows[rows[eye]][0]} and {line}: {eye}")
     if twice:
         raise DataError(f"{sheet.path} has some eyes twice. Keep one row for each:{listing(twice)}")
@@ -80,8 +84,11 @@ def _rows_of(
     return [rows[eye.id] for eye in test]
 
 
-def _finder(eyes: Sequence[Sample]) -> Callable[[str], str]:
-    """From a name to an eye's id, or to nothing. A photograph's name must fit only one eye."""
+def _eye_lookup(eyes: Sequence[Sample]) -> Callable[[str], str]:
+    """A function from an eye's id or a photograph's name to the eye's id.
+
+    The function returns "" for a name that fits no eye, or several.
+    """
     ids = {eye.id: eye.id for eye in eyes}
     owners: dict[tuple[str, ...], set[str]] = {}
     for eye in eyes:
@@ -99,13 +106,13 @@ def _finder(eyes: Sequence[Sample]) -> Callable[[str], str]:
     return find
 
 
-def _require_same_labels(sheet: Sheet, answers: Answers, eyes: Sequence[Sample]) -> None:
+def _require_same_labels(sheet: Sheet, columns: PredictionColumns, eyes: Sequence[Sample]) -> None:
     faults = [
-        f"line {line}: {eye.id} has grade {eye.grade}, not {theirs}"
-        for (line, _), eye, theirs in zip(
-            sheet.rows, eyes, answers.graded.get("label", ()), strict=False
+        f"line {line}: {eye.id} has grade {eye.grade}, not {label}"
+        for (line, _), eye, label in zip(
+            sheet.rows, eyes, columns.graded.get("label", ()), strict=False
         )
-        if theirs != eye.grade
+        if label != eye.grade
     ]
     if faults:
         raise DataError(
@@ -114,20 +121,26 @@ def _require_same_labels(sheet: Sheet, answers: Answers, eyes: Sequence[Sample])
         )
 
 
-def _probabilities(sheet: Sheet, answers: Answers, grades: int) -> NDArray[np.float32]:
-    """Tables take the most probable grade, which must therefore be any `prediction`."""
-    predicted = answers.graded.get("prediction")
-    if answers.probabilities is None:
-        return np.eye(grades, dtype=np.float32)[answers.graded["prediction"]]
-    chances = np.array(answers.probabilities, np.float32)
+def _probabilities(sheet: Sheet, columns: PredictionColumns, grades: int) -> NDArray[np.float32]:
+    """The table's probabilities, or one-hot ones if it has only grades.
+
+    Tables score the most probable grade, so any `prediction` must be that grade.
+    """
+    predicted = columns.graded.get("prediction")
+    if columns.probabilities is None:
+        return np.eye(grades, dtype=np.float32)[columns.graded["prediction"]]
+    chances = np.array(columns.probabilities, np.float32)
     if predicted:
-        own = (np.arange(len(chances)), np.array(predicted))
-        if len(lower := np.flatnonzero(chances[own] < chances.max(axis=1))):
+        at_prediction = (np.arange(len(chances)), np.array(predicted))
+        if len(lower := np.flatnonzero(chances[at_prediction] < chances.max(axis=1))):
             raise DataError(
                 f"{sheet.path}: 'prediction' is not always the most probable grade. Take out "
                 "either it or the probabilities:"
                 + listing([f"line {sheet.rows[row][0]}" for row in lower])
             )
-        tied = chances.argmax(axis=1) != own[1]  # By rounding, which the prediction outranks.
-        chances[own] = np.where(tied, np.nextafter(chances[own], np.float32(1)), chances[own])
+        # Rounding can tie two probabilities. The prediction then settles which is higher.
+        tied = chances.argmax(axis=1) != at_prediction[1]
+        chances[at_prediction] = np.where(
+            tied, np.nextafter(chances[at_prediction], np.float32(1)), chances[at_prediction]
+        )
     return chances

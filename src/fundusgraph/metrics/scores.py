@@ -1,4 +1,4 @@
-"""Both papers' metrics, always over the full list of grades. docs/metrics.md defines them."""
+"""Scoring arrays of labels and predictions with the metrics that the two papers report."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.metrics.calibration import Floats
-from fundusgraph.metrics.formulas import auc_scores, confusion_scores, grade_mean
+from fundusgraph.metrics.definitions import METRICS
+from fundusgraph.metrics.resamples import Resamples
+from fundusgraph.metrics.screening import Screened
 
+# These need no calibration. Training logs them for each epoch, and can select the epoch by one.
 SUMMARY_METRICS = (
     "accuracy",
     "kappa",
@@ -20,21 +23,26 @@ SUMMARY_METRICS = (
     "specificity_macro",
     "auc_macro",
 )
-GRADE_METRICS = ("precision", "sensitivity", "specificity", "f1", "auc")
 
 Value = float | None
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions, with None for an undefined value. Rows of `confusion` are the true grade."""
+    """The papers' metrics on one test set, as fractions. An undefined value is None.
+
+    Attributes:
+        summary: The value of each of `SUMMARY_METRICS`.
+        by_grade: `precision`, `sensitivity`, `specificity`, `f1` and `auc`, each by grade.
+        confusion: The confusion matrix, with a row for each true grade.
+    """
 
     summary: dict[str, Value]
     by_grade: dict[str, list[Value]]
     confusion: NDArray[np.int64]
 
     def flat(self) -> dict[str, Value]:
-        """Every number under a name of its own, such as `qwk` or `sensitivity_4`."""
+        """All the scores in one dictionary, with keys such as `qwk` and `sensitivity_4`."""
         by_grade = {
             f"{name}_{grade}": value
             for name, values in self.by_grade.items()
@@ -43,10 +51,11 @@ class Scores:
         return {**self.summary, **by_grade}
 
     def covered(self, metric: str) -> list[int]:
-        """The grades for which `metric` is defined, and so those that its macro mean covers."""
+        """The grades for which `metric` is defined, which are those that its macro mean covers."""
         return [grade for grade, value in enumerate(self.by_grade[metric]) if value is not None]
 
     def as_json(self) -> dict[str, object]:
+        """The scores as `fundusgraph metrics --json` prints them."""
         return {
             "samples": int(self.confusion.sum()),
             **self.summary,
@@ -64,42 +73,47 @@ def score(
     probabilities: ArrayLike | None = None,
     grades: int = 5,
 ) -> Scores:
-    """Score predicted grades; without them, the most probable ones. AUC needs probabilities."""
-    truth = _grades(labels, grades, "labels")
-    chances = None if probabilities is None else np.asarray(probabilities, dtype=np.float64)
-    if chances is not None and (chances.shape != (len(truth), grades) or np.isnan(chances).any()):
-        raise DataError(f"Probabilities must be numbers in the shape ({len(truth)}, {grades}).")
-    if predictions is None:
-        if chances is None:
-            raise DataError("Scoring needs predictions or probabilities.")
-        predictions = chances.argmax(axis=1)
-    predicted = _grades(predictions, grades, "predictions")
+    """Score predicted grades against the true ones.
+
+    Args:
+        labels: Each eye's true grade, counted from 0.
+        predictions: Each eye's predicted grade. By default, its most probable one.
+        probabilities: (eyes, grades). Without them, the AUCs are undefined.
+        grades: The number of grades on the scale, whether or not they all occur.
+
+    Example:
+        >>> round(score([0, 0, 1, 1, 4, 4], [0, 1, 1, 4, 4, 1]).summary["qwk"], 3)
+        0.412
+    """
+    truth = _checked_grades(labels, grades, "labels")
+    raw = np.broadcast_to(np.nan, (len(truth), grades))
+    if probabilities is not None:
+        raw = np.asarray(probabilities, dtype=np.float64)
+        if raw.shape != (len(truth), grades) or np.isnan(raw).any():
+            raise DataError(f"Probabilities must be numbers in the shape ({len(truth)}, {grades}).")
+    elif predictions is None:
+        raise DataError("Scoring needs predictions or probabilities.")
+    given = raw.argmax(axis=1) if predictions is None else predictions
+    predicted = _checked_grades(given, grades, "predictions")
     if len(predicted) != len(truth):
         raise DataError(f"There are {len(truth)} labels and {len(predicted)} predictions.")
-    confusion = np.bincount(truth * grades + predicted, minlength=grades**2).reshape(grades, grades)
-    if chances is None:
-        return score_confusion(confusion)
-    aucs = auc_scores(truth, chances, np.ones((len(truth), 1), np.float32))
-    return score_confusion(confusion, [_value(aucs[f"auc_{g}"]) for g in range(grades)])
+    once = np.ones((len(truth), 1), np.float32)
+    eyes = Resamples(truth, predicted, raw, once, lambda: Screened(raw, None, truth, predicted))
+    by_grade = {**eyes.by_grade, "auc": eyes.auc_by_grade}
+    return Scores(
+        summary={name: single_value(METRICS[name].formula(eyes)) for name in SUMMARY_METRICS},
+        by_grade={name: list(map(single_value, values)) for name, values in by_grade.items()},
+        confusion=eyes.confusion[..., 0].astype(np.int64),
+    )
 
 
-def score_confusion(matrix: ArrayLike, auc: list[Value] | None = None) -> Scores:
-    confusion = np.asarray(matrix, dtype=np.int64)
-    grades = range(len(confusion))
-    aucs = np.array(auc or [None] * len(grades), dtype=np.float64)[:, None]
-    found = confusion_scores(confusion[..., None].astype(np.float64))
-    found |= {"auc_macro": grade_mean(aucs), **{f"auc_{g}": aucs[g] for g in grades}}
-    summary = {name: _value(found[name]) for name in SUMMARY_METRICS}
-    by_grade = {name: [_value(found[f"{name}_{g}"]) for g in grades] for name in GRADE_METRICS}
-    return Scores(summary, by_grade, confusion)
+def single_value(values: Floats) -> Value:
+    """A formula's result for a single resample as a float, or None if it is undefined."""
+    return None if np.isnan(values[0]) else float(values[0])
 
 
-def _grades(values: ArrayLike, grades: int, what: str) -> NDArray[np.int64]:
+def _checked_grades(values: ArrayLike, grades: int, what: str) -> NDArray[np.int64]:
     array = np.asarray(values)
     if array.ndim != 1 or not np.isin(array, np.arange(grades)).all():
         raise DataError(f"The {what} must be a list of whole numbers from 0 to {grades - 1}.")
     return array.astype(np.int64)
-
-
-def _value(only: Floats) -> Value:
-    return None if np.isnan(only[0]) else float(only[0])

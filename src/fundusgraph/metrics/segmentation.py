@@ -1,4 +1,4 @@
-"""Scores for masks."""
+"""Metrics of segmentation masks."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,14 @@ class PooledPrecisionRecall:
         self._all, self._true = np.zeros((2, _BINS), np.int64)
 
     def add(self, probabilities: NDArray[np.float32], truth: Mask) -> None:
+        """Count the pixels of one photograph."""
         bins = (probabilities * np.float32(_BINS - 1)).astype(np.uint16)
         self._all += np.bincount(bins.ravel(), minlength=_BINS)
         self._true += np.bincount(bins[truth], minlength=_BINS)
 
     @property
     def area(self) -> float | None:
-        """Average precision, which does not interpolate. None if no pixel is true."""
+        """The average precision, without interpolation. None if no pixel is positive."""
         if not self._true.any():
             return None
         true = self._true[::-1]
@@ -32,7 +33,7 @@ class PooledPrecisionRecall:
         return float(precision @ true / true.sum())
 
 
-def dice(found: Mask, truth: Mask) -> float:
-    """1 if both are empty."""
-    total = int(found.sum()) + int(truth.sum())
-    return 2 * int((found & truth).sum()) / total if total else 1.0
+def dice(predicted: Mask, truth: Mask) -> float:
+    """The Dice coefficient of two masks, which is 1 if both are empty."""
+    total = int(predicted.sum()) + int(truth.sum())
+    return 2 * int((predicted & truth).sum()) / total if total else 1.0

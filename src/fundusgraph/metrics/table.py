@@ -1,4 +1,4 @@
-"""Scoring a table of predictions from anywhere."""
+"""Reading and scoring a user's table of predictions."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,26 +14,32 @@ _ROUNDING = 0.005
 
 
 @dataclass(frozen=True)
-class Answers:
-    """A table's columns. `graded` has `label`, `prediction` or both."""
+class PredictionColumns:
+    """The parsed columns of a table of predictions. `graded` has `label`, `prediction` or both."""
 
     graded: dict[str, list[int]]
     probabilities: list[list[float]] | None
 
 
 def score_table(path: Path, grades: int = 5) -> Scores:
-    """Score a table with `label`, and `prediction` or `p0`, `p1`, ... or both.
+    """Score a CSV or xlsx file of predictions, as `fundusgraph metrics` does.
 
-    With both, `prediction` is the grade and the probabilities give the AUC.
+    Args:
+        path: A table with `label`, and with `prediction`, or `p0`, `p1`, ..., or both. With both,
+            `prediction` is the grade and the probabilities give the AUC.
+        grades: The number of grades on the scale.
+
+    Example:
+        score_table(Path("predictions.csv")).summary["qwk"]
     """
     cure = "Correct or remove these rows, or give the number of grades with --grades"
-    answers = read_answers(_scorable(read_sheet(path, ["label"])), grades, cure)
-    labels, predictions = answers.graded["label"], answers.graded.get("prediction")
-    return score(labels, predictions, probabilities=answers.probabilities, grades=grades)
+    columns = read_prediction_columns(_without_ungraded(read_sheet(path, ["label"])), grades, cure)
+    labels, predictions = columns.graded["label"], columns.graded.get("prediction")
+    return score(labels, predictions, probabilities=columns.probabilities, grades=grades)
 
 
-def _scorable(sheet: Sheet) -> Sheet:
-    """The table that `fundusgraph grade` writes also has eyes without a grade or a label."""
+def _without_ungraded(sheet: Sheet) -> Sheet:
+    """Drop the eyes that lack a grade or a label, if `fundusgraph grade` wrote the table."""
     if not {"status", "p_referable"} <= set(sheet.columns):
         return sheet
     pairs = zip(sheet.rows, sheet.records("label", "prediction"), strict=True)
@@ -43,11 +49,12 @@ def _scorable(sheet: Sheet) -> Sheet:
     return replace(sheet, rows=rows)
 
 
-def read_answers(sheet: Sheet, grades: int, cure: str) -> Answers:
+def read_prediction_columns(sheet: Sheet, grades: int, cure: str) -> PredictionColumns:
+    """Parse a table's grades and probabilities. One error lists all bad rows, after `cure`."""
     path = sheet.path
     graded = [name for name in ("label", "prediction") if name in sheet.columns]
-    chances = _probability_columns(sheet, grades)
-    if "prediction" not in graded and not chances:
+    probability_columns = _probability_columns(sheet, grades)
+    if "prediction" not in graded and not probability_columns:
         raise DataError(
             f"{path} has neither 'prediction' nor p0 to p{grades - 1}. Add one of them."
         )
@@ -56,24 +63,25 @@ def read_answers(sheet: Sheet, grades: int, cure: str) -> Answers:
 
     columns: dict[str, list[int]] = {name: [] for name in graded}
     probabilities, faults = [], []
-    for line, cells in sheet.records(*graded, *chances):
+    for line, cells in sheet.records(*graded, *probability_columns):
         for name, cell in zip(graded, cells, strict=False):
             if (grade := parse_grade(cell, grades)) is None:
                 faults.append(f"line {line}: {name} {cell!r} is not a grade from 0 to {grades - 1}")
             else:
                 columns[name].append(grade)
         row = [value for value in map(parse_number, cells[len(graded) :]) if value is not None]
-        if len(row) < len(chances) or not all(0 <= value <= 1 for value in row):
+        if len(row) < len(probability_columns) or not all(0 <= value <= 1 for value in row):
             faults.append(f"line {line}: {cells[len(graded) :]} are not all numbers from 0 to 1")
         elif row and abs(sum(row) - 1) > _ROUNDING * grades + 1e-9:
             faults.append(f"line {line}: the probabilities sum to {sum(row):.3f}, not 1")
         probabilities.append(row)
     if faults:
         raise DataError(f"{path} cannot be scored. {cure}:{listing(faults)}")
-    return Answers(columns, probabilities if chances else None)
+    return PredictionColumns(columns, probabilities if probability_columns else None)
 
 
 def _probability_columns(sheet: Sheet, grades: int) -> list[str]:
+    """The names `p0`, `p1` and so on, or none if the table has no probabilities."""
     found = {name for name in sheet.columns if re.fullmatch(r"p\d+", name)}
     expected = [f"p{grade}" for grade in range(grades)]
     if found and found != set(expected):

@@ -1,1 +1,1 @@
-"""Tables, figures and the report. Reads only predictions and the config."""
+"""Tables, figures and the report, made from predictions and the config alone."""

@@ -1,4 +1,4 @@
-"""Figures that look into a lesion graph. Each row of the figure gets a band of panels."""
+"""The faithfulness, degradation and attribution figures of a lesion graph."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,7 +19,7 @@ from fundusgraph.metrics.analyses import (
 )
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.results import RowResult, joined_analyses, load_analyses, scored_analyses
-from fundusgraph.reporting.style import excuse
+from fundusgraph.reporting.style import show_reason
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
 
@@ -35,10 +35,11 @@ _LESIONS = ("Microaneurysms", "Haemorrhages", "Hard exudates", "Soft exudates")
 
 
 def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    """Draw a band of panels for each row. Each kind's function returns the end of its title."""
     draw, (width, height) = {
-        "faithfulness": (_faithfulness, (9.5, 5.6)),
-        "degradation": (_degradation, (6, 3.6)),
-        "attribution": (_attribution, (9.5, 3.8)),
+        "faithfulness": (_draw_faithfulness, (9.5, 5.6)),
+        "degradation": (_draw_degradation, (6, 3.6)),
+        "attribution": (_draw_attribution, (9.5, 3.8)),
     }[spec.kind]
     figure = Figure(figsize=(width, 0.5 + height * len(results)))
     bands = figure.subfigures(len(results), squeeze=False)[:, 0]
@@ -51,14 +52,15 @@ def draw_analysis(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]
                 splits = dict(enumerate(scored_analyses(spec, result, splits)))
             title += f", {over}{draw(band, splits, spec)}"
         else:
-            excuse(band.subplots(), f"Not run: {result.row.not_run}")
+            show_reason(band.subplots(), f"Not run: {result.row.not_run}")
         band.suptitle(title, fontsize="medium")
     return figure
 
 
-def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+def _draw_faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    """Draw the deletion and insertion curves, and the effect of the top lesions, for each head."""
     if not (values := joined_analyses(splits)):
-        excuse(band.subplots(), "Not drawn: no test photograph has three lesions in its graph")
+        show_reason(band.subplots(), "Not drawn: no test photograph has three lesions in its graph")
         return ""
     scores = faithfulness_scores(values)
     panels = band.subplots(len(HEADS), 3, sharey="col", width_ratios=[3, 3, 2])
@@ -89,10 +91,11 @@ def _faithfulness(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
     return f", {count:,} photographs{each}{whose or f', {spec.lesions}'} lesions"
 
 
-def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+def _draw_degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    """Draw the QWK against the share of lesions that each fault affects."""
     axes = band.subplots()
-    each = [degraded_qwk(values, len(spec.dataset.grades)) for values in splits.values()]
-    qwk = 100 * np.array([curves[: min(map(len, each))] for curves in each])
+    by_split = [degraded_qwk(values, len(spec.dataset.grades)) for values in splits.values()]
+    qwk = 100 * np.array([curves[: min(map(len, by_split))] for curves in by_split])
     for label, runs, marker in zip(_CURVES, qwk.swapaxes(0, 1), "os^Dv", strict=False):
         mean = runs.mean(axis=0)
         axes.plot(RATES, mean, marker=marker, markersize=4, label=label)
@@ -105,16 +108,19 @@ def _degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
     return ", mean ± sd" * (len(splits) > 1)
 
 
-def _attribution(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+def _draw_attribution(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
+    """Draw each grade's attribution by group of nodes and by lesion type."""
     values, (groups, types) = joined_analyses(splits), band.subplots(1, 2, sharey=True)
-    _shares(groups, values, "groups", [name.capitalize() for name in GROUPS], spec, first_colour=0)
-    _shares(types, values, "types", _LESIONS, spec, first_colour=3)
+    _draw_shares(
+        groups, values, "groups", [name.capitalize() for name in GROUPS], spec, first_colour=0
+    )
+    _draw_shares(types, values, "types", _LESIONS, spec, first_colour=3)
     groups.set(title="By group of nodes", ylabel="Share of the attribution")
     types.set_title("By lesion type, where there is a lesion")
     return " pooled" * (len(splits) > 1)
 
 
-def _shares(
+def _draw_shares(
     axes: Axes,
     values: Values,
     name: str,

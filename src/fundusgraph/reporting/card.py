@@ -1,10 +1,10 @@
-"""A model's card in words: what it learnt from, how it scored, and what not to expect of it."""
+"""The text of a model card: a model's training data, scores and limits."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from fundusgraph.core.formats import Record
-from fundusgraph.reporting.headings import heading
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.reporting.notes import UNKNOWN_PATIENTS, joined
 from fundusgraph.reporting.tables import escape_markdown
 
@@ -16,7 +16,7 @@ CARD_METRICS = (
     *("accuracy", "qwk", "auc_macro"),
     *("referable_sensitivity", "referable_specificity", "referable_auc", "calibration_error"),
 )
-# With the words and the decimals that a card gives them.
+# The segmenters' scores that a card shows, each with its description and its decimals.
 _SEGMENTER_SCORES = {
     "aupr_mean": ("mean AUPR of the lesions", 3),
     "false_lesions_per_healthy_eye": ("lesions in a healthy eye's photograph", 2),
@@ -26,7 +26,7 @@ _SEGMENTER_SCORES = {
 
 
 def card_facts(model: Record, card: Record | None) -> dict[str, str]:
-    """From the two records of a model folder, of which an old one has only the first."""
+    """A card's paragraphs by heading, from model.json and card.json. Old models have no card."""
     recipe = model["settings"]["recipe"]
     facts = {
         "Model": (
@@ -40,8 +40,8 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
         return {**facts, "Trained on": f"{model['training_eyes']:,} eyes of {model['dataset']}."}
     data, calibration = card["data"], card["calibration"]
     dropped = " Views were dropped at random." if recipe.get("view_dropout") else ""
-    own = model["settings"]["views"]
-    views = "all" if len(own) == data["views"] else f"view {own[0] + 1} of the"
+    taken = model["settings"]["views"]
+    views = "all" if len(taken) == data["views"] else f"view {taken[0] + 1} of the"
     known = data["patients"] is not None
     patients = f" of {data['patients']:,} patients" if known else ", not all of known patients"
     facts["Trained on"] = (
@@ -51,7 +51,9 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
     if start := model["settings"].get("start_from"):
         facts["Fine-tuned from"] = start
     if sources := (card["segmenters"] or {}).get("sources"):
-        facts["Segmenters"] = "; ".join(f"{task}: {it}" for task, it in sources.items()) + "."
+        facts["Segmenters"] = (
+            "; ".join(f"{task}: {source}" for task, source in sources.items()) + "."
+        )
     facts["Calibration"] = (
         f"Temperature {calibration['temperature']:g}, from {eyes:,} validation eyes, of which "
         f"{len(calibration['referable']):,} are referable. They also chose the epoch."
@@ -69,7 +71,7 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
 
 
 def _shipped_facts(shipped: Record) -> dict[str, str]:
-    """The package's grader comes with segmenters and a quality check, and speaks for them too."""
+    """The ready grader's further paragraphs, on its other tests, segmenters and quality check."""
     facts = {
         f"On {title}": f"{scores['samples']:,} test eyes. {describe_scores(scores)}"
         for title, scores in shipped["tests"].items()
@@ -80,7 +82,10 @@ def _shipped_facts(shipped: Record) -> dict[str, str]:
             f"{evidence['photographs']} annotated test photographs. By chance, "
             f"{evidence['chance']:.0%} would."
         )
-    sources = [f"{task}: {it['source']}" for task, it in shipped["segmenters"]["networks"].items()]
+    sources = [
+        f"{task}: {network['source']}"
+        for task, network in shipped["segmenters"]["networks"].items()
+    ]
     scores = [
         f"{words} on {test['title']} {test['scores'][name]['value']:.{digits}f}"
         for name, (words, digits) in _SEGMENTER_SCORES.items()
@@ -99,19 +104,20 @@ def _shipped_facts(shipped: Record) -> dict[str, str]:
 
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
-    """`scores` has values by metric, and their `intervals`."""
+    """The card's metrics in a sentence. `scores` has values by metric, and their `intervals`."""
 
-    def said(metric: str) -> str:
+    def describe(metric: str) -> str:
         ends = scores["intervals"].get(metric)
         within = f" ({100 * ends[0]:z.1f} to {100 * ends[1]:z.1f})" if ends else ""
-        return f"{heading(metric)} {100 * scores[metric]:z.1f}{within}"
+        return f"{METRICS[metric].heading} {100 * scores[metric]:z.1f}{within}"
 
     bounded = ", with 95% intervals" if any(scores["intervals"].values()) else ""
-    known = [said(metric) for metric in CARD_METRICS if scores.get(metric) is not None]
+    known = [describe(metric) for metric in CARD_METRICS if scores.get(metric) is not None]
     return f"Times 100{bounded}: {'; '.join(known)}."
 
 
 def card_markdown(model: Record, card: Record) -> str:
+    """The text of card.md, from model.json and card.json."""
     warnings = [DISCLAIMER, *[SYNTHETIC_MODEL] * model["synthetic"]]
     facts = card_facts(model, card).items()
     folder = "" if "shipped" in card else "THIS_FOLDER "

@@ -1,4 +1,4 @@
-"""How a row's runs differ from those behind a paper's figure."""
+"""Matching a study's rows to a paper's, and listing how the two experiments differ."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
+from fundusgraph.study.plan import Row, Study
 from fundusgraph.study.published import Paper, PublishedDataset, PublishedMethod
 from fundusgraph.study.rows import UNTRAINED
 from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 COMPARABLE, ROUGHLY, INCOMPARABLE = LEVELS = "comparable", "roughly comparable", "not comparable"
+NOT_IN_STUDY = "not in this study"
 _RECIPE = {
     "optimiser": "optimiser",
     "learning_rate": "learning rate",
@@ -20,25 +22,30 @@ _RECIPE = {
 
 
 @dataclass(frozen=True)
-class Match:
+class Comparability:
+    """How comparable our score is with a published one: one of `LEVELS`, and the differences."""
+
     level: str
     differences: tuple[str, ...] = ()
 
-    def differing(self, more: Sequence[str]) -> "Match":
+    def with_differences(self, more: Sequence[str]) -> "Comparability":
+        """A copy with these differences added. With any, the level is at most "roughly"."""
         level = ROUGHLY if more and self.level == COMPARABLE else self.level
-        return Match(level, tuple(dict.fromkeys([*self.differences, *more])))
+        return Comparability(level, tuple(dict.fromkeys([*self.differences, *more])))
 
 
-def compare(paper: Paper, data: PublishedDataset, method: str, result: RowResult) -> Match:
-    """`method` is the printed row that `result`, which must have been run, is set beside."""
+def assess_comparability(
+    paper: Paper, data: PublishedDataset, method: str, result: RowResult
+) -> Comparability:
+    """Compare a row that has been run with the paper's experiment on `method` and `data`."""
     dataset = result.row.dataset
     if dataset.synthetic:
-        return Match(INCOMPARABLE, ("synthetic data",))
+        return Comparability(INCOMPARABLE, ("synthetic data",))
     if data.matches(dataset):
-        match = Match(COMPARABLE if data.comparable else INCOMPARABLE)
-        match = match.differing([*_data_differences(data, result)])
+        comparability = Comparability(COMPARABLE if data.comparable else INCOMPARABLE)
+        comparability = comparability.with_differences([*_data_differences(data, result)])
     else:
-        match = Match(INCOMPARABLE, (f"{dataset.title}, not {data.title}",))
+        comparability = Comparability(INCOMPARABLE, (f"{dataset.title}, not {data.title}",))
     found = [*result.row.departures, result.row.caveat, dataset.caveat]
     if result.folds:
         found.append(f"{OUT_OF_FOLD}, on {len(result.splits)} of {result.folds} folds")
@@ -46,32 +53,36 @@ def compare(paper: Paper, data: PublishedDataset, method: str, result: RowResult
         found.append(f"the mean of {splits} of the paper's {paper.splits} splits")
     if method in paper.methods and result.first.run.has_model:
         found += _method_differences(paper.methods[method], result)
-    return match.differing([text.removesuffix(".") for text in found if text])
+    return comparability.with_differences([text.removesuffix(".") for text in found if text])
 
 
-def kind_of(dataset: DatasetSpec, paper: Paper) -> str:
-    """As `PublishedDataset.kind`. A user's copy of generated views is known only by its name."""
+def _dataset_kind(dataset: DatasetSpec, paper: Paper) -> str:
+    """The dataset's kind as the published files name it: `fundus`, `generated` or `other`.
+
+    A user's copy of generated views is known only by its name.
+    """
     if dataset.generated:
         return "generated"
-    named = (it.kind for it in paper.datasets.values() if it.matches(dataset))
+    named = (published.kind for published in paper.datasets.values() if published.matches(dataset))
     return next(named, "fundus" if dataset.fundus else "other")
 
 
-def leaks(dataset: DatasetSpec, paper: Paper) -> bool:
-    """Whether a model can score on it without grading."""
-    made = dataset.generated
-    return (made.by_grade or made.probe) if made else kind_of(dataset, paper) == "generated"
+def may_leak_grade(dataset: DatasetSpec, paper: Paper) -> bool:
+    """Whether the dataset's views were generated in a way that can give the grade away."""
+    if generated := dataset.generated:
+        return generated.by_grade or generated.probe
+    return _dataset_kind(dataset, paper) == "generated"
 
 
 def _data_differences(data: PublishedDataset, result: RowResult) -> Iterator[str]:
     dataset = result.row.dataset
     if dataset.table:
         yield "labels from a table of the user's"
-    if made := dataset.generated:
-        yield "views of our own generation" + ", which reads no grade" * (not made.by_grade)
+    if generated := dataset.generated:
+        yield "views of our own generation" + ", which reads no grade" * (not generated.by_grade)
     eyes = {len(test.ids) for test in result.tests(result.splits)}
     if data.test_eyes and eyes != {data.test_eyes}:
-        yield f"{joined(f'{it:,}' for it in sorted(eyes))} test eyes, not {data.test_eyes:,}"
+        yield f"{joined(f'{count:,}' for count in sorted(eyes))} test eyes, not {data.test_eyes:,}"
     if data.protocol:
         yield from _split_differences(result.first.run.split.protocol, data.protocol)
     else:
@@ -132,11 +143,48 @@ def _method_differences(method: PublishedMethod, result: RowResult) -> Iterator[
 def _segmenter_differences(method: PublishedMethod, result: RowResult) -> Iterator[str]:
     findings, size = result.row.findings, method.segmenters["size"]
     networks = findings.segmenters.networks if findings else ()
-    if result.row.dataset.masks or not networks or any(it.weights for it in networks):
+    if result.row.dataset.masks or not networks or any(network.weights for network in networks):
         yield "segmenters or masks that the study did not make"
-    if sizes := sorted({it.recipe.preparation.size for it in networks if not it.weights} - {size}):
+    trained = [network for network in networks if not network.weights]
+    if sizes := sorted({network.recipe.preparation.size for network in trained} - {size}):
         yield f"segmenters at {joined(sizes)} px, not {size}"
-    # An optional dataset teaches only where it is on disk, which the record alone tells.
-    said = result.first.predictions.record.get("findings", {}).get("sources", {}).get("lesions", "")
-    if unseen := [title for title in method.segmenters["datasets"] if title not in said]:
+    # An optional dataset is trained on only where it is on disk, which only the record tells.
+    record = result.first.predictions.record
+    sources = record.get("findings", {}).get("sources", {}).get("lesions", "")
+    if unseen := [title for title in method.segmenters["datasets"] if title not in sources]:
         yield f"the lesion segmenter did not learn from {joined(unseen)}"
+
+
+@dataclass(frozen=True)
+class DatasetRows:
+    """One dataset of our table, and the table's rows on it by name."""
+
+    dataset: DatasetSpec
+    rows: dict[str, Row]
+
+    @property
+    def run(self) -> bool:
+        """Whether any of the rows has been run."""
+        return any(row.runs for row in self.rows.values())
+
+
+def match_datasets(study: Study, paper: Paper, table: str) -> dict[str, list[DatasetRows]]:
+    """Map each dataset of a paper's table to the datasets of our table that stand in for it.
+
+    The paper's dataset itself comes first. Any other stands in for only one of the same kind, so
+    that one experiment is never counted twice: the first that has nothing run, or else the first.
+    """
+    ours: dict[str, DatasetRows] = {}
+    for row in study.tables[table].all_rows if table in study.tables else ():
+        ours.setdefault(row.dataset.name, DatasetRows(row.dataset, {})).rows[row.name] = row
+    printed = [paper.datasets[name] for name in paper.tables[table].printed]
+    found = {
+        data.name: [ours.pop(name) for name in list(ours) if data.matches(ours[name].dataset)]
+        for data in printed
+    }
+    for rows in ours.values():
+        kind = _dataset_kind(rows.dataset, paper)
+        if alike := [found[data.name] for data in printed if data.kind == kind]:
+            unserved = (matched for matched in alike if not any(other.run for other in matched))
+            next(unserved, alike[0]).append(rows)
+    return found

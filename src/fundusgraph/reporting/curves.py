@@ -1,6 +1,6 @@
 """A row's training curves, as the points of small SVG charts.
 
-A report can hold hundreds of them, which would take minutes and megabytes as drawn figures.
+A report can hold hundreds of them, which would take minutes and megabytes with matplotlib.
 """
 
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.history import History
-from fundusgraph.reporting.headings import heading
 from fundusgraph.reporting.results import RowResult
 
 WIDTH, HEIGHT = 200, 100
@@ -28,7 +28,7 @@ Point = tuple[int, int]
 
 @dataclass(frozen=True)
 class Curve:
-    """In the chart's own units, from its top left. `dot` marks the epoch that was kept."""
+    """One line of a chart, in SVG units from the top left. `dot` marks the epoch that was kept."""
 
     name: str
     points: list[Point]
@@ -37,6 +37,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Chart:
+    """Some curves over the epochs, on a vertical axis from `low` to `high`."""
+
     title: str
     low: float
     high: float
@@ -45,7 +47,7 @@ class Chart:
 
 
 def training_charts(result: RowResult) -> list[Chart]:
-    """Loss and validation score for each split; for MVGFDR, also how its graphs fare."""
+    """Charts of each split's loss and validation score, and of MVGFDR's graph statistics."""
     runs = {f"split {number}": run.predictions for number, run in result.splits.items()}
     metric = result.first.run.recipe.select_by
 
@@ -63,8 +65,15 @@ def training_charts(result: RowResult) -> list[Chart]:
     kept = {split: run.record["model"]["epoch"] for split, run in runs.items()}
     charts = (
         _chart("Training loss", by_split("loss"), {}),
-        _chart(f"Validation {heading(metric)}; dot: kept", by_split(f"validation_{metric}"), kept),
-        *(_chart(f"{title}, {first_split}", by_stage(it), {}) for it, title in _BY_STAGE.items()),
+        _chart(
+            f"Validation {METRICS[metric].heading}; dot: kept",
+            by_split(f"validation_{metric}"),
+            kept,
+        ),
+        *(
+            _chart(f"{title}, {first_split}", by_stage(prefix), {})
+            for prefix, title in _BY_STAGE.items()
+        ),
         _chart(f"Reconstruction loss, {first_split}", errors, {}),
     )
     return [chart for chart in charts if chart]
@@ -75,7 +84,7 @@ def _series(history: History, name: str) -> Series:
 
 
 def _chart(title: str, series: Mapping[str, Series], kept: Mapping[str, int]) -> Chart | None:
-    """None if there is nothing to draw."""
+    """Scale the series to one chart, with at most about 50 points each. None if all are empty."""
     known = np.concatenate([[], *(values[np.isfinite(values)] for values in series.values())])
     if not known.size:
         return None
@@ -87,5 +96,7 @@ def _chart(title: str, series: Mapping[str, Series], kept: Mapping[str, int]) ->
         points = {int(i): (round(x[i]), round(y[i])) for i in np.flatnonzero(np.isfinite(values))}
         dot = kept.get(name, 0) - 1
         shown = {dot, *np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int).tolist()}
-        curves.append(Curve(name, [it for i, it in points.items() if i in shown], points.get(dot)))
+        curves.append(
+            Curve(name, [point for i, point in points.items() if i in shown], points.get(dot))
+        )
     return Chart(title, float(low), float(high), epochs, curves)

@@ -1,4 +1,4 @@
-"""The study's figures."""
+"""Drawing and saving the study's figures."""
 
 import textwrap
 from collections.abc import Sequence
@@ -17,10 +17,11 @@ from fundusgraph.reporting.views import draw_views
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
 
-_LETTERS_AN_INCH = 12
+_LETTERS_PER_INCH = 12
 
 
 def write_figure(layout: Layout, spec: FigureSpec) -> None:
+    """Draw a figure of any kind, and save it as PNG and PDF."""
     results = [load_row(layout, row, embeddings=spec.kind == "tsne") for row in spec.rows]
     with figure_style():
         if spec.sweeps:
@@ -40,10 +41,12 @@ def write_figure(layout: Layout, spec: FigureSpec) -> None:
 
 
 def draw_tsne(spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    """The captioned figure of the rows' t-SNE panels."""
     return _captioned(tsne.draw_panels(results), spec)
 
 
 def _with_sweeps(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    """The t-SNE panels, followed by a panel for each sweep."""
     widths = [tsne.panels_width(results), *[4] * len(spec.sweeps)]
     figure = Figure(figsize=(sum(widths), 4.4))
     first, *blocks = figure.subfigures(1, len(widths), width_ratios=widths, squeeze=False)[0]
@@ -54,9 +57,10 @@ def _with_sweeps(layout: Layout, spec: FigureSpec, results: Sequence[RowResult])
 
 
 def _captioned(figure: Figure, spec: FigureSpec) -> Figure:
-    letters = round(_LETTERS_AN_INCH * figure.get_figwidth())
+    """Add the caption, and on synthetic data a warning."""
+    letters = round(_LETTERS_PER_INCH * figure.get_figwidth())
     caption = spec.caption if spec.kind == "views" else f"{spec.caption} ({spec.dataset.title})"
     figure.suptitle(textwrap.fill(caption, letters))
-    if spec.dataset.synthetic or any(it.dataset.synthetic for it in spec.pictured):
+    if spec.dataset.synthetic or any(shown.dataset.synthetic for shown in spec.pictured):
         figure.supxlabel(SYNTHETIC_NOTICE, color="#a33", fontsize="small")
     return figure

@@ -1,4 +1,4 @@
-"""The maps of MVGFDR's high nodes, beside the views that they are of."""
+"""A figure of where MVGFDR's high nodes attend, at each stage and in each view of one eye."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.data.images import Pixels
 from fundusgraph.metrics.analyses import Values
 from fundusgraph.reporting.results import RowResult, RunResult, load_analyses
-from fundusgraph.reporting.style import bare, excuse
+from fundusgraph.reporting.style import hide_axes, show_reason
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
 
@@ -18,6 +18,7 @@ _INCHES = 1.5
 
 
 def draw_high_nodes(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
+    """Draw each row's maps beside the photographs, or alone if those are not at hand."""
     height = (_INCHES * spec.dataset.views + 1.1) * len(results)
     figure = Figure(figsize=(_INCHES * (_STAGES + 1) + 0.5, height + 0.5))
     bands = figure.subfigures(len(results), squeeze=False)[:, 0]
@@ -30,31 +31,32 @@ def draw_high_nodes(layout: Layout, spec: FigureSpec, results: Sequence[RowResul
                 f"{values['predicted']}. An even share would be {values['even_share']:.2f}."
             )
         if not result.splits:
-            excuse(band.subplots(), f"Not run: {result.row.not_run}")
+            show_reason(band.subplots(), f"Not run: {result.row.not_run}")
         band.suptitle(title, fontsize="medium")
     return figure
 
 
 def _draw_maps(band: SubFigure, values: Values, photographs: Pixels | None) -> None:
-    grid = bare(band.subplots(len(values["views"]), 1 + _STAGES, squeeze=False))
+    grid = hide_axes(band.subplots(len(values["views"]), 1 + _STAGES, squeeze=False))
     for axes, view in zip(grid[:, 0], values["views"], strict=True):
         axes.set(ylabel=f"View {view + 1}", box_aspect=1)
         if photographs is None:
-            excuse(axes, "Not among\nthese results")
+            show_reason(axes, "Not among\nthese results")
         else:
             axes.imshow(photographs[view])
     grid[0, 0].set_title("Photograph")
     for stage in range(1, _STAGES + 1):
         maps = values[f"stage{stage}"]
-        for axes, own in zip(grid[:, stage], maps, strict=True):
+        for axes, view_map in zip(grid[:, stage], maps, strict=True):
             # One scale for a stage's views, so that they can be compared.
-            image = axes.imshow(own, cmap="magma", vmin=maps.min(), vmax=maps.max())
+            image = axes.imshow(view_map, cmap="magma", vmin=maps.min(), vmax=maps.max())
         grid[0, stage].set_title(f"Stage {stage}")
         scale = grid[-1, stage].inset_axes((0.05, -0.12, 0.9, 0.06))
         band.colorbar(image, cax=scale, orientation="horizontal").ax.tick_params(labelsize=7)
 
 
 def _photographs(layout: Layout, result: RunResult, eye: int) -> Pixels | None:
+    """A test eye's cached views, or None if the run's data is missing or has changed."""
     try:
         data = RunData(layout, result.run)
         if data.dataset_checksum != result.predictions.record["dataset_checksum"]:

@@ -1,4 +1,4 @@
-"""Adding a study's finished runs to its archive."""
+"""Adding a study's finished runs to its archive, for `fundusgraph keep`."""
 
 import shutil
 from collections.abc import Collection
@@ -43,16 +43,16 @@ def keep_finished(study: Study) -> None:
 
     Ensembles are left out, as they follow from their members.
     """
-    layout, archive, mapped = study.layout, Archive.of(study), tsne_runs(study)
+    layout, archive, tsne_ids = study.layout, Archive.of(study), tsne_runs(study)
     with wait_for_lock(layout.item_lock("keep", "archive"), "Another job is archiving. Waiting."):
         _record_data(study, archive)
         for run in study.runs.values():
             if run.kind in ("trained", "imported") and _is_predicted(study, run):
-                _keep_model(study, archive, run, mapped)
-        for own in study.scored_sets.values():
-            source = layout.segmenter_scores(own)
-            if SEGMENTER_SCORES.path(source).exists() and not archive.has_scores(own):
-                copy_folder(source, archive.segmenter_scores(own))
+                _keep_model(study, archive, run, tsne_ids)
+        for segmenters in study.scored_sets.values():
+            source = layout.segmenter_scores(segmenters)
+            if SEGMENTER_SCORES.path(source).exists() and not archive.has_scores(segmenters):
+                copy_folder(source, archive.segmenter_scores(segmenters))
     runs = [run for run in study.runs.values() if not run.members]
     say(f"{archive.root} has {sum(map(archive.has_run, runs)):,} of the {len(runs):,} runs.")
     if others := [run.id for run in runs if archive.differs(layout, run)]:
@@ -63,7 +63,7 @@ def keep_finished(study: Study) -> None:
 
 
 def _record_data(study: Study, archive: Archive) -> None:
-    """Note which data and weights the runs rest on, and refuse any others from then on."""
+    """Record which data and weights the archived runs rest on, and refuse any others."""
     layout, recorded, others = study.layout, dict(archive.datasets()), other_weights(study)
     for name, dataset in study.photographed.items():
         if not MANIFEST.path(layout.manifest(dataset)).exists():
@@ -91,15 +91,18 @@ def _record_data(study: Study, archive: Archive) -> None:
             copy_folder(source, target)
 
 
-def _keep_model(study: Study, archive: Archive, source: RunSpec, mapped: Collection[str]) -> None:
-    """Archive all that one model has predicted. The archive never holds parts of two trainings."""
+def _keep_model(study: Study, archive: Archive, source: RunSpec, tsne_ids: Collection[str]) -> None:
+    """Archive one model's predictions and analyses, so that parts of two trainings never mix.
+
+    `tsne_ids` has the ids of the runs whose t-SNE a figure shows.
+    """
     layout = study.layout
     records = {
         name: PREDICTIONS.read(layout.predictions(run))
         for name, run in study.runs.items()
         if run.trained.id == source.id and _is_predicted(study, run)
     }
-    # What an earlier model of this id left behind is passed over.
+    # Predictions that an earlier model of this id left behind are ignored.
     checksums = {
         name: record["checksum"]
         for name, record in records.items()
@@ -107,17 +110,21 @@ def _keep_model(study: Study, archive: Archive, source: RunSpec, mapped: Collect
     }
     runs = [study.runs[name] for name in checksums]
     analyses = [
-        it
-        for it in study.analyses.values()
-        if it.kind in LESION_FIGURES
-        and it.run.id in checksums
-        and ANALYSIS.is_current(layout.analysis(it), checksums[it.run.id], key="predictions")
+        analysis
+        for analysis in study.analyses.values()
+        if analysis.kind in LESION_FIGURES
+        and analysis.run.id in checksums
+        and ANALYSIS.is_current(
+            layout.analysis(analysis), checksums[analysis.run.id], key="predictions"
+        )
     ]
-    due = [run for run in runs if not archive.has_run(run, with_tsne=run.id in mapped)]
-    if not due and all(map(archive.has_analysis, analyses)):
+    missing = [run for run in runs if not archive.has_run(run, with_tsne=run.id in tsne_ids)]
+    if not missing and all(map(archive.has_analysis, analyses)):
         return
     replaces = archive.differs(layout, source) or not archive.has_run(source)
-    ready = {run.id: _in_keyed_order(study, run, mapped) for run in (runs if replaces else due)}
+    ready = {
+        run.id: _in_keyed_order(study, run, tsne_ids) for run in (runs if replaces else missing)
+    }
     if None in ready.values():
         say(f"{source.id} is not archived: its data has changed since. Run the workflow first.")
         return
@@ -125,7 +132,7 @@ def _keep_model(study: Study, archive: Archive, source: RunSpec, mapped: Collect
         say(f"{source.id} was trained again, and replaces the archived run of that id.")
         for folder in earlier:
             shutil.rmtree(folder)
-    # The model's own run goes first, as what lacks it is taken for a leftover.
+    # The training run sorts first. Without it, the external ones would be taken for leftovers.
     for name in sorted(ready):
         if predictions := ready[name]:
             save_archived(archive.run(study.runs[name]), predictions)
@@ -134,13 +141,18 @@ def _keep_model(study: Study, archive: Archive, source: RunSpec, mapped: Collect
             archive_analysis(layout, archive, analysis)
 
 
-def _in_keyed_order(study: Study, spec: RunSpec, mapped: Collection[str]) -> RunPredictions | None:
-    """With t-SNE coordinates for embeddings, where a figure shows them. None if it is outdated."""
+def _in_keyed_order(
+    study: Study, spec: RunSpec, tsne_ids: Collection[str]
+) -> RunPredictions | None:
+    """A run's predictions in the archive's order, or None if its data has changed since.
+
+    The embeddings become t-SNE coordinates if a figure shows them, and are dropped otherwise.
+    """
     run = RunPredictions.load(study.layout.predictions(spec))
     if not is_of_this_data(study.layout, spec, run):
         return None
     run = reordered(run, keyed_orders(study.layout, spec))
-    shown = spec.id in mapped and run.embeddings.size
+    shown = spec.id in tsne_ids and run.embeddings.size
     return replace(run, embeddings=tsne_points(run.embeddings) if shown else run.embeddings[:, :0])
 
 

@@ -1,29 +1,33 @@
-"""The papers' printed figures beside ours, and the verdicts on their claims."""
+"""The ledger: the papers' published scores beside ours, and the verdicts on their claims."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from fundusgraph.core.csvfile import write_csv
 from fundusgraph.metrics.analyses import Values, degraded_qwk, faithfulness_scores
-from fundusgraph.reporting.comparability import Match, compare
-from fundusgraph.reporting.placing import ABSENT, Place, places
+from fundusgraph.reporting.comparability import (
+    NOT_IN_STUDY,
+    Comparability,
+    DatasetRows,
+    assess_comparability,
+    match_datasets,
+)
 from fundusgraph.reporting.results import RowResult, load_analyses, scored_analyses
 from fundusgraph.reporting.significance import Statistics
-from fundusgraph.reporting.verdicts import Judgement, judge
+from fundusgraph.reporting.verdicts import ClaimResult, judge_claim
 from fundusgraph.study.plan import Study
 from fundusgraph.study.published import Note, Paper, PublishedDataset, load_paper, published_files
 
-# A printed column, and the metric of ours that stands beside it.
+# A printed column, and the metric of ours that is set against it.
 Column = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Pair:
-    """In the paper's units. Synthetic results have no `difference`."""
+class LedgerCell:
+    """A published score beside ours, in the paper's units. Synthetic ones get no `difference`."""
 
     printed: float | None
     notes: tuple[Note, ...] = ()
@@ -32,199 +36,228 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A printed row. Without a `result` of ours, `not_run` says why."""
+class LedgerRow:
+    """A method's row in a paper's table. Without a `result` of ours, `not_run` says why."""
 
     data: PublishedDataset
     name: str
     label: str
-    pairs: Sequence[Pair]
+    cells: Sequence[LedgerCell]
     result: RowResult | None = None
-    match: Match | None = None
-    not_run: str = ABSENT
+    comparability: Comparability | None = None
+    not_run: str = NOT_IN_STUDY
 
-    def beside(self, result: RowResult, match: Match, ours: Sequence[float | None]) -> "Entry":
-        pairs = []
-        for pair, value in zip(self.pairs, ours, strict=True):
-            if value is not None and pair.printed is not None and not result.row.dataset.synthetic:
-                pair = replace(pair, difference=value - pair.printed)
-            pairs.append(replace(pair, ours=value))
-        return replace(self, pairs=pairs, result=result, match=match, not_run="")
+    def with_result(
+        self, result: RowResult, comparability: Comparability, ours: Sequence[float | None]
+    ) -> "LedgerRow":
+        """A copy with our scores filled in, one for each cell."""
+        cells = []
+        for cell, value in zip(self.cells, ours, strict=True):
+            if value is not None and cell.printed is not None and not result.row.dataset.synthetic:
+                cell = replace(cell, difference=value - cell.printed)
+            cells.append(replace(cell, ours=value))
+        return replace(self, cells=cells, result=result, comparability=comparability, not_run="")
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """What one of the paper's tables or figures prints."""
+class LedgerTable:
+    """The scores that one of a paper's tables or figures prints, beside ours."""
 
     id: str
     title: str
     columns: Sequence[Column]
-    entries: Sequence[Entry]
+    entries: Sequence[LedgerRow]
     notes: Sequence[Note] = ()
 
     @property
     def decimals(self) -> int:
-        """Three for fractions, and two for figures times 100."""
-        printed = (pair.printed or 0 for entry in self.entries for pair in entry.pairs)
+        """The decimals to print: three for fractions, and two for scores times 100."""
+        printed = (cell.printed or 0 for entry in self.entries for cell in entry.cells)
         return 3 if max(printed, default=0) < 1 else 2
 
 
 @dataclass(frozen=True)
 class Ledger:
+    """One paper's tables and claims, with our results."""
+
     paper: Paper
-    sheets: Sequence[Sheet]
-    judgements: Mapping[str, Judgement]
+    tables: Sequence[LedgerTable]
+    claims: Mapping[str, ClaimResult]
 
 
 def make_ledgers(study: Study, statistics: Statistics) -> list[Ledger]:
-    """One for each paper of which the study has a table or a figure with printed numbers."""
+    """Build a ledger for each paper that shares a table's or a figure's id with the study."""
     papers = map(load_paper, published_files(study.settings.config_dir if study.settings else None))
     return [
         Ledger(
             paper,
             [
-                *(_table_sheet(study, paper, name, statistics) for name in paper.tables),
-                *(_figure_sheet(study, paper, name, statistics) for name in paper.figures),
+                *(_from_table(study, paper, name, statistics) for name in paper.tables),
+                *(_from_figure(study, paper, name, statistics) for name in paper.figures),
             ],
-            {name: judge(it, paper, study, statistics) for name, it in paper.claims.items()},
+            {
+                name: judge_claim(claim, paper, study, statistics)
+                for name, claim in paper.claims.items()
+            },
         )
         for paper in papers
         if paper.tables.keys() & study.tables.keys() or paper.figures.keys() & study.figures.keys()
     ]
 
 
-def write_ledger(path: Path, ledgers: Sequence[Ledger]) -> None:
-    """A line for each printed figure, and then for each claim."""
-    header = (
+def ledger_frame(ledgers: Sequence[Ledger]) -> pd.DataFrame:
+    """A row for each published score and then for each claim, as in ledger.csv."""
+    columns = (
         *("paper", "source", "dataset", "model", "metric", "printed", "derived", "our_dataset"),
         *("our_metric", "ours", "difference", "claim", "verdict", "comparability", "differences"),
         "note",
     )
-    lines = (
-        {"paper": ledger.paper.name, **line}
+    records = [
+        {"paper": ledger.paper.name, **record}
         for ledger in ledgers
-        for line in (*_figure_lines(ledger), *_claim_lines(ledger))
-    )
-    write_csv(path, header, ([line.get(name) for name in header] for line in lines))
+        for record in (*_score_records(ledger), *_claim_records(ledger))
+    ]
+    # As objects, the published scores stay as they were typed: 80 does not become 80.0.
+    frame = pd.DataFrame(records, columns=columns, dtype=object)
+    return frame.astype({"ours": float, "difference": float})
 
 
-def _table_sheet(study: Study, paper: Paper, name: str, statistics: Statistics) -> Sheet:
-    table, found = paper.tables[name], places(study, paper, name)
+def _from_table(study: Study, paper: Paper, name: str, statistics: Statistics) -> LedgerTable:
+    table, found = paper.tables[name], match_datasets(study, paper, name)
     columns = _columns(table.columns, table.readings)
     entries = []
     for dataset, rows in table.printed.items():
-        place = min(found[dataset], key=lambda it: not it.run, default=None)
-        for row, figures in rows.items():
-            printed = dict(zip(table.columns, figures, strict=True))
-            pairs = [
-                Pair(printed[it], tuple(n for n in table.notes if n.concerns(dataset, row, it)))
-                for it, _ in columns
+        our_rows = min(found[dataset], key=lambda candidate: not candidate.run, default=None)
+        for row, scores in rows.items():
+            printed = dict(zip(table.columns, scores, strict=True))
+            cells = [
+                LedgerCell(
+                    printed[column],
+                    tuple(note for note in table.notes if note.concerns(dataset, row, column)),
+                )
+                for column, _ in columns
             ]
-            entry = Entry(paper.datasets[dataset], row, paper.methods[row].label, pairs)
-            entries.append(_filled(entry, paper, place, columns, statistics) if place else entry)
-    return Sheet(name, table.title, columns, entries, table.notes)
+            entry = LedgerRow(paper.datasets[dataset], row, paper.methods[row].label, cells)
+            entries.append(
+                _with_our_scores(entry, paper, our_rows, columns, statistics) if our_rows else entry
+            )
+    return LedgerTable(name, table.title, columns, entries, table.notes)
 
 
-def _filled(
-    entry: Entry, paper: Paper, place: Place, columns: Sequence[Column], statistics: Statistics
-) -> Entry:
+def _with_our_scores(
+    entry: LedgerRow,
+    paper: Paper,
+    our_rows: DatasetRows,
+    columns: Sequence[Column],
+    statistics: Statistics,
+) -> LedgerRow:
+    """Fill in a published row from our row of the same name, or from the best of its `best_of`."""
     names = paper.methods[entry.name].best_of or (entry.name,)
-    rows = [place.rows[name] for name in names if name in place.rows]
+    rows = [our_rows.rows[name] for name in names if name in our_rows.rows]
     if not (results := [statistics.result(row) for row in rows if row.runs]):
-        return replace(entry, not_run=rows[0].not_run if rows else ABSENT)
-    result = max(results, key=lambda it: _percent(it, columns[0][1]) or 0)
-    more = _doubts(columns)
+        return replace(entry, not_run=rows[0].not_run if rows else NOT_IN_STUDY)
+    result = max(results, key=lambda candidate: _percent(candidate, columns[0][1]) or 0)
+    more = _ambiguity(columns)
     if len(results) < len(names):
         more.append(f"the best of {len(results)} of the paper's {len(names)} methods")
-    match = compare(paper, entry.data, result.row.name, result).differing(more)
-    return entry.beside(result, match, [_percent(result, metric) for _, metric in columns])
+    comparability = assess_comparability(paper, entry.data, result.row.name, result)
+    scores = [_percent(result, metric) for _, metric in columns]
+    return entry.with_result(result, comparability.with_differences(more), scores)
 
 
-def _figure_sheet(study: Study, paper: Paper, name: str, statistics: Statistics) -> Sheet:
+def _from_figure(study: Study, paper: Paper, name: str, statistics: Statistics) -> LedgerTable:
     figure, ours = paper.figures[name], study.figures.get(name)
     columns = _columns(list(figure.printed), figure.readings)
-    pairs = [Pair(figure.printed[column]) for column, _ in columns]
-    entry = Entry(
-        paper.datasets[figure.dataset], figure.row, paper.methods[figure.row].label, pairs
+    cells = [LedgerCell(figure.printed[column]) for column, _ in columns]
+    entry = LedgerRow(
+        paper.datasets[figure.dataset], figure.row, paper.methods[figure.row].label, cells
     )
-    rows = [it for it in ours.rows if it.name == figure.row] if ours else []
+    rows = [row for row in ours.rows if row.name == figure.row] if ours else []
     if ours and ours.kind == figure.kind and rows:
         entry = replace(entry, not_run=rows[0].not_run)
         if (result := statistics.result(rows[0])).splits:
-            read, grades = _READERS[figure.kind], len(ours.dataset.grades)
+            read, grades = _ANALYSIS_SCORES[figure.kind], len(ours.dataset.grades)
             analyses = load_analyses(study.layout, ours, result)
             splits = [read(values, grades) for values in scored_analyses(ours, result, analyses)]
-            means = [np.mean([it.get(key, math.nan) for it in splits]) for _, key in columns]
-            more = _doubts(columns)
+            means = [
+                np.mean([scores.get(key, math.nan) for scores in splits]) for _, key in columns
+            ]
+            more = _ambiguity(columns)
             if ours.lesions != figure.lesions:
                 more.append(f"{ours.lesions} lesions, not {figure.lesions} ones")
-            match = compare(paper, entry.data, figure.row, result).differing(more)
-            entry = entry.beside(result, match, [None if np.isnan(m) else float(m) for m in means])
-    return Sheet(name, figure.title, columns, [entry])
+            comparability = assess_comparability(paper, entry.data, figure.row, result)
+            known = [None if np.isnan(mean) else float(mean) for mean in means]
+            entry = entry.with_result(result, comparability.with_differences(more), known)
+    return LedgerTable(name, figure.title, columns, [entry])
 
 
 def _degradation_scores(values: Values, grades: int) -> dict[str, float]:
+    """The QWK times 100 with no lesion missed, and with all of them missed."""
     missed = 100 * degraded_qwk(values, grades)[0]
     return {"qwk_clean": missed[0], "qwk_all_missed": missed[-1]}
 
 
-_READERS: dict[str, Callable[[Values, int], Mapping[str, float]]] = {
+_ANALYSIS_SCORES: dict[str, Callable[[Values, int], Mapping[str, float]]] = {
     "faithfulness": lambda values, _: faithfulness_scores(values),
     "degradation": _degradation_scores,
 }
 
 
 def _columns(printed: Sequence[str], readings: Mapping[str, Sequence[str]]) -> list[Column]:
+    """Pair each printed column with our metric, or with each metric that it may mean."""
     return [(column, metric) for column in printed for metric in readings.get(column, [column])]
 
 
-def _doubts(columns: Sequence[Column]) -> list[str]:
+def _ambiguity(columns: Sequence[Column]) -> list[str]:
+    """The difference to name if a printed column can mean several metrics."""
     doubtful = any(column != metric for column, metric in columns)
     return ["the paper leaves open what a column measures"] * doubtful
 
 
 def _percent(result: RowResult, metric: str) -> float | None:
+    """A row's mean score times 100. None if it is undefined, or not one of the papers' metrics."""
     known = metric in result.first.predictions.test.scores.flat()
     mean = result.mean_and_sd(metric)[0] if known else None
     return None if mean is None else 100 * mean
 
 
-def _figure_lines(ledger: Ledger) -> Iterator[dict[str, object]]:
-    for sheet in ledger.sheets:
-        for entry in sheet.entries:
-            for (column, metric), pair in zip(sheet.columns, entry.pairs, strict=True):
+def _score_records(ledger: Ledger) -> Iterator[dict[str, object]]:
+    for table in ledger.tables:
+        for entry in table.entries:
+            for (column, metric), cell in zip(table.columns, entry.cells, strict=True):
                 not_run = [f"Not run: {entry.not_run}."] * (not entry.result)
                 yield {
-                    "source": sheet.id,
+                    "source": table.id,
                     "dataset": entry.data.name,
                     "model": entry.name,
                     "metric": column,
-                    "printed": pair.printed,
-                    "derived": any(note.derived for note in pair.notes),
+                    "printed": cell.printed,
+                    "derived": any(note.derived for note in cell.notes),
                     "our_dataset": entry.result and entry.result.row.dataset.name,
                     "our_metric": metric,
-                    "ours": pair.ours and round(pair.ours, 4),
-                    "difference": pair.difference and round(pair.difference, 4),
-                    "note": " ".join([*(note.text for note in pair.notes), *not_run]),
-                    **_match_cells(entry.match),
+                    "ours": cell.ours and round(cell.ours, 4),
+                    "difference": cell.difference and round(cell.difference, 4),
+                    "note": " ".join([*(note.text for note in cell.notes), *not_run]),
+                    **_comparability_fields(entry.comparability),
                 }
 
 
-def _claim_lines(ledger: Ledger) -> Iterator[dict[str, object]]:
-    for it in ledger.judgements.values():
+def _claim_records(ledger: Ledger) -> Iterator[dict[str, object]]:
+    for result in ledger.claims.values():
         yield {
-            "source": it.claim.table or it.claim.figure,
-            "dataset": it.claim.dataset,
-            "metric": it.claim.metric,
-            "our_dataset": it.dataset and it.dataset.name,
-            "claim": it.claim.text,
-            "verdict": it.verdict,
-            "note": it.reason,
-            **_match_cells(it.match),
+            "source": result.claim.table or result.claim.figure,
+            "dataset": result.claim.dataset,
+            "metric": result.claim.metric,
+            "our_dataset": result.dataset and result.dataset.name,
+            "claim": result.claim.text,
+            "verdict": result.verdict,
+            "note": result.reason,
+            **_comparability_fields(result.comparability),
         }
 
 
-def _match_cells(match: Match | None) -> dict[str, str]:
-    return (
-        {"comparability": match.level, "differences": "; ".join(match.differences)} if match else {}
-    )
+def _comparability_fields(comparability: Comparability | None) -> dict[str, str]:
+    if not comparability:
+        return {}
+    differences = "; ".join(comparability.differences)
+    return {"comparability": comparability.level, "differences": differences}

@@ -1,11 +1,12 @@
-"""The study in long form: every score, and the run behind every row."""
+"""A study's scores and runs as tidy DataFrames, and the files that list them."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.files import write_text
@@ -15,78 +16,119 @@ from fundusgraph.reporting.results import (
     RowResult,
     joined_analyses,
     load_analyses,
+    load_results,
     load_segmenter_scores,
 )
 from fundusgraph.study.plan import Study
 
-_HEADLINE = ("accuracy", "qwk", "f1_macro", "auc_macro")
+_DVC_METRICS = ("accuracy", "qwk", "f1_macro", "auc_macro")
 
 
-def write_metrics(
-    path: Path, results: Sequence[RowResult], more: Iterable[Sequence[object]] = ()
-) -> None:
-    rows = (
-        (row.dataset.name, result.first.predictions.record["test_dataset"], row.name, n, *item)
-        for result in results
-        for row in [result.row.source or result.row]
-        for n, test in result.listed.items()
-        for item in test.values.items()
-    )
-    header = ("dataset", "test_dataset", "model", "split", "metric", "value")
-    write_csv(path, header, chain(rows, more))
+def scores_frame(study: Study, results: Sequence[RowResult] | None = None) -> pd.DataFrame:
+    """Every score of a finished study, one to a row, as in metrics.csv.
+
+    Args:
+        study: The study, from `load_study`.
+        results: The study's `load_results`, if they are loaded already.
+
+    Returns:
+        The columns `dataset` (trained on), `test_dataset`, `model`, `split`, `metric` and `value`.
+        `split` is a number, "out of fold" for pooled folds, or None for a segmenter. An undefined
+        value is NaN.
+
+    Example:
+        scores = scores_frame(study)
+        scores.query("metric == 'qwk'").pivot_table("value", "model", "test_dataset")
+    """
+    results = load_results(study) if results is None else results
+    rows = [
+        *_grading_scores(results),
+        *_faithfulness_scores(study, results),
+        *_segmenter_scores(study),
+    ]
+    columns = ["dataset", "test_dataset", "model", "split", "metric", "value"]
+    # Inferring the types would turn the splits into floats beside a segmenter's None.
+    return pd.DataFrame(rows, columns=columns, dtype=object).astype({"value": float})
 
 
-def write_scores(path: Path, results: Sequence[RowResult]) -> None:
-    """A few of the tables' scores, for `dvc metrics`. What is undefined or not run is left out."""
+def runs_frame(study: Study, results: Sequence[RowResult] | None = None) -> pd.DataFrame:
+    """The run behind each model and split of a finished study, as in runs.csv.
+
+    Args:
+        study: The study, from `load_study`.
+        results: The study's `load_results`, if they are loaded already.
+
+    Returns:
+        The columns `dataset`, `synthetic`, `model`, `split`, `views` (counted from 1), `epoch` (the
+        one that was kept; missing for an ensemble or imported predictions) and `run` (its id).
+
+    Example:
+        runs_frame(study).groupby("model")["epoch"].median()
+    """
+    rows = [
+        (
+            result.row.dataset.name,
+            result.row.dataset.synthetic,
+            result.row.name,
+            split,
+            " ".join(str(view + 1) for view in run.run.trained.views),
+            run.predictions.record["model"]["epoch"],
+            run.run.trained.id,
+        )
+        for result in (load_results(study) if results is None else results)
+        for split, run in result.splits.items()
+    ]
+    columns = ["dataset", "synthetic", "model", "split", "views", "epoch", "run"]
+    return pd.DataFrame(rows, columns=columns).astype({"epoch": "Int64"})
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """Write a DataFrame as CSV. Unlike `to_csv`, this is atomic and guards against formulas."""
+    write_csv(path, list(frame.columns), frame.astype(object).where(frame.notna(), None).to_numpy())
+
+
+def write_dvc_scores(path: Path, results: Sequence[RowResult]) -> None:
+    """Write a few mean scores as JSON, for `dvc metrics`. Undefined ones are left out."""
     scores: dict[str, dict[str, Any]] = {}
-    for result in (it for it in results if it.splits):
+    for result in (result for result in results if result.splits):
         dataset = result.row.dataset
-        means = {metric: result.mean_and_sd(metric)[0] for metric in _HEADLINE}
-        own = scores.setdefault(dataset.name, {"synthetic": dataset.synthetic, "models": {}})
+        means = {metric: result.mean_and_sd(metric)[0] for metric in _DVC_METRICS}
+        entry = scores.setdefault(dataset.name, {"synthetic": dataset.synthetic, "models": {}})
         if result.folds:
-            own["out_of_fold"] = True
-        own["models"][result.row.name] = {
+            entry["out_of_fold"] = True
+        entry["models"][result.row.name] = {
             metric: round(mean, 4) for metric, mean in means.items() if mean is not None
         }
     write_text(path, json.dumps(scores, indent=1) + "\n")
 
 
-def lesion_graph_metrics(study: Study, results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
-    """More rows for `write_metrics`. A segmenter serves every split, so its rows name none."""
+def _grading_scores(results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
+    for result in results:
+        row = result.row.source or result.row
+        for split, test in result.tests_by_split.items():
+            test_dataset = result.first.predictions.record["test_dataset"]
+            for metric, value in test.values.items():
+                yield row.dataset.name, test_dataset, row.name, split, metric, value
+
+
+def _faithfulness_scores(study: Study, results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
     by_row = {(result.row.dataset.name, result.row.name): result for result in results}
-    for figure in (it for it in study.figures.values() if it.kind == "faithfulness"):
-        data = figure.dataset.name
+    for figure in (figure for figure in study.figures.values() if figure.kind == "faithfulness"):
+        dataset = figure.dataset.name
         for row in figure.rows:
-            result = by_row[data, row.name]
-            each = load_analyses(study.layout, figure, result)
-            pooled = [(OUT_OF_FOLD, joined_analyses(each))] if result.folds else []
-            for n, values in (*each.items(), *pooled):
+            result = by_row[dataset, row.name]
+            analyses = load_analyses(study.layout, figure, result)
+            pooled = [(OUT_OF_FOLD, joined_analyses(analyses))] if result.folds else []
+            for split, values in (*analyses.items(), *pooled):
                 for name, value in faithfulness_scores(values).items():
-                    yield data, data, row.name, n, f"{name}_{figure.lesions}", value
+                    yield dataset, dataset, row.name, split, f"{name}_{figure.lesions}", value
+
+
+def _segmenter_scores(study: Study) -> Iterator[Sequence[object]]:
+    """The segmenters' rows. They name no split, because a segmenter serves every split."""
     names = Counter(spec.name for spec in study.scored_sets.values())
     for spec, record in zip(study.scored_sets.values(), load_segmenter_scores(study), strict=True):
+        model = f"segmenters/{spec.id if names[spec.name] > 1 else spec.name}"
         for test in record["tests"]:
-            data, model = (
-                test["dataset"],
-                f"segmenters/{spec.id if names[spec.name] > 1 else spec.name}",
-            )
             for name, score in test["scores"].items():
-                yield data, data, model, None, name, score["value"]
-
-
-def write_runs(path: Path, results: Sequence[RowResult]) -> None:
-    rows = (
-        (
-            result.row.dataset.name,
-            result.row.dataset.synthetic,
-            result.row.name,
-            number,
-            " ".join(str(view + 1) for view in run.run.trained.views),
-            run.predictions.record["model"]["epoch"],
-            run.run.trained.id,
-        )
-        for result in results
-        for number, run in result.splits.items()
-    )
-    header = ("dataset", "synthetic", "model", "split", "views", "epoch", "run")
-    write_csv(path, header, rows)
+                yield test["dataset"], test["dataset"], model, None, name, score["value"]

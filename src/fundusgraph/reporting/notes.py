@@ -1,12 +1,16 @@
-"""The notes under a table: what a reader must know to trust its figures."""
+"""The notes under a table, which say what a reader must know to trust its scores."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 
-from fundusgraph.metrics.calibration import SENSITIVITY, first_referable
+import numpy as np
+
+from fundusgraph.metrics.calibration import first_referable
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
-from fundusgraph.reporting.generation import generation_notes, probe_note
-from fundusgraph.reporting.headings import HEADINGS
+from fundusgraph.metrics.intervals import LEVEL, PERMUTATIONS, permutation_test
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
+from fundusgraph.study.generation import TINY, Generated
 from fundusgraph.study.plan import TableSpec
 from fundusgraph.study.segmenters import TASKS
 from fundusgraph.study.specs import BackboneSpec, DatasetSpec, RunSpec
@@ -15,24 +19,30 @@ UNKNOWN_PATIENTS = "Not every eye's patient is known, so a patient's eyes can li
 
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
+# These metrics' notes come first, as they explain the threshold and the temperature.
+_EXPLAINED_FIRST = ("referable_sensitivity", "referable_specificity", "calibration_error")
 _DECISIONS = {"cut_points": "graded by cut points", "rounded": "graded by the expected grade"}
 
 
 def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
+    """The notes for one section of a table, on its data, protocol, models and rows not run."""
     notes = [SYNTHETIC_NOTICE] if spec.dataset.synthetic else []
     run = [(label, result) for label, result in rows if result.splits]
     trained = [(label, result) for label, result in run if result.first.run.has_model]
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
-        notes += _screening_notes(spec)
-    networks, sources = _users(trained, _network), _users(trained, _segmenters)
+        notes += _metric_notes(spec)
+    networks = _group_labels(trained, _describe_network)
+    sources = _group_labels(trained, _describe_segmenters)
     if len(networks) > 1:
-        notes.append(f"Backbones. {'; '.join(f'{who}: {it}' for it, who in networks.items())}.")
+        by_labels = "; ".join(f"{labels}: {network}" for network, labels in networks.items())
+        notes.append(f"Backbones. {by_labels}.")
     else:
-        notes += [f"Backbone: {it}." for it in networks]
-    notes += [f"Segmenters{_of(it, sources)} for {it}." for it in sources]
-    sourced = [(label, it.row.source.dataset) for label, it in run if it.row.source]
-    pooled = [label for label, source in sourced if source.pool and _has_learnt(source, spec)]
+        notes += [f"Backbone: {network}." for network in networks]
+    for source, labels in sources.items():
+        notes.append(f"Segmenters{f' of {labels}' if len(sources) > 1 else ''} for {source}.")
+    sourced = [(label, result.row.source.dataset) for label, result in run if result.row.source]
+    pooled = [label for label, source in sourced if source.pool and _pool_includes(source, spec)]
     if pooled:
         notes.append(
             f"Trained and calibrated on a pool that holds this dataset: {'; '.join(pooled)}."
@@ -42,21 +52,22 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
             f"Trained and calibrated on another dataset: {'; '.join(external)}. Their segmenters, "
             "if they have any, may still have learnt from this one."
         )
-    views = [(label, it.splits.values()) for label, it in run if it.picks_view]
-    if said := [
-        f"{label}: {joined(it.run.trained.views[0] + 1 for it in runs)}" for label, runs in views
+    if choices := [
+        f"{label}: {joined(chosen.run.trained.views[0] + 1 for chosen in result.splits.values())}"
+        for label, result in run
+        if result.picks_view
     ]:
-        notes.append(f"The view chosen on validation data, by split. {'; '.join(said)}.")
+        notes.append(f"The view chosen on validation data, by split. {'; '.join(choices)}.")
     for label, result in run:
         notes += [f"{label}: {note}" for note in _row_notes(result)]
-    caveats = _users(run, lambda result: result.row.caveat)
+    caveats = _group_labels(run, lambda result: result.row.caveat)
     notes += [f"{labels}: {caveat}" for caveat, labels in caveats.items()]
-    reasons = _users(rows, lambda result: "" if result.splits else result.row.not_run)
+    reasons = _group_labels(rows, lambda result: "" if result.splits else result.row.not_run)
     notes += [f"Not run: {labels} ({reason})." for reason, labels in reasons.items()]
     if generated := spec.dataset.generated:
-        notes += generation_notes(generated)
+        notes += _generation_notes(generated)
         if generated.probe:
-            notes += [probe_note(label, result) for label, result in run]
+            notes += [_probe_note(label, result) for label, result in run]
     if spec.dataset.caveat:
         notes.append(spec.dataset.caveat)
     if spec.dataset.credit:
@@ -64,63 +75,54 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     return notes
 
 
-def _has_learnt(source: DatasetSpec, spec: TableSpec) -> bool:
+def _pool_includes(source: DatasetSpec, spec: TableSpec) -> bool:
+    """Whether the table's dataset is among the training data of the pool `source`."""
     left_out = source.pool and source.pool.left_out
-    return spec.dataset.name in {it.name for it in source.origins} - {left_out}
+    return spec.dataset.name in {origin.name for origin in source.origins} - {left_out}
 
 
-def describe_weights(backbone: BackboneSpec) -> str:
+def _describe_weights(backbone: BackboneSpec) -> str:
     file = backbone.weights_file
     return f"weights from {file.name}" if file else f"{backbone.weights} weights"
 
 
 def describe_start(run: RunSpec) -> str:
-    """What its training began from."""
+    """The weights that a run's training began from, in words."""
     if run.start_from:
         return f"fine-tuned from {run.start_from.name}"
-    return describe_weights(run.recipe.backbone)
+    return _describe_weights(run.recipe.backbone)
 
 
 def joined(items: Iterable[object]) -> str:
+    """The items, separated by commas."""
     return ", ".join(map(str, items))
 
 
 def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
+    """Notes on the test set's size, the grades that it lacks, and the splits that each row has."""
     fullest = max((result for _, result in rows), key=lambda result: len(result.splits))
     tests = fullest.tests(fullest.splits)
     eyes = " or ".join(f"{size:,}" for size in sorted({len(test.ids) for test in tests}))
-    note = f"Test set of {eyes} eyes; figures times 100; {_over(fullest)}."
+    note = f"Test set of {eyes} eyes; figures times 100; {_describe_splits(fullest)}."
     if lacking := sorted(
-        {g for t in tests for g, n in enumerate(t.scores.confusion.sum(1)) if not n}
+        {grade for test in tests for grade in np.flatnonzero(test.scores.confusion.sum(1) == 0)}
     ):
         note += f" A test set lacks grade {joined(lacking)}; macro means cover the defined grades."
-    if any(metric.endswith("_weighted") for metric in spec.columns):
-        weighted = joined(HEADINGS[m] for m in spec.columns if m.endswith("_weighted"))
-        note += f" Weighted by each grade's count: {weighted.removesuffix('.')}."
-    fewer = _users(rows, lambda it: "" if it.splits.keys() == fullest.splits.keys() else _over(it))
+    if weighted := [METRICS[name].heading for name in spec.columns if name.endswith("_weighted")]:
+        note += f" Weighted by each grade's count: {joined(weighted).removesuffix('.')}."
+    others = [row for row in rows if row[1].splits.keys() != fullest.splits.keys()]
+    fewer = _group_labels(others, _describe_splits)
     return [note, *(f"{labels}: {over}." for over, labels in fewer.items())]
 
 
-def _screening_notes(spec: TableSpec) -> list[str]:
-    meanings = {
-        "referable_s": (
-            f"Referable is grade {first_referable(len(spec.dataset.grades))} or worse, at a "
-            f"threshold that validation data fixes for a sensitivity of {SENSITIVITY:.0%}."
-        ),
-        "calibration": (
-            "ECE is the expected calibration error, at a temperature from validation data. "
-            "Lower is better. Chance alone gives it some points, so it is not tested."
-        ),
-        "referable_auc": "The referable AUC ranks eyes by their probability of being referable.",
-        "log_loss": "The log loss is that of calibrated probabilities. Lower is better.",
-        "brier": "The Brier score sums the squared errors over the grades. Lower is better.",
-        "_review": "With review, the least confident eyes are set aside, and the rest are scored.",
-        "_views": "With fewer views, each eye keeps a random choice of its own.",
-    }
-    return [note for part, note in meanings.items() if any(part in it for it in spec.columns)]
+def _metric_notes(spec: TableSpec) -> list[str]:
+    """The notes that the table's metrics carry, each once."""
+    referable = first_referable(len(spec.dataset.grades))
+    notes = (METRICS[name].note for name in (*_EXPLAINED_FIRST, *METRICS) if name in spec.columns)
+    return [note.format(referable=referable) for note in dict.fromkeys(notes) if note]
 
 
-def _over(result: RowResult) -> str:
+def _describe_splits(result: RowResult) -> str:
     numbers, count = joined(result.splits), len(result.splits)
     if result.folds == count:
         return f"{OUT_OF_FOLD}: the {count} folds' predictions are pooled, and test each eye once"
@@ -131,7 +133,7 @@ def _over(result: RowResult) -> str:
 
 
 def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
-    """What a reader would not assume."""
+    """Notes on whatever is unusual in how the data was split."""
     split = result.first.run.split
     notes = []
     if split.protocol.by != "patient":
@@ -144,27 +146,28 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
             "validation or test set. Its disc and fovea networks may have seen the marked "
             "landmarks of tested eyes, which say nothing of a grade."
         )
-    if not all(it.first.predictions.validation.ids for _, it in trained):
+    if not all(other.first.predictions.validation.ids for _, other in trained):
         notes.append("No validation data: each run keeps its last epoch.")
-        if choosing := [label for label, it in trained if it.row.view_choosers]:
+        if choosing := [label for label, other in trained if other.row.view_choosers]:
             notes[-1] += f" Further runs hold some out to choose the view of {joined(choosing)}."
     if options := split.dataset.options.items():
-        said = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)
-        notes.append(f"The dataset's options are {joined(said)}.")
+        settings = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)
+        notes.append(f"The dataset's options are {joined(settings)}.")
     return notes
 
 
 def _row_notes(result: RowResult) -> list[str]:
+    """Notes on a row of imported predictions."""
     notes, runs = [], result.splits.values()
     if result.first.run.imported:
-        files = joined(dict.fromkeys(it.predictions.record["imported"] for it in runs))
+        files = joined(dict.fromkeys(run.predictions.record["imported"] for run in runs))
         notes.append(f"read from {files}. Nothing checks what its model was trained on.")
-        if any(it.predictions.record["grades_only"] for it in runs):
+        if any(run.predictions.record["grades_only"] for run in runs):
             notes.append("it gives no probabilities, so any AUC is that of one threshold.")
     return notes
 
 
-def _network(result: RowResult) -> str:
+def _describe_network(result: RowResult) -> str:
     recipe = (run := result.first.run).recipe
     dropped = recipe.view_dropout and len(run.trained.views) > 1
     parts = [
@@ -185,20 +188,54 @@ def _is_frozen(run: RunSpec) -> bool:
     return run.recipe.backbone.name == "patch_pyramid" or run.model.target.endswith(":PatchGrader")
 
 
-def _segmenters(result: RowResult) -> str:
+def _describe_segmenters(result: RowResult) -> str:
     if not (findings := result.first.predictions.record.get("findings")):
         return ""
     return "; ".join(f"{task}: {findings['sources'].get(task, 'none')}" for task in TASKS)
 
 
-def _users(rows: Rows, describe: Callable[[RowResult], str]) -> dict[str, str]:
-    """Each description that is not empty, with the labels of the rows that it fits."""
-    users: dict[str, list[str]] = {}
+def _group_labels(rows: Rows, describe: Callable[[RowResult], str]) -> dict[str, str]:
+    """Map each description that is not empty to the labels of the rows that it fits."""
+    groups: dict[str, list[str]] = {}
     for label, result in rows:
         if description := describe(result):
-            users.setdefault(description, []).append(label)
-    return {description: joined(labels) for description, labels in users.items()}
+            groups.setdefault(description, []).append(label)
+    return {description: joined(labels) for description, labels in groups.items()}
 
 
-def _of(description: str, users: dict[str, str]) -> str:
-    return f" of {users[description]}" if len(users) > 1 else ""
+def _generation_notes(generated: Generated) -> list[str]:
+    """Notes on how a dataset's views were generated, and whether they can leak the grade."""
+    spec = generated.set
+    base = PurePath(spec.base).name if spec.base_folder else spec.base
+    base = "a tiny stand-in for Stable Diffusion" if spec.base == TINY else base
+    how = f"LoRA of rank {spec.tuning.lora_rank}" if spec.tuning.lora_rank else "the whole U-Net"
+    notes = [
+        f"Views generated at {spec.size} px by {base}, tuned on {spec.teacher.dataset.title} "
+        f"({how}, {spec.tuning.steps:,} steps)."
+    ]
+    if generated.probe:
+        notes.append(
+            "The grades were shuffled among the eyes before generation, and the model seeks the "
+            "shuffled grade from the generated views alone. Only a leak lets it beat chance."
+        )
+    elif generated.by_grade:
+        notes.append(
+            "The true grade picks the generator, for test eyes too, so the generated views may "
+            "carry the answer. These figures do not measure grading."
+        )
+    return notes
+
+
+def _probe_note(label: str, result: RowResult) -> str:
+    """The result of the permutation test for a leak, on a dataset with shuffled grades."""
+    tests = [run.predictions.test for run in result.splits.values()]
+    # Drawn test sets overlap in ways that their pseudonyms hide, so one has to do.
+    shared = all(np.array_equal(test.labels, tests[0].labels) for test in tests)
+    if not (found := permutation_test(tests if shared else tests[:1])):
+        return f"{label}: a test set of one grade cannot show a leak."
+    verdict = "the views leak the grade" if found.p <= LEVEL else "no leak is found"
+    return (
+        f"{label}: {verdict}. Its AUC{'' if shared else ' in the first split'} is "
+        f"{100 * found.auc:.2f}, where chance gives 50 (p = {found.p:.3f}, from "
+        f"{PERMUTATIONS} permutations)."
+    )

@@ -1,4 +1,4 @@
-"""What made a table, from the records of its runs."""
+"""How a table was made: the command, code, data, hardware and settings of its runs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,42 +11,46 @@ from fundusgraph.study.provenance import command_for
 _UNKNOWN = "not recorded"
 
 
-def origins(study: Study, table: str, results: Sequence[RowResult]) -> dict[str, list[str]]:
-    """Under each heading, the distinct answers among the table's runs."""
+def describe_origins(
+    study: Study, table: str, results: Sequence[RowResult]
+) -> dict[str, list[str]]:
+    """Map headings such as "Commit" to the distinct values among a table's runs."""
     runs = [run for result in results for run in result.splits.values()]
-    made = [run.predictions.record["model"] for run in runs if run.run.has_model]
+    models = [run.predictions.record["model"] for run in runs if run.run.has_model]
     found: dict[str, Iterable[str]] = {
         "Command": [command_for(study, table)],
-        "Commit": (f"{it.get('commit') or _UNKNOWN} (version {it['fundusgraph']})" for it in made),
+        "Commit": (
+            f"{model.get('commit') or _UNKNOWN} (version {model['fundusgraph']})"
+            for model in models
+        ),
         "Data checksum": (
-            f"{it.run.dataset.title}: {it.predictions.record['dataset_checksum']}" for it in runs
+            f"{run.run.dataset.title}: {run.predictions.record['dataset_checksum']}" for run in runs
         ),
         "Splits": (
-            f"{it.run.dataset.title}: {in_words(it.run.split.protocol.settings)}" for it in runs
+            f"{run.run.dataset.title}: {', '.join(_phrases(run.run.split.protocol.settings))}"
+            for run in runs
         ),
-        "Hardware": (describe_hardware(it["hardware"]) for it in made),
-        "Training time": [duration(sum(it["seconds"] for it in made))] if made else [],
+        "Hardware": (describe_hardware(model["hardware"]) for model in models),
+        "Training time": [duration(sum(model["seconds"] for model in models))] if models else [],
     }
     distinct = {heading: list(dict.fromkeys(lines)) for heading, lines in found.items()}
     return {heading: lines for heading, lines in distinct.items() if lines}
 
 
-def settings_of(results: Sequence[RowResult]) -> tuple[str, list[tuple[RowResult, str]]]:
-    """The settings that all the trained rows share, and each one's others."""
-    trained = [it for it in results if it.splits and it.first.run.has_model]
-    own = [list(_phrases(_settings(it))) for it in trained]
-    shared = [phrase for phrase in own[0] if all(phrase in it for it in own)] if own else []
-    others = (", ".join(phrase for phrase in it if phrase not in shared) for it in own)
-    return ", ".join(shared), [it for it in zip(trained, others, strict=True) if it[1]]
+def describe_settings(results: Sequence[RowResult]) -> tuple[str, list[tuple[RowResult, str]]]:
+    """The settings that all the trained rows share, and the further settings of each row."""
+    trained = [result for result in results if result.splits and result.first.run.has_model]
+    by_row = [list(_phrases(_settings(result))) for result in trained]
+    first = by_row[0] if by_row else []
+    shared = [phrase for phrase in first if all(phrase in phrases for phrases in by_row)]
+    others = (", ".join(phrase for phrase in phrases if phrase not in shared) for phrases in by_row)
+    return ", ".join(shared), [pair for pair in zip(trained, others, strict=True) if pair[1]]
 
 
 def describe_hardware(hardware: Mapping[str, Any]) -> str:
+    """A model record's device, precision, threads and torch version, in one line."""
     text = f"{hardware['device']}, {hardware['precision']}, threads: {hardware['threads']}"
     return f"{text}, torch {hardware['torch']}" if "torch" in hardware else text
-
-
-def in_words(settings: Mapping[str, Any]) -> str:
-    return ", ".join(_phrases(settings))
 
 
 def _settings(result: RowResult) -> dict[str, Any]:
@@ -55,6 +59,7 @@ def _settings(result: RowResult) -> dict[str, Any]:
 
 
 def _phrases(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Flatten nested settings to `key.subkey=value`, leaving out the empty ones."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from _phrases(value, f"{prefix}{key}.")

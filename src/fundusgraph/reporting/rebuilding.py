@@ -24,8 +24,8 @@ _RELATIVE, _ABSOLUTE = 1e-4, 1e-7
 
 
 @dataclass
-class Comparison:
-    """The outputs by how they compare with the archive's, as paths from the study's folder.
+class ArchiveDiff:
+    """The rebuilt files, by how they compare with the archive's. Paths are relative to the study.
 
     `rounded` are CSV files that differ only in the last digits of their numbers.
     """
@@ -36,7 +36,7 @@ class Comparison:
 
 
 def rebuild(study: Study) -> None:
-    """Make every output in the study's results folder, which is emptied first."""
+    """Empty the study's results folder, and make all its outputs from the archive."""
     archive, layout = Archive.of(study), study.layout
     if not archive.datasets():
         raise FormatError(f"{archive.root} is not an archive. Make one with `fundusgraph keep`.")
@@ -44,8 +44,12 @@ def rebuild(study: Study) -> None:
     if unused := [str(path) for path in archive.folders() if path.name not in ids]:
         say(f"The study no longer uses these, which can be deleted:{listing(unused)}")
     whole, study = study, _archived_part(study, archive)
-    lacking = [name for name, it in whole.runs.items() if not (it.members or archive.has_run(it))]
-    lacking += [name for name, own in whole.scored_sets.items() if not archive.has_scores(own)]
+    lacking = [
+        name for name, run in whole.runs.items() if not (run.members or archive.has_run(run))
+    ]
+    lacking += [
+        name for name, segmenters in whole.scored_sets.items() if not archive.has_scores(segmenters)
+    ]
     lacking += [
         f"the figure {name}"
         for name, figure in whole.figures.items()
@@ -62,9 +66,9 @@ def rebuild(study: Study) -> None:
     write_report_and_listings(study)
 
 
-def compare(study: Study) -> Comparison:
+def compare(study: Study) -> ArchiveDiff:
     """Compare what `rebuild` made with the archive's copies. A file that either lacks differs."""
-    roots, found = (study.layout.root, Archive.of(study).root), Comparison()
+    roots, found = (study.layout.root, Archive.of(study).root), ArchiveDiff()
     for name in sorted({name for root in roots for name in _outputs(study, root)}):
         ours, theirs = (root / name for root in roots)
         if not (ours.is_file() and theirs.is_file()):
@@ -79,7 +83,7 @@ def compare(study: Study) -> Comparison:
 
 
 def update(study: Study) -> list[str]:
-    """Make the archive's outputs those that `rebuild` made. Returns the files that changed."""
+    """Replace the archive's outputs with those of `rebuild`, and return the files that changed."""
     found, archive = compare(study), Archive.of(study)
     for name in (changed := found.rounded + found.different):
         if (source := study.layout.root / name).is_file():
@@ -101,7 +105,11 @@ def _archived_part(study: Study, archive: Archive) -> Study:
         return archive.has_run(run) and not unscored
 
     def row(whole: Row) -> Row:
-        runs = {number: own for number, own in whole.runs.items() if all(map(has, own))}
+        runs = {
+            number: candidates
+            for number, candidates in whole.runs.items()
+            if all(map(has, candidates))
+        }
         reason = UNFINISHED if whole.runs else whole.not_run
         return replace(whole, runs=runs, not_run=reason, source=whole.source and row(whole.source))
 
@@ -113,7 +121,7 @@ def _archived_part(study: Study, archive: Archive) -> Study:
         mapped = first_runs([figure] if figure.kind == "tsne" else [])
         return (
             figure.kind in WITHOUT_PHOTOGRAPHS
-            and all(row(it).runs == it.runs for it in figure.all_rows)
+            and all(row(shown).runs == shown.runs for shown in figure.all_rows)
             and all(map(archive.has_analysis, figure.analyses))
             and all(archive.has_run(run, with_tsne=True) for run in mapped.values())
         )
@@ -121,14 +129,14 @@ def _archived_part(study: Study, archive: Archive) -> Study:
     shipment = study.shipment
     return replace(
         study,
-        tables={name: table(it) for name, it in study.tables.items()},
-        figures={name: it for name, it in study.figures.items() if can_draw(it)},
+        tables={name: table(spec) for name, spec in study.tables.items()},
+        figures={name: spec for name, spec in study.figures.items() if can_draw(spec)},
         shipment=shipment if shipment and archive.has_scores(shipment.segmenters) else None,
     )
 
 
 def _unpack(study: Study, archive: Archive) -> None:
-    """Write the archive as ordinary predictions, which stay in keyed order."""
+    """Copy the archive to the results folder as ordinary predictions, still in keyed order."""
     layout = study.layout
     for run in study.runs.values():
         if run.members:
@@ -141,22 +149,27 @@ def _unpack(study: Study, archive: Archive) -> None:
         replace(stored, record=record).save(layout.predictions(run))
     for analysis in study.analyses.values():
         copy_folder(archive.analysis(analysis), layout.analysis(analysis))
-    for own in study.scored_sets.values():
-        copy_folder(archive.segmenter_scores(own), layout.segmenter_scores(own))
+    for segmenters in study.scored_sets.values():
+        copy_folder(archive.segmenter_scores(segmenters), layout.segmenter_scores(segmenters))
     for dataset in study.datasets.values():
         if archive.check_summary(dataset).exists():
             copy_folder(archive.check_summary(dataset), layout.check_summary(dataset))
 
 
 def _outputs(study: Study, root: Path) -> list[str]:
+    """The tables, figures, listings and report that exist under `root`, as relative paths."""
     layout = replace(study.layout, root=root)
     paths = [layout.report, layout.metrics, layout.statistics, layout.ledger, layout.runs]
     for any_name in (layout.table("*"), layout.figure("*")):
-        paths += [path for it in any_name.values() for path in it.parent.glob(it.name)]
+        paths += [
+            path for pattern in any_name.values() for path in pattern.parent.glob(pattern.name)
+        ]
     return [path.relative_to(root).as_posix() for path in paths if path.is_file()]
 
 
 def _equal_but_for_rounding(ours: Path, theirs: Path) -> bool:
+    """Whether two CSV files are equal, but for the last digits of their numbers."""
+
     def close(one: str, other: str) -> bool:
         try:
             return math.isclose(float(one), float(other), rel_tol=_RELATIVE, abs_tol=_ABSOLUTE)

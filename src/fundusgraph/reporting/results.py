@@ -1,4 +1,4 @@
-"""The predictions behind a row."""
+"""Loading the predictions and analyses behind the rows of a study's tables and figures."""
 
 import math
 import statistics
@@ -14,41 +14,45 @@ from fundusgraph.metrics.analyses import Values, load_analysis
 from fundusgraph.metrics.folds import OUT_OF_FOLD, OutOfFold
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.plan import LEFT_OUT, FigureSpec, Row, Study
+from fundusgraph.study.plan import FigureSpec, Row, Study
 from fundusgraph.study.specs import RunSpec
 
 SYNTHETIC_NOTICE = "SYNTHETIC: made from drawn phantoms. It says nothing about real eyes."
-NOT_RUN = LEFT_OUT
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """A run and its stored predictions."""
+
     run: RunSpec
     predictions: RunPredictions
 
     @property
     def validation_score(self) -> float:
+        """The validation score by which the recipe selects, or -inf if it is undefined."""
         value = self.predictions.validation.scores.summary[self.run.recipe.select_by]
         return -math.inf if value is None else value
 
 
 @dataclass(frozen=True)
 class RowResult:
-    """The run that stands for the row in each split. Empty if the row was not run."""
+    """A table row and its run in each split. `splits` is empty if the row was not run."""
 
     row: Row
     splits: dict[int, RunResult]
 
     @property
     def first(self) -> RunResult:
+        """The run of the lowest split number."""
         return self.splits[min(self.splits)]
 
     @property
     def folds(self) -> int | None:
-        """How many folds its dataset has, if its splits are folds. Fewer may have been run."""
+        """The dataset's number of folds, or None if it has none. Fewer may have been run."""
         return self.first.run.split.protocol.folds if self.splits else None
 
     def out_of_fold(self, numbers: Iterable[int]) -> OutOfFold:
+        """The pooled test predictions of these folds."""
         if (key := tuple(numbers)) not in self._pooled:
             self._pooled[key] = OutOfFold.of([self.splits[n].predictions.test for n in key])
         return self._pooled[key]
@@ -58,36 +62,47 @@ class RowResult:
         return {}
 
     def tests(self, numbers: Iterable[int]) -> list[Predictions]:
-        """The test sets that are scored for these splits. Folds make a single one."""
+        """The test sets that are scored for these splits. Folds are pooled into one."""
         if self.folds:
             return [self.out_of_fold(numbers)]
         return [self.splits[number].predictions.test for number in numbers]
 
     @property
-    def listed(self) -> dict[int | str, Predictions]:
-        """For files in long form: each split's test set, and then the folds' together."""
-        each: dict[int | str, Predictions] = {n: r.predictions.test for n, r in self.splits.items()}
-        return {**each, OUT_OF_FOLD: self.out_of_fold(self.splits)} if self.folds else each
+    def tests_by_split(self) -> dict[int | str, Predictions]:
+        """Each split's test predictions, and for folds also the pooled ones."""
+        tests: dict[int | str, Predictions] = {
+            number: run.predictions.test for number, run in self.splits.items()
+        }
+        return {**tests, OUT_OF_FOLD: self.out_of_fold(self.splits)} if self.folds else tests
 
     def values(self, metric: str, numbers: Iterable[int]) -> list[float]:
-        """One for each of `tests`. Empty unless each of them defines it."""
+        """The metric's score on each of `tests`. Empty if it is undefined on any of them."""
         scores = [test.value(metric) for test in self.tests(numbers)]
         values = [value for value in scores if value is not None]
         return values if len(values) == len(scores) else []
 
     def mean_and_sd(self, metric: str) -> tuple[float | None, float | None]:
-        """Over the splits, if each defines the metric. A score out of fold has no sd."""
+        """A metric's mean and sample standard deviation over the splits.
+
+        Both are None if any split leaves it undefined. One split, or pooled folds, have no sd.
+        """
         if not (values := self.values(metric, self.splits)):
             return None, None
         return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
 
     @property
     def picks_view(self) -> bool:
+        """Whether the row takes the best of several single-view runs."""
         return any(len(candidates) > 1 for candidates in self.row.runs.values())
 
 
+def load_results(study: Study) -> list[RowResult]:
+    """Load the predictions of every row of a study, without their embeddings."""
+    return [load_row(study.layout, row, embeddings=False) for row in study.rows]
+
+
 def load_row(layout: Layout, row: Row, embeddings: bool = True) -> RowResult:
-    """Where a split has a run for each view, validation data decides between them."""
+    """Load a row's predictions. Of a split's single-view runs, the best on validation is taken."""
     splits = {}
     for number, runs in row.runs.items():
         best = 0
@@ -111,7 +126,7 @@ def _load_run(layout: Layout, run: RunSpec, embeddings: bool) -> RunResult:
 
 
 def load_analyses(layout: Layout, figure: FigureSpec, result: RowResult) -> dict[int, Values]:
-    """What the figure shows of this row, by split."""
+    """Load the analyses that a figure shows of a row, by split."""
     analyses, wanted = {}, {analysis.id for analysis in figure.analyses}
     for number, run in result.splits.items():
         if figure.analysis(run.run).id not in wanted:
@@ -129,23 +144,26 @@ def load_analyses(layout: Layout, figure: FigureSpec, result: RowResult) -> dict
 def scored_analyses(
     figure: FigureSpec, result: RowResult, analyses: Mapping[int, Values]
 ) -> list[Values]:
-    """Those that are scored apart. Folds make a single one, of all their eyes."""
-    each = list(analyses.values())
+    """The analyses to score: one for each split, or for folds a single pooled one."""
+    by_split = list(analyses.values())
     if not result.folds:
-        return each
+        return by_split
     if figure.kind != "degradation":
         return [joined_analyses(analyses)]
-    shared = [name for name in each[0] if all(name in values for values in each)]
-    return [{name: np.concatenate([values[name] for values in each], axis=-1) for name in shared}]
+    shared = [name for name in by_split[0] if all(name in values for values in by_split)]
+    return [
+        {name: np.concatenate([values[name] for values in by_split], axis=-1) for name in shared}
+    ]
 
 
 def joined_analyses(analyses: Mapping[int, Values]) -> Values:
-    """Those that have a row for each photograph, as one."""
+    """Concatenate analyses whose arrays have a row for each photograph."""
     parts = [values for values in analyses.values() if values]
     names = parts[0] if parts else ()
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
 def load_segmenter_scores(study: Study) -> list[Record]:
+    """Load the test scores of each of the study's sets of segmenters."""
     folders = map(study.layout.segmenter_scores, study.scored_sets.values())
     return list(map(SEGMENTER_SCORES.read, folders))

@@ -1,21 +1,19 @@
-"""An interval for each cell of the tables, and the proposed row's test against each other row."""
+"""The interval of each table cell, and paired tests of the proposed row against the others."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from itertools import product
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from fundusgraph.core.csvfile import write_csv
-from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample, weighted_scores
+from fundusgraph.metrics.bootstrap import Draws, cohort_id, resample
 from fundusgraph.metrics.calibration import Floats
-from fundusgraph.metrics.intervals import bounds, patients_behind
-from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import UNTESTED
-from fundusgraph.metrics.uncertainty import (
+from fundusgraph.metrics.definitions import METRICS
+from fundusgraph.metrics.intervals import (
     LEVEL,
     Estimate,
     Interval,
@@ -23,20 +21,28 @@ from fundusgraph.metrics.uncertainty import (
     estimate_out_of_fold,
     holm,
 )
+from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.plan import Row, TableSpec
 
 # The papers' claims rest on these, so they are resampled whether or not a table shows them.
 CLAIMED_METRICS = ("accuracy", "qwk")
 
+_CELL = ("table", "dataset", "synthetic", "model", "metric", "splits")
+_SCORE = ("mean", "low", "high")
+_PAIRED_TEST = ("difference", "difference_low", "difference_high", "p", "p_holm", "detectable")
+_COLUMNS = (*_CELL, *_SCORE, "proposed", "paired_splits", *_PAIRED_TEST, "out_of_fold")
+
+# A row's dataset and name.
 Key = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The proposed row less another, over the `splits` that both have.
+class PairedTest:
+    """The proposed row's score minus another row's, over the `splits` that both have.
 
-    `adjusted` is Holm's p. It is None, like `estimate`, where no test can be made.
+    `adjusted` is the p-value after Holm's correction. Like `estimate`, it is None where no test can
+    be made.
     """
 
     difference: float
@@ -52,12 +58,20 @@ class Comparison:
 
 
 def tested_metrics(table: TableSpec) -> list[str]:
-    """Its columns, and beside QWK the log loss, which sees gains that change no grade."""
+    """A table's columns, and beside QWK the log loss, which sees gains that change no grade."""
     return list(dict.fromkeys([*table.columns, *["log_loss"] * ("qwk" in table.columns)]))
 
 
 class Statistics:
-    """Resamples every row of `tables` once. `results` must include theirs."""
+    """The intervals and paired tests of some tables, from one bootstrap of each run.
+
+    Args:
+        tables: The tables, such as `study.tables.values()`.
+        results: The loaded predictions, which must include those of the tables' rows.
+
+    Example:
+        Statistics(study.tables.values(), load_results(study)).to_frame().query("p_holm <= 0.05")
+    """
 
     def __init__(self, tables: Iterable[TableSpec], results: Sequence[RowResult]) -> None:
         self._tables = list(tables)
@@ -83,54 +97,72 @@ class Statistics:
             self._draws.update(zip(runs, resample(tests, metrics), strict=True))
 
     def result(self, row: Row) -> RowResult:
+        """The loaded predictions of a row."""
         return self._results[_key(row)]
 
     def interval(self, row: Row, metric: str) -> Interval | None:
+        """The 95% interval of a row's score, or None if too little is known."""
         numbers = list(self.result(row).splits)
         if not (values := self.result(row).values(metric, numbers)):
             return None
         found = self._estimate(values, row, None, metric, numbers)
-        return found.interval_within(*bounds(metric)) if found else None
+        return found.interval_within(*METRICS[metric].limits) if found else None
 
-    def comparisons(self, table: TableSpec, dataset: str, metric: str) -> dict[str, Comparison]:
-        """By the other row's name. They are one family for Holm's correction."""
+    def paired_tests(self, table: TableSpec, dataset: str, metric: str) -> dict[str, PairedTest]:
+        """Test the proposed row against each other row on a dataset, by that row's name.
+
+        These tests are one family for Holm's correction.
+        """
         rows = {row.name: row for row in table.all_rows if row.dataset.name == dataset}
-        if table.proposed not in rows or metric in UNTESTED:
+        if table.proposed not in rows or not METRICS[metric].tested:
             return {}
         proposed = rows.pop(table.proposed)
         found = {
-            name: it for name, row in rows.items() if (it := self._compare(proposed, row, metric))
+            name: test
+            for name, row in rows.items()
+            if (test := self._paired_test(proposed, row, metric))
         }
-        adjusted = holm({name: it.estimate.p for name, it in found.items() if it.estimate})
-        return {name: replace(it, adjusted=adjusted.get(name)) for name, it in found.items()}
+        adjusted = holm({name: test.estimate.p for name, test in found.items() if test.estimate})
+        return {name: replace(test, adjusted=adjusted.get(name)) for name, test in found.items()}
 
-    def write(self, path: Path) -> None:
-        cell = ("table", "dataset", "synthetic", "model", "metric", "splits", "mean", "low", "high")
-        difference = ("difference", "difference_low", "difference_high")
-        test = ("proposed", "paired_splits", *difference, "p", "p_holm", "detectable")
-        header = (*cell, *test, "out_of_fold")
-        write_csv(path, header, (line for it in self._tables for line in self._lines(it)))
+    def to_frame(self) -> pd.DataFrame:
+        """Each cell's score, interval and paired test, as in statistics.csv."""
+        records = [record for table in self._tables for record in self._records(table)]
+        frame = pd.DataFrame(records, columns=_COLUMNS).astype({"paired_splits": "Int64"})
+        floats = [*_SCORE, *_PAIRED_TEST]
+        # Further digits depend on the machine's linear algebra, and mean nothing.
+        frame[floats] = frame[floats].astype(float).map(lambda value: float(f"{value:.6g}"))
+        return frame
 
-    def _lines(self, table: TableSpec) -> Iterator[Sequence[object]]:
+    def _records(self, table: TableSpec) -> Iterator[dict[str, object]]:
         rows = {_key(row): row for row in table.all_rows if self.result(row).splits}
-        datasets = {dataset for dataset, _ in rows}
         metrics = tested_metrics(table)
-        tests = {(it, m): self.comparisons(table, it, m) for it in datasets for m in metrics}
-        for (dataset, name), row in rows.items():
+        families = product({dataset for dataset, _ in rows}, metrics)
+        tests = {family: self.paired_tests(table, *family) for family in families}
+        for ((dataset, name), row), metric in product(rows.items(), metrics):
             result = self.result(row)
-            for metric in metrics:
-                about = table.id, dataset, row.dataset.synthetic, name, metric
-                mean, _ = result.mean_and_sd(metric)
-                cell = mean, *(self.interval(row, metric) or (None, None))
-                paired: Sequence[object] = [None] * 8
-                if it := tests[dataset, metric].get(name):
-                    test = (*it.estimate.interval, it.estimate.p) if it.estimate else [None] * 3
-                    detectable = it.estimate.detectable if it.estimate else None
-                    figures = _rounded([it.difference, *test, it.adjusted, detectable])
-                    paired = table.proposed, it.splits, *figures
-                yield *about, len(result.splits), *_rounded(cell), *paired, bool(result.folds)
+            low, high = self.interval(row, metric) or (None, None)
+            record: dict[str, object] = {
+                "table": table.id,
+                "dataset": dataset,
+                "synthetic": row.dataset.synthetic,
+                "model": name,
+                "metric": metric,
+                "splits": len(result.splits),
+                "mean": result.mean_and_sd(metric)[0],
+                "low": low,
+                "high": high,
+                "out_of_fold": bool(result.folds),
+            }
+            if test := tests[dataset, metric].get(name):
+                record.update(proposed=table.proposed, paired_splits=test.splits)
+                record.update(difference=test.difference, p_holm=test.adjusted)
+                if known := test.estimate:
+                    record["difference_low"], record["difference_high"] = known.interval
+                    record.update(p=known.p, detectable=known.detectable)
+            yield record
 
-    def _compare(self, proposed: Row, other: Row, metric: str) -> Comparison | None:
+    def _paired_test(self, proposed: Row, other: Row, metric: str) -> PairedTest | None:
         one, two = _key(proposed), _key(other)
         numbers = [
             number
@@ -144,23 +176,23 @@ class Statistics:
             return None
         values = [a - b for a, b in zip(ours, theirs, strict=True)]
         found = self._estimate(values, proposed, other, metric, numbers)
-        return Comparison(fmean(values), len(numbers), found)
+        return PairedTest(fmean(values), len(numbers), found)
 
     def _estimate(
-        self, values: list[float], row: Row, less: Row | None, metric: str, numbers: Sequence[int]
+        self, values: list[float], row: Row, rival: Row | None, metric: str, numbers: Sequence[int]
     ) -> Estimate | None:
-        """Of the row's metric over these splits, or of its lead over the row `less`."""
+        """Estimate a row's score over these splits, or with a `rival` its lead over that row."""
         result = self.result(row)
-        patients = min(patients_behind(test, metric) for test in result.tests(numbers))
+        patients = min(test.sample_size(metric) for test in result.tests(numbers))
         if result.folds:
             draws, jackknife = self._out_of_fold(row, metric, numbers)
-            if less:
-                theirs = self._out_of_fold(less, metric, numbers)
+            if rival:
+                theirs = self._out_of_fold(rival, metric, numbers)
                 draws, jackknife = draws - theirs[0], jackknife - theirs[1]
             return estimate_out_of_fold(values[0], draws, jackknife, patients)
         draws = np.array([self._draws[_key(row), number][metric] for number in numbers])
-        if less:
-            draws -= np.array([self._draws[_key(less), number][metric] for number in numbers])
+        if rival:
+            draws -= np.array([self._draws[_key(rival), number][metric] for number in numbers])
         protocol = result.first.run.split.protocol
         # Two test sets that are drawn share, on average, the fraction that each of them takes.
         return estimate(values, draws, patients, 0 if protocol.test_on else protocol.test_fraction)
@@ -168,15 +200,15 @@ class Statistics:
     def _out_of_fold(
         self, row: Row, metric: str, numbers: Sequence[int]
     ) -> tuple[NDArray[np.float32], Floats]:
-        """The pooled score in each resample, and without each fold.
+        """The pooled score in each resample, and with each fold left out.
 
-        Made on demand, as a row is pooled anew for each rival that has run fewer folds.
+        It is computed on demand, as a row is pooled anew for each rival that has run fewer folds.
         """
         if (key := (_key(row), tuple(numbers))) not in self._pooled:
             test, metrics = self.result(row).out_of_fold(numbers), self._wanted[_key(row)]
             jackknife = dict.fromkeys(metrics, np.zeros(0))
             if len(numbers) > 1:
-                jackknife = weighted_scores(test, metrics, test.without_each_fold)
+                jackknife = test.weighted_scores(metrics, test.without_each_fold)
             self._pooled[key] = resample([test], metrics)[0], jackknife
         draws, jackknife = self._pooled[key]
         return draws[metric], jackknife[metric]
@@ -187,8 +219,3 @@ class Statistics:
 
 def _key(row: Row) -> Key:
     return row.dataset.name, row.name
-
-
-def _rounded(values: Iterable[float | None]) -> list[float | None]:
-    """The last digits depend on the machine's linear algebra, and mean nothing."""
-    return [None if value is None else float(f"{value:.6g}") for value in values]

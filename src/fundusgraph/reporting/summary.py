@@ -1,23 +1,22 @@
-"""What a table says, in no particular format."""
+"""A table's headings, cells and notes, from which CSV, Markdown, LaTeX and HTML are written."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import groupby, islice
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.metrics.screening import LOWER_IS_BETTER
-from fundusgraph.reporting.headings import HEADINGS as HEADINGS
-from fundusgraph.reporting.headings import groups, short_heading
-from fundusgraph.reporting.headings import heading as heading
-from fundusgraph.reporting.notes import describe_weights as describe_weights
+from fundusgraph.metrics.definitions import METRICS
+from fundusgraph.metrics.scores import SUMMARY_METRICS
 from fundusgraph.reporting.notes import joined, section_notes
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.plan import Row, TableSpec
 
+HEADINGS = {name: METRICS[name].heading for name in SUMMARY_METRICS}
+
 
 @dataclass(frozen=True)
 class Cell:
-    """A metric over the splits. `mean` is None unless every split defines it."""
+    """A metric's mean and sd over the splits. `mean` is None unless every split defines it."""
 
     mean: float | None
     sd: float | None
@@ -26,7 +25,9 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Line:
+class TableLine:
+    """One model's line of a table: its label, tick marks and cells."""
+
     label: str
     marks: list[bool]
     cells: list[Cell]
@@ -35,15 +36,19 @@ class Line:
 
 @dataclass(frozen=True)
 class Table:
-    """`heading` stands over its own `lines`, and the sections `beside` it follow.
+    """A table's contents, or those of one of its sections.
 
-    `groups` stand over the `headings`, each with the number that it spans.
+    Attributes:
+        headings: The columns' headings.
+        groups: The headings above those, each with the number of columns that it spans.
+        heading: The title over `lines`, if the table has titled sections.
+        beside: The further sections.
     """
 
     spec: TableSpec
     caption: str
     headings: list[str]
-    lines: list[Line]
+    lines: list[TableLine]
     notes: list[str]
     heading: str = ""
     beside: tuple["Table", ...] = ()
@@ -51,7 +56,7 @@ class Table:
 
     @property
     def stacked(self) -> bool:
-        """Whether it has so many columns that an sd must go under its mean."""
+        """Whether the table has so many columns that an sd must go under its mean."""
         return len(self.spec.columns) > 8
 
     @property
@@ -60,56 +65,59 @@ class Table:
 
 
 def summarise(spec: TableSpec, results: Sequence[RowResult]) -> Table:
-    """`results` are those of `spec.all_rows`. Figures are compared within a dataset."""
+    """Build a table from the results of `spec.all_rows`. The best scores are found by dataset."""
     remaining, sections = iter(results), []
-    for own in (spec, *spec.beside):
-        rivals = [result for result in results if result.row.dataset.name == own.dataset.name]
-        sections.append(_section(own, [*islice(remaining, len(own.rows))], rivals))
+    for part in (spec, *spec.beside):
+        rivals = [result for result in results if result.row.dataset.name == part.dataset.name]
+        sections.append(_section(part, [*islice(remaining, len(part.rows))], rivals))
     places: dict[str, list[int]] = {}
     for number, section in enumerate(sections):
         for note in section.notes:
             places.setdefault(note, []).append(number)
     notes = [
-        note if len(own) == len(sections) else f"{joined(map(_letter, own))} {note}"
-        for note, own in places.items()
+        note if len(numbers) == len(sections) else f"{joined(map(_letter, numbers))} {note}"
+        for note, numbers in places.items()
     ]
     if spec.beside or spec.heading:
+        titles = [section.spec.heading or section.spec.dataset.title for section in sections]
         sections = [
-            replace(it, heading=f"{_letter(n)} {it.spec.heading or it.spec.dataset.title}")
-            for n, it in enumerate(sections)
+            replace(section, heading=f"{_letter(number)} {titles[number]}")
+            for number, section in enumerate(sections)
         ]
-    datasets = {it.spec.dataset.name: it.spec.dataset for it in sections}.values()
-    data = "; ".join(it.title + ", synthetic" * it.synthetic for it in datasets)
+    datasets = {section.spec.dataset.name: section.spec.dataset for section in sections}.values()
+    data = "; ".join(dataset.title + ", synthetic" * dataset.synthetic for dataset in datasets)
     if len(datasets) > 2:
-        drawn = {it.synthetic for it in datasets}
+        drawn = {dataset.synthetic for dataset in datasets}
         data = "several datasets" + f", {'some ' * (False in drawn)}synthetic" * (True in drawn)
     caption = f"{spec.caption} ({data})"
     return replace(sections[0], caption=caption, notes=notes, beside=tuple(sections[1:]))
 
 
 def _section(spec: TableSpec, results: Sequence[RowResult], rivals: Sequence[RowResult]) -> Table:
+    """One section of a table. `rivals` are all the table's rows on the same dataset."""
     _require_one_dataset(spec, rivals)
     # A row that has run fewer folds is scored on other eyes, so it cannot be the best.
     most = max(len(result.splits) for result in rivals) if rivals else 0
-    alike = [result for result in rivals if not result.folds or len(result.splits) == most]
-    bests = [_best(alike, metric) for metric in spec.columns]
+    eligible = [result for result in rivals if not result.folds or len(result.splits) == most]
+    bests = [_best(eligible, metric) for metric in spec.columns]
     lines = [
-        Line(
+        TableLine(
             label=_label(spec, result.row),
             marks=[result.row.name in ticked for ticked in spec.marks.values()],
             cells=[
-                _cell(result, metric, best if any(result is it for it in alike) else None)
+                _cell(result, metric, best if any(result is rival for rival in eligible) else None)
                 for metric, best in zip(spec.columns, bests, strict=True)
             ],
             result=result,
         )
         for result in results
     ]
-    headings = ["Method", *spec.marks, *map(short_heading, spec.columns)]
+    headings = ["Method", *spec.marks, *(METRICS[name].short_heading for name in spec.columns)]
     named = [(line.label.removesuffix(line.result.row.remark), line.result) for line in lines]
     notes = section_notes(spec, named)
-    upper = groups(1 + len(spec.marks), spec.columns)
-    return Table(spec, spec.caption, headings, lines, notes, groups=upper)
+    titles = [""] * (1 + len(spec.marks)) + [METRICS[name].group for name in spec.columns]
+    groups = [(title, len(list(span))) for title, span in groupby(titles)] if any(titles) else []
+    return Table(spec, spec.caption, headings, lines, notes, groups=groups)
 
 
 def _label(spec: TableSpec, row: Row) -> str:
@@ -117,10 +125,10 @@ def _label(spec: TableSpec, row: Row) -> str:
 
 
 def _best(results: Sequence[RowResult], metric: str) -> float | None:
-    """As printed, so that equal figures are both bold. None if there is nothing to compare."""
+    """The best score as it is printed, so that ties are all bold. None with under two scores."""
     means = [result.mean_and_sd(metric)[0] for result in results]
     shown = [float(f"{100 * mean:.2f}") for mean in means if mean is not None]
-    best = min if metric in LOWER_IS_BETTER else max
+    best = min if METRICS[metric].lower_is_better else max
     return best(shown) if len(shown) > 1 else None
 
 

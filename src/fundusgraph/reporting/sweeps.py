@@ -1,4 +1,4 @@
-"""A score over a grid of two settings."""
+"""A heat map or a surface of a score over a grid of two settings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,31 +8,34 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from numpy.typing import NDArray
 
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
-from fundusgraph.reporting.headings import heading
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
-from fundusgraph.reporting.style import excuse
+from fundusgraph.reporting.style import show_reason
 from fundusgraph.study.plan import Sweep
 
 _SYMBOLS = {"eta": "η", "alpha": "\N{GREEK SMALL LETTER ALPHA}", "nodes": "M", "k_theta": "kθ"}
 
 
 def sweep_scores(sweep: Sweep, results: Sequence[RowResult]) -> NDArray[np.float64]:
-    """(first setting, second setting): means over the splits times 100, or NaN."""
+    """The mean scores times 100, as (first setting, second setting). NaN where there is none."""
     means = [result.mean_and_sd(sweep.metric)[0] for result in results]
-    return 100 * np.array(means, np.float64).reshape([len(it) for it in sweep.grid.values()])
+    return 100 * np.array(means, np.float64).reshape(
+        [len(values) for values in sweep.grid.values()]
+    )
 
 
 def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> None:
+    """Draw a sweep. A surface needs every score, so with any missing it becomes a heat map."""
     scores = sweep_scores(sweep, results)
-    title = f"Test {heading(sweep.metric)} × 100"
+    title = f"Test {METRICS[sweep.metric].heading} × 100"
     if numbers := sorted({number for result in results for number in result.splits}):
         over = f"mean of {len(numbers)} splits" if numbers[1:] else f"split {joined(numbers)}"
         title += f", {OUT_OF_FOLD if any(result.folds for result in results) else over}"
     if np.isnan(scores).all():
         axes = block.subplots()
-        excuse(
+        show_reason(
             axes, "Undefined on this test set" if numbers else f"Not run: {results[0].row.not_run}"
         )
     elif sweep.plot == "surface" and not np.isnan(scores).any():

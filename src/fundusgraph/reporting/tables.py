@@ -1,14 +1,16 @@
-"""A table as CSV, Markdown and LaTeX."""
+"""Writing a table as CSV, Markdown and LaTeX."""
 
 import re
-from pathlib import Path
 
-from fundusgraph.core.csvfile import write_csv
+import pandas as pd
+
 from fundusgraph.core.files import write_text
+from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
+from fundusgraph.reporting.listings import write_frame
 from fundusgraph.reporting.notes import describe_start
 from fundusgraph.reporting.results import load_row
-from fundusgraph.reporting.summary import Cell, Line, Table, heading, summarise
+from fundusgraph.reporting.summary import Cell, Table, TableLine, summarise
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import TableSpec
 
@@ -27,17 +29,18 @@ _LATEX = {
 
 
 def write_table(layout: Layout, spec: TableSpec) -> None:
+    """Write a table's three files, from the predictions of its rows."""
     table = summarise(spec, [load_row(layout, row, embeddings=False) for row in spec.all_rows])
     paths = layout.table(spec.id)
-    write_table_csv(paths["csv"], table)
+    write_frame(paths["csv"], to_frame(table))
     write_text(paths["md"], to_markdown(table))
     write_text(paths["tex"], to_latex(table))
 
 
-def write_table_csv(path: Path, table: Table) -> None:
-    """For programs: fractions in full, with each row's provenance beside them."""
+def to_frame(table: Table) -> pd.DataFrame:
+    """The table with unrounded fractions, and each row's dataset, backbone and weights."""
     spec = table.spec
-    figures = [f"{metric}_{part}" for metric in spec.columns for part in ("mean", "sd")]
+    scores = [f"{metric}_{part}" for metric in spec.columns for part in ("mean", "sd")]
     about = ["dataset", "synthetic", "splits", "backbone", "weights", "note"]
     rows = [
         [
@@ -52,13 +55,18 @@ def write_table_csv(path: Path, table: Table) -> None:
         for section in table.sections
         for line in section.lines
     ]
-    write_csv(path, ["model", "label", *spec.marks, *figures, *about], rows)
+    return pd.DataFrame(rows, columns=["model", "label", *spec.marks, *scores, *about])
 
 
 def to_markdown(table: Table) -> str:
+    """The table as Markdown, with its caption and notes."""
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
     # Markdown has only one row of headings.
-    headings = ["Method", *table.spec.marks, *map(heading, table.spec.columns)]
+    headings = [
+        "Method",
+        *table.spec.marks,
+        *(METRICS[name].heading for name in table.spec.columns),
+    ]
     rows = [list(map(escape_markdown, headings)), rule]
     for section in table.sections:
         if section.heading:
@@ -73,59 +81,63 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
+    """The table as a LaTeX `table*`, with its caption and notes."""
+
     def row(cells: list[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    def cell(it: Cell) -> str:
-        mean, sign, sd = map(_latex, it.text.partition(" ± "))
-        text = _latex(it.text)
+    def cell(score: Cell) -> str:
+        mean, sign, sd = map(_escape_latex, score.text.partition(" ± "))
+        text = _escape_latex(score.text)
         if table.stacked and sd:
             lines = rf"{mean}\\[-3pt]\scriptsize{sign}{sd}"
             text = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
-        return rf"\textbf{{{text}}}" if it.best else text
+        return rf"\textbf{{{text}}}" if score.best else text
 
     rows = []
     for section in table.sections:
         rows.append(r"\midrule")
         if section.heading:
-            title = rf"\emph{{{_latex(section.heading)}}}"
+            title = rf"\emph{{{_escape_latex(section.heading)}}}"
             rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{title}}}"]))
         for line in section.lines:
             ticks = [r"$\surd$" if mark else "" for mark in line.marks]
-            rows.append(row([_latex(line.label), *ticks, *map(cell, line.cells)]))
+            rows.append(row([_escape_latex(line.label), *ticks, *map(cell, line.cells)]))
     alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}; for other than Latin text, LuaLaTeX.",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{_latex(table.caption)}}}",
+        rf"\caption{{{_escape_latex(table.caption)}}}",
         rf"\label{{tab:{table.spec.id}}}",
         # Shrinks a table that is wider than the text, and leaves a narrower one alone.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_latex_groups(table),
-        row(list(map(_latex, table.headings))),
+        row(list(map(_escape_latex, table.headings))),
         *rows,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip\footnotesize\raggedright",
-        *map(_latex, table.notes),
+        *map(_escape_latex, table.notes),
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
 
 
 def _latex_groups(table: Table) -> list[str]:
+    """The upper row of headings and the rules under it, if the columns are grouped."""
     cells, rules, first = [], [], 1
     for title, span in table.groups:
-        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(title)}}}")
+        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_escape_latex(title)}}}")
         rules += [rf"\cmidrule(lr){{{first}-{first + span - 1}}}"] * bool(title)
         first += span
     return [" & ".join(cells) + r" \\", "".join(rules)] if cells else []
 
 
-def _provenance(line: Line) -> list[object]:
+def _provenance(line: TableLine) -> list[object]:
+    """A line's `splits`, `backbone`, `weights` and `note`."""
     result = line.result
     if not result.splits:
         return [0, None, None, f"not run: {result.row.not_run}"]
@@ -137,8 +149,9 @@ def _provenance(line: Line) -> list[object]:
 
 
 def escape_markdown(text: str) -> str:
+    """Put text on one line, and escape what Markdown would read as markup."""
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 
 
-def _latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))

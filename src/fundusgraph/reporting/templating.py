@@ -1,10 +1,10 @@
-"""Jinja, set up so that users' text stays text and a misspelt name is an error."""
+"""The Jinja environment of the HTML pages."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def environment(package: str) -> Environment:
-    """For the package's templates/."""
+    """An environment for `package`'s templates/, which escapes text and refuses unknown names."""
     return Environment(
         loader=PackageLoader(package),
         autoescape=True,

@@ -11,16 +11,16 @@ from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
 from fundusgraph.reporting.results import RowResult
-from fundusgraph.reporting.style import excuse
+from fundusgraph.reporting.style import show_reason
 
 _FEWEST_EYES = 4
 
 
 def tsne_points(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Each eye's place in the plane, as (eyes, 2). All are 0 if too few of them are distinct.
+    """Each eye's t-SNE coordinates, as (eyes, 2). All are 0 if too few embeddings are distinct.
 
-    Embeddings of two dimensions are used as they are. An archive holds such, because t-SNE turns
-    a machine's rounding into another picture.
+    Embeddings of two dimensions are returned as they are. An archive stores those, because t-SNE
+    turns a machine's rounding into another picture.
     """
     if embeddings.shape[1] == 2:
         return embeddings
@@ -35,17 +35,19 @@ def tsne_points(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def draw_panels(results: Sequence[RowResult]) -> Figure:
+    """A new figure with a t-SNE panel for each row."""
     figure = Figure(figsize=(panels_width(results), 4.4))
     fill_panels(figure, results)
     return figure
 
 
 def panels_width(results: Sequence[RowResult]) -> float:
+    """The width of the rows' panels and their legend, in inches."""
     return 1.6 + 4 * len(results)
 
 
 def fill_panels(block: Figure | SubFigure, results: Sequence[RowResult]) -> None:
-    """A panel for each row, from its first split: different models' embeddings cannot be pooled."""
+    """Draw each row's t-SNE from its first split, as models do not share an embedding space."""
     panels = block.subplots(1, len(results), squeeze=False)[0]
     legend: dict[str, Artist] = {}
     for axes, result in zip(panels, results, strict=True):
@@ -63,12 +65,12 @@ def _tsne_panel(axes: Axes, result: RowResult) -> None:
     axes.spines[:].set(visible=True, color="#bbb")
     predictions = result.first.predictions if result.splits else None
     if predictions is None:
-        excuse(axes, f"Not run: {result.row.not_run}")
+        show_reason(axes, f"Not run: {result.row.not_run}")
     elif not result.first.run.has_model:
         what = "an ensemble" if result.first.run.members else "a file of predictions"
-        excuse(axes, f"Not drawn: {what} has no embeddings")
+        show_reason(axes, f"Not drawn: {what} has no embeddings")
     elif len(np.unique(predictions.embeddings, axis=0)) < _FEWEST_EYES:
-        excuse(axes, f"Not drawn: fewer than {_FEWEST_EYES} distinct embeddings")
+        show_reason(axes, f"Not drawn: fewer than {_FEWEST_EYES} distinct embeddings")
     else:
         labels, points = predictions.test.labels, tsne_points(predictions.embeddings)
         grades = enumerate(result.row.dataset.grades)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import softmax
 
-from fundusgraph.metrics.uncertainty import Estimate, estimate, holm
+from fundusgraph.metrics.intervals import Estimate, estimate, holm, permutation_test
+from fundusgraph.metrics.predictions import Predictions
 
 # Orthogonal, with mean 0 and variance 1.
 WAVES = np.sqrt(3 / 4) * np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float32)
@@ -65,10 +67,13 @@ def simulate(rng, splits, patients, run_sd, fraction):
     values, draws = [], []
     drawn = rng.integers(patients, size=(100, patients))
     for _ in range(splits):
-        own = suits
+        tested = suits
         if fraction < 1:
-            own, drawn = rng.permutation(suits)[:patients], rng.integers(patients, size=drawn.shape)
-        edge = own + rng.normal(0, run_sd)
+            tested, drawn = (
+                rng.permutation(suits)[:patients],
+                rng.integers(patients, size=drawn.shape),
+            )
+        edge = tested + rng.normal(0, run_sd)
         first, second = (rng.random(patients) < 0.5 + sign * edge for sign in (1, -1))
         lead = first.astype(np.float32) - second
         values.append(float(lead.mean()))
@@ -85,6 +90,49 @@ def test_about_one_interval_in_twenty_misses_a_true_difference_of_nothing(
 ):
     rng = np.random.default_rng(0)
     found = [simulate(rng, splits, patients, run_sd, fraction) for _ in range(600)]
-    misses = [not it.interval[0] <= 0 <= it.interval[1] for it in found]
-    assert misses == [it.p < 0.05 for it in found]
+    misses = [not lead.interval[0] <= 0 <= lead.interval[1] for lead in found]
+    assert misses == [lead.p < 0.05 for lead in found]
     assert 0.015 < np.mean(misses) < 0.075
+
+
+DDR_SHARES = [0.5, 0.05, 0.36, 0.02, 0.07]
+
+
+def predicted(labels, probabilities):
+    return Predictions.pseudonymous("test", list(labels), np.array(labels), probabilities)
+
+
+def guessing(seed, signal=0.0, eyes=600):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(5, eyes, p=DDR_SHARES)
+    logits = np.log(DDR_SHARES) + rng.uniform(0, 0.1, (eyes, 5)) + signal * np.eye(5)[labels]
+    return predicted(labels, softmax(logits, axis=1))
+
+
+def test_p_is_the_share_of_orders_that_do_as_well():
+    """Of the 20 ways to place three 2s among six eyes, one is all right."""
+    labels = [0, 0, 0, 2, 2, 2]
+    result = permutation_test([predicted(labels, np.eye(3)[labels])])
+    assert (result.auc, result.p) == (1, pytest.approx(1 / 20, abs=0.02))
+
+
+def test_a_leak_too_faint_to_change_any_answer_is_found():
+    split = guessing(0, signal=0.02)
+    assert not split.probabilities.argmax(axis=1).any()
+    result = permutation_test([split])
+    assert result.auc == pytest.approx(split.scores.summary["auc_macro"])
+    assert result.p == 0.001
+
+
+def test_without_a_leak_p_is_uniform():
+    found = np.array([permutation_test([guessing(seed, eyes=80)]).p for seed in range(40)])
+    assert 0.35 < found.mean() < 0.65
+    assert (found <= 0.05).sum() <= 5
+
+
+def test_the_same_answers_five_times_are_no_more_evidence():
+    assert permutation_test([guessing(1)] * 5) == permutation_test([guessing(1)])
+
+
+def test_one_grade_gives_no_test():
+    assert permutation_test([predicted([1, 1], np.eye(3)[[0, 1]])]) is None
