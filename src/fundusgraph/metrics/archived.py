@@ -115,12 +115,8 @@ def reordered(run: RunPredictions, orders: Orders) -> RunPredictions:
             return part
         order = orders[name]
         patients = [part.patients[index] for index in order]
-        renumbered = part.pseudonymous(
-            name, patients, part.labels[order], part.probabilities[order]
-        )
-        return replace(
-            renumbered, by_views={count: by_eye[order] for count, by_eye in part.by_views.items()}
-        )
+        taken = part.pseudonymous(name, patients, part.labels[order], part.probabilities[order])
+        return replace(taken, by_views={n: array[order] for n, array in part.by_views.items()})
 
     test, validation = take("test", run.test), take("validation", run.validation)
     return replace(run, test=test, validation=validation, embeddings=run.embeddings[orders["test"]])

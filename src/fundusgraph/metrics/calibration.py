@@ -135,9 +135,8 @@ def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floati
 
     # As in Platt's scaling: n right answers show a chance of (n + 1) / (n + 2), and not of 1.
     smoothing, grades = 1 / (len(labels) + 2), probabilities.shape[1]
-    targets = np.where(
-        labels[:, None] == np.arange(grades), 1 - smoothing, smoothing / (grades - 1)
-    )
+    true = labels[:, None] == np.arange(grades)
+    targets = np.where(true, 1 - smoothing, smoothing / (grades - 1))
 
     def loss(logarithm: float) -> float:
         return -float((targets * _log_scaled(probabilities, math.exp(logarithm))).sum())

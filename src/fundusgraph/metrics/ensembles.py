@@ -44,10 +44,8 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
             "epoch": None,
         },
     }
-    test, validation = (
-        _mean([member.test for member in members]),
-        _mean([member.validation for member in members]),
-    )
+    test = _mean([member.test for member in members])
+    validation = _mean([member.validation for member in members])
     stored = RunPredictions(record, test, validation, test.probabilities[:, :0], [])
     stored.save(layout.predictions(run))
 

@@ -32,9 +32,8 @@ def import_predictions(data: RunData) -> None:
     labels = np.array([eye.grade for eye in eyes], np.int64)
     wanted = "id, image or sample"
     sheet = next(read_sheets(file, lambda keys: any(key in keys for key in _KEYS), wanted))
-    rows = _test_rows(
-        eyes, data.manifest.samples, sheet, data.layout.split(run.split) / "parts.csv"
-    )
+    parts = data.layout.split(run.split) / "parts.csv"
+    rows = _test_rows(eyes, data.manifest.samples, sheet, parts)
     sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
     columns = read_prediction_columns(sheet, len(grades), "Correct these rows")
     _require_same_labels(sheet, columns, eyes)
@@ -67,9 +66,7 @@ def _test_rows(
     twice = []
     # An `id` beside `image` may merely number the rows.
     keys = [key for key in _KEYS if key in sheet.columns]
-    key = max(
-        keys, key=lambda column: sum(bool(eye_of(name)) for _, (name,) in sheet.records(column))
-    )
+    key = max(keys, key=lambda key: sum(bool(eye_of(name)) for _, (name,) in sheet.records(key)))
     for row, (line, (name,)) in enumerate(sheet.records(key)):
         if (eye := eye_of(name)) in tested and rows.setdefault(eye, row) != row:
             twice.append(f"lines {sheet.rows[rows[eye]][0]} and {line}: {eye}")
@@ -131,16 +128,15 @@ def _probabilities(sheet: Sheet, columns: PredictionColumns, grades: int) -> NDA
         return np.eye(grades, dtype=np.float32)[columns.graded["prediction"]]
     chances = np.array(columns.probabilities, np.float32)
     if predicted:
-        at_prediction = (np.arange(len(chances)), np.array(predicted))
-        if len(lower := np.flatnonzero(chances[at_prediction] < chances.max(axis=1))):
+        chosen = (np.arange(len(chances)), np.array(predicted))
+        if len(lower := np.flatnonzero(chances[chosen] < chances.max(axis=1))):
             raise DataError(
                 f"{sheet.path}: 'prediction' is not always the most probable grade. Take out "
                 "either it or the probabilities:"
                 + listing([f"line {sheet.rows[row][0]}" for row in lower])
             )
         # Rounding can tie two probabilities. The prediction then settles which is higher.
-        tied = chances.argmax(axis=1) != at_prediction[1]
-        chances[at_prediction] = np.where(
-            tied, np.nextafter(chances[at_prediction], np.float32(1)), chances[at_prediction]
-        )
+        tied = chances.argmax(axis=1) != chosen[1]
+        raised = np.nextafter(chances[chosen], np.float32(1))
+        chances[chosen] = np.where(tied, raised, chances[chosen])
     return chances

@@ -189,9 +189,7 @@ class RunPredictions:
             self.test.write(partial / "test.csv")
             self.validation.write(partial / "validation.csv")
             np.savez_compressed(partial / "embeddings.npz", test=self.embeddings)
-            by_views = {
-                str(count): probabilities for count, probabilities in self.test.by_views.items()
-            }
+            by_views = {str(count): array for count, array in self.test.by_views.items()}
             if len(by_views) > 1:
                 np.savez_compressed(partial / "views.npz", allow_pickle=False, **by_views)
             write_history(partial / "history.csv", self.history)
@@ -219,21 +217,17 @@ class RunPredictions:
             }
             _require_all_eyes(parts, record["eyes"])
             history = read_history(folder / "history.csv")
-            by_views = _read_by_views(folder, record, parts["test"])
+            by_views = _by_views(folder, record, parts["test"])
         except (BadZipFile, EOFError, KeyError, OSError, ValueError) as error:
             raise FormatError(
                 f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
             ) from None
         decision = record["model"].get("settings", {}).get("recipe", {}).get("decision", "")
-        test, validation = (
-            part.calibrated(parts["validation"], decision) for part in parts.values()
-        )
+        test, validation = (parts[name].calibrated(parts["validation"], decision) for name in parts)
         return cls(record, replace(test, by_views=by_views), validation, vectors, history)
 
 
-def _read_by_views(
-    folder: Path, record: Record, test: Predictions
-) -> dict[int, NDArray[np.float32]]:
+def _by_views(folder: Path, record: Record, test: Predictions) -> dict[int, NDArray[np.float32]]:
     """The test probabilities by number of views.
 
     Format version 1, and a model of one view, have only those from all the views.

@@ -111,9 +111,7 @@ def _draw_degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
 def _draw_attribution(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
     """Draw each grade's attribution by group of nodes and by lesion type."""
     values, (groups, types) = joined_analyses(splits), band.subplots(1, 2, sharey=True)
-    _draw_shares(
-        groups, values, "groups", [name.capitalize() for name in GROUPS], spec, first_colour=0
-    )
+    _draw_shares(groups, values, "groups", [*map(str.capitalize, GROUPS)], spec, first_colour=0)
     _draw_shares(types, values, "types", _LESIONS, spec, first_colour=3)
     groups.set(title="By group of nodes", ylabel="Share of the attribution")
     types.set_title("By lesion type, where there is a lesion")

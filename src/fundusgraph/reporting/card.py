@@ -51,9 +51,7 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
     if start := model["settings"].get("start_from"):
         facts["Fine-tuned from"] = start
     if sources := (card["segmenters"] or {}).get("sources"):
-        facts["Segmenters"] = (
-            "; ".join(f"{task}: {source}" for task, source in sources.items()) + "."
-        )
+        facts["Segmenters"] = "; ".join(f"{task}: {sources[task]}" for task in sources) + "."
     facts["Calibration"] = (
         f"Temperature {calibration['temperature']:g}, from {eyes:,} validation eyes, of which "
         f"{len(calibration['referable']):,} are referable. They also chose the epoch."
@@ -82,10 +80,8 @@ def _shipped_facts(shipped: Record) -> dict[str, str]:
             f"{evidence['photographs']} annotated test photographs. By chance, "
             f"{evidence['chance']:.0%} would."
         )
-    sources = [
-        f"{task}: {network['source']}"
-        for task, network in shipped["segmenters"]["networks"].items()
-    ]
+    networks = shipped["segmenters"]["networks"]
+    sources = [f"{task}: {network['source']}" for task, network in networks.items()]
     scores = [
         f"{words} on {test['title']} {test['scores'][name]['value']:.{digits}f}"
         for name, (words, digits) in _SEGMENTER_SCORES.items()

@@ -63,17 +63,11 @@ def training_charts(result: RowResult) -> list[Chart]:
 
     errors = {label: _series(first, name) for name, label in _RECONSTRUCTION.items()}
     kept = {split: run.record["model"]["epoch"] for split, run in runs.items()}
+    heading = METRICS[metric].heading
     charts = (
         _chart("Training loss", by_split("loss"), {}),
-        _chart(
-            f"Validation {METRICS[metric].heading}; dot: kept",
-            by_split(f"validation_{metric}"),
-            kept,
-        ),
-        *(
-            _chart(f"{title}, {first_split}", by_stage(prefix), {})
-            for prefix, title in _BY_STAGE.items()
-        ),
+        _chart(f"Validation {heading}; dot: kept", by_split(f"validation_{metric}"), kept),
+        *(_chart(f"{title}, {first_split}", by_stage(key), {}) for key, title in _BY_STAGE.items()),
         _chart(f"Reconstruction loss, {first_split}", errors, {}),
     )
     return [chart for chart in charts if chart]
@@ -96,7 +90,5 @@ def _chart(title: str, series: Mapping[str, Series], kept: Mapping[str, int]) ->
         points = {int(i): (round(x[i]), round(y[i])) for i in np.flatnonzero(np.isfinite(values))}
         dot = kept.get(name, 0) - 1
         shown = {dot, *np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int).tolist()}
-        curves.append(
-            Curve(name, [point for i, point in points.items() if i in shown], points.get(dot))
-        )
+        curves.append(Curve(name, [points[i] for i in points if i in shown], points.get(dot)))
     return Chart(title, float(low), float(high), epochs, curves)

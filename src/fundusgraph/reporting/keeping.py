@@ -110,21 +110,17 @@ def _keep_model(study: Study, archive: Archive, source: RunSpec, tsne_ids: Colle
     }
     runs = [study.runs[name] for name in checksums]
     analyses = [
-        analysis
-        for analysis in study.analyses.values()
-        if analysis.kind in LESION_FIGURES
-        and analysis.run.id in checksums
-        and ANALYSIS.is_current(
-            layout.analysis(analysis), checksums[analysis.run.id], key="predictions"
-        )
+        spec
+        for spec in study.analyses.values()
+        if spec.kind in LESION_FIGURES
+        and spec.run.id in checksums
+        and ANALYSIS.is_current(layout.analysis(spec), checksums[spec.run.id], key="predictions")
     ]
-    missing = [run for run in runs if not archive.has_run(run, with_tsne=run.id in tsne_ids)]
-    if not missing and all(map(archive.has_analysis, analyses)):
+    due = [run for run in runs if not archive.has_run(run, with_tsne=run.id in tsne_ids)]
+    if not due and all(map(archive.has_analysis, analyses)):
         return
     replaces = archive.differs(layout, source) or not archive.has_run(source)
-    ready = {
-        run.id: _in_keyed_order(study, run, tsne_ids) for run in (runs if replaces else missing)
-    }
+    ready = {run.id: _in_keyed_order(study, run, tsne_ids) for run in (runs if replaces else due)}
     if None in ready.values():
         say(f"{source.id} is not archived: its data has changed since. Run the workflow first.")
         return
@@ -136,9 +132,9 @@ def _keep_model(study: Study, archive: Archive, source: RunSpec, tsne_ids: Colle
     for name in sorted(ready):
         if predictions := ready[name]:
             save_archived(archive.run(study.runs[name]), predictions)
-    for analysis in analyses:
-        if not archive.has_analysis(analysis):
-            archive_analysis(layout, archive, analysis)
+    for spec in analyses:
+        if not archive.has_analysis(spec):
+            archive_analysis(layout, archive, spec)
 
 
 def _in_keyed_order(

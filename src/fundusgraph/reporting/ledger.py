@@ -127,33 +127,23 @@ def _from_table(study: Study, paper: Paper, name: str, statistics: Statistics) -
     columns = _columns(table.columns, table.readings)
     entries = []
     for dataset, rows in table.printed.items():
-        our_rows = min(found[dataset], key=lambda candidate: not candidate.run, default=None)
+        ours = min(found[dataset], key=lambda candidate: not candidate.run, default=None)
         for row, scores in rows.items():
-            printed = dict(zip(table.columns, scores, strict=True))
-            cells = [
-                LedgerCell(
-                    printed[column],
-                    tuple(note for note in table.notes if note.concerns(dataset, row, column)),
-                )
-                for column, _ in columns
-            ]
+            printed, cells = dict(zip(table.columns, scores, strict=True)), []
+            for column, _ in columns:
+                notes = tuple(note for note in table.notes if note.concerns(dataset, row, column))
+                cells.append(LedgerCell(printed[column], notes))
             entry = LedgerRow(paper.datasets[dataset], row, paper.methods[row].label, cells)
-            entries.append(
-                _with_our_scores(entry, paper, our_rows, columns, statistics) if our_rows else entry
-            )
+            entries.append(_with_ours(entry, paper, ours, columns, statistics) if ours else entry)
     return LedgerTable(name, table.title, columns, entries, table.notes)
 
 
-def _with_our_scores(
-    entry: LedgerRow,
-    paper: Paper,
-    our_rows: DatasetRows,
-    columns: Sequence[Column],
-    statistics: Statistics,
+def _with_ours(
+    entry: LedgerRow, paper: Paper, ours: DatasetRows, columns: list[Column], statistics: Statistics
 ) -> LedgerRow:
     """Fill in a published row from our row of the same name, or from the best of its `best_of`."""
     names = paper.methods[entry.name].best_of or (entry.name,)
-    rows = [our_rows.rows[name] for name in names if name in our_rows.rows]
+    rows = [ours.rows[name] for name in names if name in ours.rows]
     if not (results := [statistics.result(row) for row in rows if row.runs]):
         return replace(entry, not_run=rows[0].not_run if rows else NOT_IN_STUDY)
     result = max(results, key=lambda candidate: _percent(candidate, columns[0][1]) or 0)
@@ -179,9 +169,7 @@ def _from_figure(study: Study, paper: Paper, name: str, statistics: Statistics) 
             read, grades = _ANALYSIS_SCORES[figure.kind], len(ours.dataset.grades)
             analyses = load_analyses(study.layout, ours, result)
             splits = [read(values, grades) for values in scored_analyses(ours, result, analyses)]
-            means = [
-                np.mean([scores.get(key, math.nan) for scores in splits]) for _, key in columns
-            ]
+            means = [np.mean([split.get(key, math.nan) for split in splits]) for _, key in columns]
             more = _ambiguity(columns)
             if ours.lesions != figure.lesions:
                 more.append(f"{ours.lesions} lesions, not {figure.lesions} ones")

@@ -146,9 +146,9 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
             "validation or test set. Its disc and fovea networks may have seen the marked "
             "landmarks of tested eyes, which say nothing of a grade."
         )
-    if not all(other.first.predictions.validation.ids for _, other in trained):
+    if not all(row.first.predictions.validation.ids for _, row in trained):
         notes.append("No validation data: each run keeps its last epoch.")
-        if choosing := [label for label, other in trained if other.row.view_choosers]:
+        if choosing := [label for label, row in trained if row.row.view_choosers]:
             notes[-1] += f" Further runs hold some out to choose the view of {joined(choosing)}."
     if options := split.dataset.options.items():
         settings = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)

@@ -44,12 +44,8 @@ def rebuild(study: Study) -> None:
     if unused := [str(path) for path in archive.folders() if path.name not in ids]:
         say(f"The study no longer uses these, which can be deleted:{listing(unused)}")
     whole, study = study, _archived_part(study, archive)
-    lacking = [
-        name for name, run in whole.runs.items() if not (run.members or archive.has_run(run))
-    ]
-    lacking += [
-        name for name, segmenters in whole.scored_sets.items() if not archive.has_scores(segmenters)
-    ]
+    lacking = [run.id for run in whole.runs.values() if not (run.members or archive.has_run(run))]
+    lacking += [name for name, spec in whole.scored_sets.items() if not archive.has_scores(spec)]
     lacking += [
         f"the figure {name}"
         for name, figure in whole.figures.items()
@@ -105,11 +101,7 @@ def _archived_part(study: Study, archive: Archive) -> Study:
         return archive.has_run(run) and not unscored
 
     def row(whole: Row) -> Row:
-        runs = {
-            number: candidates
-            for number, candidates in whole.runs.items()
-            if all(map(has, candidates))
-        }
+        runs = {split: specs for split, specs in whole.runs.items() if all(map(has, specs))}
         reason = UNFINISHED if whole.runs else whole.not_run
         return replace(whole, runs=runs, not_run=reason, source=whole.source and row(whole.source))
 
@@ -161,9 +153,8 @@ def _outputs(study: Study, root: Path) -> list[str]:
     layout = replace(study.layout, root=root)
     paths = [layout.report, layout.metrics, layout.statistics, layout.ledger, layout.runs]
     for any_name in (layout.table("*"), layout.figure("*")):
-        paths += [
-            path for pattern in any_name.values() for path in pattern.parent.glob(pattern.name)
-        ]
+        for pattern in any_name.values():
+            paths += pattern.parent.glob(pattern.name)
     return [path.relative_to(root).as_posix() for path in paths if path.is_file()]
 
 

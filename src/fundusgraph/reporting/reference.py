@@ -29,7 +29,7 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
     if others and not REFERENCE.path(out).exists():
         raise DataError(f"{out} holds other files, which would be lost. Choose another --out.")
     if due := [
-        path.stem for path, digest in appearances(study).items() if is_outdated(path, digest)
+        file.stem for file, digest in appearances(study).items() if is_outdated(file, digest)
     ]:
         raise DataError(
             f"These outputs in {layout.root} are missing, or were made with other settings. Run "
@@ -47,9 +47,7 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
     if bench:
         contents[_BENCH] = bench.read_bytes()
     about = {"study": study.name, "synthetic": study.synthetic, "fundusgraph": __version__}
-    credits = {
-        dataset.title: dataset.credit for dataset in study.datasets.values() if dataset.credit
-    }
+    credits = {data.title: data.credit for data in study.datasets.values() if data.credit}
     _renew(out, contents, {**about, "data": credits})
 
 

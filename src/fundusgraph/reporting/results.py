@@ -145,15 +145,13 @@ def scored_analyses(
     figure: FigureSpec, result: RowResult, analyses: Mapping[int, Values]
 ) -> list[Values]:
     """The analyses to score: one for each split, or for folds a single pooled one."""
-    by_split = list(analyses.values())
+    parts = list(analyses.values())
     if not result.folds:
-        return by_split
+        return parts
     if figure.kind != "degradation":
         return [joined_analyses(analyses)]
-    shared = [name for name in by_split[0] if all(name in values for values in by_split)]
-    return [
-        {name: np.concatenate([values[name] for values in by_split], axis=-1) for name in shared}
-    ]
+    shared = [name for name in parts[0] if all(name in values for values in parts)]
+    return [{name: np.concatenate([values[name] for values in parts], axis=-1) for name in shared}]
 
 
 def joined_analyses(analyses: Mapping[int, Values]) -> Values:

@@ -21,9 +21,7 @@ _SYMBOLS = {"eta": "η", "alpha": "\N{GREEK SMALL LETTER ALPHA}", "nodes": "M", 
 def sweep_scores(sweep: Sweep, results: Sequence[RowResult]) -> NDArray[np.float64]:
     """The mean scores times 100, as (first setting, second setting). NaN where there is none."""
     means = [result.mean_and_sd(sweep.metric)[0] for result in results]
-    return 100 * np.array(means, np.float64).reshape(
-        [len(values) for values in sweep.grid.values()]
-    )
+    return 100 * np.array(means, np.float64).reshape(list(map(len, sweep.grid.values())))
 
 
 def draw_sweep(block: SubFigure, sweep: Sweep, results: Sequence[RowResult]) -> None:

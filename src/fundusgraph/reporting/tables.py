@@ -62,11 +62,8 @@ def to_markdown(table: Table) -> str:
     """The table as Markdown, with its caption and notes."""
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
     # Markdown has only one row of headings.
-    headings = [
-        "Method",
-        *table.spec.marks,
-        *(METRICS[name].heading for name in table.spec.columns),
-    ]
+    metrics = [METRICS[name].heading for name in table.spec.columns]
+    headings = ["Method", *table.spec.marks, *metrics]
     rows = [list(map(escape_markdown, headings)), rule]
     for section in table.sections:
         if section.heading:

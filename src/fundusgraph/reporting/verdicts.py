@@ -55,9 +55,7 @@ def judge_claim(claim: Claim, paper: Paper, study: Study, statistics: Statistics
     datasets = match_datasets(study, paper, claim.table)[claim.dataset]
     results = [_judge_table_claim(claim, paper, study, ours, statistics) for ours in datasets]
     tested = [result for result in results if result.comparability]
-    sound = [
-        result for result in tested if result.dataset and not may_leak_grade(result.dataset, paper)
-    ]
+    sound = [one for one in tested if one.dataset and not may_leak_grade(one.dataset, paper)]
     if sound and len(sound) < len(tested):
         return replace(sound[0], reason=f"{sound[0].reason}; views that may leak are left aside")
     synthetic = [result for result in results if result.verdict is None]
@@ -67,9 +65,8 @@ def judge_claim(claim: Claim, paper: Paper, study: Study, statistics: Statistics
 def _judge_figure_claim(claim: Claim, study: Study) -> ClaimResult:
     figure = study.figures.get(claim.figure)
     if not figure or not any(row.runs for row in figure.rows):
-        return ClaimResult(
-            claim, NOT_RUN, figure.rows[0].not_run if figure and figure.rows else NOT_IN_STUDY
-        )
+        reason = figure.rows[0].not_run if figure and figure.rows else NOT_IN_STUDY
+        return ClaimResult(claim, NOT_RUN, reason)
     if figure.dataset.synthetic:
         return ClaimResult(claim, None, _SYNTHETIC, figure.dataset)
     reason = "no paired test bears on it, so judge it from the figure"

@@ -27,9 +27,7 @@ def draw_views(layout: Layout, spec: FigureSpec) -> Figure:
     if not all(MANIFEST.path(layout.manifest(dataset)).exists() for dataset in datasets):
         return _empty_figure(NO_PHOTOGRAPHS)
     # One size, so that the generated views do not merely look coarser.
-    size = min(
-        [_LARGEST, *(dataset.generated.set.size for dataset in datasets if dataset.generated)]
-    )
+    size = min([_LARGEST, *(data.generated.set.size for data in datasets if data.generated)])
     widths = [dataset.views + 0.3 for dataset in datasets]
     grades = max(len(dataset.grades) for dataset in datasets)
     figure = Figure(figsize=(_INCHES * sum(widths) + 0.3, _INCHES * grades + 1.3))
@@ -49,9 +47,7 @@ def example_eyes(layout: Layout, shown: Teacher) -> dict[int, list[Path]]:
     """
     manifest = Manifest.load(layout.manifest(shown.dataset))
     subsets = shown.protocol.given({sample.subset for sample in manifest.samples}).train_on
-    complete = [
-        sample for sample in manifest.samples if sample.subset in subsets and all(sample.images)
-    ]
+    complete = [eye for eye in manifest.samples if eye.subset in subsets and all(eye.images)]
     return {
         eye.grade: [manifest.root / image for image in eye.images if image]
         for eye in sorted(complete, key=lambda sample: digest(sample.id))
@@ -65,9 +61,8 @@ def _draw_block(
     grid = hide_axes(block.subplots(len(dataset.grades), dataset.views, squeeze=False))
     generated = dataset.generated
     for view, axes in enumerate(grid[0], 2 if generated and generated.probe else 1):
-        axes.set_title(
-            f"{view}: generated" if generated and view > 1 else f"View {view}", size="small"
-        )
+        title = f"{view}: generated" if generated and view > 1 else f"View {view}"
+        axes.set_title(title, size="small")
     for grade, row in enumerate(grid):
         row[0].set_ylabel(dataset.grades[grade], size="small")
         if grade not in eyes:
