@@ -1,6 +1,5 @@
 """What an earlier release stored must keep opening, whole."""
 
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -16,11 +15,12 @@ from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.training.inference import infer
 from fundusgraph.training.model_folder import load_model
+from tests.formats.upgrading import upgraded_copy
 
 
 @pytest.fixture(params=["v1"])
 def study(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "stored"))
+    monkeypatch.chdir(upgraded_copy(request.param, tmp_path / "stored"))
     return load_study(Settings.load({"study": "sample.yaml"}))
 
 

@@ -12,6 +12,7 @@ from fundusgraph.grading import Reading, grade
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
+from tests.formats.upgrading import upgraded_copy
 
 HERE = Path(__file__).parent
 
@@ -32,7 +33,7 @@ def test_a_stored_folder_gives_its_stored_grades_and_replaces_them(tmp_path):
 
 @pytest.mark.parametrize("sample", ["v1", "v1-networks"])
 def test_predicting_completes_an_older_folder_and_changes_nothing(sample, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(HERE / sample, tmp_path / "stored"))
+    monkeypatch.chdir(upgraded_copy(sample, tmp_path / "stored"))
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     assert main(["predict", "--study=sample.yaml", "--threads=1"]) == 0
     assert all(path.read_bytes() == content for path, content in before.items())

@@ -1,8 +1,5 @@
 """Stored segmenters and generators, and what they made, must keep opening."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -20,11 +17,12 @@ from fundusgraph.study.settings import Settings
 from fundusgraph.training.hardware import set_up_hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.model_folder import load_model
+from tests.formats.upgrading import upgraded_copy
 
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v1-networks", tmp_path / "stored"))
+    monkeypatch.chdir(upgraded_copy("v1-networks", tmp_path / "stored"))
     return load_study(Settings.load({"study": "sample.yaml"}))
 
 

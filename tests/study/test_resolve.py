@@ -190,7 +190,6 @@ def test_a_repeated_key_is_refused(tmp_path):
 
 def test_the_schema_and_the_code_know_the_same_settings():
     from fundusgraph.metrics.scores import SUMMARY_METRICS
-    from fundusgraph.reporting.summary import HEADINGS
 
     schema = read_yaml(REPOSITORY / "workflow/schemas/config.schema.yaml")["$defs"]
     recipe, dataset = schema["recipe"]["properties"], schema["dataset"]["properties"]
@@ -205,4 +204,4 @@ def test_the_schema_and_the_code_know_the_same_settings():
         (specs.PhantomSpec, dataset["phantom"]),
     ]:
         assert {field.name for field in fields(spec)} == set(part["properties"])
-    assert set(schema["metric"]["enum"]) == set(SUMMARY_METRICS) == set(HEADINGS)
+    assert set(schema["metric"]["enum"]) == set(SUMMARY_METRICS)

@@ -6,12 +6,9 @@ from itertools import groupby, islice
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.metrics.definitions import METRICS
-from fundusgraph.metrics.scores import SUMMARY_METRICS
 from fundusgraph.reporting.notes import joined, section_notes
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.plan import Row, TableSpec
-
-HEADINGS = {name: METRICS[name].heading for name in SUMMARY_METRICS}
 
 
 @dataclass(frozen=True)
