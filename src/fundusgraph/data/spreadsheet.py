@@ -1,21 +1,24 @@
 """Tables as people save them: CSV with any common separator or encoding, or xlsx."""
 
-import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.workbook import Lines, worksheets
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 30
+
+_SEPARATORS = ",;\t|"
+_QUOTED = re.compile(r'\B"([^"]*)"')
+# How many cells a row may have beyond the header's. Some programs pad rows with empty ones.
+_MAX_EXTRA_CELLS = 100
+
+HeaderTest = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)
@@ -53,42 +56,68 @@ def read_sheet(path: Path, required: Collection[str]) -> Sheet:
     return next(read_sheets(path, lambda keys: set(required) <= set(keys), ", ".join(required)))
 
 
-def read_sheets(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Iterator[Sheet]:
-    """Each table in the file that has such a header: a workbook may hold several."""
-    widest: list[str] = []
-    found = False
-    encoding, readings = _readings(path)
-    for name, candidate in readings:
-        lines: Lines = ((line, cells) for line, cells in candidate if any(cells))
-        for cells in _first_rows(lines):
-            columns = [column_key(cell) for cell in cells]
-            if is_header(columns):
-                if name is not None:  # In a workbook, nothing shifts: further cells are notes.
-                    lines = _cut(lines, len(columns))
-                siblings = tuple(other for other, _ in readings if other and other != name)
-                yield Sheet(
-                    path, columns, list(_body(path, columns, lines)), name, encoding, siblings
-                )
-                if name is None:
-                    return
+def read_sheets(
+    path: Path, is_header: HeaderTest, wanted: str, encoding: str | None = None
+) -> Iterator[Sheet]:
+    """Yield each table in a CSV file or xlsx workbook that has a matching header row.
+
+    Args:
+        path: The file. Its content decides how it is read, and not its extension.
+        is_header: Tells from a row's cells, in `column_key` form, whether that row is the header.
+        wanted: The columns that `is_header` looks for, in words, for error messages.
+        encoding: The encoding of a text file. By default it is detected.
+    """
+    content = _read_bytes(path)
+    tables: dict[str | None, Lines]
+    if content.startswith(b"PK\x03\x04"):
+        tables, encoding = dict(worksheets(path, content, 4 * MAX_BYTES)), None
+    else:
+        text, encoding = _decode(path, content, encoding)
+        tables = {None: _read_csv(path, text, is_header)}
+    widest, found = "", False
+    for name, all_lines in tables.items():
+        lines: Lines = ((line, cells) for line, cells in all_lines if any(cells))
+        for _, cells in islice(lines, MAX_TITLE_ROWS):
+            if is_header(columns := [column_key(cell) for cell in cells]):
+                if name is not None:  # A workbook's cells cannot shift, so further ones are notes.
+                    lines = _truncate(lines, len(columns))
+                siblings = tuple(other for other in tables if other and other != name)
+                rows = list(_data_rows(path, columns, lines))
+                yield Sheet(path, columns, rows, name, encoding, siblings)
                 found = True
                 break
-            widest = max(widest, cells, key=len)
-    if not widest and not found:
+            widest = max(widest, ", ".join(cells), key=len)
+    if found:
+        return
+    if not widest:
         raise DataError(f"{path} is empty. It needs a header with: {wanted}.")
-    if not found:
+    if "\0" in widest:
         raise DataError(
-            f"{path} has no header with: {wanted}. Its widest early row reads "
-            f"{', '.join(widest)[:120]!r}. Add or rename the columns."
+            f"{path} is neither text in a known encoding nor an xlsx workbook. Save it as "
+            "CSV UTF-8, or as xlsx."
         )
+    raise DataError(
+        f"{path} has no header with: {wanted}. Its widest early row reads {widest[:120]!r}. "
+        f"Add or rename the columns. {encoding_note(encoding)}".strip()
+    )
 
 
 def read_pairs(path: Path) -> Lines:
-    """A list without a header: on each line a name, then a space or a separator, then a value."""
-    for line, text in enumerate(_decoded(path, _content(path))[0].splitlines(), 1):
+    """Read a list without a header, in which each line has a name, a separator and a value."""
+    for line, text in enumerate(_decode(path, _read_bytes(path))[0].splitlines(), 1):
         if text := text.strip(" \t,;\ufeff\x1a"):
             pair = re.fullmatch(r'"?(.+?)"?[\s,;]+"?([^\s,;"]+)"?', text)
             yield line, list(pair.groups()) if pair else [text, ""]
+
+
+def encoding_note(encoding: str | None) -> str:
+    """Return a warning for a table in a legacy encoding, which cannot be detected for certain."""
+    if not encoding or encoding.startswith("utf"):
+        return ""
+    return (
+        f"The table is not Unicode, and was read as {encoding}. If letters come out wrong, save it "
+        "as CSV UTF-8, or name a label table's 'encoding' in the study or with --encoding."
+    )
 
 
 def parse_number(cell: str) -> float | None:
@@ -104,38 +133,8 @@ def parse_grade(cell: str, grades: int) -> int | None:
     return int(value) if value is not None and value.is_integer() and 0 <= value < grades else None
 
 
-def _first_rows(lines: Lines) -> Iterator[list[str]]:
-    # Under the wrong separator quotes seem misplaced, which only rules that separator out.
-    with suppress(DataError):
-        yield from (cells for _, cells in islice(lines, MAX_TITLE_ROWS))
-
-
-def _cut(lines: Lines, width: int) -> Lines:
-    return ((line, cells[:width]) for line, cells in lines if any(cells[:width]))
-
-
-def _body(path: Path, columns: list[str], lines: Lines) -> Lines:
-    for line, cells in lines:
-        if any(cells[len(columns) :]):
-            raise DataError(
-                f"{path}, line {line}: {len(cells)} cells under {len(columns)} column names. "
-                "Put quotes around any value that holds the separator."
-            )
-        # Files that were joined end to end repeat their header.
-        if column_key(cells[0]) != columns[0] or list(map(column_key, cells)) != columns:
-            yield line, cells + [""] * (len(columns) - len(cells))
-
-
-def _readings(path: Path) -> tuple[str | None, list[tuple[str | None, Lines]]]:
-    """The ways in which the file might be a table: each of its sheets, or each separator."""
-    content = _content(path)
-    if content.startswith(b"PK\x03\x04"):
-        return None, list(worksheets(path, content, 4 * MAX_BYTES))
-    text, encoding = _decoded(path, content)
-    return encoding, [(None, _delimited(path, text, separator)) for separator in ",;\t|"]
-
-
-def _content(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
+    """Read a table's file, unless it is larger than `MAX_BYTES`."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
@@ -146,31 +145,84 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _decoded(path: Path, content: bytes) -> tuple[str, str]:
-    """The text, and its encoding."""
-    # Left to guess, the library can take UTF-8 with one odd character for an old code page.
-    if content.count(0) < 0.1 * len(content):  # UTF-16 is about half zeros.
-        with suppress(UnicodeDecodeError):
-            return content.decode("utf-8-sig"), "utf_8"
-    guess = from_bytes(content).best()
-    if guess is None:
-        raise DataError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
-    return str(guess), guess.encoding
+def _decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """Return a file's text, and the encoding in which it was read."""
+    # It asks charset-normalizer only about what is not UTF-8. Asked directly, that library can take
+    # UTF-8 with one zero-width space for a legacy encoding, and so make two patients of one.
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=["utf-8"])
+    if encoding and len(decoded.tried_encodings) > 1:
+        raise DataError(f"{path} cannot be read as '{encoding}'. Correct or remove 'encoding'.")
+    return decoded.unicode_markup or "", decoded.original_encoding
 
 
-def _delimited(path: Path, text: str, separator: str) -> Lines:
-    lines = io.StringIO(text, newline=None).readlines()
-    # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    while (start := reader.line_num) < len(lines):
-        try:
-            cells = next(reader)
-        except csv.Error as error:
-            line = lines[start]
-            if reader.line_num > start + 1 or line.count('"') % 2 or "limit" in str(error):
-                raise DataError(
-                    f"{path}, line {start + 1}: {error}. Look for a quote that is never closed."
-                ) from None
-            # Text follows a closing quote, as people type it.
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        yield reader.line_num, [cell.strip().strip("\ufeff\x1a") for cell in cells]
+def _read_csv(path: Path, text: str, is_header: HeaderTest) -> Lines:
+    """Parse delimited text with pandas, keeping every cell as text so that 007 stays 007."""
+    import pandas as pd  # It is slow to import, and grading a folder needs no table.
+
+    text = io.StringIO(text, newline=None).read()
+    separator, width = _header_layout(text, is_header)
+    if not width:  # The caller quotes these lines in its error.
+        yield from enumerate(([line.strip()] for line in io.StringIO(text)), 1)
+        return
+    _require_closed_quotes(path, text, separator)
+    longest = max(line.count(separator) + 1 for line in _QUOTED.sub("", text).split("\n"))
+    try:
+        frame = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            names=range(max(width, min(longest, width + _MAX_EXTRA_CELLS))),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise DataError(f"{path}: {error}".strip() + ". Check its separators and quotes.") from None
+    line = 0
+    for row in frame.to_numpy().tolist():
+        line += 1 + "".join(row).count("\n")
+        cells = [cell.strip().strip("\ufeff\x1a") for cell in row]
+        while len(cells) > width and not cells[-1]:
+            cells.pop()
+        yield line, cells
+
+
+def _header_layout(text: str, is_header: HeaderTest) -> tuple[str, int]:
+    """Return the header row's separator and number of cells. Without a header the number is 0."""
+    # A quoted name may hold a separator or a line break.
+    start = _QUOTED.sub(lambda quoted: column_key(quoted[1]), text[: 2**20])
+    lines = [line for line in start.split("\n") if line.strip(f" {_SEPARATORS}")][:MAX_TITLE_ROWS]
+    for separator, line in product(_SEPARATORS, lines):
+        if is_header(keys := [column_key(cell) for cell in line.split(separator)]):
+            return separator, len(keys)
+    return "", 0
+
+
+def _require_closed_quotes(path: Path, text: str, separator: str) -> None:
+    """Refuse a stray opening quote, after which pandas would read the next rows as one cell."""
+    edge = rf"[^\n{separator}]"
+    for cell in re.finditer(rf'(?<!{edge}) *"(?:[^"]|"")*+("(?= *(?!{edge}))|)', text):
+        if not cell[1] and ("\n" in cell[0] or cell.end() == len(text)):
+            line = text.count("\n", 0, cell.start()) + 1
+            raise DataError(f"{path}, line {line}: a quote is never closed. Close or remove it.")
+
+
+def _truncate(lines: Lines, width: int) -> Lines:
+    """Keep the first `width` cells of each row, and drop the rows that this leaves blank."""
+    return ((line, cells[:width]) for line, cells in lines if any(cells[:width]))
+
+
+def _data_rows(path: Path, columns: list[str], lines: Lines) -> Lines:
+    """Yield the rows under the header, each with one cell for each column."""
+    for line, cells in lines:
+        if any(cells[len(columns) :]):
+            raise DataError(
+                f"{path}, line {line}: {len(cells)} cells under {len(columns)} column names. "
+                "Put quotes around any value that holds the separator."
+            )
+        # Files that were joined end to end repeat their header.
+        if column_key(cells[0]) != columns[0] or list(map(column_key, cells)) != columns:
+            yield line, cells + [""] * (len(columns) - len(cells))

@@ -23,7 +23,7 @@ def server(monkeypatch):
             return send(adapter, request, **{**options, "proxies": {}})
 
         monkeypatch.setattr(HTTPAdapter, "send", to_loopback)
-        monkeypatch.setattr("fundusgraph.data.download.https.PAUSES", (0, 0))
+        monkeypatch.setattr("random.uniform", lambda *_: 0)  # gdown's pause before a retry.
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()

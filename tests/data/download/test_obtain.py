@@ -47,6 +47,20 @@ def test_a_web_page_is_named_and_not_cached_and_a_retry_works(server, folder):
     assert tree(folder.parent) == {f"Set/{name}": content for name, content in UNPACKED.items()}
 
 
+def test_two_versions_of_an_archive_are_never_unpacked_as_one(server, folder):
+    old, new = ({**FILES, "top/2.jpg": random.Random(n).randbytes(2**21)} for n in (1, 2))
+    server.routes["/set"], server.faults[:] = zipped(old), ["cut", 503]
+    spec = dataset(url=f"{server.url}/set")
+    with pytest.raises(DataError, match="goes on from"):
+        obtain(spec, folder)
+    server.routes["/set"] = zipped(new)
+    with pytest.raises(DataError, match="damaged"):
+        obtain(spec, folder)
+    assert list(folder.parent.iterdir()) == []
+    obtain(spec, folder)
+    assert tree(folder / "release") == new
+
+
 def test_data_that_is_there_is_not_downloaded_or_touched_and_brings_no_optional_part(
     server, folder
 ):

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fundusgraph.core.errors import DataError
 from fundusgraph.data.labels import read_labels
 from fundusgraph.data.manifest import Sample
+from fundusgraph.data.spreadsheet import read_sheet, read_sheets
 from fundusgraph.study.specs import ICDR, LabelTable
 
 HEADER = ["image", "grade", "patient", "eye", "view", "split"]
@@ -66,7 +68,8 @@ WAYS = {
     "UTF-16": text(delimiter="\t").encode("utf-16"),
     "UTF-16 without a BOM": text().encode("utf-16-le"),
     "Windows": text(delimiter=";").encode("cp1252"),
-    "Mac Roman": text().encode("mac_roman"),
+    "wrapped header": text([[*HEADER, "first; second,\nthird"], *ROWS]),
+    "inches in the title": 'Screening, 5" lens\n' + text(quoting=csv.QUOTE_ALL),
     "accents apart": unicodedata.normalize("NFD", text()),
     "title rows": "Screening, 2026\nimage grades\n\n" + text(),
     "blank rows": text([[], HEADER, [], *ROWS[:2], [""] * 6, *ROWS[2:], [], []]),
@@ -107,6 +110,48 @@ def test_as_text(folder, way):
     content = WAYS[way]
     (folder / "labels.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     assert_same(folder / "labels.csv")
+
+
+@pytest.mark.parametrize("name", ["p\u200b0", "Иванов", "5°", "½"])
+def test_a_short_utf8_table_is_never_taken_for_a_legacy_encoding(tmp_path, name):
+    (tmp_path / "t.csv").write_text(f"image|patient\n0|{name}\n", encoding="utf-8")
+    assert read_sheet(tmp_path / "t.csv", ["image"]).rows == [(2, ["0", name])]
+
+
+def test_a_legacy_encoding_is_pointed_out_and_can_be_named(folder):
+    (path := folder / "mac.csv").write_bytes(text().encode("mac_roman"))
+    assert "'encoding'" in " ".join(read_labels(LabelTable(path)).notes)
+
+    def read_as(encoding):
+        (sheet,) = read_sheets(path, lambda keys: "image" in keys, "image", encoding)
+        return [cells for _, cells in sheet.rows]
+
+    assert read_as("mac_roman") == ROWS
+    for wrong in ("utf-8", "no such encoding"):
+        with pytest.raises(DataError, match=f"mac.csv cannot be read as '{wrong}'"):
+            read_as(wrong)
+
+
+def test_rows_keep_their_line_in_the_file(tmp_path):
+    (tmp_path / "t.csv").write_text('Title\n\nimage,note\n\n007,"a\nb"\nNA\n')
+    rows = read_sheet(tmp_path / "t.csv", ["image"]).rows
+    assert rows == [(6, ["007", "a\nb"]), (7, ["NA", ""])]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'image,note\na,"one\nb,two\nc,"three"\n', "line 2: a quote is never closed"),
+        (b'image,note\na,one\nb,"two', "line 3: a quote is never closed"),
+        (b"image,note\na,one,two\n", "line 2: 3 cells under 2 column names"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500), "neither text"),
+        (b"", "is empty"),
+    ],
+)
+def test_a_malformed_file_loses_no_row_silently(tmp_path, content, message):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(DataError, match=message):
+        read_sheet(tmp_path / "t.csv", ["image"])
 
 
 @pytest.mark.parametrize(

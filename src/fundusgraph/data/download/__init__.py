@@ -9,8 +9,7 @@ from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.progress import say
 from fundusgraph.core.search import find_all
 from fundusgraph.data.download.archives import DamagedArchiveError, unpack
-from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle
-from fundusgraph.data.download.https import fetch
+from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle, fetch_url
 from fundusgraph.study.preflight import absent_data
 from fundusgraph.study.sources import Source, archives_in, lacking
 from fundusgraph.study.specs import DatasetSpec
@@ -47,9 +46,8 @@ def _download(source: Source, folder: Path) -> None:
     say(f"Downloading {source.archive or folder.name} for {folder}.")
     try:
         if source.url:
-            fetch(
-                source.url, staging / (source.archive or "data.zip"), source.size, source.checksum
-            )
+            target = staging / (source.archive or "data.zip")
+            fetch_url(source.url, target, source.size, source.checksum)
         elif source.drive_folder:
             fetch_drive_folder(source.drive_folder, staging)
         else:

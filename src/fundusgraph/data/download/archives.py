@@ -16,10 +16,10 @@ from typing import Any
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.download.https import is_web_page
 
 _PART = re.compile(r"(.+\.zip)\.(\d{3})", re.IGNORECASE)
-_ASIDE = re.compile(r"readme|licen[cs]e|\.", re.IGNORECASE)
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!|\?xml|html|head|body)", re.IGNORECASE)
+_SIDE_FILE = re.compile(r"readme|licen[cs]e|\.", re.IGNORECASE)
 
 
 class DamagedArchiveError(DataError):
@@ -59,7 +59,7 @@ def _require_zip(file: Path) -> None:
     with file.open("rb") as content:
         start = content.read(512)
     part = _PART.fullmatch(file.name)
-    if is_web_page(start) and (not part or b"html" in start.lower()):
+    if _WEB_PAGE.match(start) and (not part or b"html" in start.lower()):
         raise DamagedArchiveError(
             [file],
             f"{file} is a web page, perhaps about a quota or a login, and not an archive. "
@@ -76,7 +76,7 @@ def _unwrapped(file: Path, scratch: Path) -> list[Path]:
     with _opened([file]) as archive:
         names = [PureWindowsPath(member.filename).name for member in _members(archive)]
     inner = [name for name in names if _PART.fullmatch(name) or name.lower().endswith(".zip")]
-    if not inner or not all(name in inner or _ASIDE.match(name) for name in names):
+    if not inner or not all(name in inner or _SIDE_FILE.match(name) for name in names):
         return [file]
     _extract([file], scratch / file.name)
     return [path for path in (scratch / file.name).rglob("*") if path.name in inner]

@@ -1,7 +1,7 @@
-"""Google Drive and Kaggle, through their usual clients.
+"""Downloading from a web address, Google Drive and Kaggle, through gdown and Kaggle's client.
 
-Both run quietly, and their errors are put in our own words: theirs can quote a signed address or
-a token, and this text goes to a log.
+The clients run quietly, and their errors are reworded here: they can quote a signed address or a
+token, and this text goes to a log.
 """
 
 import io
@@ -9,17 +9,61 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import requests
 
+from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import say
-from fundusgraph.data.download.https import PAUSES, TIMEOUT
+
+RETRIES = 8
+TIMEOUT = 60
 
 _KAGGLE_LOGIN = (
     "Kaggle needs a valid API token. Make one at https://www.kaggle.com/settings, and put it in "
     "the variable KAGGLE_API_TOKEN or in ~/.kaggle/access_token."
 )
+
+
+def fetch_url(url: str, target: Path, size: int | None = None, checksum: str | None = None) -> None:
+    """Download one file, resuming a partial download. `checksum` is written as "md5:DIGEST"."""
+    import gdown
+    from gdown.exceptions import DownloadError
+
+    address = urlsplit(url)
+    place = f"{address.netloc.rpartition('@')[2]}{address.path}"  # Without password and signature.
+    try:
+        with _reporting_progress(target.parent):
+            gdown.download(
+                url,
+                str(target),
+                quiet=True,
+                use_cookies=False,
+                resume=True,
+                timeout=TIMEOUT,
+                retries=RETRIES,
+                user_agent=f"fundusgraph/{__version__}",  # Zenodo has refused generic ones.
+            )
+    except requests.HTTPError as error:
+        status = getattr(error.response, "status_code", 0)
+        refused = "It may want a login, or turn away scripts. Fetch the file in a browser."
+        cures = {401: refused, 403: refused, 404: "The file may have moved."}
+        cure = cures.get(status, "Try again later.")
+        raise DataError(f"{place} answered HTTP {status}. {cure}") from None
+    except (DownloadError, requests.RequestException) as error:
+        raise DataError(
+            f"{place} could not be downloaded ({type(error).__name__}). Check the network and run "
+            "the same command again, which goes on from what has arrived. If the server cannot "
+            f"resume, delete {target.parent} first."
+        ) from None
+    if fault := _mismatch(target, size, checksum):
+        target.unlink()
+        raise DataError(
+            f"{place} is not the file that was expected: {fault}. It was discarded. Try again; if "
+            "the publisher has changed the file, correct the source's 'size' and 'checksum'."
+        )
 
 
 def fetch_drive_folder(folder_id: str, into: Path) -> None:
@@ -28,7 +72,7 @@ def fetch_drive_folder(folder_id: str, into: Path) -> None:
     from gdown.exceptions import DownloadError
 
     try:
-        with _watched(into):
+        with _reporting_progress(into):
             gdown.download_folder(
                 id=folder_id,
                 output=str(into),
@@ -36,7 +80,7 @@ def fetch_drive_folder(folder_id: str, into: Path) -> None:
                 use_cookies=False,
                 resume=True,
                 timeout=TIMEOUT,
-                retries=len(PAUSES),
+                retries=RETRIES,
             )
     except (DownloadError, requests.RequestException) as error:
         raise DataError(
@@ -50,7 +94,7 @@ def fetch_kaggle(dataset: str | None, competition: str | None, into: Path) -> No
     page = f"competitions/{competition}/rules" if competition else f"datasets/{dataset}"
     page = f"https://www.kaggle.com/{page}"
     try:
-        with redirect_stdout(io.StringIO()), _watched(into):
+        with redirect_stdout(io.StringIO()), _reporting_progress(into):
             from kaggle import KaggleApi
 
             api = KaggleApi()
@@ -77,8 +121,18 @@ def fetch_kaggle(dataset: str | None, competition: str | None, into: Path) -> No
         ) from None
 
 
+def _mismatch(file: Path, size: int | None, checksum: str | None) -> str | None:
+    """Say how a file differs from the expected size or checksum, if it does."""
+    if size is not None and file.stat().st_size != size:
+        return f"it has {file.stat().st_size:,} bytes instead of {size:,}"
+    method, _, expected = (checksum or "").partition(":")
+    if checksum and (actual := file_digest(file, method)) != expected.lower():
+        return f"its {method} checksum is {actual} instead of {expected}"
+    return None
+
+
 @contextmanager
-def _watched(folder: Path, interval: float = 20.0) -> Iterator[None]:
+def _reporting_progress(folder: Path, interval: float = 20.0) -> Iterator[None]:
     """Say how much has arrived."""
     done = threading.Event()
 

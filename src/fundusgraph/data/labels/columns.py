@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from fundusgraph.core.errors import DataError, suggest
 from fundusgraph.data.labels.values import are_dates, can_be_patients, without_time
-from fundusgraph.data.spreadsheet import Sheet, column_key, read_sheets
+from fundusgraph.data.spreadsheet import Sheet, column_key, encoding_note, read_sheets
 from fundusgraph.study.specs import LabelTable
 
 REQUIRED = ("image", "grade")
@@ -106,6 +106,8 @@ def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
         ]
     if sheet.siblings:
         notes.append(f"Sheet read: {sheet.name}. Not read: {', '.join(sheet.siblings)}.")
+    if note := encoding_note(sheet.encoding):
+        notes.append(note)
     return notes
 
 

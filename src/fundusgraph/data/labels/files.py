@@ -4,8 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
@@ -15,17 +14,6 @@ from fundusgraph.core.search import walk
 from fundusgraph.data.images import SUFFIXES, stem
 
 _SAME_FORMAT = {".jpeg": ".jpg", ".jpe": ".jpg", ".tiff": ".tif", ".dicom": ".dcm"}
-_CODE_PAGES = (
-    "cp1252",
-    "mac_roman",
-    "cp1250",
-    "cp1251",
-    "cp1254",
-    "cp850",
-    "gbk",
-    "cp932",
-    "cp949",
-)
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]?\d{1,12})?")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~/")
 
@@ -38,22 +26,10 @@ def normalised(cell: str) -> str:
 class Finder:
     """Finds photographs under `root`. `listed` are all the names that the table has."""
 
-    def __init__(self, root: Path, listed: Collection[str], encoding: str | None = None) -> None:
-        self._root, self._listed, self._encoding = os.fspath(root), listed, encoding
+    def __init__(self, root: Path, listed: Collection[str]) -> None:
+        self._root, self._listed = os.fspath(root), listed
 
     def candidates(self, name: str) -> list[str]:
-        """The files that `name` could mean, as paths from the root: ideally one."""
-        return next(filter(None, map(self._matches, self._spellings(name))), [])
-
-    def _spellings(self, name: str) -> Iterator[str]:
-        """A few accents cannot tell old code pages apart, but the files on disk can."""
-        yield name
-        if self._encoding and not (name.isascii() or self._encoding.startswith("utf")):
-            for page in _CODE_PAGES:
-                with suppress(UnicodeError):
-                    yield normalised(name.encode(self._encoding).decode(page))
-
-    def _matches(self, name: str) -> list[str]:
         """Never a file in a folder that the name contradicts.
 
         A name may differ in letter case, lack its extension or some of its folders, or be a whole

@@ -66,7 +66,7 @@ class RowReader:
         self.grades = scale.read_column({cells[0] for _, cells in graded})
         self._pattern = table.pattern and re.compile(table.pattern, re.IGNORECASE)
         names = [cells[0] for _, cells in sheet.records(columns["image"])]
-        self._finder = Finder(table.root, names, sheet.encoding)
+        self._finder = Finder(table.root, names)
         self._sided = "eye" in columns and _mostly_sides(sheet.records(columns["eye"]))
 
     def rows(self) -> list[Row]:
