@@ -1,6 +1,7 @@
 # Datasets that a study can name. A study may override any key under its own `datasets:`.
-# `published` counts eyes by grade. `paper_split` is laid over `split` in a study with
-# `protocol: paper`. None of the addresses has been tried live.
+# `reader` names a module in fundusgraph/data/datasets/. `published` counts eyes by grade.
+# `paper_split` overrides `split` in a study with `protocol: paper`.
+# None of the addresses has been tried live.
 
 phantom:
   title: Drawn phantoms
@@ -100,7 +101,7 @@ ddr:
 mvg_ddr:
   title: MVG-DDR
   generated: {protocol: by_grade}
-  # For a label table of the authors' copy, which `labels` puts in its place.
+  # Applies if a study sets `labels` to a table of the authors' copy.
   views: 4
   caveat: In MVG-DDR the true grade picks the generator, and its paper names no split.
 

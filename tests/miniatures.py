@@ -1,4 +1,7 @@
-"""Each publisher's layout, quirks included, with a few drawn eyes."""
+"""Miniatures of the publishers' layouts, with the quirks that the readers must handle.
+
+A new dataset needs none: tests/data/test_stand_ins.py runs its reader on its mock layout.
+"""
 
 import zlib
 
@@ -12,24 +15,27 @@ SIZE = 96
 
 
 def retina(name, size=SIZE):
-    """A drawn eye that is the same for one name, and another for any other."""
+    """Draw an eye that is always the same for one name, and different for any other."""
     rng = np.random.default_rng(zlib.crc32(str(name).encode()))
     return Image.fromarray(photograph(grow_eye(rng, 0, 1, left=True), 0, size, rng).pixels)
 
 
 def put(folder, *names):
+    """Save a drawn eye under each name."""
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         retina(name).save(folder / name)
 
 
 def put_mask(path, pixels=0):
+    """Save a mask whose first `pixels` pixels are set."""
     path.parent.mkdir(parents=True, exist_ok=True)
     values = 255 * (np.arange(SIZE * SIZE) < pixels).reshape(SIZE, SIZE).astype(np.uint8)
     Image.fromarray(values).save(path)
 
 
 def put_text(path, *lines, end="\n"):
+    """Write lines to a file, creating its folder, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes("".join(line + end for line in lines).encode())
     return path
@@ -40,9 +46,9 @@ def write_mfiddr(folder):
         "train": [("7_00112233_right", 0, 1), ("7_00112233_left", 2, 5), ("9_00000001_left", 4, 1)],
         "test": [("7_99887766_right", 1, 1)],
     }
-    for subset, own in eyes.items():
+    for subset, rows in eyes.items():
         lines = ["id,level,age,id1,id2,id3,id4"]
-        for eye, grade, first in own:
+        for eye, grade, first in rows:
             views = [f"{eye}_{number:02}" for number in range(first, first + 4)]
             put(folder / "MFIDDR" / subset, *(f"{view}.jpg" for view in views))
             lines.append(f"{eye},{grade},58,{','.join(views)}")
@@ -107,15 +113,15 @@ def write_aptos(folder):
 def write_idrid(folder):
     a, b, c = (folder / n for n in ("A. Segmentation", "B. Disease Grading", "C. Localization"))
     for letter, word, number, grade in (("a", "Training", "01", 3), ("b", "Testing", "55", 1)):
-        own = f"{letter}. {word} Set"
-        put(a, f"1. Original Images/{own}/IDRiD_{number}.jpg")
-        truth = a / "2. All Segmentation Groundtruths" / own
+        subfolder = f"{letter}. {word} Set"
+        put(a, f"1. Original Images/{subfolder}/IDRiD_{number}.jpg")
+        truth = a / "2. All Segmentation Groundtruths" / subfolder
         (truth / "4. Soft Exudates").mkdir(parents=True)
         kinds = {"1. Microaneurysms": "MA", "2. Haemorrhages": "HE", "3. Hard Exudates": "EX"}
         for name, code in {**kinds, "5. Optic Disc": "OD"}.items():
             put_mask(truth / name / f"IDRiD_{number}_{code}.tif", 9)
         for part in (b, c):
-            put(part, f"1. Original Images/{own}/IDRiD_001.jpg")
+            put(part, f"1. Original Images/{subfolder}/IDRiD_001.jpg")
         put_text(
             b / f"2. Groundtruths/{letter}. IDRiD_Disease Grading_{word} Labels.csv",
             *("Image name,Retinopathy grade,Risk of macular edema ,,,", f"IDRiD_001,{grade},2,,,"),
@@ -140,7 +146,7 @@ def write_fgadr(folder):
 
 
 def write_chexpert(folder, layout="CheXpert-v1.0-small/{subset}"):
-    """Each study is its radiographs, its label for No Finding, and that for Edema."""
+    """Write a miniature of CheXpert. A study is its views, then No Finding, then Edema."""
     studies = {
         "train": {
             "patient00001/study1": (["view1_frontal", "view2_lateral"], "1.0", ""),
@@ -153,9 +159,9 @@ def write_chexpert(folder, layout="CheXpert-v1.0-small/{subset}"):
         },
         "valid": {"patient64541/study1": (["view1_frontal", "view2_lateral"], "0.0", "1.0")},
     }
-    for subset, own in studies.items():
+    for subset, subset_studies in studies.items():
         lines = ["Path,Sex,Age,Frontal/Lateral,AP/PA,No Finding,Edema"]
-        for study, (views, *labels) in own.items():
+        for study, (views, *labels) in subset_studies.items():
             for view in views:
                 put(folder / layout.format(subset=subset), f"{study}/{view}.jpg")
                 path = f"CheXpert-v1.0-small/{subset}/{study}/{view}.jpg"

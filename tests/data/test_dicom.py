@@ -24,12 +24,12 @@ def jpeg(pixels, **options):
 
 
 def with_first_marker(stream, marker):
-    """Pillow starts YCbCr with a JFIF marker, and RGB with an Adobe one."""
+    """Replace a JPEG's first marker, which Pillow writes as JFIF for YCbCr and Adobe for RGB."""
     return stream[:2] + marker + stream[4 + int.from_bytes(stream[4:6]) :]
 
 
 def bare_rgb(pixels):
-    """Neither a marker nor the components' names say that it is RGB."""
+    """Encode an RGB JPEG in which neither a marker nor the components' names say that it is RGB."""
     stream = with_first_marker(jpeg(pixels, keep_rgb=True), b"")
     stream = stream.replace(b"R\x11\x00G\x11\x00B", b"\x01\x11\x00\x02\x11\x00\x03")
     return stream.replace(b"R\x00G\x00B", b"\x01\x00\x02\x00\x03")

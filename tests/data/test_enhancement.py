@@ -26,7 +26,7 @@ def test_an_even_field_turns_grey_up_to_its_rim_and_the_rest_stays_black(
     picture = fundus((400, 320), (200, 160), (radius, radius), surround)
     Image.fromarray(picture).save(tmp_path / "p.png")
     plain, enhanced = (
-        prepare(tmp_path / "p.png", Preparation(128, enhance=it)).pixels for it in (False, True)
+        prepare(tmp_path / "p.png", Preparation(128, enhance=flag)).pixels for flag in (False, True)
     )
     shown = enhanced.any(axis=2)
     assert np.abs(enhanced[shown].astype(int) - 128).max() <= 2

@@ -52,7 +52,9 @@ def test_each_fold_has_a_fifth_of_each_grade():
 def test_a_copy_of_an_official_test_photograph_shares_its_fold():
     manifest = manifest_of([[0]] * 30, examined=5)
     manifest = replace(manifest, checksums={"0-0.jpg": "same", "7-0.jpg": "same"})
-    parts = [(it.parts["0-0"], it.parts["7-0"]) for it in draw_splits(manifest, FOLDS, NUMBERS)]
+    parts = [
+        (split.parts["0-0"], split.parts["7-0"]) for split in draw_splits(manifest, FOLDS, NUMBERS)
+    ]
     assert all(first == second for first, second in parts)
     assert parts.count(("test", "test")) == 1
 
@@ -95,31 +97,31 @@ def test_a_pool_keeps_its_members_folds_and_only_trains_on_the_patients_that_wer
     pool = runs[0].dataset
     manifest = Manifest.load(layout.manifest(pool))
 
-    def teach(*names):
+    def train_segmenter_on(*names):
         contents = [manifest.checksums[str(tmp_path / name)] for name in names]
         Seen(hashes=Seen.of(contents, signatures_of(layout, pool)).hashes).write(
             tmp_path / "lesions"
         )
 
     assert project.run("split") == [1]
-    teach("a/0.png", "b/23.png")
+    train_segmenter_on("a/0.png", "b/23.png")
     assert project.run("split") == [0]
     seen = {eye.id for eye in manifest.samples if eye.patient in ("a/p0", "b/p11")}
     assert len(seen) == 4
     tested = Counter()
     for run in runs:
-        own = {}
+        expected = {}
         for member in pool.pool.members:
             listed = Manifest.load(layout.manifest(member.dataset))
             parts = draw_split(listed, member.protocol, run.split.number).parts
-            own |= {f"{member.dataset.name}/{eye}": part for eye, part in parts.items()}
+            expected |= {f"{member.dataset.name}/{eye}": part for eye, part in parts.items()}
         split = Split.load(layout.split(run.split))
-        assert split.parts == own | dict.fromkeys(seen, "train")
+        assert split.parts == expected | dict.fromkeys(seen, "train")
         tested.update(eye.id for eye in split.samples(manifest, "test"))
     assert tested == Counter({eye.id for eye in manifest.samples} - seen)
 
     RunData(layout, runs[0])
-    teach("a/2.png")
+    train_segmenter_on("a/2.png")
     with pytest.raises(FormatError, match="for other segmenters"):
         RunData(layout, runs[0])
 

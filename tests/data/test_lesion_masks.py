@@ -10,7 +10,7 @@ def test_no_single_pixel_vanishes_moves_or_grows():
     for row, column in np.random.default_rng(0).integers(1024, size=(20, 2)).tolist():
         mask = np.zeros((1024, 1024), bool)
         mask[row, column] = True
-        expected = [int((it + 0.5) / 1024 * 224) for it in (row, column)]
+        expected = [int((index + 0.5) / 1024 * 224) for index in (row, column)]
         assert np.argwhere(pooled(mask, 224)).tolist() == [expected]
 
 
@@ -23,10 +23,10 @@ def test_a_whole_factor_is_max_pooling_or_repetition():
 
 @pytest.fixture
 def stored(tmp_path):
-    """The side is odd, so that the bits do not fill their last byte."""
+    """Three stored masks. Their side is odd, so that the bits do not fill their last byte."""
     lesions, masks = np.random.default_rng(0).random((3, 4, 9, 9)) < 0.1, PackedMasks(9)
-    for content, own in zip("abc", lesions, strict=True):
-        masks.add(content, own)
+    for content, by_type in zip("abc", lesions, strict=True):
+        masks.add(content, by_type)
     masks.write(tmp_path)
     return lesions.any(axis=1) * np.uint8(255)
 

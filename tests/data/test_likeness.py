@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from sklearn.datasets import load_sample_image
 
 from fundusgraph.data.images import read_photograph
-from fundusgraph.data.likeness import NotFundusError, doubt_about
+from fundusgraph.data.likeness import NotFundusError, check_is_fundus
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
 from fundusgraph.data.preparation import BlankError, cut_out, locate
@@ -19,7 +19,7 @@ from tests.helpers import fundus
 def doubt(pixels):
     pixels = np.ascontiguousarray(pixels, np.uint8)
     field = locate(pixels, "x", crop=True)
-    return doubt_about(cut_out(pixels, field, Preparation()).pixels, field.elliptical, "x")
+    return check_is_fundus(cut_out(pixels, field, Preparation()).pixels, field.elliptical, "x")
 
 
 def phantom(seed=0, size=128):
@@ -105,4 +105,4 @@ def test_real_photographs_that_set_no_limit_are_not_refused(data_root, folder):
     files = sorted(data_root.glob(f"{folder}/*.jpg"))[::4]
     doubts = [doubt(read_photograph(file, 448)) for file in files]
     assert len(files) >= 8
-    assert np.mean([bool(it) for it in doubts]) < 0.05
+    assert np.mean([bool(reason) for reason in doubts]) < 0.05

@@ -49,13 +49,13 @@ def test_about_half_of_the_diseased_eyes_look_healthy_from_one_view():
 def test_masks_and_landmarks_lie_on_what_is_drawn(left):
     rng = np.random.default_rng(1)
     eye = grow_eye(rng, 2, 1, left)
-    shot = photograph(eye, 0, 256, rng)
-    rows, columns = np.nonzero(shot.mask == MASK_VALUES["disc"])
-    assert (columns.mean() + 0.5, rows.mean() + 0.5) == pytest.approx(shot.disc, abs=0.3)
-    assert (shot.disc[0] < shot.fovea[0]) == left
-    green = shot.pixels[..., 1]
-    assert green[shot.mask == MASK_VALUES["EX"]].mean() > 160
-    assert green[shot.mask == MASK_VALUES["MA"]].mean() < 30
+    drawn = photograph(eye, 0, 256, rng)
+    rows, columns = np.nonzero(drawn.mask == MASK_VALUES["disc"])
+    assert (columns.mean() + 0.5, rows.mean() + 0.5) == pytest.approx(drawn.disc, abs=0.3)
+    assert (drawn.disc[0] < drawn.fovea[0]) == left
+    green = drawn.pixels[..., 1]
+    assert green[drawn.mask == MASK_VALUES["EX"]].mean() > 160
+    assert green[drawn.mask == MASK_VALUES["MA"]].mean() < 30
 
 
 def test_a_dataset_depends_on_its_seed_and_not_on_threads(tmp_path):

@@ -9,8 +9,8 @@ def match(folder, files, images):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     return {
-        image: {structure: path.relative_to(folder).as_posix() for structure, path in own.items()}
-        for image, own in match_masks(folder, images).items()
+        image: {structure: path.relative_to(folder).as_posix() for structure, path in masks.items()}
+        for image, masks in match_masks(folder, images).items()
     }
 
 
@@ -35,7 +35,7 @@ def test_a_mask_is_known_by_its_ending_or_its_folder(tmp_path, file, structure):
 def test_a_photograph_does_not_borrow_a_mask_from_its_namesake(tmp_path):
     files = ["train/MA/1.png", "test/MA/1.png", "test/SE/1.png"]
     matched = match(tmp_path, files, ["images/train/1.jpg", "images/test/1.jpg"])
-    assert [sorted(own.values()) for own in matched.values()] == [files[:1], files[1:]]
+    assert [sorted(masks.values()) for masks in matched.values()] == [files[:1], files[1:]]
 
 
 @pytest.mark.parametrize(

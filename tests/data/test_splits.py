@@ -16,7 +16,7 @@ DRAWN = SplitProtocol(("learn",))
 
 
 def manifest_of(patients, examined=0):
-    """Each patient is a list of their eyes' grades. The first few are the official test set."""
+    """Build a manifest from each patient's grades. The first `examined` are the test set."""
     samples = [
         Sample(f"{p}-{e}", str(p), "exam" if p < examined else "learn", grade, (f"{p}-{e}.jpg",))
         for p, grades in enumerate(patients)

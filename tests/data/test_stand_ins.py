@@ -1,9 +1,12 @@
+"""Every dataset's reader and recognition, on its mock layout."""
+
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.core.formats import PHANTOMS
@@ -13,16 +16,16 @@ from fundusgraph.data.images import read_photograph
 from fundusgraph.data.masks import CODES, read_mask
 from fundusgraph.data.phantom import layouts
 from fundusgraph.data.phantom.camera import MASK_VALUES
-from fundusgraph.data.phantom.layouts import NOTICE, STAND_INS, write_stand_ins
-from fundusgraph.data.phantom.layouts.cohort import draw_cohort
-from fundusgraph.data.readers import read_dataset
-from fundusgraph.data.readers.recognition import recognise
+from fundusgraph.data.phantom.layouts import NOTICE, mock_layouts, write_stand_ins
+from fundusgraph.data.phantom.mock import draw_cohort
+from fundusgraph.data.readers import dataset_formats, read_dataset, recognise
 from fundusgraph.data.splits import draw_splits
 from fundusgraph.segmentation.components import lesions_of
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.study.catalogue import Catalogue
 from tests.helpers import REPOSITORY
 
+STAND_INS = mock_layouts()
 VALUES = dict(zip(CODES, MASK_VALUES.values(), strict=True))
 each = pytest.mark.parametrize("name", STAND_INS)
 
@@ -56,9 +59,9 @@ def audits(root):
     }
 
 
-def error(path, shot, grey=False):
-    """The mean difference in grey levels, of which JPEG causes a little."""
-    pixels = (shot.pixels @ [0.299, 0.587, 0.114])[..., None] if grey else shot.pixels
+def error(path, view, grey=False):
+    """Return the mean difference in grey levels, of which JPEG causes a little."""
+    pixels = (view.pixels @ [0.299, 0.587, 0.114])[..., None] if grey else view.pixels
     return np.abs(read_photograph(path).astype(float) - pixels).mean()
 
 
@@ -68,8 +71,8 @@ def test_the_real_reader_finds_each_eye_with_its_grade_patient_and_views(audits,
     for sample, visit in zip(manifest.samples, visits, strict=True):
         grade = int(visit.grade == 0) if chest else visit.grade  # CheXpert's is "No Finding".
         assert (sample.subset, sample.grade) == (visit.subset, grade)
-        for image, shot in zip(sample.images, visit.views, strict=True):
-            assert error(manifest.root / image, shot, grey=chest) < 3
+        for image, view in zip(sample.images, visit.views, strict=True):
+            assert error(manifest.root / image, view, grey=chest) < 3
     pairs = {(s.patient, v.patient) for s, v in zip(manifest.samples, visits, strict=True)}
     assert len(pairs) == len(dict(pairs)) == visits[-1].patient
 
@@ -89,17 +92,29 @@ def test_masks_and_landmarks_are_those_that_were_drawn(audits, name, masked, loc
             assert (stored == (visit.views[0].mask == VALUES[structure])).all()
         for landmark, point in annotation.points.items():
             assert point == pytest.approx(getattr(visit.views[0], landmark), abs=0.051)
-    assert sum(len(it.masks) >= 4 for it in manifest.annotations) == masked
-    assert sum(len(it.points) == 2 for it in manifest.annotations) == located
+    assert sum(len(annotation.masks) >= 4 for annotation in manifest.annotations) == masked
+    assert sum(len(annotation.points) == 2 for annotation in manifest.annotations) == located
 
 
 def test_ddrs_test_photographs_have_enough_true_lesions_to_rank(audits):
     manifest, counts = audits["ddr"].usable, []
-    for annotation in (it for it in manifest.annotations if it.subset == "test"):
+    for annotation in (entry for entry in manifest.annotations if entry.subset == "test"):
         masks = {name: manifest.root / file for name, file in annotation.masks.items()}
         maps = take_shot(manifest.root / annotation.image, crop=True).lesion_maps(masks)
         counts.append(len(lesions_of(maps)[0]))
     assert sum(count >= 3 for count in counts) >= 15
+
+
+def test_every_dataset_in_the_config_has_a_format_with_its_number_of_grades():
+    entries = yaml.safe_load((REPOSITORY / "config/datasets.yaml").read_text()).values()
+    configured = {entry["reader"]: len(entry["grades"]) for entry in entries if "reader" in entry}
+    assert configured == {name: dataset.grades for name, dataset in dataset_formats().items()}
+
+
+@each
+def test_an_empty_folder_is_named(tmp_path, name):
+    with pytest.raises(DataError, match=tmp_path.name):
+        read_dataset(spec(name), tmp_path)
 
 
 @each
@@ -114,7 +129,9 @@ def test_the_check_finds_only_other_counts_and_the_copies_that_have_masks(audits
 
 
 def test_no_two_stand_ins_share_a_photograph(audits):
-    checked = [Checked(k, it.usable, it.protocol, it.signatures) for k, it in audits.items()]
+    checked = [
+        Checked(k, audit.usable, audit.protocol, audit.signatures) for k, audit in audits.items()
+    ]
     assert list(overlap(checked)) == []
 
 

@@ -12,7 +12,7 @@ _LANDMARK = {"samples": 200, "encoder_of_disc": False, "recipe": {"learning_rate
 
 @pytest.fixture(scope="session")
 def whole_eye(tmp_path_factory):
-    """Both lesion graphs, trained on eyes of two views. Tests must not change it."""
+    """A study with both lesion graphs, trained on eyes of two views. Tests must not change it."""
     project = Project(tmp_path_factory.mktemp("whole_eye")).write_lesion_study(
         segmenters={"default": {"disc": _LANDMARK, "fovea": {**_LANDMARK, "sigma": 50}}},
         models={"eyegraph": {"settings": {"width": 8, "heads": 2}}},
@@ -26,7 +26,7 @@ def whole_eye(tmp_path_factory):
 
 @pytest.fixture
 def trained(_finished):
-    """The tiny study itself. Tests must not change it."""
+    """The tiny study, trained and shared. Tests must not change it."""
     return _finished
 
 
@@ -45,7 +45,7 @@ def model(trained):
 
 @pytest.fixture
 def photographs(trained, tmp_path):
-    """Two patients, in files named like 1_left_2.png."""
+    """A folder with two patients' photographs, named like 1_left_2.png."""
     folder = tmp_path / "photographs"
     folder.mkdir()
     for file in phantoms_of(trained).glob("images/synthetic-test-0000[12]_*"):

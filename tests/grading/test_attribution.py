@@ -1,4 +1,4 @@
-"""Whose eye each file is, or may be. No model is trained for these."""
+"""Which patient each file belongs to, or may belong to. No model is trained for these tests."""
 
 import io
 import random
@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import read_photograph
+from fundusgraph.data.labels import read_labels
 from fundusgraph.grading.intake import Reading, read_input
-from fundusgraph.study.specs import ICDR
+from fundusgraph.study.specs import ICDR, LabelTable
 from tests.exports import write_export, write_photograph, write_report
 from tests.helpers import write_deepdrid
 from tests.miniatures import put, put_text, retina
@@ -29,7 +30,7 @@ def cases(source, **options):
 
 
 def owners(folder, *names):
-    """Of a folder with these files: the patients whom each file holds back."""
+    """Create these files, and return the patients whom each keeps from being cleared."""
     for name in names:
         put_text(folder / name)
     return {
@@ -73,7 +74,7 @@ def test_two_spellings_of_a_patient_hold_each_other_back(tmp_path, one, other):
 
 def test_a_tidy_folder_holds_nobody_back(tmp_path):
     patients = ("batch1/1", "batch1/2", "batch1/12", "batch2/p3_v4", "batch2/p4_v3")
-    photographs = [f"{it}_{view}.jpg" for it in patients for view in ("l1", "l2", "r1")]
+    photographs = [f"{patient}_{view}.jpg" for patient in patients for view in ("l1", "l2", "r1")]
     litter = ("batch1/1_l1.json", "batch1/2 notes.txt", "batch1/Thumbs.db", "viewer.exe", "README")
     held = owners(tmp_path, *photographs, *litter)
     assert held == {name: {name[:-7]} for name in photographs}
@@ -91,7 +92,7 @@ def test_a_format_that_is_not_read_is_an_eye_without_a_grade(tmp_path):
 def test_a_row_without_a_patient_may_be_of_the_one_above_or_of_who_lacks_an_eye(tmp_path):
     rows = ("a,p,L", "b,p,R", "c,q,L", "d,q,R", "e.png,,R", "f,r,L")
     table = put_text(tmp_path / "t.csv", "image,patient,eye", *rows)
-    held = {name: it.may_belong_to for name, it in cases(table).items() if it.may_belong_to}
+    held = {name: case.may_belong_to for name, case in cases(table).items() if case.may_belong_to}
     assert held == {"e.png": ("q", "r")}
 
 
@@ -110,7 +111,7 @@ def test_a_datasets_patient_keeps_an_eye_whose_files_are_lost(tmp_path):
 def test_a_date_column_parts_two_visits(tmp_path):
     rows = ("a,S1,OD,2024-03-01 09:00", "b,S1,OD,2024-03-01 09:02", "c,S1,OD,2026-03-01 09:00")
     table = put_text(tmp_path / "t.csv", "image,patient,eye,Date taken", *rows)
-    assert {name: (it.images, it.doubts) for name, it in cases(table).items()} == {
+    assert {name: (case.images, case.doubts) for name, case in cases(table).items()} == {
         "S1_right_2024-03-01": (("a", "b"), ()),
         "S1_right_2026-03-01": (("c",), ()),
     }
@@ -122,7 +123,7 @@ def test_an_eye_whose_rows_differ_in_an_unread_column_is_in_doubt_until_that_is_
     (doubt,), none = (case.doubts for case in read(table).cases)
     assert ("--column visit=round" in doubt, none) == (True, ())
     for column, eyes in (("Round", 3), ("", 2)):
-        assert [it.doubts for it in read(table, columns={"visit": column}).cases] == [()] * eyes
+        assert [case.doubts for case in read(table, columns={"visit": column}).cases] == [()] * eyes
 
 
 def test_labels_that_may_mean_no_and_yes_are_not_scored_as_grades(tmp_path):
@@ -135,14 +136,14 @@ def test_labels_that_may_mean_no_and_yes_are_not_scored_as_grades(tmp_path):
 def test_a_dicom_export_is_one_patient_with_two_eyes(tmp_path):
     write_export(tmp_path, [("T1", side) for side in "RRLL"])
     write_report(tmp_path / "T1.dcm", "T1")
-    intake = read(tmp_path)
-    assert [(it.id, it.patient, it.visit, len(it.images)) for it in intake.cases] == [
+    inputs = read(tmp_path)
+    assert [(case.id, case.patient, case.visit, len(case.images)) for case in inputs.cases] == [
         ("T1_left_2020-01-01", "T1", "2020-01-01", 2),
         ("T1_right_2020-01-01", "T1", "2020-01-01", 2),
     ]
-    assert not any(case.doubts or case.may_belong_to for case in intake.cases)
-    assert "passed over: 2, such as DICOMDIR" in intake.notes[0]
-    assert not any(secret in repr(intake) for secret in ("Secret", "1950-06", "19500607"))
+    assert not any(case.doubts or case.may_belong_to for case in inputs.cases)
+    assert "passed over: 2, such as DICOMDIR" in inputs.notes[0]
+    assert not any(secret in repr(inputs) for secret in ("Secret", "1950-06", "19500607"))
 
 
 @pytest.mark.parametrize("way", ["folder", "pattern", "table"])
@@ -153,7 +154,7 @@ def test_tags_come_before_file_names(tmp_path, way):
     table = put_text(tmp_path / "t.csv", "image", "OD_1", "OD_2", "OD_3")
     pattern = r"(?P<patient>\w+)/(?P<eye>O.)" if way == "pattern" else None
     found = cases(table if way == "table" else tmp_path, pattern=pattern)
-    assert {name: (it.photographs, it.may_belong_to) for name, it in found.items()} == {
+    assert {name: (case.photographs, case.may_belong_to) for name, case in found.items()} == {
         "T1_right_2020-01-01": (["export/OD_1.dcm"], ()),
         "T2_left_2020-01-01": (["export/OD_2.dcm"], ()),
         "T1_right_2022-02-02": (["export/OD_3.dcm"], ()),
@@ -182,7 +183,7 @@ def test_a_dicom_file_that_has_lost_its_tags_may_be_of_any_patient_beside_it(tmp
 def test_a_jpeg_and_a_tagged_file_with_one_name_may_be_of_one_patient(tmp_path):
     write_photograph(tmp_path / "g_OD.dcm", "4711", "R")
     put(tmp_path, "g_OS.jpg")
-    assert {it.patient: it.may_belong_to for it in read(tmp_path).cases} == {
+    assert {case.patient: case.may_belong_to for case in read(tmp_path).cases} == {
         "4711": ("g",),
         "g": ("4711",),
     }
@@ -205,10 +206,10 @@ def test_every_file_holds_back_the_patient_that_it_names(tmp_path_factory, names
     files = {"".join(parts): parts[2] for parts in names} | {f"{p}_OS.bmp": p for p in PATIENTS}
     for name in files:
         put_text(folder / name)
-    intake = read(folder, separate=separate)
-    assert sorted(image for case in intake.cases for image in case.photographs) == sorted(files)
-    assert len({case.id for case in intake.cases}) == len(intake.cases)
-    for case in intake.cases:
+    inputs = read(folder, separate=separate)
+    assert sorted(image for case in inputs.cases for image in case.photographs) == sorted(files)
+    assert len({case.id for case in inputs.cases}) == len(inputs.cases)
+    for case in inputs.cases:
         assert {files[image] for image in case.photographs} <= {case.patient, *case.may_belong_to}
 
 
@@ -217,6 +218,18 @@ def test_the_order_of_a_tables_rows_changes_no_eye(tmp_path_factory, rows):
     table = put_text(tmp_path_factory.mktemp("rows") / "t.csv", "image,patient,eye,view", *rows)
     assert {name: case.photographs for name, case in cases(table).items()} == {
         **{"p_left": ["a", "b"], "p_right": ["c"], "q_right": ["d"], "e": ["e"], "f": ["f"]}
+    }
+
+
+@given(st.lists(st.tuples(*map(st.sampled_from, ("pq", "LR", "12"))), min_size=1, max_size=8))
+def test_training_and_grading_find_the_same_eyes_in_a_table(tmp_path_factory, rows):
+    lines = (f"x{n}.png,Mild,{','.join(row)}" for n, row in enumerate(rows))
+    table = put_text(
+        tmp_path_factory.mktemp("t") / "t.csv", "image,grade,patient,eye,visit", *lines
+    )
+    samples = read_labels(LabelTable(table)).samples
+    assert {name: case.photographs for name, case in cases(table).items()} == {
+        sample.id: list(filter(None, sample.images)) for sample in samples
     }
 
 
@@ -237,6 +250,9 @@ def test_a_damaged_file_is_accounted_for_and_stops_nothing(tmp_path, kind):
             content[rng.randrange(min(len(content), 900))] = rng.randrange(256)
         path.write_bytes(content)
         found = read(tmp_path).cases
-        assert sorted(it for case in found for it in case.photographs) == ["sound_OD.png", "x.dcm"]
+        assert sorted(image for case in found for image in case.photographs) == [
+            "sound_OD.png",
+            "x.dcm",
+        ]
         with suppress(DataError):
             assert read_photograph(path).shape[2] == 3

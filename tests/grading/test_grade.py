@@ -11,12 +11,12 @@ from PIL import Image
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
 from fundusgraph.grading import Reading, Result, grade, patients_of
-from fundusgraph.grading.cases import Case, Intake
-from fundusgraph.grading.verdict import Rules
+from fundusgraph.grading.cases import Case, GradingInputs
+from fundusgraph.grading.verdict import DecisionRules
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.metrics.table import score_table
 from tests.grading.conftest import model_of, phantoms_of
-from tests.grading.test_reasons import opened
+from tests.grading.test_explainer import opened
 from tests.helpers import Project
 
 CHANCES = [f"p{grade}" for grade in range(5)]
@@ -31,16 +31,18 @@ def graded(*arguments, **options):
 
 
 def unrounded(model, source):
-    """By id. Another batch can move a float32's last bit, and so the table's last decimal."""
-    return {it.case.id: it.probabilities for it in graded(model, source)}
+    """Return probabilities by id. Another batch can move the table's last decimal."""
+    return {result.case.id: result.probabilities for result in graded(model, source)}
 
 
 def stored(project, folder, part="test"):
-    """A run's predictions, and its eyes' real ids."""
+    """Return a run's stored predictions, and its eyes' real ids."""
     study = project.study()
     data = RunData(study.layout, run := study.runs[folder.name])
     predictions = RunPredictions.load(study.layout.predictions(run))
-    return getattr(predictions, part), [it.id for it in data.split.samples(data.manifest, part)]
+    return getattr(predictions, part), [
+        sample.id for sample in data.split.samples(data.manifest, part)
+    ]
 
 
 def test_a_copied_folder_in_a_new_process_gives_the_runs_predictions(whole_eye, tmp_path):
@@ -70,20 +72,22 @@ def test_a_model_of_enhanced_pictures_is_reproduced_too(tmp_path):
     assert not any(project.run("manifest", "split", "cache", "train", "predict"))
     folder = model_of(project, "viewconcat")
     results = graded(folder, phantoms_of(project) / "labels.csv", reading=Reading(subset="test"))
-    found = np.array([it.probabilities for it in results])
+    found = np.array([result.probabilities for result in results])
     assert found == pytest.approx(stored(project, folder)[0].screened[0], abs=1e-4)
 
 
 def test_every_run_is_reproduced_from_a_table(trained, whole_eye):
-    folders = [(trained, it) for it in trained.output.glob("models/*split1*")]
+    folders = [(trained, path) for path in trained.output.glob("models/*split1*")]
     assert len(folders) == 3
     for project, folder in [*folders, (whole_eye, model_of(whole_eye, "paragraph"))]:
         results = graded(
             folder, phantoms_of(project) / "labels.csv", reading=Reading(subset="test")
         )
         test, ids = stored(project, folder)
-        assert [it.case.id for it in results] == ids
-        assert [it.probabilities for it in results] == pytest.approx(test.screened[0], abs=1e-4)
+        assert [result.case.id for result in results] == ids
+        assert [result.probabilities for result in results] == pytest.approx(
+            test.screened[0], abs=1e-4
+        )
 
 
 @pytest.mark.parametrize("row", ["qagcn", "mvtsm_lesions"])
@@ -99,7 +103,7 @@ def test_so_is_a_model_that_reads_its_batch_or_takes_masks(row, segmented):
     out = project.folder / "out"
     results = grade(folder, phantoms_of(project), out, reading=Reading(subset="test"), threads=1)
     expected = stored(project, folder)[0].screened[0]
-    assert [it.probabilities for it in results] == pytest.approx(expected, abs=1e-4)
+    assert [result.probabilities for result in results] == pytest.approx(expected, abs=1e-4)
     assert len(list(out.glob("pictures/*heat.svg"))) == 32
 
 
@@ -107,23 +111,29 @@ def test_so_is_a_model_that_reads_its_batch_or_takes_masks(row, segmented):
 def test_the_thresholds_do_on_validation_eyes_what_was_asked(trained, model, sensitivity, share):
     validation, ids = stored(trained, model, "validation")
     results = graded(model, phantoms_of(trained), sensitivity=sensitivity, review_share=share)
-    own = [it for it in results if it.case.id in ids]
-    risks = np.sort([it.p_referable for it in own if it.case.label >= 2])
+    validated = [result for result in results if result.case.id in ids]
+    risks = np.sort([result.p_referable for result in validated if result.case.label >= 2])
     threshold = risks[max(1, int((1 - sensitivity) * (len(risks) + 1))) - 1]
-    confidence = [0, *sorted(max(it.probabilities) for it in own)[1:]][int(share * len(own))]
-    others = [it for it in results if it.case.id not in ids]
-    assert len(own) == len(validation.ids)
-    assert [it.referable for it in others] == [it.p_referable >= threshold for it in others]
-    unsure = ["unsure" in " ".join(it.notes) for it in others]
-    assert unsure == [max(it.probabilities) < confidence for it in others]
-    assert {it.status for it, doubt in zip(others, unsure, strict=True) if doubt} <= {"review"}
+    confidence = [0, *sorted(max(result.probabilities) for result in validated)[1:]][
+        int(share * len(validated))
+    ]
+    others = [result for result in results if result.case.id not in ids]
+    assert len(validated) == len(validation.ids)
+    assert [result.referable for result in others] == [
+        result.p_referable >= threshold for result in others
+    ]
+    unsure = ["unsure" in " ".join(result.notes) for result in others]
+    assert unsure == [max(result.probabilities) < confidence for result in others]
+    assert {result.status for result, doubt in zip(others, unsure, strict=True) if doubt} <= {
+        "review"
+    }
 
 
 def test_several_models_are_averaged(trained, photographs):
     folders = [model_of(trained, "mvgfdr", split) for split in (1, 2)]
     one, other, both = (
-        np.array([it.probabilities for it in graded(own, photographs)])
-        for own in (*folders, folders)
+        np.array([result.probabilities for result in graded(models, photographs)])
+        for models in (*folders, folders)
     )
     assert both == pytest.approx((one + other) / 2)
     assert not np.allclose(one, other)
@@ -172,11 +182,13 @@ def test_disease_that_the_mean_of_two_groups_hides_goes_to_review(model, photogr
     grader = opened(model)
     left, right = (tuple(f"1_{side}_{view}.png" for view in (1, 2)) for side in ("left", "right"))
     cases = [Case("a", left), Case("b", right), Case("both", left + right)]
-    one, other, both = (it.p_referable for it in grader.grade(Intake(photographs, cases)))
+    one, other, both = (
+        result.p_referable for result in grader.grade(GradingInputs(photographs, cases))
+    )
     assert both < max(one, other)
     for threshold, flagged in (((both + max(one, other)) / 2, True), (1, False)):
-        grader.rules = Rules(threshold, least_confidence=0, cuts=(9, 9, 9, 9))
-        result = grader.grade(Intake(photographs, cases))[2]
+        grader.rules = DecisionRules(threshold, least_confidence=0, cuts=(9, 9, 9, 9))
+        result = grader.grade(GradingInputs(photographs, cases))[2]
         assert not result.referable
         assert ("referable by itself" in " ".join(result.notes)) == flagged
         assert result.status == "review" or not flagged
@@ -237,8 +249,13 @@ def eye(name, grade=None, referable=None, status="ok"):
 def test_a_patient_has_the_worse_eye_and_is_never_cleared_by_one_of_two():
     eyes = [eye("a1", 1, False), eye("a2", 3, True), eye("b1", 0, False), eye("b2"), eye("c1")]
     found = [
-        (it.id, it.worse_eye and it.worse_eye.case.id, it.referable, it.status)
-        for it in patients_of(eyes)
+        (
+            patient.id,
+            patient.worse_eye and patient.worse_eye.case.id,
+            patient.referable,
+            patient.status,
+        )
+        for patient in patients_of(eyes)
     ]
     assert found == [
         ("a", "a2", True, "ok"),
@@ -252,7 +269,7 @@ def test_the_order_of_urgency():
         *(eye("a", 4, True), eye("b", 3, False, "review"), eye("c", 2, True), eye("d", 1, True)),
         *(eye("e"), eye("f", 0, False, "review"), eye("g", 1, False), eye("h", 0, False)),
     ]
-    assert sorted(eyes[1::2] + eyes[::2], key=lambda it: it.urgency, reverse=True) == eyes
+    assert sorted(eyes[1::2] + eyes[::2], key=lambda result: result.urgency, reverse=True) == eyes
 
 
 def test_only_earlier_grades_are_replaced(model, photographs, command, tmp_path):
@@ -280,7 +297,7 @@ def test_real_photographs_need_no_preparation(data_root, model, command):
     result = command(model, data_root / "MFIDDR")
     assert [(row["views"], bool(row["label"])) for row in result.rows.values()] == [("4", True)] * 8
     assert all("2 of its photographs at a time" in row["note"] for row in result.rows.values())
-    listed, by_name = (unrounded(model, data_root / it) for it in ("MFIDDR", "MFIDDR/test"))
+    listed, by_name = (unrounded(model, data_root / path) for path in ("MFIDDR", "MFIDDR/test"))
     assert len(by_name) == 4
     for name, found in by_name.items():
         assert found == pytest.approx(listed[name])

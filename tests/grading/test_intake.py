@@ -96,7 +96,7 @@ def test_each_photograph_gets_one_slot_whatever_their_order(photographs):
 )
 def test_no_photograph_passes_for_another_view(views, slots):
     placed, doubts = ViewOrder(2).arrange(zip(views, "ab", strict=False))
-    assert "".join(it or "-" for it in placed) == slots
+    assert "".join(image or "-" for image in placed) == slots
     assert bool(doubts) == (len(set(views)) < len(views))
 
 
@@ -108,15 +108,15 @@ def read(model, tmp_path):
         if view_names:
             data = {**trained.card["data"], "view_names": view_names}
             trained = replace(trained, card={**trained.card, "data": data})
-        intake = read_input(tmp_path / "eyes.csv", trained, Reading(**options))
-        return {case.id: case for case in intake.cases}
+        inputs = read_input(tmp_path / "eyes.csv", trained, Reading(**options))
+        return {case.id: case for case in inputs.cases}
 
     return run
 
 
 def test_a_table_needs_only_its_photographs(read):
     cases = read("File name\nb.png\na.png\n")
-    assert [(it.id, it.images, it.label) for it in cases.values()] == [
+    assert [(case.id, case.images, case.label) for case in cases.values()] == [
         ("b.png", ("b.png",), None),
         ("a.png", ("a.png",), None),
     ]
@@ -127,7 +127,7 @@ def test_a_table_gives_eyes_visits_views_and_labels(read):
         "image;Patient ID;eye;visit;view;grade\n"
         "b.png;AB7;OD;1;2;Moderate\na.png;ab7;R;1;1;2\nc.png;AB7;OD;2;2;\nd.png;AB7;OS;1;1;ungradable\n"
     )
-    assert {name: (it.images, it.patient, it.label) for name, it in cases.items()} == {
+    assert {name: (case.images, case.patient, case.label) for name, case in cases.items()} == {
         "AB7_right_1": (("a.png", "b.png"), "AB7", 2),
         "AB7_right_2": ((None, "c.png"), "AB7", None),
         "AB7_left_1": (("d.png",), "AB7", None),
@@ -143,7 +143,7 @@ def test_views_take_the_slots_that_the_model_learnt(read):
 def test_a_view_may_count_from_zero_or_name_its_side(read):
     assert read("image,patient,eye,view\na,1,L,0\nb,1,R,1\n")["1_right"].images == (None, "b")
     cases = read("image,patient,view\na,1,OD disc\nb,1,OS disc\nc,1,OD macula\n")
-    assert {name: it.images for name, it in cases.items()} == {
+    assert {name: case.images for name, case in cases.items()} == {
         "1_right": ("c", "a"),
         "1_left": (None, "b"),
     }
@@ -156,9 +156,9 @@ def test_a_folder_says_what_it_passes_over(model, tmp_path):
         (folder / name).touch()
     (folder / "1.2.840").write_bytes(bytes(128) + b"DICM")
     (folder / "loop.png").symlink_to("loop.png")
-    intake = read_input(folder, open_models([model])[0], Reading())
-    assert [case.id for case in intake.cases] == ["1.2.840", "a.jfif", "loop.png"]
-    assert intake.notes == ["Files that are not pictures, and are passed over: 2, such as README."]
+    inputs = read_input(folder, open_models([model])[0], Reading())
+    assert [case.id for case in inputs.cases] == ["1.2.840", "a.jfif", "loop.png"]
+    assert inputs.notes == ["Files that are not pictures, and are passed over: 2, such as README."]
 
 
 def test_no_faulty_row_is_lost(read):
@@ -168,7 +168,7 @@ def test_no_faulty_row_is_lost(read):
     )
     assert list(cases) == ["1_left", "c.png", "d.png", "line 6", "4_right"]
     assert (cases["1_left"].images, cases["1_left"].label) == (("a.png", None, "b.png"), 3)
-    assert [it.patient for it in cases.values()] == ["1", "", "2", "3", "4"]
+    assert [case.patient for case in cases.values()] == ["1", "", "2", "3", "4"]
     assert "the worst is its label" in cases["1_left"].notes[0]
     assert cases["c.png"].notes == ("Line 4 is graded by itself, as it names no patient.",)
     assert "names no photograph" in cases["line 6"].fault
@@ -182,7 +182,7 @@ def test_a_subset_and_separate_photographs(read):
     )
     assert list(read(table, subset="test")) == ["1_left"]
     apart = read(table, subset="test", separate=True)
-    assert [(it.id, it.patient, it.label) for it in apart.values()] == [
+    assert [(case.id, case.patient, case.label) for case in apart.values()] == [
         ("a.png", "1", 2),
         ("b.png", "1", 4),
     ]
@@ -208,9 +208,9 @@ def test_a_public_dataset_brings_its_eyes_and_grades(model, tmp_path):
     folder = write_deepdrid(tmp_path / "D", {1: (0, 2)}, {2: (4, 1), 3: (0, 0)})
     for file in folder.rglob("3_*.jpg"):
         file.unlink()
-    intake = read_input(folder, open_models([model])[0], Reading(subset="validation"))
-    assert [(it.id, it.patient, it.label) for it in intake.cases] == [
+    inputs = read_input(folder, open_models([model])[0], Reading(subset="validation"))
+    assert [(case.id, case.patient, case.label) for case in inputs.cases] == [
         ("2_l", "2", 4),
         ("2_r", "2", 1),
     ]
-    assert "2 have no photograph" in intake.notes[1]
+    assert "2 have no photograph" in inputs.notes[1]

@@ -33,7 +33,7 @@ def test_each_eye_is_predicted_from_one_of_its_views_alone(trained, model):
     data = RunData(study.layout, study.runs[model.name])
     test, eyes = RunPredictions.load(study.layout.predictions(data.run)).test, data.eyes("test")
     alone = [infer(load_model(model), eyes.keeping(np.arange(2) == n), 8)[0] for n in range(2)]
-    kept = np.array([np.abs(it - test.by_views[1]).max(axis=1) < 1e-6 for it in alone])
+    kept = np.array([np.abs(answer - test.by_views[1]).max(axis=1) < 1e-6 for answer in alone])
     assert (kept.sum(axis=0) == 1).all()
     assert kept.any(axis=1).all()
     assert test.value("accuracy_views2") == test.value("accuracy")
@@ -73,11 +73,17 @@ def flip_a_byte(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda it: (it / "model.json").unlink(), "no trained head"),
-        (lambda it: (it / "card.json").unlink(), "lacks the segmenters"),
-        (lambda it: flip_a_byte(it / "weights.safetensors"), "not the file that was trained"),
-        (lambda it: shutil.rmtree(it / "segmenters/fovea"), "fovea/weights.safetensors is missing"),
-        (lambda it: (it / "card.json").write_text("{"), "card.json is damaged"),
+        (lambda folder: (folder / "model.json").unlink(), "no trained head"),
+        (lambda folder: (folder / "card.json").unlink(), "lacks the segmenters"),
+        (
+            lambda folder: flip_a_byte(folder / "weights.safetensors"),
+            "not the file that was trained",
+        ),
+        (
+            lambda folder: shutil.rmtree(folder / "segmenters/fovea"),
+            "fovea/weights.safetensors is missing",
+        ),
+        (lambda folder: (folder / "card.json").write_text("{"), "card.json is damaged"),
         (shutil.rmtree, "does not exist"),
     ],
 )

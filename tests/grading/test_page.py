@@ -10,7 +10,7 @@ from fundusgraph.grading import Reading
 from fundusgraph.grading.intake import read_input
 from fundusgraph.grading.page import write_page
 from tests.grading.conftest import model_of
-from tests.grading.test_reasons import opened
+from tests.grading.test_explainer import opened
 
 HOSTILE = "<img src=x onerror=document.title=1>&amp;\"'<script>#%20?.png"
 
@@ -69,7 +69,7 @@ def test_the_page_of_a_lesion_graph(whole_eye, photographs, command, visit, tmp_
     assert all(url.startswith(folder.as_uri()) for url in page.requests)
     row, eye = result.rows["2_left"], page.locator(".eye", has_text="2_left")
     assert f"{row['prediction']} {row['grade_name']}" in eye.locator("summary").text_content()
-    assert [eye.locator(it).count() for it in (".stack", ".layer", ".map")] == [3, 2, 1]
+    assert [eye.locator(selector).count() for selector in (".stack", ".layer", ".map")] == [3, 2, 1]
     assert eye.locator(".counts tbody th").all_text_contents()[1] == "Haemorrhages"
 
     page.uncheck("[name=marks]")
@@ -96,8 +96,8 @@ def test_the_page_of_a_model_without_lesions_on_a_telephone(model, photographs, 
 
 def test_a_thousand_eyes_are_in_order_and_load_few_pictures(model, photographs, tmp_path, visit):
     grader = opened(model)
-    intake = read_input(photographs / "1_left_1.png", grader.model, Reading())
-    (one,) = grader.grade(intake)
+    inputs = read_input(photographs / "1_left_1.png", grader.model, Reading())
+    (one,) = grader.grade(inputs)
     results = [
         replace(
             one,
@@ -108,7 +108,7 @@ def test_a_thousand_eyes_are_in_order_and_load_few_pictures(model, photographs, 
         )
         for n in range(1000)
     ]
-    write_page(tmp_path, results, intake, grader, None, [])
+    write_page(tmp_path, results, inputs, grader, None, [])
     page = visit(tmp_path)
     assert shown(page) == [str(n) for n in reversed(range(1000))]
     page.check("[name=unfolded]")

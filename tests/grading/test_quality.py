@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.data.compression import compress_at_random, resaved
+from fundusgraph.data.compression import compress_at_random, jpeg_round_trip
 from fundusgraph.data.enhancement import normalise
 from fundusgraph.data.preparation import cut_out, locate, prepare
 from fundusgraph.data.quality.measures import SIZES, measure, working_size
@@ -70,7 +70,7 @@ def test_damaged_weights_are_refused(tmp_path):
 def test_normalising_cancels_exposure_and_white_balance_and_keeps_the_surround_black():
     picture = cropped(drawn_eye(3, 256), 128)
     other = (picture * [0.6, 0.8, 1.0]).astype(np.uint8)
-    ours, theirs = (normalise(it).astype(int) for it in (picture, other))
+    ours, theirs = (normalise(pixels).astype(int) for pixels in (picture, other))
     assert np.abs(ours - theirs).mean() < 0.1 * np.abs(picture.astype(int) - other).mean()
     assert np.median(ours[32:96, 32:96], axis=(0, 1)) == pytest.approx([160, 112, 72], abs=3)
     assert not ours[picture.max(axis=2) == 0].any()
@@ -78,10 +78,12 @@ def test_normalising_cancels_exposure_and_white_balance_and_keeps_the_surround_b
 
 def test_compression_keeps_colours_and_size_and_happens_by_its_chance():
     picture, rng = drawn_eye(1), np.random.default_rng(0)
-    assert resaved(picture, 95).mean(axis=(0, 1)) == pytest.approx(picture.mean(axis=(0, 1)), abs=1)
+    assert jpeg_round_trip(picture, 95).mean(axis=(0, 1)) == pytest.approx(
+        picture.mean(axis=(0, 1)), abs=1
+    )
     results = [compress_at_random(picture, 0.3, rng) for _ in range(100)]
-    assert {it.shape for it in results} == {picture.shape}
-    assert 20 <= sum(it is not picture for it in results) <= 40
+    assert {result.shape for result in results} == {picture.shape}
+    assert 20 <= sum(result is not picture for result in results) <= 40
 
 
 def test_real_photographs_that_ophthalmologists_call_good_pass(data_root):

@@ -1,4 +1,4 @@
-"""A table of no and yes, from the check to the grading of new eyes."""
+"""A table with two grades, from the check to the grading of new eyes."""
 
 from fundusgraph.cli import main
 from fundusgraph.grading import grade
@@ -27,5 +27,7 @@ def test_a_study_of_two_grades_stops_until_they_are_named_and_then_works(tmp_pat
     (model,) = project.output.glob("models/*")
     results = grade(model, table, tmp_path / "out", page=False, device="cpu", threads=1)
     assert [result.case.label for result in results] == [0, 1] * 12
-    assert [it.p_referable for it in results] == [it.probabilities[1] for it in results]
+    assert [result.p_referable for result in results] == [
+        result.probabilities[1] for result in results
+    ]
     assert (tmp_path / "out/metrics.json").exists()

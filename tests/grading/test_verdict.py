@@ -1,4 +1,4 @@
-"""One story for each eye, and nobody cleared by a guess."""
+"""An eye's grade, referral and status agree, and nobody is cleared by a guess."""
 
 import json
 import shutil
@@ -10,36 +10,38 @@ from PIL import Image
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.grading import Reading, patients_of
-from fundusgraph.grading.cases import Case, Intake
+from fundusgraph.grading.cases import Case, GradingInputs
 from fundusgraph.grading.intake import read_input
 from fundusgraph.grading.output import claim
-from fundusgraph.grading.verdict import Rules
+from fundusgraph.grading.verdict import DecisionRules
 from tests.grading.conftest import model_of, phantoms_of
+from tests.grading.test_explainer import opened
 from tests.grading.test_grade import eye
-from tests.grading.test_reasons import opened
 
 
 def test_an_eye_without_a_doubt_has_a_grade_and_a_referral_that_agree():
     rng, outcomes = np.random.default_rng(0), set()
     for _ in range(500):
         cuts = tuple(np.sort(rng.uniform(0, 4, 4))) if rng.random() < 0.5 else ()
-        rules, chances = Rules(rng.random(), 0, cuts), rng.dirichlet(np.full(5, 0.5))
+        rules, chances = DecisionRules(rng.random(), 0, cuts), rng.dirichlet(np.full(5, 0.5))
         doubts = list(rules.doubts(chances, {}))
         agree = (rules.grade(chances) >= 2) == (chances[2:].sum() >= rules.threshold)
-        assert ["borderline" in it for it in doubts] == [True] * (not agree)
+        assert ["borderline" in doubt for doubt in doubts] == [True] * (not agree)
         outcomes.add((rules.refers(chances), bool(agree)))
     assert len(outcomes) == 4
 
 
 def with_middling_threshold(folder, root, files):
-    """A tiny model knows little, so it gets a threshold that parts these photographs."""
+    """Return a grader whose threshold refers a third of the files, and the names of those files."""
     grader = opened(folder)
-    singles = Intake(root, [Case(name, (name,)) for name in files])
-    risks = [it.p_referable for it in grader.grade(singles)]
+    singles = GradingInputs(root, [Case(name, (name,)) for name in files])
+    risks = [result.p_referable for result in grader.grade(singles)]
     ordered = np.sort(risks)
     gap = len(files) * 2 // 3
-    grader.rules = Rules(ordered[gap : gap + 2].mean(), least_confidence=0, cuts=(9, 9, 9, 9))
-    return grader, {it.case.id for it in grader.grade(singles) if it.referable}
+    grader.rules = DecisionRules(
+        ordered[gap : gap + 2].mean(), least_confidence=0, cuts=(9, 9, 9, 9)
+    )
+    return grader, {result.case.id for result in grader.grade(singles) if result.referable}
 
 
 @pytest.mark.parametrize("kind", ["mvgfdr", "singleview"])
@@ -48,8 +50,12 @@ def test_however_photographs_are_grouped_one_that_is_referable_alone_clears_no_e
     files = sorted(path.name for path in root.glob("*test*"))[:18]
     grader, alarming = with_middling_threshold(model_of(trained, kind), root, files)
     groups = [rng.choice(files, rng.integers(2, 5), replace=False).tolist() for _ in range(25)]
-    results = grader.grade(Intake(root, [Case(str(n), (*it,)) for n, it in enumerate(groups)]))
-    hidden = [it for it in results if alarming & {*it.case.images} and not it.referable]
+    results = grader.grade(
+        GradingInputs(root, [Case(str(n), (*group,)) for n, group in enumerate(groups)])
+    )
+    hidden = [
+        result for result in results if alarming & {*result.case.images} and not result.referable
+    ]
     assert hidden
     for result in hidden:
         assert result.status == "review"
@@ -74,8 +80,14 @@ def test_however_files_are_named_or_damaged_their_patient_is_not_cleared(trained
         unsafe |= {patient} if number % 4 else set()
         written |= {f"{patient}_OS.png", second}
     results = grader.grade(read_input(tmp_path, grader.model, Reading()))
-    assert sorted(it for result in results for it in result.case.photographs) == sorted(written)
-    cleared = {it.id for it in patients_of(results) if it.status == "ok" and not it.referable}
+    assert sorted(image for result in results for image in result.case.photographs) == sorted(
+        written
+    )
+    cleared = {
+        patient.id
+        for patient in patients_of(results)
+        if patient.status == "ok" and not patient.referable
+    }
     assert cleared
     assert not cleared & unsafe
 
@@ -101,7 +113,7 @@ def test_an_answer_that_is_no_number_is_no_grade(model, photographs):
     grader = opened(model)
     for parameter in grader.networks[0].parameters():
         parameter.fill_(float("nan"))
-    (result,) = grader.grade(Intake(photographs, [Case("a", ("1_left_1.png",))]))
+    (result,) = grader.grade(GradingInputs(photographs, [Case("a", ("1_left_1.png",))]))
     assert (result.status, result.probabilities) == ("ungradable", ())
 
 

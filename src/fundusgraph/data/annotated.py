@@ -1,4 +1,4 @@
-"""Photographs with true lesion masks, as a second target for a grader."""
+"""Photographs with ground-truth lesion masks, which give a grader an auxiliary training target."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,11 @@ from fundusgraph.study.specs import SplitSpec, Teacher
 
 @dataclass(frozen=True)
 class Annotated:
-    """`masks` has a file for each type that it shows. `contents` are the files' checksums."""
+    """A photograph with its ground-truth lesion masks.
+
+    `masks` has a file for each lesion type that is present. `contents` has the checksum of the
+    photograph, and then that of each mask.
+    """
 
     path: Path
     masks: Mapping[str, Path]
@@ -24,25 +28,43 @@ class Annotated:
 def annotated_photographs(
     layout: Layout, split: SplitSpec, held: Collection[str]
 ) -> list[Annotated]:
-    """Those of the datasets that it learns from, less copies of the `held` and of any test set."""
+    """Return the photographs with lesion masks that a run on `split` may train on.
+
+    They come from the run's training datasets. Duplicates of any test photograph, or of one whose
+    checksum is in `held`, are left out.
+    """
     pool = split.dataset.pool
     members = pool.members if pool else (Teacher(split.dataset.origins[0], split.protocol),)
-    datasets = {it.dataset.name: load_checked(layout, it.dataset, it.protocol) for it in members}
-    copies = group_copies({k: v for own in datasets.values() for k, v in own.signatures.items()})
+    datasets = {
+        member.dataset.name: load_checked(layout, member.dataset, member.protocol)
+        for member in members
+    }
+    copies = group_copies(
+        {key: value for checked in datasets.values() for key, value in checked.signatures.items()}
+    )
     barred = {*held}
-    for own in datasets.values():
-        manifest = own.manifest
-        barred.update(tested_contents(own) if own.protocol.test_on else ())
-        barred.update(manifest.checksums[it.image] for it in manifest.annotations if not it.teaches)
+    for checked in datasets.values():
+        manifest = checked.manifest
+        barred.update(tested_contents(checked) if checked.protocol.test_on else ())
+        barred.update(
+            manifest.checksums[annotation.image]
+            for annotation in manifest.annotations
+            if not annotation.teaches
+        )
     barred = {copies.get(content, content) for content in barred}
 
     found = []
-    for manifest in (it.manifest for k, it in datasets.items() if not pool or k != pool.left_out):
+    for manifest in (
+        checked.manifest for name, checked in datasets.items() if not pool or name != pool.left_out
+    ):
         for annotation in manifest.annotations:
             content = manifest.checksums[annotation.image]
             if annotation.masks.keys() >= {*LESIONS} and copies.get(content, content) not in barred:
                 files = {name: file for name in LESIONS if (file := annotation.masks[name])}
                 masks = {name: manifest.root / file for name, file in files.items()}
-                contents = (content, *(f"{k} {manifest.checksums[v]}" for k, v in files.items()))
+                contents = (
+                    content,
+                    *(f"{name} {manifest.checksums[file]}" for name, file in files.items()),
+                )
                 found.append(Annotated(manifest.root / annotation.image, masks, contents))
     return found

@@ -23,7 +23,19 @@ ABSENT = -1
 
 
 class ImageCache:
-    """`pixels` is (photographs, size, size, 3). `index` has the row for each file's checksum."""
+    """A dataset's prepared photographs, memory-mapped from a cache folder.
+
+    Args:
+        folder: The folder that holds cache.json.
+
+    Attributes:
+        pixels: uint8 of shape (photographs, size, size, 3).
+        index: The row of `pixels` for each photograph's SHA-256.
+
+    Example:
+        cache = ImageCache(Path("results/open/data/cache/CACHE_ID"))
+        first_eye = cache.pixels[cache.rows(manifest, manifest.samples)[0]]
+    """
 
     def __init__(self, folder: Path) -> None:
         CACHE.read(folder)
@@ -39,7 +51,7 @@ class ImageCache:
             ) from None
 
     def rows(self, manifest: Manifest, samples: Sequence[Sample]) -> NDArray[np.int64]:
-        """(eyes, views): where each view lies in `pixels`, or `ABSENT`."""
+        """Return the row of `pixels` for each view, or `ABSENT`, in shape (eyes, views)."""
         try:
             rows = [[self.index[c] if c else ABSENT for c in manifest.contents(s)] for s in samples]
         except KeyError:
@@ -51,14 +63,17 @@ class ImageCache:
 
 
 def cache_checksum(manifest: Manifest) -> str:
-    """Covers pixels alone, so that a corrected label does not rebuild the cache."""
+    """Hash the photographs without their labels, so that a corrected label keeps the cache."""
     return digest(sorted({manifest.checksums[image] for image in manifest.images}))
 
 
 def build_cache(
     manifest: Manifest, preparation: Preparation, folder: Path, threads: int = 1
 ) -> None:
-    """Prepare every photograph. If any is unusable, name them all and leave no cache."""
+    """Prepare every photograph into a cache folder.
+
+    If any is unusable, name them all and write nothing.
+    """
     files = {manifest.checksums[image]: manifest.root / image for image in manifest.images}
     shape = (len(files), preparation.size, preparation.size, 3)
     progress = Progress("Preparing photographs", len(files))

@@ -1,4 +1,4 @@
-"""Opening what the check of a dataset has stored."""
+"""Loading the manifest and the signatures that a dataset's check has stored."""
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.data.check.inspection import load_signatures
@@ -9,10 +9,12 @@ from fundusgraph.study.specs import CHECK_VERSION, DatasetSpec, SplitProtocol
 
 
 def signatures_name(dataset: DatasetSpec) -> str:
+    """Return the name of the file in which the check stores a dataset's signatures."""
     return f"signatures-{'field' if dataset.fundus else 'frame'}-{CHECK_VERSION}.npz"
 
 
 def load_checked(layout: Layout, dataset: DatasetSpec, protocol: SplitProtocol) -> Checked:
+    """Load a dataset's manifest together with the signatures of all its photographs."""
     manifest = Manifest.load(layout.manifest(dataset))
     signatures = load_signatures(layout.check(dataset) / signatures_name(dataset))
     if any(manifest.checksums[image] not in signatures for image in manifest.images):
@@ -25,6 +27,6 @@ def load_checked(layout: Layout, dataset: DatasetSpec, protocol: SplitProtocol) 
 
 
 def signatures_of(layout: Layout, dataset: DatasetSpec) -> dict[str, bytes]:
-    """Those of all the photographs that it rests on, by their checksums."""
+    """Load the signatures, by checksum, of a dataset or of the datasets that it is made from."""
     files = (layout.check(origin) / signatures_name(origin) for origin in dataset.origins)
     return {key: signature for file in files for key, signature in load_signatures(file).items()}

@@ -27,10 +27,10 @@ _PLACEHOLDER = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Tags:
-    """The PatientID, the side and the day of a photograph. Each is empty if the file lacks it.
+    """A DICOM photograph's PatientID, side and date. Each is empty if the file lacks it.
 
-    `person` is a hash of the name and birth date that holds only within this process. It tells
-    two people with one id apart, and leaves nothing that could reach an output.
+    `person` is a hash of the name and birth date that is valid only within this process. It tells
+    apart two people with one id, and leaves nothing that could reach an output.
     """
 
     patient: str = ""
@@ -43,6 +43,7 @@ NO_TAGS = Tags()
 
 
 def is_dicom(path: Path) -> bool:
+    """Tell from a file's first bytes whether it is DICOM."""
     try:
         if not path.is_file():  # Opening a named pipe would wait for ever.
             return False
@@ -55,7 +56,7 @@ def is_dicom(path: Path) -> bool:
 
 
 def read_tags(path: Path) -> Tags:
-    """Any other kind of file, and a damaged header, has no tags."""
+    """Read a DICOM file's `Tags`. Any other file, and a damaged header, gives `NO_TAGS`."""
     if not is_dicom(path):
         return NO_TAGS
     try:
@@ -74,9 +75,9 @@ def read_tags(path: Path) -> Tags:
 
 
 def is_dicom_document(path: Path) -> bool:
-    """Whether it is DICOM of a kind that has no pixels, such as a DICOMDIR or a report.
+    """Tell whether a file is a kind of DICOM without pixels, such as a DICOMDIR or a report.
 
-    A photograph that has lost its pixels is not, so that it is reported.
+    A photograph that has lost its pixels does not count, so that it is reported as damaged.
     """
     if not is_dicom(path):
         return False
@@ -92,12 +93,13 @@ def is_dicom_document(path: Path) -> bool:
 
 
 def _read_header(path: Path) -> "FileDataset":
+    """Read a DICOM file up to its pixel data."""
     import pydicom  # Slow to import, and most datasets have no use for it.
 
     return pydicom.dcmread(path, defer_size="1 MB", stop_before_pixels=True, force=True)
 
 
 def _raw(header: "FileDataset", keyword: str) -> bytes:
-    """The undecoded value. pydicom would quote a malformed name or date in a warning."""
+    """Return a tag's undecoded value. pydicom would quote a malformed name or date in a warning."""
     value = getattr(header.get_item(keyword), "value", None)
     return value.strip(b" \0^") if isinstance(value, bytes) else b""

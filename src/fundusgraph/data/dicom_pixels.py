@@ -16,11 +16,11 @@ from fundusgraph.core.errors import DataError
 
 _LOSSY_JPEG = (pydicom.uid.JPEGBaseline8Bit, pydicom.uid.JPEGExtended12Bit)
 # Real YCbCr leaves the RGB cube only by what compression adds. Black RGB, read so, is 179 out.
-_GAMUT_MARGIN, _MOST_OUT_OF_GAMUT = 48, 0.05
+_GAMUT_MARGIN, _MAX_OUT_OF_GAMUT = 48, 0.05
 
 
 def read_dicom(path: Path, most_pixels: int) -> NDArray[Any]:
-    """(height, width) of grey or (height, width, 3) of RGB, at the depth that is stored."""
+    """Decode DICOM to grey (height, width) or RGB (height, width, 3), at its stored depth."""
     try:
         data = pydicom.dcmread(path, defer_size="1 MB", force=True)
         if "Rows" not in data:
@@ -46,6 +46,7 @@ def read_dicom(path: Path, most_pixels: int) -> NDArray[Any]:
 
 
 def _decode(data: pydicom.FileDataset) -> NDArray[Any]:
+    """Decode the pixel data, applying any palette and making the lowest value black."""
     if "TransferSyntaxUID" not in data.file_meta:
         data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     colours = data.PhotometricInterpretation
@@ -61,7 +62,10 @@ def _decode(data: pydicom.FileDataset) -> NDArray[Any]:
 
 
 def _decode_colour_jpeg(data: pydicom.FileDataset) -> NDArray[Any]:
-    """The stream says best whether it holds RGB or YCbCr. Converters often tag it wrongly."""
+    """Decode an embedded JPEG to RGB.
+
+    Its stream decides the colour space, as tags are often wrong.
+    """
     image = JpegImageFile(io.BytesIO(get_frame(data.PixelData, 0, number_of_frames=1)))
     if image.size != (data.Columns, data.Rows):
         raise ValueError(f"its JPEG is {image.width} x {image.height} px, unlike its header")
@@ -80,12 +84,12 @@ def _decode_colour_jpeg(data: pydicom.FileDataset) -> NDArray[Any]:
     )
     # Where nothing says so: a retina has more Cr than Cb, and less blue than green.
     likely = declared or sample[:, 2].mean() >= sample[:, 1].mean()
-    if likely and not named_rgb and _out_of_gamut(sample) < _MOST_OUT_OF_GAMUT:
+    if likely and not named_rgb and _out_of_gamut(sample) < _MAX_OUT_OF_GAMUT:
         return convert_color_space(planes, "YBR_FULL", "RGB")
     return planes
 
 
 def _out_of_gamut(ycbcr: NDArray[np.float32]) -> float:
-    """The share of these pixels whose red or blue no RGB picture could have had."""
+    """Return the share of YCbCr pixels whose red or blue lies far outside the range of RGB."""
     red_and_blue = ycbcr[:, :1] + (ycbcr[:, [2, 1]] - 128) * [1.402, 1.772]
     return float((np.abs(red_and_blue - 127.5) > 127.5 + _GAMUT_MARGIN).any(axis=1).mean())

@@ -1,4 +1,4 @@
-"""Two ways to take a camera's lighting out of a picture."""
+"""Two ways to remove a camera's lighting from a picture."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from fundusgraph.data.images import Pixels
 
 _GAIN, _GREY = 4, 128
-# Of the picture's side.
+# A fraction of the picture's side.
 _SIGMA = 15 / 1280
 
 # What plain retina becomes, and how far a contrast of 1 moves each channel. Blue is mostly noise.
@@ -17,13 +17,13 @@ _WIDE_SIGMA, _COARSE_SIZE = 0.04, 64
 # In grey levels. It keeps the noise of a dark channel from being blown up.
 _PEDESTAL = 15
 # The mean contrast of green is brought most of the way to this, but no flat picture all the way.
-_CONTRAST, _EVENING, _MOST_GAIN = 0.09, 0.8, 6.0
+_CONTRAST, _EVENING, _MAX_GAIN = 0.09, 0.8, 6.0
 # The darkest lesion stays brighter than the surround.
 _DARKEST = 12
 
 
 def enhance(pixels: Pixels) -> Pixels:
-    """4 I - 4 Gauss(I) + 128 within the field (Graham, 2015), and black outside it.
+    """Apply Graham's (2015) enhancement, 4 I - 4 Gauss(I) + 128, inside the field of view.
 
     The Gaussian averages over the field alone. With the surround in it, the rim would turn white.
     """
@@ -37,7 +37,7 @@ def enhance(pixels: Pixels) -> Pixels:
 
 
 def normalise(pixels: Pixels) -> Pixels:
-    """Every retina in one colour and at about one contrast, and black outside the field.
+    """Bring a retina to a standard colour and contrast, with black outside the field of view.
 
     Each pixel is divided by the mean around it, so exposure, white balance and vignetting cancel.
     """
@@ -54,7 +54,7 @@ def normalise(pixels: Pixels) -> Pixels:
         around = cv2.resize(smoothed(plane * inside) / weight, pixels.shape[1::-1])
         contrasts.append((plane - around) / (around + _PEDESTAL))
     typical = max(float(np.abs(contrasts[1][inside > 0]).mean()), 1e-6)
-    gain = min((_CONTRAST / typical) ** _EVENING, _MOST_GAIN)
+    gain = min((_CONTRAST / typical) ** _EVENING, _MAX_GAIN)
     planes = [
         (np.rint(level + gain * reach * contrast).clip(_DARKEST, 255) * inside).astype(np.uint8)
         for contrast, level, reach in zip(contrasts, _RETINA, _RANGE, strict=True)
@@ -63,7 +63,7 @@ def normalise(pixels: Pixels) -> Pixels:
 
 
 def _field(pixels: Pixels) -> NDArray[np.float32]:
-    """1 within the convex hull of what is lit, which keeps shadows and dark haemorrhages."""
+    """Return the field of view as a mask. It is a convex hull, so it keeps dark haemorrhages."""
     brightness = pixels.max(axis=2)
     lit = (brightness > max(4, 0.12 * float(np.percentile(brightness, 70)))).astype(np.uint8)
     outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

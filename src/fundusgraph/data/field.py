@@ -24,11 +24,11 @@ Points = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Field:
-    """Centre and half-extents, as fractions of the photograph's width (x) and height (y).
+    """A photograph's field of view, in fractions of its width (x) and height (y).
 
-    If no rim is visible, `elliptical` is false and these describe the picture's content.
-    Beyond `bounds` (left, top, right, bottom) lies only a surround that is not black: where the
-    field is cut flat, that reaches into the ellipse.
+    If no rim is visible, `elliptical` is false, and the centre and radii describe the box of the
+    picture's content. Outside `bounds` (left, top, right, bottom) lies a surround that is not
+    black, which reaches into the ellipse where the field is cut flat.
     """
 
     x: float
@@ -43,7 +43,7 @@ WHOLE_FRAME = Field(0.5, 0.5, 0.5, 0.5, elliptical=False)
 
 
 def find_field(photograph: Pixels) -> Field | None:
-    """None if nothing stands out from the surround."""
+    """Find the field of view, or return None if nothing stands out from the surround."""
     scale = min(1.0, _WORKING_SIZE / max(photograph.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in photograph.shape[:2])
     small = cv2.resize(photograph, (width, height), interpolation=cv2.INTER_AREA)
@@ -71,7 +71,7 @@ def find_field(photograph: Pixels) -> Field | None:
 
 
 def _inside_white_border(small: Pixels) -> Box | None:
-    """The box of a photograph with a dark surround that was pasted on a white page."""
+    """Return the box of a dark-edged photograph that was pasted on a white page, if it is one."""
     if small[[0, 0, -1, -1], [0, -1, 0, -1]].min() < _WHITE:
         return None
     content = small.min(axis=2) < _WHITE
@@ -88,6 +88,7 @@ def _inside_white_border(small: Pixels) -> Box | None:
 
 
 def _field_within(photograph: Pixels, box: Box) -> Field | None:
+    """Find the field inside `box`, in the coordinates of the whole photograph."""
     height, width = photograph.shape[:2]
     left, top, right, bottom = np.rint(np.multiply(box, [width, height] * 2)).astype(int).tolist()
     inner = find_field(photograph[top:bottom, left:right])
@@ -99,7 +100,7 @@ def _field_within(photograph: Pixels, box: Box) -> Field | None:
 
 
 def _foreground(small: Pixels) -> tuple[Pixels, float]:
-    """What differs from the surround, and how bright that surround is."""
+    """Return the mask of what differs from the surround, and the surround's brightness."""
     n = max(1, min(small.shape[:2]) // 25)
     patches = [small[:n, :n], small[:n, -n:], small[-n:, :n], small[-n:, -n:]]
     corners = np.concatenate(patches).reshape(-1, 3)
@@ -123,9 +124,9 @@ def _foreground(small: Pixels) -> tuple[Pixels, float]:
 
 
 def _fit_ellipse(outline: Points, rim: NDArray[np.bool_]) -> tuple[Points, Points] | None:
-    """RANSAC for a x² + b y² + c x + d y = 1. Returns the centre and the radii.
+    """Fit the ellipse a x² + b y² + c x + d y = 1 by RANSAC, and return its centre and radii.
 
-    `rim` marks the points that do not lie along the frame.
+    `rim` marks the points of the outline that do not lie along the frame.
     """
     if rim.sum() < 20:
         return None
@@ -157,6 +158,6 @@ def _fit_ellipse(outline: Points, rim: NDArray[np.bool_]) -> tuple[Points, Point
 
 
 def _squared_radii(conics: Points, terms: Points) -> Points:
-    """(conics, points): the square of the distance from the centre, in radii."""
+    """Return each point's squared distance from each ellipse's centre, in radii."""
     offset = (conics[:, 2:] ** 2 / (4 * conics[:, :2])).sum(axis=1, keepdims=True)
     return np.hstack([conics, offset]) / (1 + offset) @ np.c_[terms, np.ones(len(terms))].T

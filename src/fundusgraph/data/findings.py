@@ -1,4 +1,4 @@
-"""What the segmenters found in each photograph, in a few numbers.
+"""Findings: the optic disc, fovea and lesions that the segmenters detect in each photograph.
 
 Positions and lengths are fractions of the prepared picture's side, with y pointing down, and areas
 are fractions of its area. So findings hold at any size.
@@ -32,7 +32,7 @@ FEWEST_FOR_REGIONS = 3
 
 @dataclass(frozen=True)
 class Found:
-    """One photograph's findings. `disc` and `fovea` are single `LANDMARK` records."""
+    """One photograph's detections: a `LANDMARK` for disc and for fovea, and `LESION` records."""
 
     disc: Rows
     fovea: Rows
@@ -42,7 +42,7 @@ class Found:
 def landmark(
     position: Sequence[float] | None = None, diameter: float = 0.0, confidence: float = 0.0
 ) -> Rows:
-    """Without a position, one that is not in view."""
+    """Build a `LANDMARK` record. Without a position, the landmark is marked as not found."""
     found = position is not None
     return np.array((found, position if found else (0, 0), diameter, confidence), LANDMARK)
 
@@ -56,7 +56,7 @@ def save_findings(
     record: Mapping[str, Any],
     masks: PackedMasks | None = None,
 ) -> None:
-    """`findings` go by the checksum of the photograph's file."""
+    """Write a findings folder. `findings` is keyed by the checksum of each photograph's file."""
     each = findings.values()
     with atomic_folder(folder) as partial:
         np.savez_compressed(
@@ -73,6 +73,15 @@ def save_findings(
 
 
 def load_findings(folder: Path) -> dict[str, Found]:
+    """Load each photograph's detections, keyed by the SHA-256 of its file.
+
+    Args:
+        folder: The folder that holds findings.json.
+
+    Example:
+        findings = load_findings(Path("results/open/data/findings/FINDINGS_ID"))
+        lesion_counts = [len(detections.lesions) for detections in findings.values()]
+    """
     FINDINGS.read(folder)
     try:
         with np.load(folder / "findings.npz") as stored:
@@ -86,6 +95,7 @@ def load_findings(folder: Path) -> dict[str, Found]:
 
 
 def count_fall_backs(findings: Sequence[Found]) -> dict[str, int]:
+    """Count the photographs without a disc, a fovea, lesions, or enough lesions for regions."""
     return {
         "photographs": len(findings),
         "no_disc": sum(not found.disc["found"] for found in findings),

@@ -1,4 +1,7 @@
-"""Masks and points, between a photograph's own pixels and its prepared picture."""
+"""Mapping masks and points between a photograph's pixels and its prepared picture.
+
+A `box` is the crop that preparation took, as `Prepared.box` gives it.
+"""
 
 import cv2
 import numpy as np
@@ -11,7 +14,7 @@ Plane = NDArray[np.float32]
 
 
 def frame_mask(mask: NDArray[np.bool_], box: Box, size: int) -> Pixels:
-    """(size, size): the share of each prepared pixel that the mask covers, from 0 to 255."""
+    """Crop and resize a photograph's mask to (size, size), with coverage from 0 to 255."""
     height, width = mask.shape
     left, top, right, bottom = np.rint(np.multiply(box, [width, height] * 2)).astype(int).tolist()
     inside = mask[max(top, 0) : bottom, max(left, 0) : right].astype(np.uint8) * np.uint8(255)
@@ -22,7 +25,7 @@ def frame_mask(mask: NDArray[np.bool_], box: Box, size: int) -> Pixels:
 
 
 def unframe(plane: Plane, box: Box, shape: tuple[int, ...]) -> Plane:
-    """A map of the prepared picture, laid over a photograph of this shape. Zero elsewhere."""
+    """Warp a map of the prepared picture back onto a photograph of `shape`, padding with 0."""
     height, width = shape[:2]
     start, end = np.multiply(box, [width, height] * 2).reshape(2, 2)
     scale = (end - start) / len(plane)
@@ -34,7 +37,7 @@ def unframe(plane: Plane, box: Box, shape: tuple[int, ...]) -> Plane:
 def frame_point(
     point: tuple[float, float], box: Box, shape: tuple[int, ...]
 ) -> NDArray[np.float64]:
-    """From (x, y) in the photograph's pixels to fractions of the prepared picture."""
+    """Convert (x, y) in the photograph's pixels to fractions of the prepared picture."""
     start, end = np.reshape(box, (2, 2))
     return (np.divide(point, shape[1::-1]) - start) / (end - start)
 
@@ -42,5 +45,6 @@ def frame_point(
 def unframe_point(
     point: NDArray[np.floating], box: Box, shape: tuple[int, ...]
 ) -> NDArray[np.float64]:
+    """Convert fractions of the prepared picture to (x, y) in the photograph's pixels."""
     start, end = np.reshape(box, (2, 2))
     return (start + point * (end - start)) * shape[1::-1]

@@ -17,7 +17,7 @@ from fundusgraph.study.specs import DatasetSpec
 
 @dataclass(frozen=True)
 class Picture:
-    """A view to generate from `photograph`, and the `file` that it goes to."""
+    """One view to generate: its source `photograph`, its output `file` and its random `seed`."""
 
     photograph: Path
     file: Path
@@ -25,10 +25,10 @@ class Picture:
 
 
 class Pictures:
-    """Every picture of a generated dataset.
+    """The index of all the pictures in a generated dataset.
 
-    A picture is named after its photograph's content, in a folder named after its generator's
-    weights and base. So a file that exists is up to date, whichever job or run has written it.
+    A picture is named after its source's checksum, in a folder named after its generator's weights
+    and base model. So a file that exists is up to date, whichever job or run has written it.
     """
 
     def __init__(self, layout: Layout, generated: Generated) -> None:
@@ -44,15 +44,17 @@ class Pictures:
             self._folders[spec.name] = f"{spec.name}-{version}"
 
     def files(self, sample: Sample) -> list[str]:
-        """The generated views of one of `samples`, from `folder`."""
-        names = (self._generated.generator(it, sample.grade).name for it in self._generated.views)
+        """Return the paths of one eye's generated views, relative to `folder`."""
+        names = (
+            self._generated.generator(view, sample.grade).name for view in self._generated.views
+        )
         return [f"{self._folders[name]}/{self.source.contents(sample)[0]}.png" for name in names]
 
     def batches(self, shard: Shard) -> list[tuple[GeneratorSpec, list[Picture]]]:
-        """The shard's share.
+        """Return the batches that one shard generates, each with its generator.
 
-        Batches are formed before they are dealt, as a picture's last bit can depend on its batch.
-        A shard takes neighbours, and so loads few generators.
+        Batches are formed before they are sharded, as a picture's last bit can depend on its batch.
+        A shard takes neighbouring batches, and so loads few generators.
         """
         generated, size = self._generated, self._generated.set.sampling.batch_size
         wanted: dict[str, dict[str, Picture]] = defaultdict(dict)
@@ -64,22 +66,31 @@ class Pictures:
                 wanted[name][file] = Picture(photograph, self.folder / file, seed)
         batches = []
         for spec in generated.generators.values():
-            own = [picture for _, picture in sorted(wanted[spec.name].items())]
-            batches += [(spec, own[start : start + size]) for start in range(0, len(own), size)]
+            pictures = [picture for _, picture in sorted(wanted[spec.name].items())]
+            batches += [
+                (spec, pictures[start : start + size]) for start in range(0, len(pictures), size)
+            ]
         shards = generated.set.sampling.shards
-        return [it for n, it in enumerate(batches) if n * shards // len(batches) == shard.index]
+        return [
+            batch for n, batch in enumerate(batches) if n * shards // len(batches) == shard.index
+        ]
 
     def remove_superseded(self) -> None:
-        """The pictures of generators that have since been trained again."""
+        """Delete the pictures of generators that have since been trained again."""
         for folder in self.folder.glob("v[0-9]*-*"):
             if folder.name not in self._folders.values():
                 shutil.rmtree(folder, ignore_errors=True)
 
     def manifest(self, threads: int = 1) -> Manifest:
-        """The source's eyes, patients, subsets and copies, so that it has the same splits."""
+        """Build the manifest.
+
+        It has the source's eyes, patients and duplicates, and so its splits.
+        """
         views = {sample.id: self.files(sample) for sample in self.samples}
-        files = sorted({file for own in views.values() for file in own})
-        if missing := [str(self.folder / it) for it in files if not (self.folder / it).exists()]:
+        files = sorted({file for paths in views.values() for file in paths})
+        if missing := [
+            str(self.folder / file) for file in files if not (self.folder / file).exists()
+        ]:
             raise FormatError(
                 f"{len(missing):,} pictures have not been generated. Run the workflow, which "
                 f"generates them:{listing(missing, 3)}"
@@ -94,22 +105,26 @@ class Pictures:
         return Manifest(self.folder, samples, checksums=checksums, copies=self.source.copies)
 
     def _photograph(self, sample: Sample) -> Path:
+        """Return the path of the real photograph that an eye's views are generated from."""
         assert sample.images[0]  # An eye without a photograph is in no manifest.
         return self.source.root / sample.images[0]
 
 
 def shuffle_grades(samples: Sequence[Sample], seed: int) -> list[Sample]:
-    """Each subset's grades, dealt out again among its eyes."""
+    """Permute the grades among the eyes of each subset, for the probe of label leakage."""
     subsets = defaultdict(list)
     for sample in samples:
         subsets[sample.subset].append(sample)
     grades: dict[str, int] = {}
-    for own in subsets.values():
-        order = sorted(own, key=lambda sample: digest(["probe", seed, sample.id]))
-        grades |= {it.id: g for it, g in zip(order, sorted(s.grade for s in own), strict=True)}
+    for members in subsets.values():
+        order = sorted(members, key=lambda sample: digest(["probe", seed, sample.id]))
+        grades |= {
+            sample.id: g for sample, g in zip(order, sorted(s.grade for s in members), strict=True)
+        }
     return [replace(sample, grade=grades[sample.id]) for sample in samples]
 
 
 def assemble(layout: Layout, dataset: DatasetSpec, threads: int = 1) -> None:
+    """Write the manifest of a generated dataset, whose pictures must all exist."""
     assert dataset.generated
     Pictures(layout, dataset.generated).manifest(threads).save(layout.manifest(dataset))

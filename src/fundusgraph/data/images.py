@@ -25,24 +25,24 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
 _LISTED = (*SUFFIXES, ".jfif", ".jp2", ".ppm", ".gif", ".webp", ".heic", ".avif")
 _SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 # A thumbnail is compared with its photograph at this size, and differs by few grey levels.
-_COMPARED_SIDE, _MOST_THUMBNAIL_DIFFERENCE = 24, 2.5
+_COMPARED_SIDE, _MAX_THUMBNAIL_DIFFERENCE = 24, 2.5
 
 
 def stem(name: str) -> str:
-    """In lower case, and without a picture's extension. Other dots belong to the name."""
+    """Return a name in lower case, without a picture's extension. Other dots are kept."""
     lower = name.lower()
     return lower.rpartition(".")[0] if lower.endswith(SUFFIXES) else lower
 
 
 def is_picture(path: Path) -> bool:
-    """Whether a file in a user's folder is meant as one."""
+    """Tell whether a file is meant as a picture, by its extension or its DICOM header."""
     name = path.name.lower()
     # A DICOM file often has no extension, an id with dots for its name, or its maker's extension.
     return (name.endswith(_LISTED) or is_dicom(path)) and not is_dicom_document(path)
 
 
 def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
-    """Like `read_picture`, for a file that must show one eye."""
+    """Decode a picture as `read_picture` does, and refuse a montage of several eyes."""
     pixels = read_picture(path, at_least)
     if (fields := count_fields(pixels)) > 1:
         raise DataError(
@@ -53,10 +53,10 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
 
 
 def read_picture(path: Path, at_least: int | None = None) -> Pixels:
-    """Decode to (height, width, 3), going by the file's content and not by its name.
+    """Decode a file to upright RGB of shape (height, width, 3), going by its content.
 
-    With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster,
-    as long as both sides keep that many pixels.
+    With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster, as
+    long as both sides keep that many pixels.
     """
     if is_dicom(path):
         from fundusgraph.data.dicom_pixels import read_dicom  # pydicom is slow to import.
@@ -76,7 +76,7 @@ def read_picture(path: Path, at_least: int | None = None) -> Pixels:
 
 
 def photograph_shape(path: Path) -> tuple[int, int]:
-    """The height and width that `read_photograph` gives in full. A JPEG is not decoded."""
+    """Return a photograph's upright height and width, without decoding it if it is a JPEG."""
     if not is_dicom(path):
         with opened(path) as image:
             if image.format in ("JPEG", "MPO"):
@@ -88,7 +88,7 @@ def photograph_shape(path: Path) -> tuple[int, int]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
-    """The picture, not yet decoded. Whatever goes wrong with it becomes a `DataError`."""
+    """Open a picture without decoding it. Any failure within the block becomes a `DataError`."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
             _require_size(path, image.width * image.height)
@@ -107,12 +107,13 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _require_size(path: Path, pixels: int) -> None:
+    """Raise a `DataError` for a picture of more than `MAX_PIXELS`."""
     if pixels > MAX_PIXELS:
         raise DataError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
 def _turn_to_photograph(image: Image.Image, path: Path) -> None:
-    """Go to the largest page. All others must be thumbnails of it, as the first may be."""
+    """Seek to the largest page of a file, and refuse it unless all others are thumbnails."""
     areas = [page.width * page.height for page in ImageSequence.Iterator(image)]
     _require_size(path, max(areas))
     largest = areas.index(max(areas))
@@ -126,7 +127,7 @@ def _turn_to_photograph(image: Image.Image, path: Path) -> None:
 
 
 def _is_thumbnail(image: Image.Image, page: int, of_page: int) -> bool:
-    """Whether the file marks a smaller page as a reduced copy, or it shows the same picture."""
+    """Tell whether a smaller page is marked as a reduced copy, or shows the same picture."""
     image.seek(page)
     subfile_type = getattr(image, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0)
     if image.format == "MPO" or subfile_type & 1:  # An MPO is a camera's JPEG with a preview.
@@ -136,11 +137,11 @@ def _is_thumbnail(image: Image.Image, page: int, of_page: int) -> bool:
     for number in (page, of_page):
         image.seek(number)
         shrunk.append(np.asarray(Image.fromarray(_to_rgb(image)).resize(size), np.float32))
-    return bool(np.abs(shrunk[0] - shrunk[1]).mean() < _MOST_THUMBNAIL_DIFFERENCE)
+    return bool(np.abs(shrunk[0] - shrunk[1]).mean() < _MAX_THUMBNAIL_DIFFERENCE)
 
 
 def _require_end(path: Path) -> None:
-    """An unfinished copy can have its full length, in zeros, which decode as grey."""
+    """Refuse a JPEG that an unfinished copy has filled with zeros, which would decode as grey."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 64))
         if any(file.read()):
@@ -151,7 +152,7 @@ def _require_end(path: Path) -> None:
 
 
 def _with_all_bits(image: Image.Image, path: Path) -> Image.Image:
-    """Of 16-bit colour Pillow keeps the high byte, where a 12-bit sensor leaves next to nothing."""
+    """Rescale 16-bit colour to 8 bits. Pillow keeps the high byte, so 12-bit data turns black."""
     if image.mode not in ("RGB", "RGBA") or ";16" not in str(getattr(image, "tile", "")):
         return image
     deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -166,6 +167,7 @@ def _with_all_bits(image: Image.Image, path: Path) -> Image.Image:
 
 
 def _to_rgb(image: Image.Image) -> Pixels:
+    """Convert an image of any mode to 8-bit RGB, with transparent pixels black."""
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
         image = Image.fromarray(_to_bytes(np.asarray(image)))
     elif image.has_transparency_data:
@@ -175,7 +177,7 @@ def _to_rgb(image: Image.Image) -> Pixels:
 
 
 def _to_bytes(values: NDArray[Any]) -> Pixels:
-    """Files seldom state the sensor's depth, so it is taken as the least that holds the peak."""
+    """Scale values to 8 bits, from the smallest usual sensor depth that holds their peak."""
     levels = np.nan_to_num(values.astype(np.float32)).clip(min=0)
     peak = float(levels.max())
     whites = [1] * (values.dtype.kind == "f") + [2**bits - 1 for bits in _SENSOR_DEPTHS]

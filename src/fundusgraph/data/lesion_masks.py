@@ -1,6 +1,6 @@
-"""Each photograph's mask of all its lesions, for the models that take one beside the picture.
+"""Storing each photograph's lesion mask, for the models that take one beside the picture.
 
-A mask is nearly all black, so each is deflated on its own, and inflated when a batch needs it.
+A mask is nearly all black, so each is compressed separately, and unpacked when a batch needs it.
 """
 
 import zlib
@@ -21,7 +21,7 @@ _COLUMNS = ("sha256", "start", "end")
 
 
 def pooled(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
-    """A square mask at another size. A pixel is set if the centre of any set pixel lies in it.
+    """Resize a square mask by max pooling.
 
     Averaging would leave a one-pixel microaneurysm of 1024 px a twentieth of its value at 224.
     """
@@ -32,14 +32,21 @@ def pooled(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
 
 
 def has_masks(folder: Path) -> bool:
+    """Tell whether a findings folder has all the files of its lesion masks."""
     files = [LESION_MASKS.path(folder), *(folder / name for name in LESION_MASKS.files)]
     return all(file.exists() for file in files)
 
 
 class LesionMasks:
-    """The masks of the photographs with these checksums, memory-mapped.
+    """Stored lesion masks, indexed like a uint8 array (photographs, size, size), 255 on lesions.
 
-    It is indexed like a uint8 array (photographs, size, size) with 255 on the lesions.
+    Args:
+        folder: The findings folder that holds masks.json.
+        contents: The SHA-256 of each photograph, in the order in which they are to be indexed.
+
+    Example:
+        masks = LesionMasks(folder, list(cache.index))
+        first_two = masks[np.array([0, 1])]
     """
 
     def __init__(self, folder: Path, contents: Sequence[str]) -> None:
@@ -47,11 +54,14 @@ class LesionMasks:
         try:
             self._bytes = np.load(folder / "masks.npy", mmap_mode="r")
             index = {row["sha256"]: row for row in read_csv(folder / "masks.csv", _COLUMNS)}
-            self._spans = [slice(int(index[it]["start"]), int(index[it]["end"])) for it in contents]
+            self._spans = [
+                slice(int(index[key]["start"]), int(index[key]["end"])) for key in contents
+            ]
         except (EOFError, KeyError, OSError, ValueError) as error:
             raise self._damaged(error) from None
 
     def packed(self, row: int) -> bytes:
+        """Return one mask's compressed bytes."""
         return bytes(self._bytes[self._spans[row]])
 
     def __getitem__(self, rows: NDArray[np.int64]) -> Pixels:
@@ -65,6 +75,7 @@ class LesionMasks:
         return masks
 
     def _damaged(self, error: Exception) -> FormatError:
+        """Build the error for masks that cannot be read."""
         return FormatError(
             f"The lesion masks in {self._folder} are damaged or incomplete ({error}). Delete that "
             "folder and run the workflow to rebuild it."
@@ -73,22 +84,23 @@ class LesionMasks:
 
 @dataclass(frozen=True)
 class PackedMasks:
-    """Masks that are being gathered. `packed` goes by the photograph's checksum."""
+    """Collects compressed masks of side `size` for writing, keyed by the photograph's checksum."""
 
     size: int
     packed: dict[str, bytes] = field(default_factory=dict)
 
     def add(self, content: str, lesions: NDArray[np.bool_]) -> None:
-        """`lesions` is (types, side, side), at any side."""
+        """Add the union of a photograph's lesion masks, which have shape (types, side, side)."""
         bits = np.packbits(pooled(lesions.max(axis=0), self.size))
         self.packed[content] = zlib.compress(bits.tobytes())
 
     def resume(self, folder: Path, contents: Sequence[str]) -> None:
+        """Add the masks that `folder` already stores for the photographs with these checksums."""
         stored = LesionMasks(folder, contents)
         self.packed.update({content: stored.packed(row) for row, content in enumerate(contents)})
 
     def write(self, folder: Path) -> None:
-        """Into a findings folder that is being built."""
+        """Write the masks into a findings folder that is being built."""
         bounds = np.cumsum([0, *map(len, self.packed.values())]).tolist()
         rows = zip(self.packed, bounds[:-1], bounds[1:], strict=True)
         np.save(folder / "masks.npy", np.frombuffer(b"".join(self.packed.values()), np.uint8))

@@ -34,7 +34,7 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    """A photograph that a segmenter can learn from, or be tested on if its subset is "test".
+    """A photograph with ground truth for a segmenter. The subset "test" is never trained on.
 
     `masks` has a path for each structure that was annotated, or None where there is none of it.
     `points` has the centres of "disc" and "fovea", as (x, y) in the photograph's pixels.
@@ -48,20 +48,23 @@ class Annotation:
 
     @property
     def mask_files(self) -> list[str]:
+        """The paths of the masks that have a file."""
         return list(filter(None, self.masks.values()))
 
     @property
     def files(self) -> list[str]:
+        """The paths of the photograph and its masks."""
         return [self.image, *self.mask_files]
 
     @property
     def teaches(self) -> bool:
+        """Whether a segmenter may be trained on this photograph."""
         return self.subset != "test"
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Something that was left out or worked around, and the photographs that show it."""
+    """Something that was left out or worked around, with the photographs that it concerns."""
 
     kind: str
     message: str
@@ -70,10 +73,11 @@ class Problem:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`checksums` maps each file's path to its SHA-256.
+    """A dataset's eyes, annotations and problems, with paths relative to `root`.
 
-    `copies` maps the checksums of files that show one photograph to the smallest among them.
-    `notes` say how a user's table was understood, and `view_names` what it calls the views.
+    `checksums` maps each file's path to its SHA-256. `copies` maps the checksums of files that show
+    one photograph to the smallest among them. `notes` say how a user's table was read, and
+    `view_names` what the table calls the views.
     """
 
     root: Path
@@ -87,37 +91,37 @@ class Manifest:
 
     @property
     def images(self) -> list[str]:
-        """The graded photographs."""
+        """The path of each graded photograph, once."""
         paths = (image for sample in self.samples for image in sample.images if image)
         return list(dict.fromkeys(paths))
 
     def contents(self, sample: Sample) -> list[str | None]:
-        """The checksum of each view."""
+        """Return the checksum of each of an eye's views, or None for a missing one."""
         return [image and self.checksums[image] for image in sample.images]
 
     def picture(self, image: str) -> str:
-        """A key that a photograph shares with its copies, and with nothing else."""
+        """Return a key that a photograph shares with its duplicates, and with nothing else."""
         content = self.checksums.get(image, image)
         return self.copies.get(content, content)
 
     def checksum(self, samples: Iterable[Sample]) -> str:
-        """Changes with these samples' labels or pixels, and not when their files move."""
+        """Hash these samples' labels and file contents, and not their paths."""
         return digest([[s.id, s.patient, s.subset, s.grade, self.contents(s)] for s in samples])
 
     def split_checksum(self) -> str:
-        """Covers all that a split is drawn from."""
+        """Hash all that a split is drawn from: the samples and their duplicates."""
         checksum = self.checksum(self.samples)
         return digest([checksum, self.copies]) if self.copies else checksum
 
     def segmentations(self) -> list[Annotation]:
-        """The annotations that have masks. For a step that needs them, none is an error."""
+        """Return the annotations that have masks, and raise a `DataError` if there are none."""
         if masked := [annotation for annotation in self.annotations if annotation.masks]:
             return masked
         causes = [problem.message for problem in self.problems if problem.kind == "no_masks"]
         raise DataError(" ".join(causes) or f"{self.root} has no masks. Use a dataset that has.")
 
     def with_checksums(self, threads: int = 1) -> Self:
-        """For graded photographs that are known to be sound. `data.check` takes any."""
+        """Return a copy with the graded photographs' checksums. Every file must exist."""
         images = self.images
         if missing := [image for image in images if not (self.root / image).is_file()]:
             raise DataError(
@@ -133,6 +137,7 @@ class Manifest:
         return replace(self, checksums=checksums)
 
     def save(self, folder: Path) -> None:
+        """Write the manifest as a folder, atomically."""
         rows = (
             (s.id, s.patient, s.subset, s.grade, view, image, self.checksums.get(image or ""))
             for s in self.samples
@@ -151,6 +156,7 @@ class Manifest:
             MANIFEST.write(partial, record)
 
     def _annotation_rows(self) -> Iterator[tuple[object, ...]]:
+        """Yield the rows of annotations.csv: one for each photograph, mask and landmark."""
         for a in self.annotations:
             for role, file in {"photograph": a.image, **a.masks}.items():
                 yield a.id, a.subset, role, file, self.checksums.get(file or ""), None, None
@@ -159,6 +165,15 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Load a stored manifest of any released version.
+
+        Args:
+            folder: The folder that holds manifest.json.
+
+        Example:
+            manifest = Manifest.load(Path("results/open/data/manifests/DATASET_ID"))
+            grades = [eye.grade for eye in manifest.samples]
+        """
         record = MANIFEST.read(folder)
         eyes: dict[tuple[str, str, str, int], list[str | None]] = {}
         checksums = {}
@@ -183,6 +198,7 @@ class Manifest:
 
 
 def _annotations(rows: Iterable[Mapping[str, str]]) -> list[Annotation]:
+    """Rebuild the annotations from the rows of annotations.csv."""
     grouped: dict[tuple[str, str], list[Mapping[str, str]]] = {}
     for row in rows:
         grouped.setdefault((row["annotation"], row["subset"]), []).append(row)

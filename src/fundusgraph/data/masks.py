@@ -14,10 +14,16 @@ CODES = dict(zip((*LESIONS, "disc"), ("MA", "HE", "EX", "SE", "OD"), strict=True
 
 
 def read_mask(path: Path) -> NDArray[np.bool_]:
-    """(height, width), true on the structure.
+    """Read a mask file as a boolean array (height, width) that is true on the structure.
 
-    The brightest channel counts, as red turns into a dark grey, and alpha does not, as it is
-    opaque everywhere. A mask of one value beside 0 is that value; any other is cut at half scale.
+    The brightest channel counts, as red turns into a dark grey, and alpha does not, as it is opaque
+    everywhere. A mask of one value beside 0 is that value; any other is cut at half scale.
+
+    Args:
+        path: A picture file of any mode and depth.
+
+    Example:
+        area = read_mask(Path("IDRiD_01_EX.tif")).sum()
     """
     with opened(path) as stored:
         image = ImageOps.exif_transpose(stored)

@@ -10,6 +10,9 @@ _FOLDERS = {PICTURES: GRADING, "masks": SEGMENTATION, "overlays": SEGMENTATION}
 
 
 def is_output(path: Path, top: Path) -> bool:
-    """Whether `grade` or `segment` wrote one of the folders between `top` and the file."""
+    """Tell whether a file under `top` is a picture that `grade` or `segment` wrote."""
     folders = (top / parent for parent in path.relative_to(top).parents[:-1])
-    return any(it.name in _FOLDERS and _FOLDERS[it.name].path(it.parent).exists() for it in folders)
+    return any(
+        folder.name in _FOLDERS and _FOLDERS[folder.name].path(folder.parent).exists()
+        for folder in folders
+    )

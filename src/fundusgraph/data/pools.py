@@ -1,4 +1,4 @@
-"""Several datasets as one: its manifest, and splits that respect each member's own."""
+"""Pools: several datasets joined into one, with splits that follow each member's."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,13 +13,13 @@ from fundusgraph.study.dataset_specs import pooled_name
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import DatasetSpec
 
-# From the part that is held out furthest. A member's test set is that even where it is unused.
+# The parts, from the one held out furthest. "reserved" is a member's test set that the pool omits.
 _RANKS = ("reserved", "test", "validation", "train")
 _LEFT_OUT = {"train": "test", "validation": "test", "test": "reserved"}
 
 
 def assemble_pool(layout: Layout, dataset: DatasetSpec) -> None:
-    """Copies are sought anew, as two members may have a photograph in common."""
+    """Write a pool's manifest. Duplicates are sought again, as members may share a photograph."""
     assert dataset.pool
     samples: list[Sample] = []
     checksums: dict[str, str] = {}
@@ -42,7 +42,7 @@ def assemble_pool(layout: Layout, dataset: DatasetSpec) -> None:
 def draw_pooled_splits(
     layout: Layout, dataset: DatasetSpec, seeds: Sequence[int], train_only: Collection[str] = ()
 ) -> list[Split]:
-    """Each eye has the part that it has in its own dataset's split of the same number."""
+    """Draw a pool's splits. Each eye keeps its part in its dataset's split of the same number."""
     assert dataset.pool
     parts: list[dict[str, str]] = [{} for _ in seeds]
     for member in dataset.pool.members:
@@ -54,12 +54,14 @@ def draw_pooled_splits(
             renamed = {"test": "reserved"} if dataset.pool.left_out else {}
         seen = {eye.id for eye in manifest.samples if pooled_name(member, eye.id) in train_only}
         drawn = draw_splits(manifest, member.protocol, seeds, seen)
-        for own, split in zip(parts, drawn, strict=True):
+        for assigned, split in zip(parts, drawn, strict=True):
             for eye, part in split.parts.items():
                 barred = eye in seen and renamed.get(part) == "test"
-                own[pooled_name(member, eye)] = "excluded" if barred else renamed.get(part, part)
+                assigned[pooled_name(member, eye)] = (
+                    "excluded" if barred else renamed.get(part, part)
+                )
     pooled = Manifest.load(layout.manifest(dataset))
-    splits = [Split(_without_leaks(pooled, own)) for own in parts]
+    splits = [Split(_without_leaks(pooled, assigned)) for assigned in parts]
     for part in ("train", "test"):
         if not all(part in split.parts.values() for split in splits):
             raise DataError(
@@ -70,9 +72,9 @@ def draw_pooled_splits(
 
 
 def _without_leaks(manifest: Manifest, parts: dict[str, str]) -> dict[str, str]:
-    """A patient is excluded if a photograph of theirs is also in a part held out further."""
+    """Exclude each patient who has a photograph that is also in a part held out further."""
     eyes = [eye for eye in manifest.samples if parts[eye.id] in _RANKS]
-    pictures = {eye.id: [manifest.picture(it) for it in eye.images if it] for eye in eyes}
+    pictures = {eye.id: [manifest.picture(image) for image in eye.images if image] for eye in eyes}
     furthest: dict[str, int] = {}
     for eye in eyes:
         for picture in pictures[eye.id]:
@@ -83,4 +85,6 @@ def _without_leaks(manifest: Manifest, parts: dict[str, str]) -> dict[str, str]:
         if any(furthest[picture] < _RANKS.index(parts[eye.id]) for picture in pictures[eye.id])
     }
     excluded = {eye.id: "excluded" for eye in eyes if (eye.patient, parts[eye.id]) in leaking}
-    return {eye: "unused" if it == "reserved" else it for eye, it in (parts | excluded).items()}
+    return {
+        eye: "unused" if part == "reserved" else part for eye, part in (parts | excluded).items()
+    }

@@ -1,4 +1,4 @@
-"""From a file to the square picture that a network sees."""
+"""Preparing a photograph: from its file to the square picture that a network sees."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,14 +19,14 @@ _KEPT_RADIUS = 0.98
 
 @dataclass(frozen=True)
 class Prepared:
-    """`box` is the part shown: left, top, right and bottom, as fractions of the photograph."""
+    """A prepared picture, and its crop `box` in fractions: left, top, right and bottom."""
 
     pixels: Pixels
     box: Box
 
 
 class BlankError(DataError):
-    """The file decodes, and shows nothing."""
+    """A file decodes, and shows nothing."""
 
 
 def prepare(path: Path, preparation: Preparation) -> Prepared:
@@ -36,7 +36,7 @@ def prepare(path: Path, preparation: Preparation) -> Prepared:
 
 
 def locate(photograph: Pixels, path: Path, crop: bool) -> Field:
-    """The part to show. A picture with content, though none that stands out, is shown whole."""
+    """Return the field to crop to, or the whole frame. Raise `BlankError` for a blank picture."""
     field = find_field(photograph) if crop else WHOLE_FRAME
     if _is_flat(photograph) or (field is None and _is_faint(photograph)):
         raise BlankError(f"{path} is blank: it shows no fundus. Replace it.")
@@ -44,6 +44,7 @@ def locate(photograph: Pixels, path: Path, crop: bool) -> Field:
 
 
 def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepared:
+    """Crop a photograph to `field`, resize it, blank the surround and correct the lighting."""
     height, width = photograph.shape[:2]
     left, top, right, bottom = _crop(field, width, height, keep_shape=preparation.crop)
     bounds = np.rint(np.multiply(field.bounds, [width, height] * 2)).astype(int)
@@ -60,17 +61,18 @@ def cut_out(photograph: Pixels, field: Field, preparation: Preparation) -> Prepa
     if field.elliptical:
         pixels *= _circle(size)
     box = (left / width, top / height, right / width, bottom / height)
-    return Prepared(relit(pixels, preparation), box)
+    return Prepared(correct_lighting(pixels, preparation), box)
 
 
-def relit(cropped: Pixels, preparation: Preparation) -> Pixels:
-    """The last step of preparation, which changes colours alone."""
+def correct_lighting(cropped: Pixels, preparation: Preparation) -> Pixels:
+    """Apply the normalisation or enhancement that `preparation` asks for, if any."""
     if preparation.normalise:
         return normalise(cropped)
     return enhance(cropped) if preparation.enhance else cropped
 
 
 def _crop(field: Field, width: int, height: int, keep_shape: bool) -> tuple[int, int, int, int]:
+    """Return the field's bounding box in pixels, which may reach beyond the photograph."""
     x, y = field.x * width, field.y * height
     radius_x, radius_y = field.radius_x * width, field.radius_y * height
     if keep_shape and not field.elliptical:  # Without a rim, no squeeze can be measured.
@@ -79,19 +81,20 @@ def _crop(field: Field, width: int, height: int, keep_shape: bool) -> tuple[int,
 
 
 def _is_flat(photograph: Pixels) -> bool:
+    """Tell whether a picture is all of one colour."""
     sample = photograph[::4, ::4].reshape(-1, 3)
     return all(np.ptp(sample[:, channel]) <= 2 for channel in range(3))
 
 
 def _is_faint(photograph: Pixels) -> bool:
-    """Whether it holds only a sensor's noise, and perhaps some burnt-in text."""
+    """Tell whether a picture holds only a sensor's noise, and perhaps some burnt-in text."""
     low, high = np.percentile(photograph[::4, ::4], [10, 90], axis=(0, 1))
     return bool((high - low).max() < 32)
 
 
 @cache
 def _circle(size: int) -> Pixels:
-    """(size, size, 3): 1 inside, and 0 outside."""
+    """Return a mask of shape (size, size, 3) that is 1 inside the field and 0 outside."""
     axis = (np.arange(size) + 0.5) / size * 2 - 1
     # In a small picture the blend is wider: a little over one pixel.
     inside = np.hypot(axis[:, None], axis[None, :]) <= min(_KEPT_RADIUS, 1 - 2.5 / size)

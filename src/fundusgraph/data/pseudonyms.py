@@ -8,11 +8,19 @@ from fundusgraph.data.manifest import Manifest, Sample
 
 
 def keyed_order(manifest: Manifest, eyes: Sequence[Sample]) -> list[int]:
-    """Indices into `eyes`, sorted by a keyed hash of the patient's id, then of the eye's.
+    """Return indices into `eyes`, sorted by a keyed hash of the patient's id, then of the eye's.
 
     The key is a hash of all the dataset's photographs. Every machine that has them finds the same
-    order, and nobody else can. No record holds the key, and the records' checksums are hashes of
-    other texts, from which it does not follow.
+    order, and nobody else can. No record holds the key, and it does not follow from their
+    checksums.
+
+    Args:
+        manifest: The dataset's manifest, with its checksums.
+        eyes: The eyes of one part of a split.
+
+    Example:
+        eyes = split.samples(manifest, "test")
+        archived = [eyes[index] for index in keyed_order(manifest, eyes)]
     """
     contents = sorted({manifest.checksums[image] for image in manifest.images})
     key = digest(["the key of the pseudonyms", contents]).encode()

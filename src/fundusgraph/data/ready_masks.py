@@ -1,4 +1,4 @@
-"""Matching a folder of the user's own masks to photographs. docs/segmentation.md has the rules."""
+"""Matching a folder of the user's masks to photographs. docs/segmentation.md has the rules."""
 
 import re
 from collections import Counter, defaultdict
@@ -29,9 +29,11 @@ _SUFFIXES = (*SUFFIXES, ".gif")
 
 
 def match_masks(folder: Path, images: Sequence[str]) -> dict[str, Masks]:
-    """Each photograph's masks by structure. A structure without a file is absent from it."""
+    """Return each photograph's mask files by structure. A structure without a file is absent."""
     by_name: dict[str, dict[Place, Masks]] = defaultdict(dict)
-    pictures = [Path(it.path) for it in walk(folder) if it.name.lower().endswith(_SUFFIXES)]
+    pictures = [
+        Path(entry.path) for entry in walk(folder) if entry.name.lower().endswith(_SUFFIXES)
+    ]
     for place, masks in _index(folder, pictures).items():
         by_name[place[-1]][place] = masks
     matched: dict[str, Masks] = {}
@@ -70,36 +72,45 @@ def match_masks(folder: Path, images: Sequence[str]) -> dict[str, Masks]:
             f"{folder}: it is unclear which masks belong to which photograph. Put them in folders "
             f"that are named like the photographs' own:{listing(unclear, 5)}"
         )
-    if not (counts := Counter(name for own in matched.values() for name in own)).keys() - {"disc"}:
+    if not (counts := Counter(name for files in matched.values() for name in files)).keys() - {
+        "disc"
+    }:
         raise DataError(
             f"{folder} has masks of the disc only, so every eye would seem healthy. Add the "
             "lesions' masks, or take 'masks' out."
         )
-    say(f"Masks in {folder}: " + ", ".join(f"{counts[it]:,} {CODES[it]}" for it in CODES) + ".")
-    used = {path for own in matched.values() for path in own.values()}
+    say(
+        f"Masks in {folder}: "
+        + ", ".join(f"{counts[name]:,} {CODES[name]}" for name in CODES)
+        + "."
+    )
+    used = {path for files in matched.values() for path in files.values()}
     if spare := [str(path) for path in pictures if path not in used]:
         say(f"{len(spare):,} pictures there are not used, as no name fits:{listing(spare, 5)}")
     return matched
 
 
 def _index(folder: Path, pictures: Sequence[Path]) -> dict[Place, Masks]:
+    """Group mask files by the folders and name of the photograph that each may belong to."""
     index: dict[Place, Masks] = defaultdict(dict)
     for path in pictures:
         folders = path.relative_to(folder).parts[:-1]
-        for name, structure in _readings(path.stem.lower(), folders):
+        for name, structure in _interpretations(path.stem.lower(), folders):
             place = (*(part.lower() for part in folders if _structure(part) != structure), name)
             if (other := index[place].setdefault(structure, path)) != path:
                 raise DataError(f"{other} and {path} are masks of the same thing. Keep one.")
     return index
 
 
-def _readings(stem: str, folders: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Which photograph's name, and which structure, a file can stand for."""
+def _interpretations(stem: str, folders: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each (photograph's name, structure) that a mask file can stand for."""
     by_folder = next(filter(None, map(_structure, reversed(folders))), None)
     endings = (
-        (stem[: it.start()], _structure(stem[it.end() :])) for it in re.finditer("[_ -]", stem)
+        (stem[: gap.start()], _structure(stem[gap.end() :])) for gap in re.finditer("[_ -]", stem)
     )
-    name, by_name = next(((name, it) for name, it in endings if it), (stem, None))
+    name, by_name = next(
+        ((name, structure) for name, structure in endings if structure), (stem, None)
+    )
     # OD also stands for the right eye, so it gives way to any other word.
     if by_name and (by_name != "disc" or by_folder in (None, "disc")):
         yield name, by_name
@@ -108,6 +119,6 @@ def _readings(stem: str, folders: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _structure(name: str) -> str | None:
-    """Of a name such as MA, "1. Microaneurysms" or HardExudate_Masks."""
+    """Return the structure that a name such as MA or "1. Microaneurysms" means, if any."""
     word = re.sub(r"^\d+\. |[_ -]|masks?", "", name.lower())
     return _STRUCTURES.get(word) or _STRUCTURES.get(word.removesuffix("s"))

@@ -23,7 +23,7 @@ _HELD_OUT = ("test", "validation")
 
 @dataclass(frozen=True)
 class Split:
-    """Maps each sample id to train, validation, test, excluded or unused.
+    """Each sample's part of one split: train, validation, test, excluded or unused.
 
     Excluded eyes share a patient or a photograph with a given test or validation set. Unused eyes
     are in a subset that the protocol does not name, or beyond its `train_fraction`.
@@ -32,6 +32,7 @@ class Split:
     parts: Mapping[str, str]
 
     def samples(self, manifest: Manifest, part: str) -> list[Sample]:
+        """Return the eyes of one part, in the manifest's order."""
         if self.parts.keys() != {sample.id for sample in manifest.samples}:
             raise FormatError(
                 f"The split lists other eyes than the manifest of {manifest.root}. "
@@ -40,18 +41,28 @@ class Split:
         return [sample for sample in manifest.samples if self.parts[sample.id] == part]
 
     def save(self, folder: Path, checksum: str) -> None:
+        """Write the split as a folder, with the checksum of the data that it was drawn from."""
         with atomic_folder(folder) as partial:
             write_csv(partial / "parts.csv", ("sample", "part"), self.parts.items())
             SPLIT.write(partial, {"checksum": checksum})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Load a stored split.
+
+        Args:
+            folder: The folder that holds split.json.
+
+        Example:
+            test_eyes = Split.load(folder).samples(manifest, "test")
+        """
         SPLIT.read(folder)
         rows = read_csv(folder / "parts.csv", ("sample", "part"))
         return cls({row["sample"]: row["part"] for row in rows})
 
 
 def draw_split(manifest: Manifest, protocol: SplitProtocol, seed: int) -> Split:
+    """Draw the one split with this seed."""
     return draw_splits(manifest, protocol, [seed])[0]
 
 
@@ -61,10 +72,10 @@ def draw_splits(
     seeds: Sequence[int],
     train_only: Collection[str] = (),
 ) -> list[Split]:
-    """With folds, a seed is the number of the fold that is tested.
+    """Draw a split for each seed. With folds, a seed is the number of the fold that is tested.
 
-    The eyes that are `train_only` leave the validation and test sets after these are drawn, so
-    that every other eye has the part that it has without them.
+    The eyes that are `train_only` leave the validation and test sets after these are drawn, so that
+    every other eye has the part that it has without them.
     """
     subsets = {sample.subset for sample in manifest.samples}
     protocol = protocol.given(subsets)
@@ -89,7 +100,7 @@ def draw_splits(
     splits = []
     for seed in seeds:
         assigned = {sample.id: fixed[sample.id] for sample in manifest.samples}
-        for part, groups in _deal(pool, protocol, seed).items():
+        for part, groups in _draw_parts(pool, protocol, seed).items():
             if not groups and part != "unused":
                 raise DataError(
                     f"{manifest.root}: {len(pool)} patients are too few to fill the {part} set. "
@@ -108,7 +119,8 @@ def draw_splits(
     return splits
 
 
-def _deal(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[str, list[Group]]:
+def _draw_parts(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[str, list[Group]]:
+    """Divide the groups of the training subsets among the parts that are not given."""
     shares = {
         "test": 0 if protocol.test_on or protocol.folds else protocol.test_fraction,
         "validation": 0 if protocol.validate_on else protocol.validation_fraction,
@@ -121,32 +133,33 @@ def _deal(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[str, li
         drawn["train"] = [group for fold in folds.values() for group in fold]
     for part, share in shares.items():
         if share:
-            drawn[part], drawn["train"] = _draw(
+            drawn[part], drawn["train"] = _sample_groups(
                 drawn["train"], share, f"{part} {seed}", protocol.by
             )
     return drawn
 
 
-def _unit(sample: Sample, by: str) -> str:
+def _split_unit(sample: Sample, by: str) -> str:
+    """Return what must stay on one side of a split: the patient's id, or the eye's."""
     return sample.patient if by == "patient" else sample.id
 
 
 def groups_of(manifest: Manifest, by: str) -> list[Group]:
-    """Patients, or single eyes, joined wherever two of them have a photograph in common."""
-    units = DisjointSet(_unit(sample, by) for sample in manifest.samples)
+    """Group eyes by patient, or singly, and join any groups that share a photograph."""
+    units = DisjointSet(_split_unit(sample, by) for sample in manifest.samples)
     owners: dict[str, str] = {}
     for sample in manifest.samples:
-        unit = _unit(sample, by)
+        unit = _split_unit(sample, by)
         for image in filter(None, sample.images):
             units.merge(unit, owners.setdefault(manifest.picture(image), unit))
     groups: dict[str, Group] = defaultdict(list)
     for sample in manifest.samples:
-        groups[units[_unit(sample, by)]].append(sample)
+        groups[units[_split_unit(sample, by)]].append(sample)
     return list(groups.values())
 
 
 def _shuffled(groups: Sequence[Group], seed: str, by: str) -> list[Group]:
-    """By stratum, which is the grades of a group's worst and best eye, and at random within it.
+    """Sort groups by stratum (their worst and best grade), and randomly within each stratum.
 
     The shuffle is a hash, so that neither the order of the rows nor the version of a library can
     change a split.
@@ -154,13 +167,17 @@ def _shuffled(groups: Sequence[Group], seed: str, by: str) -> list[Group]:
 
     def place(group: Group) -> tuple[int, int, float]:
         grades = [sample.grade for sample in group]
-        return max(grades), min(grades), _uniform(f"{seed} {min(_unit(s, by) for s in group)}")
+        return (
+            max(grades),
+            min(grades),
+            _uniform(f"{seed} {min(_split_unit(s, by) for s in group)}"),
+        )
 
     return sorted(groups, key=place)
 
 
 def _folds(groups: Sequence[Group], count: int, by: str) -> dict[int, list[Group]]:
-    """Each group in turn joins the fold with the fewest eyes, which spreads every stratum."""
+    """Divide groups into stratified folds: each in turn joins the fold with the fewest eyes."""
     folds: dict[int, list[Group]] = {number: [] for number in range(1, count + 1)}
     eyes = dict.fromkeys(folds, 0)
     for group in _shuffled(groups, "folds", by):
@@ -170,10 +187,13 @@ def _folds(groups: Sequence[Group], count: int, by: str) -> dict[int, list[Group
     return folds
 
 
-def _draw(
+def _sample_groups(
     groups: Sequence[Group], fraction: float, seed: str, by: str
 ) -> tuple[list[Group], list[Group]]:
-    """Systematic sampling, at an even pace. A stratum gets its share to within about one group."""
+    """Draw `fraction` of the eyes by systematic sampling, and return the groups taken and left.
+
+    Each stratum gets its share to within about one group.
+    """
     taken: list[Group] = []
     left: list[Group] = []
     # A random start gives a stratum that is too small for a whole share a fair chance.
@@ -190,4 +210,5 @@ def _draw(
 
 
 def _uniform(text: str) -> float:
+    """Hash text to a number from 0 to 1."""
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48

@@ -1,4 +1,4 @@
-"""Tables as people save them: CSV with any common separator or encoding, or xlsx."""
+"""Reading tables as people save them: CSV with any common separator or encoding, or xlsx."""
 
 import io
 import re
@@ -23,10 +23,10 @@ HeaderTest = Callable[[list[str]], bool]
 
 @dataclass(frozen=True)
 class Sheet:
-    """Column names in `column_key` form, and each row as (its line in the file, its cells).
+    """One table: its column names in `column_key` form, and each row as (line number, cells).
 
-    A workbook's sheet has a `name` and `siblings`. Text has an `encoding`, which is a guess unless
-    it is Unicode.
+    A workbook's sheet has a `name`, and its `siblings` are the other sheets' names. A text file has
+    the `encoding` in which it was read.
     """
 
     path: Path
@@ -37,7 +37,7 @@ class Sheet:
     siblings: tuple[str, ...] = ()
 
     def records(self, *names: str) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line, and its cells in these columns."""
+        """Return each row's line number, and its cells in the named columns."""
         for name in names:
             if self.columns.count(name) != 1:
                 fault = "more than one" if name in self.columns else "no"
@@ -47,7 +47,7 @@ class Sheet:
 
 
 def column_key(name: str) -> str:
-    """One spelling for "Image ID", "image-id" and "IMAGE_ID"."""
+    """Normalise a column name, so that "Image ID", "image-id" and "IMAGE_ID" are all image_id."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
@@ -121,14 +121,14 @@ def encoding_note(encoding: str | None) -> str:
 
 
 def parse_number(cell: str) -> float | None:
-    """A number with a decimal point, a decimal comma or a percent sign; None if it is not one."""
+    """Parse a number with a decimal point, a decimal comma or a percent sign, or return None."""
     text = cell.removeprefix("'").replace(",", ".")
     match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)", text)
     return float(match[1]) / (100 if match[2] else 1) if match else None
 
 
 def parse_grade(cell: str, grades: int) -> int | None:
-    """A whole number from 0 to `grades` - 1, written as 2, 2.0 or 2,0; else None."""
+    """Parse a whole number from 0 to `grades` - 1, written as 2, 2.0 or 2,0, or return None."""
     value = None if "%" in cell else parse_number(cell)
     return int(value) if value is not None and value.is_integer() and 0 <= value < grades else None
 
@@ -147,8 +147,8 @@ def _read_bytes(path: Path) -> bytes:
 
 def _decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str, str | None]:
     """Return a file's text, and the encoding in which it was read."""
-    # It asks charset-normalizer only about what is not UTF-8. Asked directly, that library can take
-    # UTF-8 with one zero-width space for a legacy encoding, and so make two patients of one.
+    # UnicodeDammit takes valid UTF-8 as UTF-8. charset-normalizer alone can mistake a table with
+    # one zero-width space for a legacy encoding, and so make two patients of one.
     from bs4 import UnicodeDammit
 
     decoded = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=["utf-8"])

@@ -1,4 +1,4 @@
-"""The photographs that a segmenter was trained on, and the eyes that therefore only train."""
+"""Finding the eyes that a segmenter was trained on, which a grader may then only train on."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,10 +16,10 @@ from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 
 def seen_by(segmenter: Path, signatures: Mapping[str, bytes]) -> set[str]:
-    """The checksums of those photographs that the segmenter was trained on, or on a copy of."""
-    if taught := load_signatures(segmenter / TAUGHT):
-        copies = group_copies({**taught, **signatures})
-        known = {copies.get(key, key) for key in taught}
+    """Return the keys of `signatures` that match a segmenter's training photographs."""
+    if trained_on := load_signatures(segmenter / TAUGHT):
+        copies = group_copies({**trained_on, **signatures})
+        known = {copies.get(key, key) for key in trained_on}
         return {key for key in signatures if copies.get(key, key) in known}
     if hashed := Seen.read(segmenter):  # A shipped one has no signatures, which hold pictures.
         return {key for key, signature in signatures.items() if hashed.holds(key, signature)}
@@ -32,7 +32,7 @@ def seen_by(segmenter: Path, signatures: Mapping[str, bytes]) -> set[str]:
 def train_only_eyes(
     layout: Layout, dataset: DatasetSpec, manifest: Manifest, protocol: SplitProtocol
 ) -> set[str]:
-    """Every eye of the patients whom the lesion network of `train_only` has seen."""
+    """Return the ids of all eyes of the patients whom the `train_only` segmenter was trained on."""
     if not (segmenter := _lesion_network(layout, protocol)):
         return set()
     # Annotated photographs have signatures too, and lead to their copies among the graded ones.
@@ -47,7 +47,7 @@ def train_only_eyes(
 
 
 def split_checksum(layout: Layout, manifest: Manifest, protocol: SplitProtocol) -> str:
-    """Covers the data that a split is drawn from, and what its segmenter has seen."""
+    """Hash the data that a split is drawn from, and any `train_only` segmenter's training set."""
     if not (segmenter := _lesion_network(layout, protocol)):
         return manifest.split_checksum()
     lists = [file_digest(path) for name in (TAUGHT, SEEN) if (path := segmenter / name).is_file()]
@@ -55,5 +55,8 @@ def split_checksum(layout: Layout, manifest: Manifest, protocol: SplitProtocol) 
 
 
 def _lesion_network(layout: Layout, protocol: SplitProtocol) -> Path | None:
+    """Return the folder of the lesion segmenter that `train_only` names, if there is one."""
     networks = protocol.train_only.networks if protocol.train_only else ()
-    return next((layout.segmenter(it) for it in networks if it.task == "lesions"), None)
+    return next(
+        (layout.segmenter(network) for network in networks if network.task == "lesions"), None
+    )

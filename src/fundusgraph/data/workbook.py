@@ -1,4 +1,8 @@
-"""The cells of an xlsx workbook, as the text that a person sees in them."""
+"""Reading the cells of an xlsx workbook as the text that a person sees in them.
+
+This calls openpyxl directly, as `pandas.read_excel` drops merged ranges and number formats, and
+reads a formula without a value as a blank.
+"""
 
 import io
 import re
@@ -16,12 +20,12 @@ Lines = Iterator[tuple[int, list[str]]]
 # Broken XML is a SyntaxError, whichever parser openpyxl uses.
 _FAULTS = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, TypeError, ValueError)
 # Merged cells are seen only in a workbook that is loaded whole, which takes much memory.
-_MOST_BYTES_TO_LOAD = 20 * 2**20
-_MOST_MERGED_ROWS = 1000
+_MAX_BYTES_TO_LOAD = 20 * 2**20
+_MAX_MERGED_ROWS = 1000
 
 
 def worksheets(path: Path, content: bytes, most_bytes: int) -> Iterator[tuple[str, Lines]]:
-    """Each sheet's name and rows. A hidden sheet has no rows."""
+    """Yield each sheet's name and rows. A hidden sheet has no rows."""
     import openpyxl  # Slow to import, and most tables are CSV.
 
     try:
@@ -31,7 +35,7 @@ def worksheets(path: Path, content: bytes, most_bytes: int) -> Iterator[tuple[st
                 raise DataError(f"{path} unpacks to over {most_bytes >> 20} MiB. Split the table.")
             sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
             xml = b"".join(sheets)
-            whole = size < _MOST_BYTES_TO_LOAD and _has_merged_rows(xml)
+            whole = size < _MAX_BYTES_TO_LOAD and _has_merged_rows(xml)
         with warnings.catch_warnings(action="ignore"):  # About styles and other things not read.
             workbook = openpyxl.load_workbook(io.BytesIO(content), not whole, data_only=True)
     except _FAULTS as error:
@@ -50,12 +54,14 @@ def worksheets(path: Path, content: bytes, most_bytes: int) -> Iterator[tuple[st
 
 
 def _has_merged_rows(xml: bytes) -> bool:
+    """Tell whether the sheets' XML merges cells over several rows, and never over very many."""
     merged = re.findall(rb'mergeCell ref="[A-Z]+(\d+):[A-Z]+(\d+)"', xml)
     heights = [int(last) - int(first) for first, last in merged]
-    return 0 < max(heights, default=0) < _MOST_MERGED_ROWS
+    return 0 < max(heights, default=0) < _MAX_MERGED_ROWS
 
 
 def _lines(path: Path, sheet: Any, whole: bool) -> Lines:
+    """Yield a sheet's rows. In a workbook that is loaded `whole`, a merged cell fills its rows."""
     try:
         if whole:
             # A patient's id is often merged over the rows of their photographs.
@@ -70,12 +76,13 @@ def _lines(path: Path, sheet: Any, whole: bool) -> Lines:
             sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
             rows = sheet.iter_rows()
         for line, cells in enumerate(rows, 1):
-            yield line, [_shown(cell) for cell in cells]
+            yield line, [_cell_text(cell) for cell in cells]
     except _FAULTS as error:
         raise _damaged(path, error) from None
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
+    """Return a cell's value as text, with any leading zeros that its format shows."""
     value = cell.value
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # The id 007, stored as the number 7.
@@ -83,4 +90,5 @@ def _shown(cell: Any) -> str:
 
 
 def _damaged(path: Path, error: Exception) -> DataError:
+    """Build the error for a file that openpyxl cannot read."""
     return DataError(f"{path} is not an xlsx workbook ({error}). Save it again as xlsx, or as CSV.")

@@ -1,4 +1,4 @@
-"""A model folder, applied to new photographs. docs/grading.md describes it."""
+"""Grading new photographs with a trained model. docs/grading.md describes it."""
 
 from fundusgraph.grading.command import grade
 from fundusgraph.grading.intake import Reading

@@ -12,9 +12,9 @@ Slots = tuple[str | None, ...]
 class Case:
     """One eye at one visit. `images` has a path from the root for each view, or None.
 
-    `patient` is empty where it is unknown. `doubts` call for a review, and `notes` do not. With a
-    `fault`, the eye cannot be graded. `may_belong_to` are the patients whose eye this may be,
-    though it is not counted as theirs. Its own patient is among them if its visit is in doubt.
+    `patient` is empty where it is unknown. `doubts` are reasons for a review, and `notes` only
+    inform. An eye with a `fault` cannot be graded. `may_belong_to` lists the patients whose eye
+    this may be, though it is not counted as theirs; `patient` is among them if the visit is unsure.
     """
 
     id: str
@@ -29,12 +29,16 @@ class Case:
 
     @property
     def photographs(self) -> list[str]:
+        """The paths of the views that the eye has."""
         return list(filter(None, self.images))
 
 
 @dataclass(frozen=True)
-class Intake:
-    """`notes` say how the input was understood. `off_scale` are the cells that are no grade."""
+class GradingInputs:
+    """The eyes to grade, with paths from `root`.
+
+    `notes` say how the input was read. `off_scale` has the label cells that are not grades.
+    """
 
     root: Path
     cases: Sequence[Case]
@@ -43,5 +47,5 @@ class Intake:
 
 
 def printable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
+    """Replace the bytes of a file name that are not valid Unicode."""
     return os.fsencode(text).decode(errors="replace")

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from fundusgraph.core.progress import say
-from fundusgraph.grading.cases import Intake, printable
+from fundusgraph.grading.cases import GradingInputs, printable
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.intake import Reading, read_input
 from fundusgraph.grading.output import METRICS, PAGE, claim, write_tables
 from fundusgraph.grading.page import write_page
 from fundusgraph.grading.results import REVIEW, UNGRADABLE, Result
-from fundusgraph.grading.trained import Trained, open_models
+from fundusgraph.grading.trained import ModelBundle, open_models
 from fundusgraph.grading.validation import caveats, validate
 from fundusgraph.metrics.calibration import REVIEW_SHARE, SENSITIVITY
 from fundusgraph.reporting.card import DISCLAIMER, SYNTHETIC_MODEL, describe_scores
@@ -36,68 +36,86 @@ def grade(
     threads: int | None = None,
     trust: str | Sequence[str] = (),
 ) -> list[Result]:
-    """Grade a photograph, a folder or a table with one model folder, or with the mean of several.
+    """Grade the eyes in a photograph, a folder or a table.
 
-    A `model` of None is the one that comes with the package. Nothing is written without `out`.
-    An eye that cannot be graded is a result, and no error. A model whose class is not shipped
-    loads only if `trust` names its module.
+    Args:
+        model: A model folder, several to average, or None for the grader in the package.
+        source: A photograph, a folder of them, a public dataset's folder or a table.
+        out: The folder for the tables and the page. Without it, nothing is written.
+        sensitivity: The share of referable eyes that the referral threshold is to catch.
+        review_share: The share of the validation eyes that would count as unsure.
+        reading: Options for reading `source`.
+        page: Whether to write index.html, which explains each grade.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        threads: The number of CPU threads. The default is every core.
+        trust: The modules outside fundusgraph from which a model may load its class.
+
+    Returns:
+        One result for each eye. An eye that cannot be graded has the status "ungradable".
+
+    Example:
+        for eye in grade(None, "photos", out="graded"):
+            print(eye.case.id, eye.status, eye.prediction, eye.referable)
     """
     model = ready_grader() if model is None else model
     folders = [model] if isinstance(model, str | PathLike) else model
     trusted = [trust] if isinstance(trust, str) else trust
     models = open_models([Path(folder) for folder in folders], trusted)
     folder = None if out is None else Path(out)
-    intake = read_input(Path(source), models[0], reading or Reading())
+    inputs = read_input(Path(source), models[0], reading or Reading())
     grader = Grader(models, set_up_hardware(device, "float32", threads), sensitivity, review_share)
-    labelled = any(it.label is not None for it in intake.cases)
+    labelled = any(case.label is not None for case in inputs.cases)
     with claim(folder, Path(source), page, labelled) if folder else nullcontext():
         warnings = _warnings(models, grader)
-        for line in (*warnings, *intake.notes):
+        for line in (*warnings, *inputs.notes):
             say(printable(line))
-        results = grader.grade(intake)
-        unlike = _unlike_training(results, models[0])
+        results = grader.grade(inputs)
+        unlike = _domain_shift_warning(results, models[0])
         if folder:
-            _write(folder, results, intake, grader, [*warnings, *unlike], page)
-        for line in (*unlike, *_outcome(results)):
+            _write(folder, results, inputs, grader, [*warnings, *unlike], page)
+        for line in (*unlike, *_summary_lines(results)):
             say(line)
     return results
 
 
-def _unlike_training(results: Sequence[Result], model: Trained) -> list[str]:
-    traits = [it.traits for result in results for it in result.shown if it.traits]
-    remark = model.appearance and model.appearance.remark_on(traits)
+def _domain_shift_warning(results: Sequence[Result], model: ModelBundle) -> list[str]:
+    """Return a warning, in a list, if most photographs look unlike the model's training data."""
+    traits = [view.traits for result in results for view in result.graded_views if view.traits]
+    remark = model.appearance and model.appearance.shift_warning(traits)
     return [remark] if remark else []
 
 
 def _write(
     out: Path,
     results: Sequence[Result],
-    intake: Intake,
+    inputs: GradingInputs,
     grader: Grader,
     warnings: list[str],
     page: bool,
 ) -> None:
-    scores = validate(results, intake, grader.models)
+    """Write the tables, any metrics and the page, and say where they are."""
+    scores = validate(results, inputs, grader.models)
     write_tables(out, results, grader, scores, page)
     say(f"The grades are in {out / 'grades.csv'}.")
     if scores:
         said = [f"Against the labels of {scores['samples']:,} eyes.", describe_scores(scores)]
         say(" ".join([*said, *caveats(scores), f"The rest is in {out / METRICS}."]))
-    elif intake.off_scale:
+    elif inputs.off_scale:
         say(
-            f"Nothing is scored: {intake.off_scale[0]!r} is no grade. Name the scale with --grades."
+            f"Nothing is scored: {inputs.off_scale[0]!r} is no grade. Name the scale with --grades."
         )
     if page:
-        write_page(out, results, intake, grader, scores, warnings)
+        write_page(out, results, inputs, grader, scores, warnings)
         say(f"Open {out / PAGE} to see why.")
 
 
-def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
+def _warnings(models: Sequence[ModelBundle], grader: Grader) -> list[str]:
+    """Return the disclaimer, and each warning that applies to these models."""
     applying = {
         DISCLAIMER: True,
-        SYNTHETIC_MODEL: any(it.record["synthetic"] for it in models),
+        SYNTHETIC_MODEL: any(model.record["synthetic"] for model in models),
         "The probabilities are not calibrated: a model had no validation eyes, or has no card.": (
-            not all(it.calibration.confidences for it in models)
+            not all(model.calibration.confidences for model in models)
         ),
         "No referral threshold is known, so an eye is referable by its grade alone.": (
             grader.rules.threshold is None
@@ -107,7 +125,7 @@ def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
         ),
     }
     warnings = [text for text, applies in applying.items() if applies]
-    fewest = min(len(it.calibration.referable) for it in models)
+    fewest = min(len(model.calibration.referable) for model in models)
     if fewest and fewest / (fewest + 1) < grader.sensitivity:
         warnings.append(
             f"{fewest:,} referable validation eyes can fix a threshold for a sensitivity of "
@@ -116,11 +134,12 @@ def _warnings(models: Sequence[Trained], grader: Grader) -> list[str]:
     return warnings
 
 
-def _outcome(results: Sequence[Result]) -> Iterator[str]:
+def _summary_lines(results: Sequence[Result]) -> Iterator[str]:
+    """Yield the counts of eyes by outcome, and why some have no grade."""
     counts = Counter(result.status for result in results)
     yield (
-        f"Eyes: {len(results):,}. Referable: {sum(bool(it.referable) for it in results):,}. "
+        f"Eyes: {len(results):,}. Referable: {sum(bool(result.referable) for result in results):,}. "
         f"For review: {counts[REVIEW]:,}. Without a grade: {counts[UNGRADABLE]:,}."
     )
-    for result in [it for it in results if it.status == UNGRADABLE][:5]:
+    for result in [eye for eye in results if eye.status == UNGRADABLE][:5]:
         yield f"  {' '.join(result.notes)}"

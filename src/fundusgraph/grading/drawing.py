@@ -1,4 +1,4 @@
-"""What the page lays over a photograph, and the eye's map of lesions."""
+"""The geometry of the page's drawings: lesion marks, heat-map contours and the eye's map."""
 
 import math
 from collections.abc import Sequence
@@ -18,20 +18,23 @@ from fundusgraph.models.findings import Findings
 # The side of every drawing, in its own units. See templates/drawing.svg.
 SIDE = 1000
 
-_LEAST_RADIUS, _MARGIN = 9, 5
+_MIN_RADIUS, _MARGIN = 9, 5
 _HEAT_SIDE, _HEAT_LEVELS = 250, (0.2, 0.4, 0.6, 0.8)
 
 Drawing = dict[str, Any]
 
 
-def overlay(eye: MappedEye, view: int, movers: Sequence[int]) -> Drawing:
-    """One view's findings, with a number on each that is among the `movers`."""
+def overlay(eye: MappedEye, view: int, attributions: Sequence[int]) -> Drawing:
+    """Return the marks of one view's findings.
+
+    Lesions whose slot is in `attributions` are numbered.
+    """
     found = eye.views.map(lambda tensor: tensor[view])
-    return _drawing(found, eye.map.slot[0, view].tolist(), movers, SIDE, np.zeros(2))
+    return _drawing(found, eye.map.slot[0, view].tolist(), attributions, SIDE, np.zeros(2))
 
 
-def eye_map(eye: MappedEye, movers: Sequence[int]) -> Drawing | None:
-    """With the fovea on the side where the photographs have it. None if no view shows the disc."""
+def eye_map(eye: MappedEye, attributions: Sequence[int]) -> Drawing | None:
+    """Return the map of all views' lesions, oriented as the photographs; None without a disc."""
     centres = eye.map.centres[0].cpu().numpy()
     if not (placed := np.isfinite(centres[:, 0])).any():
         return None
@@ -42,13 +45,13 @@ def eye_map(eye: MappedEye, movers: Sequence[int]) -> Drawing | None:
     found = eye.map.findings.map(lambda tensor: tensor[0])
     slot = eye.map.slot[0]
     seen = torch.bincount(slot[slot >= 0], minlength=len(found.lesions.type)).tolist()
-    drawing = _drawing(found, range(len(seen)), movers, scale, shift, seen)
-    fields = [(*(scale * it + shift), abs(scale) * radius) for it in centres[placed]]
+    drawing = _drawing(found, range(len(seen)), attributions, scale, shift, seen)
+    fields = [(*(scale * centre + shift), abs(scale) * radius) for centre in centres[placed]]
     return {**drawing, "fields": fields}
 
 
 def lesion_counts(eye: MappedEye) -> dict[str, list[int]]:
-    """By type, for each part of the eye that can be told. Superior is up in the photographs."""
+    """Count lesions by type, in all and in each quadrant. Superior is up in the photographs."""
     counts = quadrant_counts(eye.map.findings.lesions)[0].cpu().numpy()
     parts = {"All": counts.sum(axis=0)}
     if eye.map.findings.fovea.found[0]:
@@ -56,11 +59,14 @@ def lesion_counts(eye: MappedEye) -> dict[str, list[int]]:
         parts |= {name: counts[n] for name, n in zip(("ST", "IT", "SN", "IN"), order, strict=True)}
     if counts[-1].any():
         parts["Unplaced"] = counts[-1]
-    return {name: own.tolist() for name, own in parts.items()}
+    return {name: by_type.tolist() for name, by_type in parts.items()}
 
 
 def contours(heat: NDArray[np.float32], picture: Pixels) -> Drawing:
-    """A path for each level that the map reaches. A wash of colour could pass for haze."""
+    """Return an SVG path for each level that a heat map reaches.
+
+    A colour wash would look like haze.
+    """
     smooth = cv2.resize(heat, (_HEAT_SIDE, _HEAT_SIDE), interpolation=cv2.INTER_CUBIC)
     # A coarse map spills over the field's rim, where there is nothing to see.
     smooth *= cv2.resize(picture, smooth.shape).max(axis=2) > 0
@@ -68,13 +74,15 @@ def contours(heat: NDArray[np.float32], picture: Pixels) -> Drawing:
     for level in _HEAT_LEVELS:
         above = (smooth >= level).astype(np.uint8)
         found, _ = cv2.findContours(above, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        rings = [(cv2.approxPolyDP(it, 0.8, True) + 0.5) * SIDE / _HEAT_SIDE for it in found]
-        paths.append("".join(f"M{' '.join(f'{n:.0f}' for n in it.flat)}z" for it in rings))
+        rings = [
+            (cv2.approxPolyDP(contour, 0.8, True) + 0.5) * SIDE / _HEAT_SIDE for contour in found
+        ]
+        paths.append("".join(f"M{' '.join(f'{n:.0f}' for n in ring.flat)}z" for ring in rings))
     return {"paths": list(filter(None, paths))}
 
 
 def _turn(eye: MappedEye) -> int:
-    """-1 if the map must be turned upside down to look like the photographs."""
+    """Return -1 if the map must be turned upside down to look like the photographs, and else 1."""
     anchored = eye.map.centres[0, :, 0].isfinite()
     return -1 if eye.map.frames.axis[anchored, 0].sum() < 0 else 1
 
@@ -82,27 +90,28 @@ def _turn(eye: MappedEye) -> int:
 def _drawing(
     found: Findings,
     slots: Sequence[int],
-    movers: Sequence[int],
+    attributions: Sequence[int],
     scale: float,
     shift: NDArray[np.float64],
     seen: Sequence[int] = (),
 ) -> Drawing:
+    """Place findings on a drawing. `seen` counts the views that show each lesion."""
     lesions, disc, fovea = found.lesions, found.disc, found.fovea
     places, centre, pit = (
-        scale * it.position.cpu().numpy() + shift for it in (lesions, disc, fovea)
+        scale * item.position.cpu().numpy() + shift for item in (lesions, disc, fovea)
     )
     marks = [
         {
             "type": LESIONS[kind],
             "x": x,
             "y": y,
-            "radius": max(_LEAST_RADIUS, abs(scale) * math.sqrt(area / math.pi) + _MARGIN),
-            "number": movers.index(slot) + 1 if slot in movers else None,
+            "radius": max(_MIN_RADIUS, abs(scale) * math.sqrt(area / math.pi) + _MARGIN),
+            "number": attributions.index(slot) + 1 if slot in attributions else None,
             "filled": bool(seen) and seen[slot] > 1,
         }
         for slot, present, kind, area, (x, y) in zip(
             slots,
-            *(it.tolist() for it in (lesions.present, lesions.type, lesions.area, places)),
+            *(tensor.tolist() for tensor in (lesions.present, lesions.type, lesions.area, places)),
             strict=True,
         )
         if present and math.isfinite(x)

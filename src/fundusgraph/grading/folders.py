@@ -1,4 +1,4 @@
-"""The pictures in a folder, and what else is there."""
+"""Listing the pictures in a folder, and classifying its other files."""
 
 import re
 from pathlib import Path
@@ -8,9 +8,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import walk
 from fundusgraph.data.dicom import is_dicom_document
 from fundusgraph.data.images import SUFFIXES, is_picture
-from fundusgraph.data.outputs import PICTURES, is_output
-
-__all__ = ["PICTURES", "Listing", "holds_no_picture", "is_unread_picture", "list_pictures"]
+from fundusgraph.data.outputs import is_output
 
 # Text, tables and what file managers leave behind.
 _WITHOUT_PICTURES = (
@@ -24,16 +22,16 @@ _UNREAD_PICTURES = (
 )
 
 
-class Listing(NamedTuple):
-    """Paths from the folder. `locked` are the subfolders that cannot be opened."""
+class FolderListing(NamedTuple):
+    """A folder's files, as relative paths. `locked` has the subfolders that cannot be opened."""
 
     pictures: list[str]
     others: list[str]
     locked: list[str]
 
 
-def list_pictures(folder: Path) -> Listing:
-    """Everything under `folder`, less our own output."""
+def list_pictures(folder: Path) -> FolderListing:
+    """List every file under `folder`, except the pictures that our commands wrote."""
     locked: list[str] = []
     pictures: list[str] = []
     others: list[str] = []
@@ -48,16 +46,18 @@ def list_pictures(folder: Path) -> Listing:
             f"{folder} holds no JPEG, PNG, TIFF, BMP or DICOM picture. Name a folder that does."
             + cause
         )
-    return Listing(pictures, others, [Path(it).relative_to(folder).as_posix() for it in locked])
+    return FolderListing(
+        pictures, others, [Path(subfolder).relative_to(folder).as_posix() for subfolder in locked]
+    )
 
 
 def holds_no_picture(path: Path) -> bool:
-    """Whether that is certain. A PDF, an archive or an unknown kind of file may hold one."""
+    """Tell whether a file certainly holds no picture. A PDF or an archive may hold one."""
     return path.name.lower().endswith(_WITHOUT_PICTURES) or is_dicom_document(path)
 
 
 def is_unread_picture(path: Path) -> bool:
-    """Whether its name is a photograph's, as with a.cr2, a.jpg.part or a damaged IM0001."""
+    """Tell whether a file is named like a photograph, as a.cr2, a.jpg.part and IM0001 are."""
     name = path.name.lower()
     return (
         name.endswith(_UNREAD_PICTURES)

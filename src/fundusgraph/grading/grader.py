@@ -1,4 +1,4 @@
-"""One model, or the mean of several, applied to eyes."""
+"""Running one model, or an ensemble of several, on the eyes to grade."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.grading.cases import Case, Intake, printable
+from fundusgraph.grading.cases import Case, GradingInputs, printable
 from fundusgraph.grading.photographs import View, ViewReader, as_eyes, in_groups
-from fundusgraph.grading.results import OK, REVIEW, UNGRADABLE, Result, Shown
-from fundusgraph.grading.trained import Trained
-from fundusgraph.grading.verdict import Rules
+from fundusgraph.grading.results import OK, REVIEW, UNGRADABLE, GradedView, Result
+from fundusgraph.grading.trained import ModelBundle
+from fundusgraph.grading.verdict import DecisionRules
 from fundusgraph.metrics.calibration import REVIEW_SHARE, SENSITIVITY, Floats, expected_grade
 from fundusgraph.models import GradingModel
 from fundusgraph.models.frozen import FrozenModel
@@ -25,17 +25,21 @@ from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import grading_order, infer
 from fundusgraph.training.model_folder import load_model
 
-# Each holds a whole decoded photograph.
-_MOST_READERS = 8
-# Eyes times their most views, in one batch. It keeps memory flat however many views an eye has.
-_MOST_SLOTS, _MOST_ENCODED_SLOTS = 64, 16
+# Each reader thread holds a whole decoded photograph.
+_MAX_READERS = 8
+# The limit on eyes times views in one batch, which keeps memory flat for eyes of many views.
+_MAX_SLOTS, _MAX_ENCODED_SLOTS = 64, 16
 
 Views = Sequence[View | None]
 
 
 @dataclass(frozen=True)
-class _Opened:
-    """`doubts` call for a review; `remarks` do not. `spare` are the views that the model omits."""
+class _LoadedEye:
+    """An eye with its photographs read and prepared.
+
+    `doubts` are reasons for a review, and `remarks` only inform. `spare` has the views that the
+    model does not take, by slot.
+    """
 
     case: Case
     views: list[View | None]
@@ -45,49 +49,61 @@ class _Opened:
 
 
 class Grader:
+    """Grades eyes by the mean of some models' calibrated probabilities."""
+
     def __init__(
         self,
-        models: Sequence[Trained],
+        models: Sequence[ModelBundle],
         hardware: Hardware,
         sensitivity: float = SENSITIVITY,
         review_share: float = REVIEW_SHARE,
     ) -> None:
-        self.rules = Rules.of([it.calibration for it in models], sensitivity, review_share)
+        self.rules = DecisionRules.of(
+            [model.calibration for model in models], sensitivity, review_share
+        )
         self.models, self.model, self.hardware = models, models[0], hardware
         self.sensitivity, self.review_share = sensitivity, review_share
-        self.networks = [hardware.place(_frozen(it.folder)) for it in models]
+        self.networks = [hardware.place(_load_for_inference(model.folder)) for model in models]
         self.reader = ViewReader(self.model, hardware)
         self._encoding = _with_shared_encoder(self.networks)
 
-    def grade(self, intake: Intake) -> list[Result]:
-        """In the intake's order. Only a few eyes' pictures are in memory at a time."""
-        order = grading_order(self.networks[0], len(intake.cases)).tolist()
-        threads = min(torch.get_num_threads(), _MOST_READERS)
-        cases = (intake.cases[index] for index in order)
-        opened = ordered_map(lambda case: self._open(intake.root, case), cases, threads)
+    def grade(self, inputs: GradingInputs) -> list[Result]:
+        """Return a result for each eye, in order. Only a few eyes are in memory at a time."""
+        order = grading_order(self.networks[0], len(inputs.cases)).tolist()
+        threads = min(torch.get_num_threads(), _MAX_READERS)
+        cases = (inputs.cases[index] for index in order)
+        opened = ordered_map(lambda case: self._open(inputs.root, case), cases, threads)
         results = []
         for batch in self._batches(
             Progress("Grading", len(order)).counting(map(self._encode, opened))
         ):
-            usable = [it.views for it in batch if any(it.views)]
+            usable = [eye.views for eye in batch if any(eye.views)]
             answers = iter(self.probabilities(as_eyes(usable)) if usable else ())
-            results += [self._result(it, next(answers) if any(it.views) else None) for it in batch]
+            results += [
+                self._result(eye, next(answers) if any(eye.views) else None) for eye in batch
+            ]
         return [results[place] for place in np.argsort(order)]
 
     def probabilities(self, eyes: Eyes) -> Floats:
+        """Return the calibrated probabilities, of shape (eyes, grades)."""
         size = self.model.recipe.batch_size
         if not self.networks[0].reads_batch:
             size = max(1, min(size, self._most_slots // eyes.rows.shape[1]))
-        return self.combine([infer(it, eyes, size, finite=False)[0] for it in self.networks])
+        return self.combine(
+            [infer(network, eyes, size, finite=False)[0] for network in self.networks]
+        )
 
     def combine(self, answers: Sequence[NDArray[np.floating]]) -> Floats:
-        """The mean of the models' calibrated probabilities."""
+        """Calibrate each model's probabilities, and average them."""
         pairs = zip(self.models, answers, strict=True)
         with np.errstate(invalid="ignore"):  # An answer that is not a number stays so.
-            return np.mean([model.calibration.apply(own) for model, own in pairs], axis=0)
+            return np.mean([model.calibration.apply(answer) for model, answer in pairs], axis=0)
 
     def view_effects(self, views: Views, whole: Floats) -> list[tuple[int, float]]:
-        """Each view's grade alone, and how much it adds to the others' expected grade."""
+        """Return each view's grade when it is alone, and what it adds to the expected grade.
+
+        `whole` has the probabilities from all the views. An eye of one view gives an empty list.
+        """
         eye = as_eyes([views])
         slots = np.flatnonzero([bool(view) for view in views])
         if len(slots) < 2:
@@ -103,12 +119,13 @@ class Grader:
 
     @property
     def _most_slots(self) -> int:
-        return _MOST_ENCODED_SLOTS if self._encoding else _MOST_SLOTS
+        return _MAX_ENCODED_SLOTS if self._encoding else _MAX_SLOTS
 
-    def _batches(self, eyes: Iterable[_Opened]) -> Iterator[list[_Opened]]:
-        batch: list[_Opened] = []
+    def _batches(self, eyes: Iterable[_LoadedEye]) -> Iterator[list[_LoadedEye]]:
+        """Group eyes into batches that keep to the batch size and to the limit on views."""
+        batch: list[_LoadedEye] = []
         for eye in eyes:
-            slots = (len(batch) + 1) * max(len(it.views) for it in (*batch, eye))
+            slots = (len(batch) + 1) * max(len(other.views) for other in (*batch, eye))
             crowded = slots > self._most_slots and not self.networks[0].reads_batch
             if batch and (crowded or len(batch) == self.model.recipe.batch_size):
                 yield batch
@@ -117,9 +134,10 @@ class Grader:
         if batch:
             yield batch
 
-    def _open(self, root: Path, case: Case) -> _Opened:
+    def _open(self, root: Path, case: Case) -> _LoadedEye:
+        """Read an eye's photographs. One that cannot be used becomes a reason for a review."""
         if case.fault:
-            return _Opened(case, [], [case.fault], [], {})
+            return _LoadedEye(case, [], [case.fault], [], {})
         views: list[View | None] = []
         doubts = list(case.doubts)
         for image in case.images:
@@ -129,13 +147,13 @@ class Grader:
                 views.append(None)
                 doubts.append(str(error))
         read = dict(enumerate(views))
-        doubts += [it.doubt for it in views if it]
-        remarks = self._choose(views)
-        spare = {slot: it for slot, it in read.items() if it and not views[slot]}
-        return _Opened(case, views, doubts, remarks, spare)
+        doubts += [view.doubt for view in views if view]
+        remarks = self._select_views(views)
+        spare = {slot: view for slot, view in read.items() if view and not views[slot]}
+        return _LoadedEye(case, views, doubts, remarks, spare)
 
-    def _encode(self, eye: _Opened) -> _Opened:
-        """A frozen backbone sees each photograph once, however often it is graded."""
+    def _encode(self, eye: _LoadedEye) -> _LoadedEye:
+        """Add a frozen backbone's features to each view, so that it is encoded only once."""
         if not (model := self._encoding):
             return eye
 
@@ -147,13 +165,15 @@ class Grader:
         spare = {slot: encoded(view) for slot, view in eye.spare.items()}
         return replace(eye, views=[view and encoded(view) for view in eye.views], spare=spare)
 
-    def _choose(self, views: list[View | None]) -> list[str]:
-        """Blanks the views that the model does not take, and says what it gets."""
+    def _select_views(self, views: list[View | None]) -> list[str]:
+        """Blank, in place, the views that the model does not take, and return notes on that."""
         taken, of = self.model.views, self.model.dataset_views
         count = sum(map(bool, views[:of]))
         if len(taken) < of and sum(map(bool, views)) > 1:
-            if any(own := [it if slot in taken else None for slot, it in enumerate(views)]):
-                views[:] = own
+            if any(
+                selected := [view if slot in taken else None for slot, view in enumerate(views)]
+            ):
+                views[:] = selected
                 return [f"The model takes only view {taken[0] + 1}."]
         elif self._groups(views):
             return [f"The model takes {of} of its photographs at a time, and they are averaged."]
@@ -164,26 +184,32 @@ class Grader:
         return []
 
     def _groups(self, views: Views) -> list[Views]:
-        """The parts that an eye with surplus views is graded in. Empty if it is graded whole."""
+        """Split an eye that has more views than the model takes into groups; else return none."""
         groups = in_groups(views, self.model.dataset_views)
         return [] if len(groups) < 2 or self.networks[0].any_views else groups
 
-    def _parts(self, eye: _Opened) -> dict[str, Floats]:
-        """The probabilities of each photograph as if it were the only one, and of any groups."""
-        views = {slot: it for slot, it in enumerate(eye.views) if it} | eye.spare
+    def _part_probabilities(self, eye: _LoadedEye) -> dict[str, Floats]:
+        """Grade each photograph of an eye alone, and each group, and return probabilities by name.
+
+        Of a photograph that is graded in two slots, a referable answer is the one that is kept.
+        """
+        views = {slot: view for slot, view in enumerate(eye.views) if view} | eye.spare
         if len(views) < 2:
             return {}
         parts: list[tuple[str, Views]] = []
         for slot, view in views.items():
-            # In its own place among the model's views, and in the first, as a lone file would be.
+            # Grade the view in its usual slot, and in the first, where a lone file would go.
             places = {0} if self.networks[0].any_views else {0, slot % len(self.model.views)}
             parts += [(eye.case.images[slot] or "", [*[None] * at, view]) for at in sorted(places)]
-        parts += [("A group of its photographs", it) for it in self._groups(eye.views)]
-        answers = self.probabilities(as_eyes([own for _, own in parts]))
-        ranked = sorted(zip(parts, answers, strict=True), key=lambda it: self.rules.alarms(it[1]))
+        parts += [("A group of its photographs", group) for group in self._groups(eye.views)]
+        answers = self.probabilities(as_eyes([part for _, part in parts]))
+        ranked = sorted(
+            zip(parts, answers, strict=True), key=lambda pair: self.rules.alarms(pair[1])
+        )
         return {name: answer for (name, _), answer in ranked}
 
-    def _result(self, eye: _Opened, probabilities: Floats | None) -> Result:
+    def _result(self, eye: _LoadedEye, probabilities: Floats | None) -> Result:
+        """Decide an eye's status and referral. Without finite probabilities it is ungradable."""
         doubts = list(filter(None, eye.doubts))
         if probabilities is not None and not np.isfinite(probabilities).all():
             doubts.append("The model's answer for it is not a number.")
@@ -191,7 +217,9 @@ class Grader:
         if probabilities is None:
             return Result(eye.case, UNGRADABLE, tuple(map(printable, (*doubts, *eye.case.notes))))
         referable = self.rules.refers(probabilities)
-        doubts += self.rules.doubts(probabilities, {} if referable else self._parts(eye))
+        doubts += self.rules.doubts(
+            probabilities, {} if referable else self._part_probabilities(eye)
+        )
         return Result(
             case=eye.case,
             status=REVIEW if doubts else OK,
@@ -203,25 +231,28 @@ class Grader:
                 image if v else None for v, image in zip(eye.views, eye.case.images, strict=True)
             ),
             findings=tuple(view.found if view else None for view in eye.views),
-            shown=tuple(self._shown(eye.views, probabilities)),
+            graded_views=tuple(self._graded_views(eye.views, probabilities)),
         )
 
-    def _shown(self, views: Views, probabilities: Floats) -> Iterator[Shown]:
-        """Where the features are at hand, the reasons cost little now, and much later."""
+    def _graded_views(self, views: Views, probabilities: Floats) -> Iterator[GradedView]:
+        """Yield each view's quality and, for a model on a frozen backbone, its evidence."""
         present = [view for view in views if view]
         if not self._encoding:
-            yield from (Shown(view.quality, view.traits) for view in present)
+            yield from (GradedView(view.quality, view.traits) for view in present)
             return
         features = torch.from_numpy(np.array([view.features for view in present]))
-        models = (it for it in self.networks if isinstance(it, FrozenModel))
-        maps = sum(it.evidence(features.to(self.hardware.device)).cpu().numpy() for it in models)
+        models = (network for network in self.networks if isinstance(network, FrozenModel))
+        maps = sum(
+            model.evidence(features.to(self.hardware.device)).cpu().numpy() for model in models
+        )
         levels = np.rint(255 * maps / max(np.max(maps), 1e-30)).astype(np.uint8)
         effects: Sequence[tuple[int, float] | None] = self.view_effects(views, probabilities)
         for view, evidence, effect in zip(present, levels, effects or [None], strict=True):
-            yield Shown(view.quality, view.traits, evidence, effect)
+            yield GradedView(view.quality, view.traits, evidence, effect)
 
 
-def _frozen(folder: Path) -> GradingModel:
+def _load_for_inference(folder: Path) -> GradingModel:
+    """Load a model without gradients, with its batch norms folded where that is safe."""
     model = load_model(folder)
     # A user's own class may take a network's layers apart, or be impossible to copy.
     ours = type(model).__module__.startswith("fundusgraph.") and not isinstance(model, FrozenModel)
@@ -229,8 +260,8 @@ def _frozen(folder: Path) -> GradingModel:
 
 
 def _with_shared_encoder(networks: Sequence[GradingModel]) -> FrozenModel | None:
-    """The first, if all rest on one frozen backbone."""
-    frozen = [it for it in networks if isinstance(it, FrozenModel)]
-    weights = [it.encoder.state_dict().values() for it in frozen]
+    """Return the first model if all share one frozen backbone, and else None."""
+    frozen = [network for network in networks if isinstance(network, FrozenModel)]
+    weights = [model.encoder.state_dict().values() for model in frozen]
     same = all(all(map(torch.equal, weights[0], other)) for other in weights[1:])
     return frozen[0] if len(frozen) == len(networks) and same else None

@@ -1,4 +1,4 @@
-"""From a photograph, a folder, a public dataset or a table to the eyes in it."""
+"""Reading the input of `grade`: a photograph, a folder, a public dataset or a table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,25 +7,42 @@ from pathlib import Path
 from fundusgraph.core.errors import ConfigError, DataError, suggest
 from fundusgraph.data.dicom import read_tags
 from fundusgraph.data.labels.grouping import distinct
-from fundusgraph.data.readers import READERS
-from fundusgraph.data.readers.recognition import recognise
-from fundusgraph.grading.cases import Case, Intake, printable
-from fundusgraph.grading.folders import Listing, holds_no_picture, is_unread_picture, list_pictures
+from fundusgraph.data.readers import dataset_formats, recognise
+from fundusgraph.grading.cases import Case, GradingInputs, printable
+from fundusgraph.grading.folders import (
+    FolderListing,
+    holds_no_picture,
+    is_unread_picture,
+    list_pictures,
+)
 from fundusgraph.grading.names import group_by_name
-from fundusgraph.grading.owners import Owners
+from fundusgraph.grading.owners import PatientMatcher
 from fundusgraph.grading.table import read_table
-from fundusgraph.grading.trained import Trained
+from fundusgraph.grading.trained import ModelBundle
 from fundusgraph.grading.views import ViewOrder
 from fundusgraph.study.datasets import check_pattern
 from fundusgraph.study.documents import check
-from fundusgraph.study.specs import ICDR, LabelTable
+from fundusgraph.study.specs import LabelTable
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read the input. docs/grading.md describes each, as an option of the command."""
+    """Options for reading the input of `grade`.
+
+    Args:
+        images: The folder that a table's paths start from. The default is the table's folder.
+        columns: The table's column for a role, such as {"grade": "level"}. "" ignores the role.
+        sheet: The sheet of a workbook.
+        pattern: A regular expression that takes patient, eye, visit or view from each path.
+        subset: The one part of a dataset or table to grade, such as "test".
+        separate: Whether to grade each photograph as a separate eye.
+        grades: The table's name for each of the model's grades, in order.
+
+    Example:
+        grade(None, "labels.csv", reading=Reading(images="photos", subset="test"))
+    """
 
     images: str | Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -36,7 +53,8 @@ class Reading:
     grades: Sequence[str] = ()
 
 
-def read_input(source: Path, model: Trained, how: Reading) -> Intake:
+def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
+    """Find the eyes in `source`, and give each a unique id."""
     if not source.exists():
         raise DataError(f"{source} does not exist. Name a photograph, a folder or a table.")
     check({"columns": dict(how.columns)}, "dataset", "The options")
@@ -52,27 +70,28 @@ def read_input(source: Path, model: Trained, how: Reading) -> Intake:
         images = Path(how.images) if how.images else None
         table = LabelTable(source, images, how.sheet, how.columns, how.pattern)
         grades = how.grades or model.grades
-        intake = read_table(table, grades, order, how.subset, how.separate, bool(how.grades))
+        inputs = read_table(table, grades, order, how.subset, how.separate, bool(how.grades))
     elif how.images or how.columns or how.sheet or how.grades:
         raise ConfigError(
             f"{source} is no table, so --images, --column, --sheet and --grades do not apply. "
             "Leave them out, or name the table."
         )
     else:
-        intake = _read_files(source, model, how, order)
-        intake = replace(intake, cases=_separated(intake)) if how.separate else intake
-    ids = distinct(printable(case.id) for case in intake.cases)
-    cases = [replace(case, id=name) for case, name in zip(intake.cases, ids, strict=True)]
-    return replace(intake, cases=cases)
+        inputs = _read_files(source, model, how, order)
+        inputs = replace(inputs, cases=_separated(inputs)) if how.separate else inputs
+    ids = distinct(printable(case.id) for case in inputs.cases)
+    cases = [replace(case, id=name) for case, name in zip(inputs.cases, ids, strict=True)]
+    return replace(inputs, cases=cases)
 
 
-def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) -> Intake:
-    files = list_pictures(source) if source.is_dir() else Listing([source.name], [], [])
+def _read_files(source: Path, model: ModelBundle, how: Reading, order: ViewOrder) -> GradingInputs:
+    """Read a photograph or a folder: as a public dataset if it is one, else by names and tags."""
+    files = list_pictures(source) if source.is_dir() else FolderListing([source.name], [], [])
     notes: list[str] = []
     if source.is_dir() and not how.pattern:
-        intake, why_not = _read_dataset(source, len(files.pictures), model, how.subset)
-        if intake:
-            return intake
+        inputs, why_not = _read_dataset(source, len(files.pictures), model, how.subset)
+        if inputs:
+            return inputs
         notes += why_not
     if how.subset:
         raise ConfigError(
@@ -82,8 +101,10 @@ def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) ->
     root = source if source.is_dir() else source.parent
     tags = {image: read_tags(root / image) for image in files.pictures}
     cases, said = group_by_name(files.pictures, how.pattern, order, tags)
-    tagged = {case.patient for case in cases if any(tags[it].patient for it in case.photographs)}
-    owners = Owners(cases, certain=tagged)
+    tagged = {
+        case.patient for case in cases if any(tags[image].patient for image in case.photographs)
+    }
+    owners = PatientMatcher(cases, certain=tagged)
     unread, passed_over = _unread_files(root, files, owners)
     if passed_over:
         notes.append(
@@ -91,11 +112,13 @@ def _read_files(source: Path, model: Trained, how: Reading, order: ViewOrder) ->
             f"{passed_over[0]}."
         )
     notes += [] if how.separate else said
-    return Intake(root, [owners.mark(case) for case in (*cases, *unread)], notes)
+    return GradingInputs(root, [owners.mark(case) for case in (*cases, *unread)], notes)
 
 
-def _unread_files(root: Path, files: Listing, owners: Owners) -> tuple[list[Case], list[str]]:
-    """What may hold a photograph is an eye without a grade. The other files are passed over."""
+def _unread_files(
+    root: Path, files: FolderListing, owners: PatientMatcher
+) -> tuple[list[Case], list[str]]:
+    """Return an ungradable case for each file that may hold a photograph, and the others' names."""
     cases, passed_over = [], []
     for name in files.others:
         path = root / name
@@ -114,22 +137,27 @@ def _unread_files(root: Path, files: Listing, owners: Owners) -> tuple[list[Case
 
 
 def _read_dataset(
-    folder: Path, files: int, model: Trained, subset: str | None
-) -> tuple[Intake | None, list[str]]:
-    """A public dataset comes with its eyes and grades. A part of one is just a folder."""
+    folder: Path, files: int, model: ModelBundle, subset: str | None
+) -> tuple[GradingInputs | None, list[str]]:
+    """Read a folder as a public dataset, with its eyes and grades.
+
+    If the folder is not a whole dataset, return None and any notes on why.
+    """
     if len(found := recognise(folder)) > 1:
         raise DataError(f"{folder} holds several datasets ({', '.join(found)}). Name one's folder.")
     if not found:
         return None, []
     try:
-        manifest = READERS[found[0]](folder)
+        manifest = dataset_formats()[found[0]].read(folder)
     except DataError as error:
         return None, [f"It is read as a plain folder, and not as the dataset {found[0]}: {error}"]
     subsets = {eye.subset for eye in manifest.samples}
     if subset and subsets and subset not in subsets:
         raise ConfigError(f"{folder} has no subset '{subset}'. {suggest(subset, subsets)}")
     listed = [eye for eye in manifest.samples if subset in (None, eye.subset)]
-    there = [eye for eye in listed if any(it and (folder / it).exists() for it in eye.images)]
+    there = [
+        eye for eye in listed if any(image and (folder / image).exists() for image in eye.images)
+    ]
     if not there:
         return None, []
     # A patient must not be cleared on one eye because the other's files are lost.
@@ -138,18 +166,21 @@ def _read_dataset(
     notes = [f"It is read as the dataset {found[0]}, with its own eyes and grades."]
     if absent := len(listed) - len(there):
         notes.append(f"Of the eyes that it lists, {absent:,} have no photograph, and are left out.")
-    if (others := files - sum((folder / it).exists() for it in manifest.images)) > 0:
+    if (others := files - sum((folder / image).exists() for image in manifest.images)) > 0:
         notes.append(f"{others:,} other pictures are left out. To grade them, name their folder.")
-    fits = len(model.grades) == (2 if found[0] == "chexpert" else len(ICDR))
+    fits = len(model.grades) == dataset_formats()[found[0]].grades
     if not fits:
         notes.append("Its grades are on another scale than the model's, so nothing is scored.")
-    cases = [Case(it.id, it.images, it.patient, label=it.grade if fits else None) for it in there]
-    return Intake(manifest.root, cases, notes), []
+    cases = [
+        Case(eye.id, eye.images, eye.patient, label=eye.grade if fits else None) for eye in there
+    ]
+    return GradingInputs(manifest.root, cases, notes), []
 
 
-def _separated(intake: Intake) -> list[Case]:
+def _separated(inputs: GradingInputs) -> list[Case]:
+    """Make a separate case of each photograph."""
     return [
         replace(case, id=image, images=(image,), doubts=())
-        for case in intake.cases
+        for case in inputs.cases
         for image in case.photographs
     ]

@@ -29,7 +29,9 @@ _SIDED = re.compile(
 _USUAL_VIEWS = 4
 
 
-class _Name(NamedTuple):
+class _ParsedName(NamedTuple):
+    """What a photograph's name and tags say of its patient, eye, visit and view."""
+
     image: str
     patient: str
     eye: str
@@ -43,33 +45,36 @@ def group_by_name(
     order: ViewOrder,
     tags: Mapping[str, Tags] | None = None,
 ) -> tuple[list[Case], list[str]]:
-    """The eyes, and what users should know. `tags`, by image, come before any name.
+    """Group photographs into eyes, and return the eyes and notes for the user.
 
-    A photograph of which neither says anything is an eye by itself.
+    DICOM `tags`, keyed by image, come before any name. A photograph of which neither says anything
+    is an eye by itself.
     """
-    own = re.compile(pattern, re.IGNORECASE) if pattern else None
+    compiled = re.compile(pattern, re.IGNORECASE) if pattern else None
     tags = {image: (tags or {}).get(image, NO_TAGS) for image in images}
-    eyes: dict[tuple[str, str, str], list[_Name]] = defaultdict(list)
+    eyes: dict[tuple[str, str, str], list[_ParsedName]] = defaultdict(list)
     spelt: dict[str, str] = {}
     alone, cases = [], []
     for image in sorted(images):
-        name = _with_tags(_by_pattern(image, own) if own else _by_side(image), tags[image])
+        name = _with_tags(
+            _by_pattern(image, compiled) if compiled else _by_side(image), tags[image]
+        )
         if name.patient:
             patient = spelt.setdefault(name.patient.casefold(), name.patient)
             eyes[patient, name.eye, name.visit].append(name)
         else:
             alone.append(Case(image, (image,)))
     for (patient, eye, visit), names in eyes.items():
-        own_tags = {name.image: tags[name.image] for name in names}
-        tagged = all(it.patient and it.visit for it in own_tags.values())
-        if len(names) > MAX_VIEWS or not (own or tagged or _may_be_views(names, order.views)):
-            for image, it in own_tags.items():
-                whose = (patient, visit) if it.patient else ("", "")
+        eye_tags = {name.image: tags[name.image] for name in names}
+        tagged = all(tag.patient and tag.visit for tag in eye_tags.values())
+        if len(names) > MAX_VIEWS or not (compiled or tagged or _may_be_views(names, order.views)):
+            for image, tag in eye_tags.items():
+                whose = (patient, visit) if tag.patient else ("", "")
                 alone.append(Case(image, (image,), *whose))
         else:
             slots, doubts = order.arrange((name.view, name.image) for name in names)
             joined = eye if eye in slots else "_".join(filter(None, (patient, eye, visit)))
-            doubts += tuple(contradictions(eye, own_tags))
+            doubts += tuple(contradictions(eye, eye_tags))
             cases.append(Case(joined, slots, patient, visit, doubts=doubts))
     notes = []
     if cases:
@@ -86,11 +91,12 @@ def group_by_name(
 
 
 def patient_in_name(image: str) -> str:
-    """Empty if the name gives none."""
+    """Return the patient in a name such as 12_left.jpg, or an empty string."""
     return _by_side(image).patient
 
 
-def _with_tags(name: _Name, tags: Tags) -> _Name:
+def _with_tags(name: _ParsedName, tags: Tags) -> _ParsedName:
+    """Replace the parts of a parsed name that the DICOM tags also give."""
     return name._replace(
         patient=tags.patient or name.patient,
         eye=tags.eye if tags.eye in SIDES else name.eye,
@@ -98,22 +104,26 @@ def _with_tags(name: _Name, tags: Tags) -> _Name:
     )
 
 
-def _by_side(image: str) -> _Name:
+def _by_side(image: str) -> _ParsedName:
+    """Parse a name in the usual form: the patient, the side, and perhaps the view."""
     if not (name := _SIDED.fullmatch(image)):
-        return _Name(image, patient="", eye=image)
-    return _Name(image, name["patient"], read_side(name["eye"].lower()), view=name["view"] or "")
+        return _ParsedName(image, patient="", eye=image)
+    return _ParsedName(
+        image, name["patient"], read_side(name["eye"].lower()), view=name["view"] or ""
+    )
 
 
-def _by_pattern(image: str, pattern: re.Pattern[str]) -> _Name:
+def _by_pattern(image: str, pattern: re.Pattern[str]) -> _ParsedName:
+    """Parse a name with the user's regular expression."""
     match = pattern.search(image)
     parts = defaultdict(str, match.groupdict("") if match else {})
     # As in a table, a patient's photographs are of one eye only if they are named as its views.
     eye = read_side(parts["eye"].lower()) if parts["eye"] or parts["view"] else image
-    return _Name(image, parts["patient"], eye, parts["visit"], parts["view"])
+    return _ParsedName(image, parts["patient"], eye, parts["visit"], parts["view"])
 
 
-def _may_be_views(names: Sequence[_Name], views: int) -> bool:
-    """Numbers that are high, or far apart, count patients or years."""
+def _may_be_views(names: Sequence[_ParsedName], views: int) -> bool:
+    """Tell whether the names' numbers can be views. High or distant ones are patients or years."""
     numbers = [number for name in names if (number := view_number(name.view)) is not None]
     most = max(views, _USUAL_VIEWS)
     return not numbers or (max(numbers) <= 2 * most and max(numbers) - min(numbers) < most)

@@ -1,4 +1,4 @@
-"""The folder that grading writes: its tables and its record."""
+"""Writing the output folder of `grade`: its tables and its record."""
 
 import json
 import math
@@ -13,8 +13,8 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import keep_out_of_git, write_text
 from fundusgraph.core.formats import GRADING
 from fundusgraph.core.locks import try_lock
+from fundusgraph.data.outputs import PICTURES
 from fundusgraph.grading.cases import printable
-from fundusgraph.grading.folders import PICTURES
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.results import Result, patients_of
 from fundusgraph.reporting.card import DISCLAIMER
@@ -26,7 +26,7 @@ _DIGITS = 6
 
 @contextmanager
 def claim(out: Path, source: Path, page: bool, labelled: bool) -> Iterator[None]:
-    """Hold the folder against any other call, which would mix its results with ours."""
+    """Lock the output folder against other calls, and record the files that will be written."""
     with ExitStack() as held:
         _require_ours(out, source, _files(page, labelled))
         if not (lock := try_lock(out / ".lock")):
@@ -40,7 +40,7 @@ def claim(out: Path, source: Path, page: bool, labelled: bool) -> Iterator[None]
 
 
 def _require_ours(out: Path, source: Path, wanted: Sequence[str]) -> None:
-    """Before any work, make sure that only our own files are replaced."""
+    """Refuse to overwrite the input, or any file that an earlier call did not write."""
     record = GRADING.read(out) if GRADING.path(out).exists() else {}
     ours = record.get("files", [])
     for name in dict.fromkeys([*wanted, *ours]):
@@ -54,7 +54,7 @@ def _require_ours(out: Path, source: Path, wanted: Sequence[str]) -> None:
 def write_tables(
     out: Path, results: Sequence[Result], grader: Grader, scores: dict[str, Any] | None, page: bool
 ) -> None:
-    """`out` must be claimed. What an earlier call wrote goes, or it would pass for this one's."""
+    """Write the tables, metrics and record into a claimed folder, and remove earlier output."""
     ours = GRADING.read(out)["files"]
     for name in {PAGE, METRICS}.intersection(ours):
         (out / name).unlink(missing_ok=True)
@@ -71,10 +71,10 @@ def write_tables(
         "files": _files(page, bool(scores)),
         "synthetic_model": synthetic,
         "models": [
-            {key: it.record[key] for key in ("run", "weights_sha256")} for it in grader.models
+            {key: model.record[key] for key in ("run", "weights_sha256")} for model in grader.models
         ],
         "grades": grader.model.grades,
-        "temperatures": [it.calibration.temperature for it in grader.models],
+        "temperatures": [model.calibration.temperature for model in grader.models],
         "sensitivity": grader.sensitivity,
         "threshold": grader.rules.threshold,
         "cuts": grader.rules.cuts,
@@ -85,11 +85,12 @@ def write_tables(
 
 
 def _files(page: bool, scored: bool) -> list[str]:
+    """List the names that a call writes into the output folder."""
     return [*GRADING.files, *[METRICS] * scored, *[PAGE, PICTURES] * page]
 
 
 def _remove_pictures(folder: Path) -> None:
-    """Not whatever a user has put there."""
+    """Delete the pictures of an earlier page, and none of the user's files."""
     for path in folder.glob("eye-[0-9]*-*.[js][pv]g"):
         path.unlink()
     with suppress(OSError):
@@ -99,7 +100,8 @@ def _remove_pictures(folder: Path) -> None:
 def _write_grades(
     path: Path, results: Sequence[Result], grades: Sequence[str], synthetic: bool
 ) -> None:
-    labelled = any(it.case.label is not None for it in results)
+    """Write grades.csv, with a row for each eye."""
+    labelled = any(result.case.label is not None for result in results)
     header = [
         *("id", "status", "prediction", "grade_name", "referable", "p_referable"),
         *(f"p{grade}" for grade in range(len(grades))),
@@ -109,18 +111,22 @@ def _write_grades(
     ]
     rows = (
         [
-            *(it.case.id, it.status, *_grade(it, grades), _answer(it.referable)),
-            *(_rounded(chance) for chance in (it.p_referable, *it.probabilities)),
-            *[None] * (len(grades) - len(it.probabilities)),
-            *[it.case.label] * labelled,
-            *map(printable, (it.case.patient, it.case.visit)),
-            sum(map(bool, it.used)),
-            printable(" | ".join(it.case.photographs)),
-            " ".join(it.notes),
-            *((round(it.quality.score, 3), it.quality.fault) if it.quality else (None, None)),
+            *(result.case.id, result.status, *_grade(result, grades), _answer(result.referable)),
+            *(_rounded(chance) for chance in (result.p_referable, *result.probabilities)),
+            *[None] * (len(grades) - len(result.probabilities)),
+            *[result.case.label] * labelled,
+            *map(printable, (result.case.patient, result.case.visit)),
+            sum(map(bool, result.used)),
+            printable(" | ".join(result.case.photographs)),
+            " ".join(result.notes),
+            *(
+                (round(result.quality.score, 3), result.quality.fault)
+                if result.quality
+                else (None, None)
+            ),
             *[True] * synthetic,
         ]
-        for it in results
+        for result in results
     )
     write_csv(path, header, rows)
 
@@ -128,32 +134,36 @@ def _write_grades(
 def _write_patients(
     path: Path, results: Sequence[Result], grades: Sequence[str], synthetic: bool
 ) -> None:
+    """Write patients.csv, with a row for each patient and visit."""
     header = [
         *("patient", "visit", "status", "prediction", "grade_name", "referable"),
         *("worse_eye", "eyes", "ungradable_eyes", "note", *["synthetic_model"] * synthetic),
     ]
     rows = (
         [
-            *(printable(it.id), printable(it.visit), it.status),
-            *(*_grade(it.worse_eye, grades), _answer(it.referable)),
-            *(it.worse_eye and it.worse_eye.case.id, len(it.eyes)),
-            sum(not eye.probabilities for eye in it.eyes),
-            printable(it.note),
+            *(printable(patient.id), printable(patient.visit), patient.status),
+            *(*_grade(patient.worse_eye, grades), _answer(patient.referable)),
+            *(patient.worse_eye and patient.worse_eye.case.id, len(patient.eyes)),
+            sum(not eye.probabilities for eye in patient.eyes),
+            printable(patient.note),
             *[True] * synthetic,
         ]
-        for it in patients_of(results)
+        for patient in patients_of(results)
     )
     write_csv(path, header, rows)
 
 
 def _grade(result: Result | None, grades: Sequence[str]) -> tuple[int | None, str | None]:
+    """Return a result's grade and that grade's name, or two blanks."""
     grade = result.prediction if result else None
     return grade, None if grade is None else grades[grade]
 
 
 def _answer(referable: bool | None) -> str | None:
+    """Spell a referral as "yes" or "no", or leave it blank if it is unknown."""
     return None if referable is None else "yes" if referable else "no"
 
 
 def _rounded(chance: float | None) -> float | None:
+    """Round a probability for the table."""
     return None if chance is None else round(chance, _DIGITS)

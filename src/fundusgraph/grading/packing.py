@@ -27,15 +27,15 @@ from fundusgraph.study.specs import Preparation
 from fundusgraph.training.model_folder import write_weights
 
 # Enough for the few numbers that describe their appearance.
-_MOST_MEASURED = 200
+_MAX_MEASURED = 200
 
 
 def pack_model(data: RunData) -> None:
-    """Add the segmenters, the calibration and the card. The run must have been predicted."""
+    """Add the segmenters, calibration and card to a predicted run's model folder."""
     run, manifest = data.run, data.manifest
     folder, dataset = data.layout.model(run), run.dataset
     test = RunPredictions.load(data.layout.predictions(run), embeddings=False).test
-    train, validation = (data.split.samples(manifest, it) for it in ("train", "validation"))
+    train, validation = (data.split.samples(manifest, part) for part in ("train", "validation"))
     counts = np.bincount([eye.grade for eye in train], minlength=len(dataset.grades))
     card = {
         "checksum": data.prediction_checksum(),
@@ -55,8 +55,13 @@ def pack_model(data: RunData) -> None:
         "calibration": asdict(test.calibration),
         "appearance": _appearance(manifest, train) if dataset.fundus else None,
     }
-    seen = {it for eye in (*train, *validation) for it in manifest.contents(eye) if it}
-    seen.update(it.contents[0] for it in (data.annotated() if run.recipe.lesion_weight else ()))
+    seen = {
+        checksum for eye in (*train, *validation) for checksum in manifest.contents(eye) if checksum
+    }
+    seen.update(
+        annotated.contents[0]
+        for annotated in (data.annotated() if run.recipe.lesion_weight else ())
+    )
     inherited = (run.start_from and Seen.read(run.start_from)) or Seen()
     (Seen.of(seen, signatures_of(data.layout, dataset)) | inherited).write(folder)
     write_text(folder / "card.md", card_markdown(MODEL.read(folder), card))
@@ -64,26 +69,33 @@ def pack_model(data: RunData) -> None:
 
 
 def scores_with_intervals(test: Predictions) -> dict[str, Any]:
+    """Return every metric of the predictions as JSON, with intervals for those on the card."""
     flat = test.scores.flat()
     more = {name: value for name, value in test.values.items() if name not in flat}
     return {**test.scores.as_json(), **more, "intervals": intervals(test, CARD_METRICS)}
 
 
 def _appearance(manifest: Manifest, eyes: Sequence[Sample]) -> dict[str, Any]:
+    """Fit an `Appearance` to a fixed sample of the training photographs, as JSON."""
     images = sorted(
-        (it for eye in eyes for it in eye.images if it), key=manifest.checksums.__getitem__
+        (image for eye in eyes for image in eye.images if image), key=manifest.checksums.__getitem__
     )
     preparation = Preparation(appearance.SIZE)
-    pictures = (prepare(manifest.root / it, preparation).pixels for it in images[:_MOST_MEASURED])
+    pictures = (
+        prepare(manifest.root / image, preparation).pixels for image in images[:_MAX_MEASURED]
+    )
     return asdict(appearance.Appearance.fit(list(map(appearance.traits_of, pictures))))
 
 
 def _pack_segmenters(data: RunData, folder: Path) -> dict[str, Any] | None:
-    """Only their weights: a segmenter's own folder also has signatures of its photographs."""
+    """Put the segmenters' weights into the model folder, and return their entry for the card.
+
+    The rest of a segmenter's folder stays behind, as it has signatures of training photographs.
+    """
     if not (findings := data.run.findings):
         return None
-    own, networks = findings.segmenters, {}
-    for network in own.networks:
+    segmenters, networks = findings.segmenters, {}
+    for network in segmenters.networks:
         source, target = data.layout.segmenter(network), packed_segmenter(folder, network.task)
         segmenter = Segmenter.load(source, network)
         with atomic_folder(target.parent) as partial:
@@ -98,7 +110,9 @@ def _pack_segmenters(data: RunData, folder: Path) -> dict[str, Any] | None:
         }
     return {
         "networks": networks,
-        "options": {key: getattr(own, key) for key in ("threshold", "half_turn", "least_peak")},
+        "options": {
+            key: getattr(segmenters, key) for key in ("threshold", "half_turn", "least_peak")
+        },
         "mask_size": findings.mask_size,
         "ready_masks": bool(findings.dataset.masks),
         "sources": FINDINGS.read(data.layout.findings(findings))["sources"],
@@ -106,7 +120,7 @@ def _pack_segmenters(data: RunData, folder: Path) -> dict[str, Any] | None:
 
 
 def _link(source: Path, target: Path) -> None:
-    """Many models share a segmenter, which a hard link stores once."""
+    """Hard-link a file, or else copy it. Many models share one segmenter."""
     try:
         os.link(source.resolve(), target)
     except OSError:

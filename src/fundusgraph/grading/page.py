@@ -1,4 +1,4 @@
-"""index.html, and the pictures beside it. It needs no network, and is written an eye at a time."""
+"""Writing index.html, which explains each grade and needs no network, and its pictures."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,14 +16,14 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.data.images import Pixels, read_picture
 from fundusgraph.data.labels.grouping import MAX_VIEWS
 from fundusgraph.data.masks import LESIONS
+from fundusgraph.data.outputs import PICTURES
 from fundusgraph.data.preparation import prepare
 from fundusgraph.grading import drawing
-from fundusgraph.grading.cases import Intake, printable
-from fundusgraph.grading.folders import PICTURES
+from fundusgraph.grading.cases import GradingInputs, printable
+from fundusgraph.grading.explainer import Explainer, EyeExplanation
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.output import PAGE
 from fundusgraph.grading.photographs import View
-from fundusgraph.grading.reasons import Explainer, Reasons
 from fundusgraph.grading.results import Result
 from fundusgraph.grading.validation import caveats
 from fundusgraph.metrics.calibration import first_referable
@@ -39,34 +39,40 @@ _PICTURE_SIDE, _REFUSED_SIDE = 1024, 240
 def write_page(
     out: Path,
     results: Sequence[Result],
-    intake: Intake,
+    inputs: GradingInputs,
     grader: Grader,
     scores: dict[str, Any] | None,
     warnings: Sequence[str],
 ) -> None:
-    illustrator, grades = _Illustrator(out, intake.root, grader), grader.model.grades
-    stream = illustrator.templates.get_template("index.html").generate(
-        eyes=illustrator.entries(sorted(results, key=lambda it: it.urgency, reverse=True)),
+    """Write the page one eye at a time, with the most urgent eye first."""
+    builder, grades = _PageBuilder(out, inputs.root, grader), grader.model.grades
+    stream = builder.templates.get_template("index.html").generate(
+        eyes=builder.entries(sorted(results, key=lambda result: result.urgency, reverse=True)),
         total=len(results),
-        referable=sum(bool(it.referable) for it in results),
-        statuses=Counter(it.status for it in results),
+        referable=sum(bool(result.referable) for result in results),
+        statuses=Counter(result.status for result in results),
         grades=grades,
         referable_from=grades[first_referable(len(grades))],
         grader=grader,
-        lesion_types=LESIONS if grader.model.segmenters or illustrator.finder else (),
+        lesion_types=LESIONS if grader.model.segmenters or builder.finder else (),
         warnings=warnings,
-        notes=intake.notes,
+        notes=inputs.notes,
         scores=scores and [describe_scores(scores), *caveats(scores)],
         scored=scores and scores["samples"],
-        cards=[(it.record["run"], card_facts(it.record, it.card)) for it in grader.models],
+        cards=[
+            (model.record["run"], card_facts(model.record, model.card)) for model in grader.models
+        ],
         version=__version__,
     )
     with atomic_file(out / PAGE) as partial, partial.open("w", encoding="utf-8") as file:
         file.writelines(map(printable, stream))
 
 
-class _Illustrator:
-    """Pictures are named by number, so that no name of the user's becomes a path or an address."""
+class _PageBuilder:
+    """Builds each eye's entry on the page, and saves its pictures.
+
+    Pictures are named by number, so that no name of the user's becomes a path or an address.
+    """
 
     def __init__(self, out: Path, root: Path, grader: Grader) -> None:
         self._out, self._root, self._grader = out, root, grader
@@ -78,6 +84,7 @@ class _Illustrator:
         self.templates = environment("fundusgraph.grading")
 
     def entries(self, results: Sequence[Result]) -> Iterator[dict[str, Any]]:
+        """Yield the template's values for each eye."""
         (self._out / PICTURES).mkdir(exist_ok=True)
         progress = Progress("Explaining", len(results))
         for number, result in enumerate(progress.counting(results), 1):
@@ -87,20 +94,24 @@ class _Illustrator:
                 entry |= self._explained(result, stem) if result.probabilities else {}
             except DataError as error:  # The file has changed since it was graded.
                 entry["lost"] = str(error)
-            left = [it for it in result.case.photographs if it not in result.used][:MAX_VIEWS]
+            left = [image for image in result.case.photographs if image not in result.used][
+                :MAX_VIEWS
+            ]
             others = [
-                (it, self._thumbnail(it, f"{stem}-other-{n}.jpg")) for n, it in enumerate(left)
+                (image, self._thumbnail(image, f"{stem}-other-{n}.jpg"))
+                for n, image in enumerate(left)
             ]
             yield {"lesions": None, "heat": False, "exact": False, **entry, "others": others}
 
     def _explained(self, result: Result, stem: str) -> dict[str, Any]:
+        """Explain one graded eye, and save its photographs and their overlays."""
         read, crop = self._grader.reader.read, self._grader.model.recipe.preparation.crop
         pairs = zip(result.used, result.findings, strict=True)
         views = [read(self._root, image, found) if image else None for image, found in pairs]
         views = [self._with_findings(*pair) for pair in zip(views, result.used, strict=True)]
-        reasons = self._explainer.explain(views, result)
+        explanation = self._explainer.explain(views, result)
         shown = []
-        for n, (slot, image) in enumerate((s, it) for s, it in enumerate(result.used) if it):
+        for n, (slot, image) in enumerate((s, used) for s, used in enumerate(result.used) if used):
             picture, found = f"{stem}-{slot + 1}.jpg", (view := views[slot]) and view.found
             pixels = prepare(self._root / image, Preparation(_PICTURE_SIDE, crop)).pixels
             Image.fromarray(pixels).save(self._out / picture, quality=88)
@@ -109,60 +120,68 @@ class _Illustrator:
                 {
                     "name": image,
                     "picture": picture,
-                    "layers": self._layers(reasons, n, pixels, f"{stem}-{slot + 1}"),
-                    "quality": result.shown[n].quality,
-                    "effect": reasons.views[n] if reasons.views else None,
-                    "lacks": [name for name, it in landmarks.items() if not it["found"]],
+                    "layers": self._layers(explanation, n, pixels, f"{stem}-{slot + 1}"),
+                    "quality": result.graded_views[n].quality,
+                    "effect": explanation.views[n] if explanation.views else None,
+                    "lacks": [name for name, point in landmarks.items() if not point["found"]],
                 }
             )
-        lesions = self._lesions(reasons, stem)
-        heat = reasons.heat is not None
-        return {"views": shown, "lesions": lesions, "heat": heat, "exact": reasons.exact}
+        lesions = self._lesions(explanation, stem)
+        heat = explanation.heat is not None
+        return {"views": shown, "lesions": lesions, "heat": heat, "exact": explanation.exact}
 
     def _with_findings(self, view: View | None, image: str | None) -> View | None:
+        """Add the ready segmenters' findings to a view, if the model has no segmenters."""
         if not (self.finder and view and image):
             return view
-        shot = take_shot(self._root / image, crop=True, size=self.finder.size)
-        return replace(view, found=self.finder.find(shot).found)
+        fundus_image = take_shot(self._root / image, crop=True, size=self.finder.size)
+        return replace(view, found=self.finder.find(fundus_image).found)
 
-    def _layers(self, reasons: Reasons, view: int, picture: Pixels, stem: str) -> dict[str, str]:
+    def _layers(
+        self, explanation: EyeExplanation, view: int, picture: Pixels, stem: str
+    ) -> dict[str, str]:
+        """Save one view's heat map and lesion marks, and return their file names."""
         layers = {}
-        if reasons.heat is not None:
-            lines = drawing.contours(reasons.heat[view], picture)
+        if explanation.heat is not None:
+            lines = drawing.contours(explanation.heat[view], picture)
             layers["heat"] = self._svg(lines, f"{stem}-heat.svg", "heat.svg")
-        if reasons.lesions:
-            marks = drawing.overlay(reasons.lesions, view, [it.slot for it in reasons.movers])
+        if explanation.lesions:
+            marks = drawing.overlay(
+                explanation.lesions, view, [lesion.slot for lesion in explanation.attributions]
+            )
             layers["marks"] = self._svg(marks, f"{stem}-marks.svg")
         return layers
 
-    def _lesions(self, reasons: Reasons, stem: str) -> dict[str, Any] | None:
-        if not (eye := reasons.lesions):
+    def _lesions(self, explanation: EyeExplanation, stem: str) -> dict[str, Any] | None:
+        """Return the eye's lesion map, counts and attributions, or None without findings."""
+        if not (eye := explanation.lesions):
             return None
-        chart = drawing.eye_map(eye, [it.slot for it in reasons.movers])
+        chart = drawing.eye_map(eye, [lesion.slot for lesion in explanation.attributions])
         merged = eye.map.findings.lesions
-        movers = [
+        attributions = [
             {
                 "type": LESIONS[int(merged.type[0, slot])],
                 "effect": effect,
                 "alone": alone,
                 "views": int((eye.map.slot == slot).sum()),
             }
-            for slot, effect, alone in reasons.movers
+            for slot, effect, alone in explanation.attributions
         ]
         return {
             "map": chart and self._svg(chart, f"{stem}-map.svg"),
             "counts": drawing.lesion_counts(eye),
-            "by_type": reasons.by_type,
-            "movers": movers,
+            "by_type": explanation.by_type,
+            "attributions": attributions,
         }
 
     def _svg(self, content: drawing.Drawing, name: str, template: str = "drawing.svg") -> str:
+        """Render a drawing to an SVG file, and return its name."""
         text = self.templates.get_template(template).render(side=drawing.SIDE, **content)
         (self._out / name).write_text(text, encoding="utf-8")
         return name
 
     def _thumbnail(self, image: str, name: str) -> str | None:
-        """Of a picture that was not graded, so that one can see why."""
+        """Save a thumbnail of a picture that was not graded, and return its name if that worked."""
         try:
             if not (path := self._root / image).is_file():
                 return None

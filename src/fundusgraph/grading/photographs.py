@@ -1,4 +1,4 @@
-"""From files to what the model takes, by the very steps that prepared its training data."""
+"""Turning files into a model's input, by the same steps that prepared its training data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +15,12 @@ from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import Found
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.data.lesion_masks import pooled
-from fundusgraph.data.preparation import cut_out, locate, relit
+from fundusgraph.data.preparation import correct_lighting, cut_out, locate
 from fundusgraph.data.quality.appearance import Traits, traits_of
 from fundusgraph.data.quality.faults import LITTLE_RETINA
 from fundusgraph.data.quality.measures import working_size
 from fundusgraph.grading.quality import Quality, QualityCheck
-from fundusgraph.grading.trained import Trained
+from fundusgraph.grading.trained import ModelBundle
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.study.layout import Layout
@@ -30,9 +30,10 @@ from fundusgraph.training.hardware import Hardware
 
 @dataclass(frozen=True)
 class View:
-    """`doubt` says why a person should look at it, if they should.
+    """One prepared photograph, with all that a model may take beside its pixels.
 
-    `features` are a frozen backbone's.
+    `doubt` is the reason for a review, if there is one. `found` and `mask` come from the
+    segmenters, and `features` from a frozen backbone.
     """
 
     pixels: Pixels
@@ -45,9 +46,9 @@ class View:
 
 
 class ViewReader:
-    """Safe to call from several threads."""
+    """Prepares, quality-checks and segments photographs for one model. It is thread-safe."""
 
-    def __init__(self, model: Trained, hardware: Hardware) -> None:
+    def __init__(self, model: ModelBundle, hardware: Hardware) -> None:
         self._model, self._lock = model, Lock()
         self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
@@ -55,7 +56,10 @@ class ViewReader:
         self._finder = model.segmenters and Finder(layout, model.segmenters, hardware)
 
     def read(self, root: Path, image: str, found: Found | None = None) -> View:
-        """Raises a `DataError` that calls it `image`. Findings that are given are not sought."""
+        """Read one photograph, reusing `found` if given.
+
+        A `DataError` names the file as `image`.
+        """
         path = root / image
         try:
             if not path.is_file():
@@ -68,11 +72,12 @@ class ViewReader:
             raise DataError(f"{image} cannot be read ({cause}). Replace it.") from None
 
     def _prepared(self, path: Path, name: str) -> View:
+        """Prepare a photograph and, for a model of fundi, check its quality and what it shows."""
         preparation = self._model.recipe.preparation
         photograph = read_photograph(path, at_least=2 * preparation.size)
         field = locate(photograph, path, preparation.crop)
         cropped = cut_out(photograph, field, Preparation(preparation.size, preparation.crop)).pixels
-        pixels = relit(cropped, preparation)
+        pixels = correct_lighting(cropped, preparation)
         if not self._model.fundus:
             return View(pixels)
         size = working_size(preparation.size)
@@ -80,35 +85,36 @@ class ViewReader:
             field = field if preparation.crop else locate(photograph, path, crop=True)
             cropped = cut_out(photograph, field, Preparation(size)).pixels
         quality = self._check.judge(cropped, size)
-        doubt = likeness.doubt_about(cropped, field.elliptical, path.name)
+        doubt = likeness.check_is_fundus(cropped, field.elliptical, path.name)
         if quality.fault:
             verb = "shows" if quality.fault == LITTLE_RETINA else "is"
             doubt = f"{name} {verb} {quality.fault}, so disease could be missed in it. {doubt}"
         return View(pixels, doubt.strip(), quality=quality, traits=traits_of(cropped))
 
     def _segmented(self, view: View, path: Path, found: Found | None) -> View:
+        """Add the findings and the lesion mask that the model takes, if it takes any."""
         size = self._model.mask_size
         if not self._finder or (found and not size):
             return replace(view, found=found)
-        shot = take_shot(path, self._model.recipe.preparation.crop, self._finder.size)
+        fundus_image = take_shot(path, self._model.recipe.preparation.crop, self._finder.size)
         with self._lock:  # The networks already use every core.
-            segmented = self._finder.find(shot)
+            segmented = self._finder.find(fundus_image)
         mask = pooled(segmented.lesions.max(axis=0), size) * np.uint8(255) if size else None
         return replace(view, found=segmented.found, mask=mask)
 
 
 def in_groups(views: Sequence[View | None], width: int) -> list[Sequence[View | None]]:
-    """An eye's slots, so many at a time, less the groups that have no view."""
+    """Cut an eye's views into groups of `width` slots, and drop the empty groups."""
     groups = (views[first : first + width] for first in range(0, len(views), width))
     return [group for group in groups if any(group)]
 
 
 def as_eyes(eyes: Sequence[Sequence[View | None]]) -> Eyes:
-    """Each eye must have some view."""
+    """Stack lists of views into the `Eyes` that inference takes. Each eye must have some view."""
     rows = np.full((len(eyes), max(map(len, eyes))), ABSENT)
     views: list[View] = []
-    for eye, own in enumerate(eyes):
-        for slot, view in enumerate(own):
+    for eye, eye_views in enumerate(eyes):
+        for slot, view in enumerate(eye_views):
             if view:
                 rows[eye, slot] = len(views)
                 views.append(view)

@@ -1,4 +1,4 @@
-"""Whether a photograph is good enough to clear an eye, and if not, why."""
+"""The quality check: whether a photograph is good enough to clear an eye, and if not, why."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """`score` is the probability that it is good. `fault` is empty if it passes."""
+    """A photograph's probability of being good, and its likeliest `fault` if it fails the check."""
 
     score: float
     fault: str = ""
@@ -32,13 +32,21 @@ class Quality:
 
 @dataclass(frozen=True)
 class QualityCheck:
-    """A network of one hidden layer on a picture's measures, for each working size."""
+    """A classifier of photograph quality: one hidden layer on `measure`, for each working size."""
 
     weights: Mapping[str, Array]
 
     @classmethod
     def load(cls, folder: Path | None = None) -> Self:
-        """Without a folder, the one that comes with the package."""
+        """Load a quality check, after verifying its weights.
+
+        Args:
+            folder: The folder that holds quality.json. The default is the one in the package.
+
+        Example:
+            picture = prepare(Path("eye.jpg"), Preparation(512)).pixels
+            quality = QualityCheck.load().judge(picture, 512)
+        """
         folder = folder or ready_quality()
         path = folder / "weights.safetensors"
         if not path.is_file() or file_digest(path) != QUALITY.read(folder)["weights_sha256"]:
@@ -46,11 +54,12 @@ class QualityCheck:
         return cls(load_file(path))
 
     def judge(self, cropped: Pixels, size: int) -> Quality:
+        """Rate a picture that is cropped to its field, at one of the working sizes."""
         good, *faults = self.probabilities(measure(cropped, size), size)
         return Quality(float(good), "" if good >= LEAST_SCORE else FAULTS[int(np.argmax(faults))])
 
     def probabilities(self, measures: Array, size: int) -> Array:
-        """Of being good, and then of each of `FAULTS`, along the last axis."""
-        own = {name: self.weights[f"{size}.{name}"] for name in ("w1", "b1", "w2", "b2")}
-        logits = np.maximum(measures @ own["w1"] + own["b1"], 0) @ own["w2"] + own["b2"]
+        """Return the probability of being good, then of each of `FAULTS`, along the last axis."""
+        layers = {name: self.weights[f"{size}.{name}"] for name in ("w1", "b1", "w2", "b2")}
+        logits = np.maximum(measures @ layers["w1"] + layers["b1"], 0) @ layers["w2"] + layers["b2"]
         return np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))

@@ -1,4 +1,4 @@
-"""A model folder, opened for grading."""
+"""Opening and verifying model folders for grading."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -19,8 +19,11 @@ _COMPLETE = "Run its study again, which completes the folder without training."
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A folder from before there were cards has none, and so no calibration."""
+class ModelBundle:
+    """A verified model folder: its records, recipe, calibration and segmenters, without weights.
+
+    A folder without a card has no calibration.
+    """
 
     folder: Path
     record: Record
@@ -31,43 +34,57 @@ class Trained:
 
     @property
     def grades(self) -> tuple[str, ...]:
+        """The names of the grades, in order."""
         return tuple(self.record["grades"])
 
     @property
     def views(self) -> tuple[int, ...]:
-        """Which of its dataset's views it takes, from 0."""
+        """The indices, from 0, of the dataset's views that the model takes."""
         return tuple(self.record["settings"]["views"])
 
     @property
     def dataset_views(self) -> int:
+        """The number of views of an eye in the training dataset."""
         return self.card["data"]["views"] if self.card else len(self.views)
 
     @property
     def view_names(self) -> Sequence[str]:
+        """The names of the views, if the training data was a table that named them."""
         return self.card["data"]["view_names"] if self.card else ()
 
     @property
     def fundus(self) -> bool:
+        """Whether the model was trained on fundus photographs."""
         return not self.card or self.card["data"]["fundus"]
 
     @property
     def appearance(self) -> Appearance | None:
+        """How the training photographs look, if the card records it."""
         stored = self.card and self.card.get("appearance")
         return Appearance(**stored) if stored else None
 
     @property
     def mask_size(self) -> int | None:
+        """The side of the lesion mask that the model takes, if it takes one."""
         return self.card["segmenters"]["mask_size"] if self.card and self.segmenters else None
 
 
-def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Trained]:
-    """Several must be the same model, as the runs of one row are.
+def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[ModelBundle]:
+    """Open model folders, and verify their records and weights.
 
-    A model that is not shipped needs its module named in `trust`, and that is then imported.
+    Args:
+        folders: One folder, or several of the same model, as the runs of one row are.
+        trust: The modules outside fundusgraph that may be imported for the model's class.
+
+    Example:
+        (model,) = open_models([Path("results/open/models/RUN_ID")])
+        print(model.grades, model.calibration.temperature)
     """
     if not folders:
         raise FormatError("No model is named. Name a folder under a study's models/.")
-    first, *others = (_open(it) for it in {it.resolve(): it for it in folders}.values())
+    first, *others = (
+        _open(folder) for folder in {path.resolve(): path for path in folders}.values()
+    )
     for other in others:
         ours, theirs = _traits(first), _traits(other)
         if differing := [name for name in ours if ours[name] != theirs[name]]:
@@ -81,7 +98,8 @@ def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Tr
     return [first, *others]
 
 
-def _open(folder: Path) -> Trained:
+def _open(folder: Path) -> ModelBundle:
+    """Open and verify one model folder."""
     _require_model(folder)
     record = read_model(folder)
     card = read_card(folder, record)
@@ -94,10 +112,11 @@ def _open(folder: Path) -> Trained:
         recipe = Recipe.from_settings(record["settings"]["recipe"])
     except TypeError as error:
         raise FormatError(f"A record in {folder} is damaged ({error!r}). {COPY_AGAIN}") from None
-    return Trained(folder, record, card, recipe, calibration, segmenters)
+    return ModelBundle(folder, record, card, recipe, calibration, segmenters)
 
 
 def _require_model(folder: Path) -> None:
+    """Raise a `FormatError` unless `folder` is a model's, and point to any model nearby."""
     if MODEL.path(folder).is_file():
         return
     if not folder.exists():
@@ -116,11 +135,13 @@ def _require_model(folder: Path) -> None:
 
 
 def _require_intact(path: Path, checksum: str) -> None:
+    """Raise a `FormatError` if a file is missing or has another checksum."""
     if not path.is_file() or file_digest(path) != checksum:
         raise FormatError(f"{path} is missing, or is not the file that was trained. {COPY_AGAIN}")
 
 
 def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
+    """Verify the segmenters that a card lists as `packed`, and return their specs."""
     if not packed:
         return None
     if packed["ready_masks"]:
@@ -129,14 +150,18 @@ def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
             "photographs. Train it on a dataset without 'masks'."
         )
     networks = []
-    for task, own in packed["networks"].items():
-        _require_intact(path := packed_segmenter(folder, task), own["weights_sha256"])
-        method, recipe = Method.from_settings(own["method"]), Recipe.from_settings(own["recipe"])
+    for task, stored in packed["networks"].items():
+        _require_intact(path := packed_segmenter(folder, task), stored["weights_sha256"])
+        method, recipe = (
+            Method.from_settings(stored["method"]),
+            Recipe.from_settings(stored["recipe"]),
+        )
         networks.append(SegmenterSpec(task, method, recipe, (), weights=path))
     return SegmenterSet("packed", tuple(networks), **packed["options"])
 
 
-def _traits(model: Trained) -> dict[str, Any]:
+def _traits(model: ModelBundle) -> dict[str, Any]:
+    """Return all that must be equal between models that are averaged."""
     packed = (model.card or {}).get("segmenters") or {}
     return {
         "grades": model.grades,

@@ -1,4 +1,4 @@
-"""Scoring the graded eyes against the input's own grades."""
+"""Scoring the graded eyes against the labels that came with the input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,18 +16,18 @@ from fundusgraph.data.check.seen import Seen
 from fundusgraph.data.check.signature import WORKING_SIZE, sign
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.preparation import locate
-from fundusgraph.grading.cases import Intake
+from fundusgraph.grading.cases import GradingInputs
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.grading.results import OK, Result
-from fundusgraph.grading.trained import Trained
+from fundusgraph.grading.trained import ModelBundle
 from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.screening import Flags, Screened
 
 
 @dataclass(frozen=True)
-class _Decided(Predictions):
-    """Calibrated already, and with each grade and referral as it was made."""
+class _FinalPredictions(Predictions):
+    """Predictions that are already calibrated, with each grade and referral as it was made."""
 
     referred: Flags | None = None
     given: Sequence[int | None] = ()
@@ -43,25 +43,25 @@ class _Decided(Predictions):
 
 
 def validate(
-    results: Sequence[Result], intake: Intake, models: Sequence[Trained]
+    results: Sequence[Result], inputs: GradingInputs, models: Sequence[ModelBundle]
 ) -> dict[str, Any] | None:
-    """None unless some eye has both a label and a grade."""
-    labelled = [it for it in results if it.case.label is not None]
-    if not (scored := [it for it in labelled if it.probabilities]):
+    """Return the content of metrics.json, or None if no eye has both a label and a grade."""
+    labelled = [eye for eye in results if eye.case.label is not None]
+    if not (scored := [eye for eye in labelled if eye.probabilities]):
         return None
-    test = _Decided(
-        ids=[it.case.id for it in scored],
-        patients=[it.case.patient or it.case.id for it in scored],
-        labels=np.array([it.case.label for it in scored]),
-        probabilities=np.array([it.probabilities for it in scored]),
-        referred=np.array([it.referable for it in scored]),
-        given=[it.prediction for it in scored],
+    test = _FinalPredictions(
+        ids=[eye.case.id for eye in scored],
+        patients=[eye.case.patient or eye.case.id for eye in scored],
+        labels=np.array([eye.case.label for eye in scored]),
+        probabilities=np.array([eye.probabilities for eye in scored]),
+        referred=np.array([eye.referable for eye in scored]),
+        given=[eye.prediction for eye in scored],
     )
-    sure = [it.prediction == it.case.label for it in scored if it.status == OK]
-    missed = [it.case.label or 0 for it in labelled if not it.probabilities]
+    sure = [eye.prediction == eye.case.label for eye in scored if eye.status == OK]
+    missed = [eye.case.label or 0 for eye in labelled if not eye.probabilities]
     first = first_referable(len(models[0].grades))
-    ill = [it.cleared for it in labelled if (it.case.label or 0) >= first]
-    healthy = [it.cleared for it in labelled if it.case.label == 0]
+    ill = [eye.cleared for eye in labelled if (eye.case.label or 0) >= first]
+    healthy = [eye.cleared for eye in labelled if eye.case.label == 0]
     return {
         **scores_with_intervals(test),
         "review_share": 1 - len(sure) / len(scored),
@@ -69,17 +69,17 @@ def validate(
         "referable_cleared": fmean(ill) if ill else None,
         "healthy_cleared": fmean(healthy) if healthy else None,
         "ungradable": len(missed),
-        "ungradable_referable": sum(it >= first for it in missed),
+        "ungradable_referable": sum(label >= first for label in missed),
         "unlabelled": len(results) - len(labelled),
-        "off_scale": len(intake.off_scale),
-        "seen_in_training": _count_seen(scored, intake.root, models),
+        "off_scale": len(inputs.off_scale),
+        "seen_in_training": _count_seen(scored, inputs.root, models),
         "synthetic_model": any(model.record["synthetic"] for model in models),
     }
 
 
-def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[Trained]) -> int | None:
-    """None if a model does not list what it has learnt from."""
-    lists = [own for model in models if (own := Seen.read(model.folder)) is not None]
+def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[ModelBundle]) -> int | None:
+    """Count the eyes that the models were trained on, or return None if one keeps no record."""
+    lists = [hashes for model in models if (hashes := Seen.read(model.folder)) is not None]
     if len(lists) < len(models):
         return None
     seen = reduce(or_, lists)
@@ -90,11 +90,11 @@ def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[Trained]) -
         photograph = read_photograph(path, at_least=2 * WORKING_SIZE)
         return seen.holds(checksum, sign(photograph, locate(photograph, path, models[0].fundus)))
 
-    return sum(any(known(root / it) for it in eye.used if it) for eye in eyes)
+    return sum(any(known(root / image) for image in eye.used if image) for eye in eyes)
 
 
 def caveats(scores: dict[str, Any]) -> list[str]:
-    """What makes the scores look better than they are."""
+    """Return a sentence for each thing that may make the scores look better than they are."""
     said, counts = [], np.sum(scores["confusion"], axis=1)
     if count := scores["off_scale"]:
         said.append(

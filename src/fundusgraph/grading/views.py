@@ -1,4 +1,4 @@
-"""Which of the model's views each photograph of an eye is."""
+"""Assigning each photograph of an eye to one of the model's view slots."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,17 @@ _NUMBERED = re.compile(r"(?:view|field|fov|f|v)?[ _\-]?\(?(\d{1,4})\)?", re.IGNO
 
 
 def view_number(name: str) -> int | None:
-    """Of 2, 02, (2) or field 2."""
+    """Parse the number in a view's name, such as 2, 02, (2) or field 2, or return None."""
     match = _NUMBERED.fullmatch(name)
     return int(match[1]) if match else None
 
 
 @dataclass(frozen=True)
 class ViewOrder:
-    """The model's dataset had `views` views, and `names` for them if it was a user's table.
+    """The order of a model's views.
 
-    `first` is the number that the input gives to its first view.
+    The training dataset had `views` views, with `names` if it was a user's table. `first` is the
+    number that the input gives to its first view.
     """
 
     views: int
@@ -29,7 +30,7 @@ class ViewOrder:
     first: int = 1
 
     def slot(self, name: str) -> int | None:
-        """By that name alone, so that no other row can move a photograph."""
+        """Return the slot for a view's name, or None. No other row can move a photograph."""
         name, number = name.casefold(), view_number(name)
         if name and name in self.names:
             return self.names.index(name)
@@ -41,12 +42,12 @@ class ViewOrder:
         return 1 if re.search("dis[ck]", name) and self.views > 1 else None
 
     def arrange(self, photographs: Iterable[tuple[str, str]]) -> tuple[Slots, tuple[str, ...]]:
-        """From (view, image) in any order to each image's slot, and any doubt about them.
+        """Put (view, image) pairs into slots, and return the slots and any reasons for a review.
 
-        Without a name, or if no name of the eye's is known, photographs fill the free slots. An
-        unknown or repeated view beside known ones goes after the model's, and passes for none.
+        Photographs without a view's name fill the free slots, as all do if no name is known. An
+        unknown or repeated view beside known ones goes after the model's slots, as an extra view.
         """
-        ordered = sorted(photographs, key=lambda it: [*map(natural_order, it)])
+        ordered = sorted(photographs, key=lambda pair: [*map(natural_order, pair)])
         views = {image: view for view, image in ordered}
         known = any(self.slot(view) is not None for view in views.values())
         placed: dict[int, str] = {}

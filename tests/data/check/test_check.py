@@ -149,7 +149,7 @@ def test_a_segmenters_photograph_in_a_test_set_is_found_in_its_dataset_and_in_ot
     Image.open(next(ddr.rglob("007-9011-200.jpg"))).save(table.parent / "8.png")
     messages = check(table, "--against", ddr).messages
     (leak,), (shared,) = messages["segmenter_leak"], messages["shared_photograph"]
-    assert re.search(r"007-9010-200\.jpg \(DDR\) would teach.*/9\.png", leak)
+    assert re.search(r"007-9010-200\.jpg \(DDR\) would train.*/9\.png", leak)
     assert re.search(r"/8\.png.*007-9011-200\.jpg", shared)
 
 

@@ -1,6 +1,6 @@
 from fundusgraph.data.check.seen import Seen
 from fundusgraph.data.check.signature import LENGTH, sign
-from fundusgraph.data.compression import resaved
+from fundusgraph.data.compression import jpeg_round_trip
 from fundusgraph.data.preparation import locate
 from tests.helpers import drawn_eye
 
@@ -13,7 +13,7 @@ def test_a_photograph_is_known_after_saving_it_again_and_a_stranger_is_not(tmp_p
     eyes = [drawn_eye(seed, 256) for seed in range(12)]
     Seen.of("abcdef", dict(zip("abcdef", map(signature, eyes), strict=False))).write(tmp_path)
     seen = Seen.read(tmp_path)
-    found = [seen.holds("other", signature(resaved(eye, 70))) for eye in eyes]
+    found = [seen.holds("other", signature(jpeg_round_trip(eye, 70))) for eye in eyes]
     assert found == [True] * 6 + [False] * 6
     assert seen.holds("a")
     assert (tmp_path / "seen.txt").stat().st_size < 6 * 150

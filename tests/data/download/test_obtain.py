@@ -187,7 +187,9 @@ def test_a_bad_archive_is_named_and_leaves_nothing(folder, files, parts, message
     place(folder, files)
     with pytest.raises(DataError, match=message):
         obtain(dataset(parts=parts), folder)
-    assert tree(folder.parents[1]) == {f"root/Set/{name}": it for name, it in files.items()}
+    assert tree(folder.parents[1]) == {
+        f"root/Set/{name}": content for name, content in files.items()
+    }
     assert len(list(folder.iterdir())) == len(files)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.labels import read_labels
-from fundusgraph.data.labels.scale import NoGrade, Scale
+from fundusgraph.data.labels.scale import GradeScale, NoGrade
 from fundusgraph.study.specs import ICDR, LabelTable
 from tests.miniatures import put_text
 
@@ -54,25 +54,38 @@ def kinds(manifest):
     ],
 )
 def test_the_clinical_scale(cells, meaning):
-    assert {cell: Scale(ICDR, {}).read(cell) for cell in cells} == dict.fromkeys(cells, meaning)
+    assert {cell: GradeScale(ICDR, {}).read(cell) for cell in cells} == dict.fromkeys(
+        cells, meaning
+    )
 
 
 def test_other_scales():
-    assert [Scale("12345", {}).read(cell) for cell in ("1", "5.0", "0")] == [0, 4, NoGrade.UNKNOWN]
-    named = Scale(["R0", "R1", "R2"], {"R3a": "R2", "9": "ungradable", "10": 0})
+    assert [GradeScale("12345", {}).read(cell) for cell in ("1", "5.0", "0")] == [
+        0,
+        4,
+        NoGrade.UNKNOWN,
+    ]
+    named = GradeScale(["R0", "R1", "R2"], {"R3a": "R2", "9": "ungradable", "10": 0})
     assert [named.read(cell) for cell in ("r1", "R3A", "9", "10", "Mild")] == [
         *(1, 2, NoGrade.UNGRADABLE, 0, NoGrade.UNKNOWN)
     ]
-    assert Scale(["R1", "R2"], {}).read("1") is NoGrade.UNKNOWN
-    assert [Scale(ICDR, {"1": 0, "2": 1}).read(cell) for cell in "012"] == [NoGrade.UNKNOWN, 0, 1]
-    assert [Scale(ICDR, {"5": "ungradable"}).read(cell) for cell in "45"] == [4, NoGrade.UNGRADABLE]
+    assert GradeScale(["R1", "R2"], {}).read("1") is NoGrade.UNKNOWN
+    assert [GradeScale(ICDR, {"1": 0, "2": 1}).read(cell) for cell in "012"] == [
+        NoGrade.UNKNOWN,
+        0,
+        1,
+    ]
+    assert [GradeScale(ICDR, {"5": "ungradable"}).read(cell) for cell in "45"] == [
+        4,
+        NoGrade.UNGRADABLE,
+    ]
     with pytest.raises(ConfigError, match="gives '9' the grade 'R7'"):
-        Scale(["R0", "R1"], {"9": "R7"})
+        GradeScale(["R0", "R1"], {"9": "R7"})
 
 
 @given(st.text(max_size=12))
 def test_any_cell_has_a_reading(cell):
-    assert Scale(ICDR, {}).read(cell) in (*range(5), *NoGrade)
+    assert GradeScale(ICDR, {}).read(cell) in (*range(5), *NoGrade)
 
 
 def test_a_row_without_a_usable_grade_is_listed_and_is_never_grade_0(read):

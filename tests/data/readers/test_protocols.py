@@ -48,7 +48,7 @@ def test_only_the_papers_protocol_parts_messidor2s_fellow_eyes(protocol, share):
     sides = defaultdict(set)
     for sample in samples:
         sides[sample.patient].add(parts[sample.id])
-    parted = sum(len(own) > 1 for own in sides.values()) / len(sides)
+    parted = sum(len(seen) > 1 for seen in sides.values()) / len(sides)
     assert parted == pytest.approx(share, rel=0.2)
 
 

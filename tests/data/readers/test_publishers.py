@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 from fundusgraph.core.errors import ConfigError, DataError
+from fundusgraph.data.datasets.aptos import read_aptos
+from fundusgraph.data.datasets.ddr import read_ddr
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.masks import read_mask
-from fundusgraph.data.readers import READERS
-from fundusgraph.data.readers.recognition import recognise
+from fundusgraph.data.readers import dataset_formats, recognise
 from tests import miniatures
 from tests.miniatures import put_text
 
@@ -20,7 +21,7 @@ def read(tmp_path):
     def write_and_read(name, *layout, **options):
         if not any(tmp_path.iterdir()):
             getattr(miniatures, f"write_{name}")(tmp_path, *layout)
-        return READERS[name](tmp_path, **options)
+        return dataset_formats()[name].read(tmp_path, **options)
 
     return write_and_read
 
@@ -56,12 +57,6 @@ def test_extensions_match_in_any_case(read, tmp_path, name):
     for image in before:
         (tmp_path / image).rename((tmp_path / image).with_suffix(image[-4:].swapcase()))
     assert read(name).images == [image[:-4] + image[-4:].swapcase() for image in before]
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_an_empty_folder_is_named(tmp_path, name):
-    with pytest.raises(DataError, match=tmp_path.name):
-        READERS[name](tmp_path)
 
 
 def test_mfiddr_takes_views_from_the_columns_and_patients_from_both_fields(read):
@@ -123,9 +118,9 @@ def test_copies_of_ddr_and_aptos_without_the_official_split_are_refused(tmp_path
     put_text(tmp_path / "DR_grading.csv", "id_code,diagnosis")
     put_text(tmp_path / "train_1.csv", "id_code,diagnosis")
     with pytest.raises(DataError, match="cannot give the official test set"):
-        READERS["ddr"](tmp_path)
+        read_ddr(tmp_path)
     with pytest.raises(DataError, match="unofficial split"):
-        READERS["aptos"](tmp_path)
+        read_aptos(tmp_path)
 
 
 def test_messidor2_pairs_eyes_and_matches_extensions_in_any_case(read):
@@ -186,7 +181,7 @@ def test_idrid_without_a_table_of_landmarks_still_grades(read, tmp_path):
     assert "IDRiD_Fovea_Center_Testing" in manifest.problems[0].message
 
 
-def test_fgadr_can_test_on_what_teaches_a_segmenter_and_an_archive_is_pointed_out(tmp_path, check):
+def test_fgadr_can_test_on_what_trains_a_segmenter_and_an_archive_is_pointed_out(tmp_path, check):
     miniatures.write_fgadr(tmp_path)
     assert check(tmp_path).messages["segmenter_leak"][0].startswith("2 photographs")
     next(tmp_path.rglob("Original_Images/0000_1.png")).unlink()

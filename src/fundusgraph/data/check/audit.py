@@ -1,4 +1,4 @@
-"""The whole check of one dataset."""
+"""Auditing one dataset: reading its labels, opening its files and collecting every problem."""
 
 import os
 import posixpath
@@ -30,7 +30,11 @@ ALLOWED_AS = {"similar_patients": "patient_leak"}
 
 @dataclass(frozen=True)
 class Audit:
-    """`listed` is what the labels say. `usable` is what is left of it, with every problem."""
+    """The result of checking a dataset.
+
+    `listed` is the manifest as the labels give it. `usable` is that manifest without the unusable
+    files, and with every problem. `signatures` has each photograph's signature by checksum.
+    """
 
     dataset: DatasetSpec
     protocol: SplitProtocol
@@ -40,20 +44,21 @@ class Audit:
 
     @cached_property
     def problems(self) -> dict[str, list[Problem]]:
-        """By kind, the gravest first."""
+        """The problems grouped by kind, the most serious kind first."""
         grouped: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
         for problem in self.usable.problems:
             grouped.setdefault(problem.kind, []).append(problem)
-        return {kind: own for kind, own in grouped.items() if own}
+        return {kind: problems for kind, problems in grouped.items() if problems}
 
     @property
     def blocking(self) -> list[str]:
-        """The kinds of problem that were found, and stop the workflow."""
+        """The kinds of problem that were found and that stop the workflow."""
         fatal = {*_FATAL, *(_FATAL_IN_OWN_SPLIT if self.dataset.table else ())}
         fatal = {*NEVER_ALLOWED, *fatal.difference(self.dataset.allow)}
         return [kind for kind in self.problems if ALLOWED_AS.get(kind, kind) in fatal]
 
     def with_problems(self, more: Sequence[Problem]) -> "Audit":
+        """Return a copy of the audit with further problems."""
         return replace(self, usable=replace(self.usable, problems=[*self.usable.problems, *more]))
 
 
@@ -64,12 +69,15 @@ def check_dataset(
     threads: int = 1,
     known: Mapping[str, bytes] | None = None,
 ) -> Audit:
-    """`known` are signatures from an earlier check, by checksum."""
+    """Read the dataset in `folder`, and look for unusable files, duplicates and leaks.
+
+    `known` has signatures from an earlier check, by checksum, which saves decoding those files.
+    """
     listed = read_dataset(dataset, folder)
     protocol = protocol.given({sample.subset for sample in listed.samples})
     inspection = inspect(listed, dataset.fundus, threads, known or {})
-    usable = _screened(listed, inspection)
-    uses = leaks.uses_by_picture(usable, protocol)
+    usable = _without_unusable_files(listed, inspection)
+    uses = leaks.uses_by_photograph(usable, protocol)
     found = [
         *_count_mismatches(dataset, listed),
         *_missing_views(listed, usable),
@@ -80,22 +88,24 @@ def check_dataset(
     ]
     if dataset.table:
         found += _unlisted_folders(listed)
-    elif any(it.kind in ("missing_image", "no_masks") for it in usable.problems):
+    elif any(problem.kind in ("missing_image", "no_masks") for problem in usable.problems):
         why = "is unpacked for you only into a folder without the dataset. Unpack it yourself."
         found += [Problem("packed_archive", f"{path} {why}") for path in archives_in(folder)]
-    if lack := _lack(dataset, protocol, listed, usable):
+    if lack := _why_no_training_data(dataset, protocol, listed, usable):
         found.append(Problem("no_data", lack))
     return Audit(dataset, protocol, listed, usable, inspection.signatures).with_problems(found)
 
 
 def grade_counts(manifest: Manifest, grades: int) -> dict[str, list[int]]:
-    """Eyes of each grade, by subset."""
+    """Count the eyes of each grade in each subset."""
     counts = Counter((sample.subset, sample.grade) for sample in manifest.samples)
     return {subset: [counts[subset, grade] for grade in range(grades)] for subset, _ in counts}
 
 
-def _lack(dataset: DatasetSpec, protocol: SplitProtocol, listed: Manifest, usable: Manifest) -> str:
-    """Why there is nothing to train on, if that is so."""
+def _why_no_training_data(
+    dataset: DatasetSpec, protocol: SplitProtocol, listed: Manifest, usable: Manifest
+) -> str:
+    """Say why there is nothing to train on, or return an empty string if there is something."""
     if dataset.table and not listed.samples:
         return f"{dataset.table.labels} has no row that can be used. Mend those listed below."
     if not usable.samples and (listed.samples or not usable.annotations):
@@ -106,8 +116,8 @@ def _lack(dataset: DatasetSpec, protocol: SplitProtocol, listed: Manifest, usabl
     return ""
 
 
-def _screened(listed: Manifest, inspection: Inspection) -> Manifest:
-    """An eye loses each view that cannot be used, and goes with its last one."""
+def _without_unusable_files(listed: Manifest, inspection: Inspection) -> Manifest:
+    """Drop unusable views and annotations, and each eye that has no view left."""
     faults = inspection.faults
     problems = [*listed.problems, *(faults[image] for image in listed.images if image in faults)]
     samples = []
@@ -128,6 +138,7 @@ def _screened(listed: Manifest, inspection: Inspection) -> Manifest:
 
 
 def _count_mismatches(dataset: DatasetSpec, listed: Manifest) -> Iterator[Problem]:
+    """Report each subset whose counts of grades differ from the published ones."""
     for subset, counts in grade_counts(listed, len(dataset.grades)).items():
         published = dataset.published.get(subset)
         if published and list(published) != counts:
@@ -137,6 +148,7 @@ def _count_mismatches(dataset: DatasetSpec, listed: Manifest) -> Iterator[Proble
 
 
 def _missing_views(listed: Manifest, usable: Manifest) -> Iterator[Problem]:
+    """Report each eye that lacks a view, unless the reader has done so."""
     said = set(listed.problems)
     kept = {sample.id: sample.images for sample in usable.samples}
     for sample in listed.samples:
@@ -150,7 +162,7 @@ def _missing_views(listed: Manifest, usable: Manifest) -> Iterator[Problem]:
 
 
 def _unlisted(listed: Manifest) -> Iterator[Problem]:
-    """Pictures that lie beside the listed ones, and that nothing accounts for."""
+    """Report the pictures that lie beside the listed ones and have no label."""
     named = [
         *listed.images,
         *(file for a in listed.annotations for file in a.files),
@@ -168,7 +180,7 @@ def _unlisted(listed: Manifest) -> Iterator[Problem]:
 
 
 def _unlisted_folders(listed: Manifest) -> Iterator[Problem]:
-    """Folders of pictures that lie beside the listed folders, and that no row names."""
+    """Report the folders of pictures that lie beside the listed ones and that no row names."""
     named = [*listed.images, *(image for problem in listed.problems for image in problem.images)]
     used = {path.rpartition("/")[0] for path in named}
     for parent in sorted({folder.rpartition("/")[0] for folder in used if folder}):

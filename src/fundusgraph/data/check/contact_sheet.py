@@ -1,4 +1,4 @@
-"""One picture of the photographs behind each problem, so that a person can judge them."""
+"""The contact sheet: one picture of the photographs behind each problem, for a person to judge."""
 
 import hashlib
 import io
@@ -15,17 +15,17 @@ from fundusgraph.data.check.kinds import kind_of
 from fundusgraph.data.images import read_picture
 from fundusgraph.data.manifest import Problem
 
-MOST_OF_A_KIND = 12
+_MAX_PER_KIND = 12
 
 _TILE, _CAPTION, _GAP, _MARGIN, _HEADING = 180, 46, 4, 24, 40
 _WIDTH = 1580
-_MOST_TILES = 4
+_MAX_TILES = 4
 _INK = "#1c2026"
-_SEAL = b"fundusgraph contact sheet "
+_CHECKSUM_PREFIX = b"fundusgraph contact sheet "
 
 
 def require_free(path: Path) -> None:
-    """Only a contact sheet that nobody has edited since may be replaced."""
+    """Refuse a path that holds anything other than an earlier, unedited contact sheet."""
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise DataError(f"{path} cannot be the contact sheet. Name a .png or .jpg file.")
     if path.is_symlink() or (path.exists() and not _is_unedited_sheet(path)):
@@ -33,18 +33,18 @@ def require_free(path: Path) -> None:
 
 
 def write_contact_sheet(path: Path, root: Path, problems: Mapping[str, Sequence[Problem]]) -> None:
-    """The photographs of one problem stand side by side."""
+    """Draw the first few problems of each kind, with each problem's photographs side by side."""
     headings: list[tuple[int, str]] = []
     tiles: list[tuple[int, int, str]] = []
     y = _MARGIN
-    for kind, own in problems.items():
-        shown = [problem for problem in own if problem.images][:MOST_OF_A_KIND]
+    for kind, of_kind in problems.items():
+        shown = [problem for problem in of_kind if problem.images][:_MAX_PER_KIND]
         if not shown:
             continue
-        share = f"{len(shown)} of {len(own):,}" if len(shown) < len(own) else len(own)
+        share = f"{len(shown)} of {len(of_kind):,}" if len(shown) < len(of_kind) else len(of_kind)
         headings.append((y, f"{kind_of(kind).heading}: {share}"))
         x, y = _MARGIN, y + _HEADING
-        for images in (problem.images[:_MOST_TILES] for problem in shown):
+        for images in (problem.images[:_MAX_TILES] for problem in shown):
             if x + len(images) * (_TILE + _GAP) > _WIDTH:
                 x, y = _MARGIN, y + _TILE + _CAPTION + _GAP
             for image in images:
@@ -72,21 +72,22 @@ def write_contact_sheet(path: Path, root: Path, problems: Mapping[str, Sequence[
     if not path.parent.exists():  # The sheet shows patients, so a folder made for it stays private.
         write_text(path.parent / ".gitignore", "*\n")
     with atomic_file(path) as partial:
-        partial.write_bytes(_sealed(encoded.getvalue()))
+        partial.write_bytes(_with_checksum(encoded.getvalue()))
 
 
-def _sealed(picture: bytes) -> bytes:
-    """Viewers ignore what follows a picture's end, and no edit leaves that checksum true."""
-    return picture + _SEAL + hashlib.sha256(picture).hexdigest().encode()
+def _with_checksum(picture: bytes) -> bytes:
+    """Append a picture's checksum, which viewers ignore and any edit invalidates."""
+    return picture + _CHECKSUM_PREFIX + hashlib.sha256(picture).hexdigest().encode()
 
 
 def _is_unedited_sheet(path: Path) -> bool:
+    """Tell whether a file ends in the checksum that `_with_checksum` gave it."""
     content = path.read_bytes() if path.is_file() else b""
-    return content == _sealed(content.rpartition(_SEAL)[0])
+    return content == _with_checksum(content.rpartition(_CHECKSUM_PREFIX)[0])
 
 
 def _caption(image: str) -> str:
-    """The file's name, under the end of its folder's."""
+    """Wrap a photograph's folder and name into at most three short lines."""
     folder, _, name = image.encode(errors="replace").decode().rpartition("/")
     lines = textwrap.wrap(folder if len(folder) <= 30 else f"{folder[:11]}...{folder[-16:]}", 30)
     return "\n".join([*lines, *textwrap.wrap(name, 28)][-3:])

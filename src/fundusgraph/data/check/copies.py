@@ -20,14 +20,14 @@ SIMILARITY = 0.85
 _SORTINGS = 64
 _NEIGHBOURS = 8
 # Of the first 256 bits, a pair at the threshold differs in 45 +- 6, and strangers in about 128.
-_MOST_BITS_APART = 72
+_MAX_BITS_APART = 72
 _BLOCK = 4096
 
 Signatures = NDArray[np.int8]
 
 
 def group_copies(signatures: Mapping[str, bytes]) -> dict[str, str]:
-    """Map each key that has a near copy to the smallest key of its group."""
+    """Group near-duplicate signatures, and map each member's key to its group's smallest key."""
     featureless = bytes(LENGTH)
     keys = sorted(key for key, signature in signatures.items() if signature != featureless)
     matrix = np.frombuffer(b"".join(signatures[key] for key in keys), np.int8).reshape(-1, LENGTH)
@@ -40,7 +40,10 @@ def group_copies(signatures: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def similar_pairs(signatures: Signatures) -> Iterator[tuple[int, int]]:
-    """Pairs of rows, some more than once. In a large group, enough of them to connect it."""
+    """Yield pairs of rows whose cosine similarity is at least `SIMILARITY`.
+
+    A pair may come more than once. Of a large group come enough pairs to connect it, and not all.
+    """
     if len(signatures) < 2:
         return
     words = _hashed(signatures)
@@ -51,7 +54,7 @@ def similar_pairs(signatures: Signatures) -> Iterator[tuple[int, int]]:
         codes = np.ascontiguousarray(short[order].T)
         for gap in range(1, _NEIGHBOURS + 1):
             apart = np.bitwise_count(codes[:, :-gap] ^ codes[:, gap:]).sum(axis=0, dtype=np.uint16)
-            places = np.flatnonzero(apart <= _MOST_BITS_APART)
+            places = np.flatnonzero(apart <= _MAX_BITS_APART)
             for start in range(0, len(places), _BLOCK):
                 block = places[start : start + _BLOCK]
                 first, second = order[block], order[block + gap]
@@ -61,13 +64,13 @@ def similar_pairs(signatures: Signatures) -> Iterator[tuple[int, int]]:
 
 
 def cosine(first: Signatures, second: Signatures) -> NDArray[np.float32]:
-    """Row by row."""
+    """Return the cosine similarity of each row of `first` with the same row of `second`."""
     a, b = first.astype(np.float32), second.astype(np.float32)
     return np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b)).clip(min=1)
 
 
 def _hashed(signatures: Signatures) -> NDArray[np.uint32]:
-    """(signatures, sortings): 32 bits for each."""
+    """Hash each signature to one 32-bit word for each sorting, in shape (signatures, sortings)."""
     planes = np.random.default_rng(0).standard_normal((LENGTH, 32 * _SORTINGS), np.float32)
     blocks = (signatures[start : start + _BLOCK] for start in range(0, len(signatures), _BLOCK))
     bits = [np.packbits(block.astype(np.float32) @ planes > 0, axis=1) for block in blocks]

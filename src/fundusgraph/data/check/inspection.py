@@ -1,4 +1,4 @@
-"""Opening each file once: its checksum, whether it can be used, and its signature."""
+"""Opening each file of a dataset once, for its checksum, its signature and any fault."""
 
 import zipfile
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 2**30
 
 @dataclass
 class Inspection:
-    """`checksums` and `faults` go by path, and `signatures` by checksum."""
+    """What opening the files showed: `checksums` and `faults` by path, `signatures` by checksum."""
 
     checksums: dict[str, str] = field(default_factory=dict)
     faults: dict[str, Problem] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Inspection:
 def inspect(
     manifest: Manifest, fundus: bool, threads: int, known: Mapping[str, bytes]
 ) -> Inspection:
-    """A photograph whose checksum is in `known` is not decoded again."""
+    """Open every photograph and mask. A photograph whose checksum is in `known` is not decoded."""
     root, result = manifest.root, Inspection()
     # Each file, with the photograph that it must fit if it is a mask.
     files: dict[str, str | None] = dict.fromkeys(manifest.images)
@@ -78,6 +78,7 @@ def inspect(
 
 
 def _exists(path: Path) -> bool:
+    """Tell whether a path is a file, without raising on one that cannot be looked up."""
     try:
         return path.is_file()
     except OSError:  # A name too long for any file, or a folder that may not be entered.
@@ -85,6 +86,7 @@ def _exists(path: Path) -> bool:
 
 
 def _require_fit(mask: Path, photograph: Path | None) -> None:
+    """Raise a `DataError` if a mask cannot be read, or differs from its photograph in size."""
     height, width = read_mask(mask).shape
     if photograph:
         with opened(photograph) as image:
@@ -97,13 +99,14 @@ def _require_fit(mask: Path, photograph: Path | None) -> None:
 
 
 def save_signatures(path: Path, signatures: Mapping[str, bytes]) -> None:
+    """Write signatures, keyed by checksum, to an npz file."""
     with atomic_file(path) as partial, partial.open("wb") as file:
         values = np.frombuffer(b"".join(signatures.values()), np.int8).reshape(-1, LENGTH)
         np.savez(file, sha256=np.array(list(signatures), dtype="S64"), signatures=values)
 
 
 def load_signatures(path: Path) -> dict[str, bytes]:
-    """They only save time, so a file that is absent or damaged holds none."""
+    """Read signatures by checksum. An absent or damaged file gives none."""
     try:
         with np.load(path) as stored:
             rows = zip(stored["sha256"], stored["signatures"], strict=True)

@@ -1,4 +1,4 @@
-"""What a dataset's photographs and patients have in common across its parts."""
+"""Finding the patients and photographs that several parts of one dataset share."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.study.specs import SplitProtocol
 
-_MOST_NAMED = 6
+_MAX_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
-    """A graded photograph. `tested` if its subset is the test set, or one is drawn from it."""
+class ImageUse:
+    """One use of a photograph as a view of a graded eye.
+
+    `part` is train, validation or test, or None for an unused subset. `tested` is true if the eye's
+    subset is the test set, or if a test set is drawn from that subset.
+    """
 
     image: str
     sample: Sample
@@ -20,27 +24,29 @@ class Use:
     tested: bool
 
 
-def uses_by_picture(manifest: Manifest, protocol: SplitProtocol) -> dict[str, list[Use]]:
+def uses_by_photograph(manifest: Manifest, protocol: SplitProtocol) -> dict[str, list[ImageUse]]:
+    """Group the graded views by photograph, counting duplicates as one photograph."""
     parts, tested = protocol.parts, protocol.test_on or protocol.train_on
     uses = defaultdict(list)
     for sample in manifest.samples:
         for image in filter(None, sample.images):
-            use = Use(image, sample, parts.get(sample.subset), sample.subset in tested)
+            use = ImageUse(image, sample, parts.get(sample.subset), sample.subset in tested)
             uses[manifest.picture(image)].append(use)
     return uses
 
 
-def testable(uses: Mapping[str, Sequence[Use]]) -> set[str]:
-    """The photographs that can be in a grading test set."""
-    return {use.image for own in uses.values() for use in own if use.tested}
+def testable_images(uses: Mapping[str, Sequence[ImageUse]]) -> set[str]:
+    """Return the paths of the photographs that can be in a grading test set."""
+    return {use.image for copies in uses.values() for use in copies if use.tested}
 
 
-def teaching(manifest: Manifest) -> set[str]:
-    """The photographs that would teach a segmenter."""
+def segmenter_training_images(manifest: Manifest) -> set[str]:
+    """Return the paths of the annotated photographs that a segmenter would be trained on."""
     return {annotation.image for annotation in manifest.annotations if annotation.teaches}
 
 
 def patient_leaks(manifest: Manifest, protocol: SplitProtocol) -> Iterator[Problem]:
+    """Report each patient who has eyes in more than one of the given parts."""
     if protocol.by != "patient":
         return
     parts = protocol.parts
@@ -56,19 +62,19 @@ def patient_leaks(manifest: Manifest, protocol: SplitProtocol) -> Iterator[Probl
             yield Problem("patient_leak", f"Patient {patient} is in both {subsets}.", images)
 
 
-def duplicates(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterator[Problem]:
-    """One problem for each photograph that is graded more than once."""
-    for own in uses.values():
-        if len(own) < 2:
+def duplicates(manifest: Manifest, uses: Mapping[str, Sequence[ImageUse]]) -> Iterator[Problem]:
+    """Report each photograph that is graded more than once, and any conflict among its grades."""
+    for copies in uses.values():
+        if len(copies) < 2:
             continue
-        images = tuple(use.image for use in own)
+        images = tuple(use.image for use in copies)
         exact = len({manifest.checksums[image] for image in images}) == 1
-        grades = {use.sample.grade for use in own}
-        said = _named([f"{u.image} ({u.sample.subset}, grade {u.sample.grade})" for u in own])
+        grades = {use.sample.grade for use in copies}
+        said = _named([f"{u.image} ({u.sample.subset}, grade {u.sample.grade})" for u in copies])
         said += " are exact copies" if exact else " are near copies"
-        if len({use.part for use in own} - {None}) > 1:
+        if len({use.part for use in copies} - {None}) > 1:
             yield Problem("duplicate_leak", f"{said}, on both sides of the split.", images)
-        elif len({use.sample.id for use in own}) == 1:
+        elif len({use.sample.id for use in copies}) == 1:
             yield Problem("duplicate_view", f"{said}.", images)
         else:
             yield Problem("duplicate" if exact else "near_duplicate", f"{said}.", images)
@@ -76,11 +82,13 @@ def duplicates(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterato
             yield Problem("conflicting_grades", f"{said}, with conflicting grades.", images)
 
 
-def annotated_copies(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> Iterator[Problem]:
-    """Where the photographs that teach a segmenter turn up among the graded ones."""
-    if both := testable(uses) & teaching(manifest):
+def annotated_copies(
+    manifest: Manifest, uses: Mapping[str, Sequence[ImageUse]]
+) -> Iterator[Problem]:
+    """Report the annotated photographs that also appear among the graded ones."""
+    if both := testable_images(uses) & segmenter_training_images(manifest):
         message = (
-            f"{len(both):,} photographs would teach a segmenter, and can themselves be in this "
+            f"{len(both):,} photographs would train a segmenter, and can themselves be in this "
             "dataset's grading test set."
         )
         yield Problem("segmenter_leak", message)
@@ -93,14 +101,15 @@ def annotated_copies(manifest: Manifest, uses: Mapping[str, Sequence[Use]]) -> I
             message = f"{annotation.image} has masks, and is graded as its copy {said}."
             yield Problem("segmentation_duplicate", message, images)
         if annotation.teaches and (tested := [u.image for u in others if u.tested]):
-            taught = "masks" if annotation.masks else "landmarks"
+            target = "masks" if annotation.masks else "landmarks"
             message = (
-                f"{annotation.image} would teach a segmenter {taught}, and its copy "
+                f"{annotation.image} would train a segmenter on {target}, and its copy "
                 f"{_named(tested)} can be in a grading test set."
             )
             yield Problem("segmenter_leak", message, (annotation.image, *tested))
 
 
 def _named(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-    return " and ".join([*names[:_MOST_NAMED], *more])
+    """Join the first few names with "and", and count the rest."""
+    more = [f"{len(names) - _MAX_NAMED:,} more"] * (len(names) > _MAX_NAMED)
+    return " and ".join([*names[:_MAX_NAMED], *more])

@@ -1,4 +1,4 @@
-"""Photographs that several datasets have in common."""
+"""Finding the photographs that several datasets have in common."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.leaks import teaching, testable, uses_by_picture
+from fundusgraph.data.check.leaks import (
+    segmenter_training_images,
+    testable_images,
+    uses_by_photograph,
+)
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.study.specs import SplitProtocol
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What is needed of a dataset that has been checked."""
+    """A dataset that has passed its check, with each photograph's signature by checksum."""
 
     title: str
     manifest: Manifest
@@ -22,49 +26,60 @@ class Checked:
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
+class _Occurrence:
+    """A photograph in one dataset.
+
+    It `trains` a segmenter, can be `tested` on, or both or neither.
+    """
+
     dataset: int
     path: str
-    teaches: bool
+    trains: bool
     tested: bool
 
 
 def tested_contents(dataset: Checked) -> dict[str, str]:
-    """The path of each photograph that can be in a grading test set, by its checksum."""
+    """Map the checksum of each photograph that can be in a grading test set to its path."""
     manifest = dataset.manifest
     protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-    images = sorted(testable(uses_by_picture(manifest, protocol)))
+    images = sorted(testable_images(uses_by_photograph(manifest, protocol)))
     return {manifest.checksums[image]: str(manifest.root / image) for image in images}
 
 
 def overlap(datasets: Sequence[Checked]) -> Iterator[Problem]:
-    """The problems' `images` are whole paths."""
+    """Report each photograph that two datasets share. The problems' `images` are absolute paths."""
     copies = group_copies(
-        {key: it for dataset in datasets for key, it in dataset.signatures.items()}
+        {key: signature for dataset in datasets for key, signature in dataset.signatures.items()}
     )
-    places: dict[str, list[_Place]] = defaultdict(list)
+    places: dict[str, list[_Occurrence]] = defaultdict(list)
     for number, dataset in enumerate(datasets):
         manifest = dataset.manifest
         protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-        tested, teachers = testable(uses_by_picture(manifest, protocol)), teaching(manifest)
+        tested, training_images = (
+            testable_images(uses_by_photograph(manifest, protocol)),
+            segmenter_training_images(manifest),
+        )
         for image in dict.fromkeys([*manifest.images, *(a.image for a in manifest.annotations)]):
             content, path = manifest.checksums[image], str((manifest.root / image).absolute())
-            place = _Place(number, path, image in teachers, image in tested)
+            place = _Occurrence(number, path, image in training_images, image in tested)
             places[copies.get(content, content)].append(place)
 
-    for own in places.values():
-        for first, second in combinations(sorted({place.dataset for place in own}), 2):
-            ours, theirs = ([p for p in own if p.dataset == it] for it in (first, second))
+    for occurrences in places.values():
+        for first, second in combinations(sorted({place.dataset for place in occurrences}), 2):
+            ours, theirs = (
+                [p for p in occurrences if p.dataset == index] for index in (first, second)
+            )
             yield _problem(ours, theirs, [dataset.title for dataset in datasets])
 
 
-def _problem(ours: list[_Place], theirs: list[_Place], titles: Sequence[str]) -> Problem:
-    for teachers, examined in ((ours, theirs), (theirs, ours)):
-        a = next((place for place in teachers if place.teaches), None)
-        b = next((place for place in examined if place.tested), None)
+def _problem(ours: list[_Occurrence], theirs: list[_Occurrence], titles: Sequence[str]) -> Problem:
+    """Describe a photograph in two datasets: as a segmenter's leak if it is one, else as shared."""
+    for trained_side, tested_side in ((ours, theirs), (theirs, ours)):
+        a = next((place for place in trained_side if place.trains), None)
+        b = next((place for place in tested_side if place.tested), None)
         if a and b:
             message = (
-                f"{a.path} ({titles[a.dataset]}) would teach a segmenter, and its copy {b.path} "
+                f"{a.path} ({titles[a.dataset]}) would train a segmenter, and its copy {b.path} "
                 f"can be in the grading test set of {titles[b.dataset]}."
             )
             return Problem("segmenter_leak", message, (a.path, b.path))

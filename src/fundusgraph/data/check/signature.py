@@ -21,13 +21,16 @@ LENGTH = _SIDE**2
 # shading.
 _FINE, _COARSE = 1.2, 3.0
 # In grey levels. Below this there is only rounding and JPEG's blocks, which strangers share.
-_LEAST_DETAIL = 0.25
+_MIN_DETAIL = 0.25
 
 Plane = NDArray[np.float32]
 
 
 def sign(photograph: Pixels, field: Field) -> bytes:
-    """`LENGTH` signed bytes; all zero if the picture has too little detail to be recognised."""
+    """Compute a photograph's signature, which is `LENGTH` signed bytes.
+
+    They are all zero if the picture has too little detail to be recognised.
+    """
     shown = field if field.elliptical else WHOLE_FRAME
     pixels = cut_out(photograph, shown, Preparation(WORKING_SIZE, crop=False)).pixels
     green = pixels[..., 1].astype(np.float32)
@@ -43,8 +46,8 @@ def sign(photograph: Pixels, field: Field) -> bytes:
     detail = (mean(green, _FINE) - mean(green, _COARSE)) * inside
     typical = float(np.median(np.abs(detail[inside > 0]))) if inside.any() else 0.0
     # Saturated, so that the optic disc or a glare counts for no more than a vessel.
-    even = np.tanh(detail / (2 * max(typical, _LEAST_DETAIL)))
-    if (np.abs(detail) > 2 * _LEAST_DETAIL).mean() < 0.01:
+    even = np.tanh(detail / (2 * max(typical, _MIN_DETAIL)))
+    if (np.abs(detail) > 2 * _MIN_DETAIL).mean() < 0.01:
         return bytes(LENGTH)
     small = cv2.resize(even, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     return np.rint(127 * small).astype(np.int8).tobytes()

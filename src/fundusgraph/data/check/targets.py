@@ -1,4 +1,4 @@
-"""What a path given to `fundusgraph check` stands for."""
+"""Resolving the path that is given to `fundusgraph check` into datasets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any
 
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.search import entries
-from fundusgraph.data.readers.recognition import recognise
+from fundusgraph.data.readers import recognise
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import dataset_spec, with_defaults
 from fundusgraph.study.documents import lookup
@@ -20,6 +20,8 @@ from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 @dataclass(frozen=True)
 class Target:
+    """A dataset to check, with its split protocol and its folder."""
+
     dataset: DatasetSpec
     protocol: SplitProtocol
     folder: Path
@@ -28,7 +30,10 @@ class Target:
 def targets(
     path: Path, settings: Settings, name: str | None = None, table: Mapping[str, Any] | None = None
 ) -> list[Target]:
-    """A study's datasets, a known dataset, or a label table with these settings."""
+    """Return the datasets that `path` names: a study's, a public one, or a label table.
+
+    `name` chooses a dataset, and `table` has the command's options for a label table.
+    """
     if not path.exists():
         raise DataError(f"{path} does not exist. Name a dataset's folder, or a label table.")
     if path.suffix.lower() in (".yaml", ".yml"):
@@ -56,6 +61,7 @@ def targets(
 
 
 def _refuse_settings(path: Path, table: Mapping[str, Any] | None) -> None:
+    """Raise a `DataError` if options for a label table were given with another kind of path."""
     if table:
         raise DataError(
             f"{path} is no label table, so the option for '{next(iter(table))}' does not apply. "
@@ -64,17 +70,26 @@ def _refuse_settings(path: Path, table: Mapping[str, Any] | None) -> None:
 
 
 def _of_study(settings: Settings, name: str | None) -> list[Target]:
+    """Return all of a study's datasets of photographs, or the one called `name`."""
     study = load_study(settings)
     datasets = list(study.photographed.values())
     if name:
-        datasets = [lookup({it.name: it for it in datasets}, name, "dataset", "--dataset")]
-    found = [Target(it, study.protocol(it), study.layout.source(it)) for it in datasets]
-    if faults := [f for it in found for f in absent_data(it.dataset, it.folder, download=False)]:
+        datasets = [
+            lookup({dataset.name: dataset for dataset in datasets}, name, "dataset", "--dataset")
+        ]
+    found = [
+        Target(dataset, study.protocol(dataset), study.layout.source(dataset))
+        for dataset in datasets
+    ]
+    if faults := [
+        f for target in found for f in absent_data(target.dataset, target.folder, download=False)
+    ]:
         raise DataError(f"{settings.study} cannot be checked:{listing(faults)}")
     return found
 
 
 def _only_table(folder: Path) -> Path:
+    """Return the one label table in a folder."""
     tables = [e.path for e in entries(folder) if e.name.lower().endswith((".csv", ".tsv", ".xlsx"))]
     if len(tables) == 1:
         return Path(tables[0])

@@ -1,4 +1,4 @@
-"""Bringing a dataset's files into its folder, beside whatever is there already."""
+"""Downloading and unpacking a dataset, without touching the files that are already there."""
 
 import shutil
 from contextlib import suppress
@@ -35,6 +35,7 @@ def obtain(dataset: DatasetSpec, folder: Path, download: bool = True) -> None:
 
 
 def _download(source: Source, folder: Path) -> None:
+    """Fetch a source into a hidden staging folder, unpack it, and delete the download."""
     _require_room(source, folder)
     staging = folder.parent / f".{folder.name}.{source.name}.download"
     try:
@@ -68,6 +69,7 @@ def _download(source: Source, folder: Path) -> None:
 
 
 def _install(source: Source, archives: list[Path], folder: Path) -> None:
+    """Unpack archives into the source's subfolder, which appears only if it is complete."""
     _require_room(source, folder)
     was_there = folder.exists()
     try:
@@ -86,6 +88,7 @@ def _install(source: Source, archives: list[Path], folder: Path) -> None:
 
 
 def _require_room(source: Source, folder: Path) -> None:
+    """Raise a `DataError` if the source's subfolder already exists."""
     if (folder / source.name).exists():
         raise DataError(
             f"{folder / source.name} lacks {source.provides}, and is never overwritten. "

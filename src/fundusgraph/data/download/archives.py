@@ -23,7 +23,7 @@ _SIDE_FILE = re.compile(r"readme|licen[cs]e|\.", re.IGNORECASE)
 
 
 class DamagedArchiveError(DataError):
-    """`files` have to be fetched again."""
+    """An archive cannot be unpacked, and its `files` have to be fetched again."""
 
     def __init__(self, files: Sequence[Path], message: str) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class DamagedArchiveError(DataError):
 
 
 def unpack(files: Sequence[Path], folder: Path, parts: int | None = None) -> None:
-    """Unpack into `folder`; archives that disagree, each into a subfolder. `files` are only read.
+    """Unpack zip files into `folder`, or each into a subfolder if their contents conflict.
 
     `parts` is the number of parts that a split archive should have, if that is known.
     """
@@ -40,13 +40,13 @@ def unpack(files: Sequence[Path], folder: Path, parts: int | None = None) -> Non
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         bare = [part for file in files for part in _unwrapped(file, Path(scratch))]
         archives = _grouped(bare, parts)
-        apart = _disagree(list(archives.values()))
-        for name, own in archives.items():
-            _extract(own, folder / Path(name).stem if apart else folder)
+        apart = _have_conflicting_files(list(archives.values()))
+        for name, members in archives.items():
+            _extract(members, folder / Path(name).stem if apart else folder)
 
 
-def _disagree(archives: Sequence[Sequence[Path]]) -> bool:
-    """Whether two hold different files under one name. If not, they are slices of one tree."""
+def _have_conflicting_files(archives: Sequence[Sequence[Path]]) -> bool:
+    """Tell whether two archives hold different files under one name."""
     checksums: dict[str, int] = {}
     for files in archives:
         with _opened(files) as archive:
@@ -56,6 +56,7 @@ def _disagree(archives: Sequence[Sequence[Path]]) -> bool:
 
 
 def _require_zip(file: Path) -> None:
+    """Refuse a web page that was saved as an archive, and any archive that is not a zip."""
     with file.open("rb") as content:
         start = content.read(512)
     part = _PART.fullmatch(file.name)
@@ -70,7 +71,7 @@ def _require_zip(file: Path) -> None:
 
 
 def _unwrapped(file: Path, scratch: Path) -> list[Path]:
-    """A browser may put what it downloads into a zip of its own, perhaps with a README."""
+    """Return the archives inside a zip that a browser has wrapped around them, or else the file."""
     if _PART.fullmatch(file.name):
         return [file]
     with _opened([file]) as archive:
@@ -83,6 +84,7 @@ def _unwrapped(file: Path, scratch: Path) -> list[Path]:
 
 
 def _grouped(files: Sequence[Path], expected: int | None) -> dict[str, list[Path]]:
+    """Map each archive's name to its files in order, and refuse one that lacks a part."""
     whole = {file.name: [file] for file in files if not _PART.fullmatch(file.name)}
     split: dict[str, dict[int, Path]] = defaultdict(dict)
     for file in files:
@@ -102,15 +104,17 @@ def _grouped(files: Sequence[Path], expected: int | None) -> dict[str, list[Path
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """List an archive's files, without folders and macOS metadata."""
     files = (member for member in archive.infolist() if not member.filename.endswith(("/", "\\")))
     return [member for member in files if "__MACOSX" not in member.filename]
 
 
 def _extract(files: Sequence[Path], folder: Path) -> None:
+    """Extract one archive, given as its parts, after checking its paths and the free disk space."""
     folder.mkdir(parents=True, exist_ok=True)
     with _opened(files) as archive:
         members = _members(archive)
-        targets = [folder / _inside(files[0], member.filename) for member in members]
+        targets = [folder / _safe_member_path(files[0], member.filename) for member in members]
         if any(member.flag_bits & 1 for member in members):
             raise DataError(f"{files[0]} needs a password. Unpack it yourself, in the same folder.")
         needed, free = sum(m.file_size for m in members), shutil.disk_usage(folder).free
@@ -128,7 +132,8 @@ def _extract(files: Sequence[Path], folder: Path) -> None:
             progress.advance()
 
 
-def _inside(archive: Path, name: str) -> Path:
+def _safe_member_path(archive: Path, name: str) -> Path:
+    """Return a member's relative path, and refuse one that leads outside the folder."""
     path = PureWindowsPath(name)  # It takes both kinds of slash, and knows drive letters.
     if path.anchor or ".." in path.parts:
         raise DamagedArchiveError(
@@ -141,20 +146,24 @@ def _inside(archive: Path, name: str) -> Path:
 
 @contextmanager
 def _opened(files: Sequence[Path]) -> Iterator[zipfile.ZipFile]:
+    """Open an archive from its parts, and turn any damage into an error that names a cure."""
     try:
         with _Joined(files) as joined, zipfile.ZipFile(io.BufferedReader(joined)) as archive:
             yield archive
     except NotImplementedError as error:
         raise DataError(f"{files[0]}: {error}. Unpack it yourself, in the same folder.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        suspects, hint = _suspects(files)
+        suspects, hint = _parts_to_download_again(files)
         raise DamagedArchiveError(
             suspects, f"{files[0]} is damaged or incomplete ({error}). {hint}"
         ) from None
 
 
-def _suspects(files: Sequence[Path]) -> tuple[Sequence[Path], str]:
-    """Every part of a split archive but the last has the same size."""
+def _parts_to_download_again(files: Sequence[Path]) -> tuple[Sequence[Path], str]:
+    """Return the files that are probably damaged, and advice.
+
+    All parts but the last are one size.
+    """
     part = _PART.fullmatch(files[-1].name)
     if not part:
         return files, "Download it again."
@@ -167,7 +176,7 @@ def _suspects(files: Sequence[Path]) -> tuple[Sequence[Path], str]:
 
 
 class _Joined(io.RawIOBase):
-    """Files read as if end to end, which spares the disk a joined copy."""
+    """Several files read as one stream, which spares the disk a joined copy."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._stack = ExitStack()

@@ -67,7 +67,7 @@ def fetch_url(url: str, target: Path, size: int | None = None, checksum: str | N
 
 
 def fetch_drive_folder(folder_id: str, into: Path) -> None:
-    """Whole files are kept, and a partial one is resumed."""
+    """Download a Google Drive folder, keeping finished files and resuming a partial one."""
     import gdown
     from gdown.exceptions import DownloadError
 
@@ -91,6 +91,7 @@ def fetch_drive_folder(folder_id: str, into: Path) -> None:
 
 
 def fetch_kaggle(dataset: str | None, competition: str | None, into: Path) -> None:
+    """Download a Kaggle competition's files, or else a Kaggle dataset, with the user's token."""
     page = f"competitions/{competition}/rules" if competition else f"datasets/{dataset}"
     page = f"https://www.kaggle.com/{page}"
     try:
@@ -133,7 +134,7 @@ def _mismatch(file: Path, size: int | None, checksum: str | None) -> str | None:
 
 @contextmanager
 def _reporting_progress(folder: Path, interval: float = 20.0) -> Iterator[None]:
-    """Say how much has arrived."""
+    """Print the size of `folder` every `interval` seconds while the block runs."""
     done = threading.Event()
 
     def watch() -> None:

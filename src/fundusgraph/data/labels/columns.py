@@ -1,4 +1,4 @@
-"""Which column of a user's table holds what."""
+"""Finding the column of a label table that has each role: image, grade, patient and so on."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -56,13 +56,14 @@ _RANKS = {role: [set(rank.split()) for rank in ranks] for role, ranks in _NAMES.
 
 @lru_cache(maxsize=256)
 def read_split(cell: str) -> str | None:
+    """Read a cell as "train", "validation" or "test", or return None if it is none of them."""
     return _SPLITS.get(column_key(cell).removesuffix("_set"))
 
 
 def open_table(
     table: LabelTable, required: Sequence[str] = REQUIRED
 ) -> tuple[Sheet, dict[str, str]]:
-    """The sheet, and the key of each role's column."""
+    """Read a label table, and return its sheet and the column key of each role that it has."""
     wanted = " and ".join(table.columns.get(role) or role for role in required)
     found = read_sheets(
         table.labels,
@@ -94,6 +95,7 @@ def open_table(
 
 
 def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
+    """Return notes for the user on which columns, sheet and encoding were read."""
     read = ", ".join(role if role == key else f"{role} ({key})" for role, key in columns.items())
     notes = [f"Columns read: {read}."]
     if others := [key for key in sheet.columns if key and key not in columns.values()]:
@@ -112,11 +114,12 @@ def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:
 
 
 def _values(sheet: Sheet, key: str) -> tuple[str, ...]:
+    """Return the cells of one column."""
     return tuple(cells[0] for _, cells in sheet.records(key))
 
 
 def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
-    """Columns that keep splits, people or visits apart, under names that do not give them away."""
+    """Find split, patient, eye and visit columns by their values, where headers do not tell."""
     roles: dict[str, str] = {}
     days = []
     taken = set(found.values())
@@ -133,7 +136,9 @@ def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]
             roles["eye"] = key
         elif "visit" not in found and _DAY_TAKEN.fullmatch(key):
             # A spreadsheet can save a date as its count of days since 1900.
-            counted = "date" in key and all(re.fullmatch(r"([345]\d{4})?", it) for it in values)
+            counted = "date" in key and all(
+                re.fullmatch(r"([345]\d{4})?", value) for value in values
+            )
             if counted or are_dates(values):
                 days.append(key)
     roles = {role: key for role, key in roles.items() if role not in named}
@@ -145,7 +150,7 @@ def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]
 
 
 def _tells_visits_apart(sheet: Sheet, eye: Sequence[str], key: str) -> bool:
-    """Whether rows that agree in the columns of the `eye` have different days under `key`."""
+    """Tell whether rows that agree in the `eye` columns have different dates under `key`."""
     days = {
         (*(column_key(cell) for cell in cells), without_time(day))
         for _, (day, *cells) in sheet.records(key, *eye)
@@ -155,6 +160,7 @@ def _tells_visits_apart(sheet: Sheet, eye: Sequence[str], key: str) -> bool:
 
 
 def _candidates(role: str, keys: Sequence[str], named: Mapping[str, str]) -> list[str]:
+    """Return the column keys that fit a role: the one that the user named, or the best by name."""
     if role in named:
         return [key for key in keys if key and key == column_key(named[role])]
     taken = set(map(column_key, named.values()))
@@ -165,6 +171,7 @@ def _candidates(role: str, keys: Sequence[str], named: Mapping[str, str]) -> lis
 
 
 def _one_sheet(table: LabelTable, sheets: list[Sheet]) -> Sheet:
+    """Choose the sheet that the user named, or else the only one that has rows."""
     names = {sheet.name.casefold(): sheet for sheet in sheets if sheet.name}
     if table.sheet and names:
         if table.sheet.casefold() not in names:

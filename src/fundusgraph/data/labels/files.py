@@ -1,4 +1,4 @@
-"""From a name in a user's table to a photograph on disk."""
+"""Matching the file names in a label table to the photographs on disk."""
 
 import os
 import re
@@ -19,21 +19,22 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|~/")
 
 
 def normalised(cell: str) -> str:
+    """Turn a cell into a path with forward slashes, without quotes or a file:// prefix."""
     name = cell.removeprefix("'").strip('"').replace("\\", "/").removeprefix("file://")
     return os.path.normpath(name).replace(os.sep, "/")
 
 
-class Finder:
-    """Finds photographs under `root`. `listed` are all the names that the table has."""
+class ImageLocator:
+    """Finds the file under `root` that a table's name means. `listed` has all the table's names."""
 
     def __init__(self, root: Path, listed: Collection[str]) -> None:
         self._root, self._listed = os.fspath(root), listed
 
     def candidates(self, name: str) -> list[str]:
-        """Never a file in a folder that the name contradicts.
+        """Return the files that `name` could mean, as paths from the root. Ideally there is one.
 
-        A name may differ in letter case, lack its extension or some of its folders, or be a whole
-        path on another computer.
+        A name may differ in letter case, lack its extension or some of its folders, or be an
+        absolute path on another computer. A file in a folder that the name contradicts never fits.
         """
         if os.path.isfile(os.path.join(self._root, name)):  # noqa: PTH113, PTH118 (Path is slow)
             return [name]
@@ -41,9 +42,9 @@ class Finder:
         keys = [key]
         if _ABSOLUTE.match(name):
             keys += [ending for ending in _endings(key) if self._claims[ending] < 2]
-        elif key.startswith(own := f"{self._root_folders[-1]}/"):
-            keys.append(key.removeprefix(own))
-        groups = [self._by_path.get(it, ()) for it in keys]
+        elif key.startswith(prefix := f"{self._root_folders[-1]}/"):
+            keys.append(key.removeprefix(prefix))
+        groups = [self._by_path.get(candidate, ()) for candidate in keys]
         groups.append(self._by_ending.get(key, ()))
         for group in groups:
             # Another format is another file: a.png beside a lost a.jpg may well be its mask.
@@ -52,7 +53,7 @@ class Finder:
         return self._with_more_folders(name)
 
     def _with_more_folders(self, name: str) -> list[str]:
-        """Files whose whole path has the name's folders in their order, and others between."""
+        """Return the files whose path has the name's folders in order, with others between them."""
         folder = _key(name).rpartition("/")[0]
         # Where that folder holds photographs, one further down is likelier a mask or a copy.
         if not folder or folder in self._folders:
@@ -66,12 +67,12 @@ class Finder:
         return found
 
     def namesake(self, name: str) -> str | None:
-        """A file that has this one's name and format, in whichever folder."""
+        """Return a file of the same name and format in any folder, if there is one."""
         paths = chain(self._by_path.get(_name(name), ()), self._by_ending.get(_name(name), ()))
         return next((path for path in paths if _suffix(name) in ("", _suffix(path))), None)
 
     def renumbered(self, name: str) -> list[str]:
-        """Files named 007 or 12e45, where a spreadsheet has made 7 or 1.2E+46 of the id."""
+        """Return unlisted files such as 007 or 12e45, whose id a spreadsheet made 7 or 1.2E+46."""
         number = _number(name.lower())
         found = [] if number is None else self._by_number.get(number, [])
         return [path for path in found if _name(path) not in self._stems_listed]
@@ -86,7 +87,7 @@ class Finder:
 
     @cached_property
     def _claims(self) -> Counter[str]:
-        """How many different paths in the table end in each way."""
+        """The number of different paths in the table that have each ending."""
         keys = {_key(normalised(name)) for name in self._listed}
         return Counter(ending for key in keys for ending in _endings(key))
 
@@ -133,24 +134,28 @@ class Finder:
 
 
 def _key(path: str) -> str:
+    """Return a path in the form in which paths are compared: lower case, without the extension."""
     # macOS stores an accent apart from its letter.
     return stem(path if path.isascii() else unicodedata.normalize("NFC", path))
 
 
 def _name(path: str) -> str:
+    """Return the last part of a path's `_key`."""
     return _key(path).rpartition("/")[2]
 
 
 def _suffix(path: str) -> str:
+    """Return a picture's extension in one spelling, so that .jpeg is .jpg."""
     suffix = path.lower()[len(stem(path)) :]
     return _SAME_FORMAT.get(suffix, suffix)
 
 
 def _endings(key: str) -> list[str]:
-    """For a/b/c: b/c and c."""
+    """Return a path's shorter endings. For a/b/c they are b/c and c."""
     parts = key.split("/")
     return ["/".join(parts[start:]) for start in range(1, len(parts))]
 
 
 def _number(name: str) -> Decimal | None:
+    """Parse a name as an exact number, or return None if it is not one."""
     return Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else None

@@ -1,12 +1,14 @@
-"""From rows, one for each photograph, to eyes with their views in order."""
+"""Grouping a label table's rows into eyes. Training and grading both call `group_rows`."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import stem
-from fundusgraph.data.labels.rows import SIDES, Row
+from fundusgraph.data.labels.questions import patient_question, visit_questions
+from fundusgraph.data.labels.rows import SIDES, LabelRow, RowReader
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.study.specs import LabelTable
 
@@ -19,60 +21,34 @@ _NO_PATIENT = "No patient is named"
 EyeKey = tuple[str, str, str, str]
 
 
-def group_into_eyes(table: LabelTable, by_eye: Mapping[EyeKey, Sequence[Row]]) -> Manifest:
-    """The result does not depend on the order of the rows."""
-    notes: list[str] = []
-    eyes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for eye, own in by_eye.items():
-        for row in own:
-            eyes[*eye, row.split].append(row)
-    rows = [row for own in by_eye.values() for row in own]
-    views = _view_names(table, [row for key, own in eyes.items() if key[2] == "" for row in own])
-    if views:
-        notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
+class EyeGroups(NamedTuple):
+    """A table's rows grouped by eye and visit, with what is uncertain about the grouping.
 
-    problems = list(_similar_patients(table, rows))
-    graded = {}
-    for key in sorted(eyes):
-        if (grade := _grade(table, eyes[key], problems)) is not None:
-            graded[key] = grade, _arranged(table, eyes[key], views, problems)
-    width = max((len(images) for _, images in graded.values()), default=0)
-    if width > 1 and not views:
-        notes.append("No view is named, so an eye's photographs are its views in order of name.")
-    # An eye can be in two splits, which the check then reports.
-    names = distinct(eye_id(*key[:-1]) for key in graded)
-    samples = [
-        Sample(name, key[0], key[-1], grade, (*images, *[None] * (width - len(images))))
-        for name, (key, (grade, images)) in zip(names, graded.items(), strict=True)
-    ]
-    return Manifest(table.root, samples, problems, notes=notes, view_names=views)
+    `patient_question` is empty unless the table seems to hold patients that were not read.
+    `visit_questions` has the rows of each eye that may span several visits, and what to ask.
+    """
+
+    eyes: dict[EyeKey, list[LabelRow]]
+    notes: list[str]
+    patient_question: str
+    visit_questions: list[tuple[Sequence[LabelRow], str]]
 
 
-def knows_patients(manifest: Manifest) -> bool:
-    """False if photographs or eyes stand in for patients, so that fellow eyes can be parted."""
-    # A manifest keeps its notes, so this holds of one that an earlier release stored too.
-    if any(note.startswith(_NO_PATIENT) for note in manifest.notes):
-        return False
-    # A table always leaves notes. A public dataset without patients names each after its eye.
-    return bool(manifest.notes) or any(
-        sample.patient not in (sample.id, sample.id.rpartition("/")[2])
-        for sample in manifest.samples
-    )
+def group_rows(reader: RowReader, rows: Sequence[LabelRow], for_splits: bool = True) -> EyeGroups:
+    """Group rows into eyes by patient, eye and visit.
 
-
-def rows_by_eye(
-    table: LabelTable, rows: Sequence[Row], columns: Mapping[str, str], for_splits: bool = True
-) -> tuple[dict[EyeKey, list[Row]], list[str]]:
-    """The rows of each eye at each visit, and what users should know."""
+    A row stays by itself unless the table says which eye it shows. With `for_splits`, the notes
+    also warn of leaks between splits.
+    """
     patients = any(row.patient for row in rows)
     eyes = {row.eye for row in rows} - {""}
     notes = []
     # Without patients, "left" or 1 names no eye, whereas an id of its own does.
-    most_codes = 2 if columns.get("eye", "").endswith("id") else 5
+    most_codes = 2 if reader.columns.get("eye", "").endswith("id") else 5
     eye_ids = not patients and len(eyes) > most_codes and not eyes.intersection(SIDES)
     one_eye_each = patients and not eyes and len({row.view for row in rows}) > 1
     if one_eye_each:
-        _require_one_eye_each(table, rows)
+        _require_one_eye_each(reader.table, rows)
         notes.append("No eye is named, so a patient's views at one visit count as one eye.")
     elif patients and not eyes:
         notes.append("No eye is named, so each photograph counts as an eye.")
@@ -94,11 +70,56 @@ def rows_by_eye(
             by_eye[row.patient or row.eye, row.eye if patients else "", "", row.visit].append(row)
         else:
             by_eye[row.patient or row.image, "", row.image, ""].append(row)
-    return by_eye, notes
+    visits = list(visit_questions(reader, by_eye.values()))
+    return EyeGroups(by_eye, notes, patient_question(reader, rows), visits)
 
 
-def _require_one_eye_each(table: LabelTable, rows: Sequence[Row]) -> None:
-    seen: dict[tuple[str, str, str], Row] = {}
+def build_manifest(table: LabelTable, by_eye: Mapping[EyeKey, Sequence[LabelRow]]) -> Manifest:
+    """Give each eye one grade and its views in order. The order of the rows has no effect."""
+    notes: list[str] = []
+    eyes: dict[tuple[str, ...], list[LabelRow]] = defaultdict(list)
+    for eye, eye_rows in by_eye.items():
+        for row in eye_rows:
+            eyes[*eye, row.split].append(row)
+    rows = [row for eye_rows in by_eye.values() for row in eye_rows]
+    views = _view_names(
+        table, [row for key, group in eyes.items() if key[2] == "" for row in group]
+    )
+    if views:
+        notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
+
+    problems = list(_similar_patients(table, rows))
+    graded = {}
+    for key in sorted(eyes):
+        if (grade := _grade(table, eyes[key], problems)) is not None:
+            graded[key] = grade, _arrange_views(table, eyes[key], views, problems)
+    width = max((len(images) for _, images in graded.values()), default=0)
+    if width > 1 and not views:
+        notes.append("No view is named, so an eye's photographs are its views in order of name.")
+    # An eye can be in two splits, which the check then reports.
+    names = distinct(eye_id(*key[:-1]) for key in graded)
+    samples = [
+        Sample(name, key[0], key[-1], grade, (*images, *[None] * (width - len(images))))
+        for name, (key, (grade, images)) in zip(names, graded.items(), strict=True)
+    ]
+    return Manifest(table.root, samples, problems, notes=notes, view_names=views)
+
+
+def knows_patients(manifest: Manifest) -> bool:
+    """Tell whether a dataset names its patients. If not, a split can part a person's two eyes."""
+    # A manifest keeps its notes, so this holds of one that an earlier release stored too.
+    if any(note.startswith(_NO_PATIENT) for note in manifest.notes):
+        return False
+    # A table always leaves notes. A public dataset without patients names each after its eye.
+    return bool(manifest.notes) or any(
+        sample.patient not in (sample.id, sample.id.rpartition("/")[2])
+        for sample in manifest.samples
+    )
+
+
+def _require_one_eye_each(table: LabelTable, rows: Sequence[LabelRow]) -> None:
+    """Refuse a table without an eye column in which a patient has one view twice at a visit."""
+    seen: dict[tuple[str, str, str], LabelRow] = {}
     for row in rows:
         first = seen.setdefault((row.patient, row.visit, row.view), row)
         if row.patient and first.image != row.image:
@@ -109,22 +130,23 @@ def _require_one_eye_each(table: LabelTable, rows: Sequence[Row]) -> None:
             )
 
 
-def _similar_patients(table: LabelTable, rows: Sequence[Row]) -> Iterator[Problem]:
-    """Ids such as 017 and 17 stay apart, but a spreadsheet may have made one from the other."""
+def _similar_patients(table: LabelTable, rows: Sequence[LabelRow]) -> Iterator[Problem]:
+    """Report ids such as 017 and 17, which stay apart but may be one patient."""
     spellings: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
     for patient, split in {(row.patient, row.split) for row in rows if row.patient}:
         key = tuple(word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", patient))
         spellings[key].setdefault(patient, set()).add(split)
-    for _, own in sorted(item for item in spellings.items() if len(item[1]) > 1):
-        splits = sorted(set().union(*own.values()))
+    for _, variants in sorted(item for item in spellings.items() if len(item[1]) > 1):
+        splits = sorted(set().union(*variants.values()))
         message = (
-            f"{table.labels.name}: {' and '.join(map(repr, sorted(own)))} count as different "
+            f"{table.labels.name}: {' and '.join(map(repr, sorted(variants)))} count as different "
             f"patients, in {' and '.join(splits)}. If they are one person, write the id one way."
         )
         yield Problem("patient_leak" if len(splits) > 1 else "similar_patients", message)
 
 
-def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
+def _view_names(table: LabelTable, rows: Sequence[LabelRow]) -> list[str]:
+    """Return the table's view names in the order of the model's inputs; empty if it names none."""
     names = {row.view for row in rows}
     if len(names) > MAX_VIEWS:
         raise DataError(
@@ -139,7 +161,8 @@ def _view_names(table: LabelTable, rows: Sequence[Row]) -> list[str]:
     return order if any(names) else []
 
 
-def _grade(table: LabelTable, rows: Sequence[Row], problems: list[Problem]) -> int | None:
+def _grade(table: LabelTable, rows: Sequence[LabelRow], problems: list[Problem]) -> int | None:
+    """Return an eye's grade. If its rows conflict, add a problem and return the worst, or None."""
     grades = [row.grade for row in rows]
     if min(grades) == max(grades):
         return grades[0]
@@ -156,9 +179,10 @@ def _grade(table: LabelTable, rows: Sequence[Row], problems: list[Problem]) -> i
     return max(grades) if worst else None
 
 
-def _arranged(
-    table: LabelTable, rows: Sequence[Row], views: Sequence[str], problems: list[Problem]
+def _arrange_views(
+    table: LabelTable, rows: Sequence[LabelRow], views: Sequence[str], problems: list[Problem]
 ) -> list[str | None]:
+    """Return an eye's photograph for each view, and add a problem for each surplus row."""
     placed: dict[int, str] = {}
     for row in sorted(rows, key=lambda row: natural_order(row.image)) if len(rows) > 1 else rows:
         slot = views.index(row.view) if row.view in views else len(placed)
@@ -179,11 +203,12 @@ def _arranged(
 
 
 def eye_id(patient: str, eye: str, image: str, visit: str) -> str:
+    """Name an eye after its patient, side and visit, or after its photograph if it stands alone."""
     return image or "_".join(filter(None, (patient, eye, visit)))
 
 
 def distinct(names: Iterable[str]) -> Iterator[str]:
-    """A name that is taken gets a number, as in `a`, `a (2)`."""
+    """Make names unique by numbering the repeats, as in `a`, `a (2)`."""
     counts: Counter[str] = Counter()
     for base in names:
         name = base
@@ -195,5 +220,5 @@ def distinct(names: Iterable[str]) -> Iterator[str]:
 
 
 def natural_order(name: str) -> tuple[str, str]:
-    """Sorts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), stem(name)), name

@@ -1,4 +1,4 @@
-"""Grades as people write them."""
+"""Parsing grades as people write them: numbers, names and clinical terms."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +10,7 @@ from fundusgraph.study.specs import ICDR
 
 
 class NoGrade(Enum):
-    """The value is the kind of problem that such a row gives."""
+    """Why a cell gives no grade. The value is the kind of problem that its row becomes."""
 
     UNGRADABLE = "ungradable"
     BLANK = "ungraded"
@@ -33,8 +33,11 @@ _ICDR_WORDS = (
 )
 
 
-class Scale:
-    """`names` are the grades in order. `aliases` give a grade, or "ungradable", to other cells."""
+class GradeScale:
+    """Parses cells as grades on one scale.
+
+    `names` are the grades in order. `aliases` map further cells to a grade or to "ungradable".
+    """
 
     def __init__(self, names: Sequence[str], aliases: Mapping[str, int | str]) -> None:
         self._names = tuple(names)
@@ -45,7 +48,7 @@ class Scale:
         named = {_key(name): grade for grade, name in enumerate(names)}
         self._known: dict[str, int | NoGrade] = {**positions, **named}
         mapped = {_key(cell): self._target(cell, str(to)) for cell, to in aliases.items()}
-        # Nor is it where the table's numbers are mapped from another scale.
+        # A bare number is no position either if the table's numbers are mapped from another scale.
         if any(parse_number(c) is not None and isinstance(mapped[_key(c)], int) for c in aliases):
             positions = {}
         self._known = {**positions, **named, **mapped}
@@ -54,6 +57,7 @@ class Scale:
             self._accepted = f"0 to {len(names) - 1} ({self._accepted})"
 
     def read(self, cell: str) -> int | NoGrade:
+        """Return a cell's grade, counted from 0, or the reason why it has none."""
         key = _key(cell)
         if key in self._known:
             return self._known[key]
@@ -68,14 +72,14 @@ class Scale:
         return self._compound(cell)
 
     def read_column(self, cells: Collection[str]) -> dict[str, int | NoGrade]:
-        """Among names "None" is a healthy eye, but among numbers it is Python's blank."""
+        """Read a column's cells. "None" is a healthy eye among names, and a blank among numbers."""
         grades = {cell: self.read(cell) for cell in cells}
         if "none" not in self._known and any(parse_number(cell) is not None for cell in cells):
             grades |= {cell: NoGrade.BLANK for cell in cells if _key(cell) == "none"}
         return grades
 
-    def doubt_about(self, grades: Mapping[str, int | NoGrade]) -> str:
-        """Why a column's bare numbers may be on another scale than the default; else empty."""
+    def mismatch_warning(self, grades: Mapping[str, int | NoGrade]) -> str:
+        """Say why a column's bare numbers may not be on the default scale, or return ""."""
         graded = {cell: grade for cell, grade in grades.items() if isinstance(grade, int)}
         if not self._assumed or any(parse_number(cell) is None for cell in graded):
             return ""
@@ -86,13 +90,14 @@ class Scale:
         return ""
 
     def explain(self, cell: str) -> str:
+        """Return the message for a cell that is not on the scale."""
         return (
             f"{cell!r} is not a grade on the scale {self._accepted}. Correct it; or in the study, "
             "name the scale in 'grades', or give this value a grade or 'ungradable' in 'grade_map'."
         )
 
     def _compound(self, cell: str) -> int | NoGrade:
-        """Cells such as "Grade 2", "2 - Moderate" and "Proliferative (PDR)", if the parts agree."""
+        """Read a cell such as "Grade 2" or "2 - Moderate", if its parts agree."""
         bare = re.sub(r"(?i)^(?:grade|level|stage|class)[\s_:]*(?=\d)", "", cell)
         parts = re.split(r"\s+[-–]\s+|[:=()]|(?<=\d)[\s\-–.]+(?=[^\W\d])", bare)
         parts = [part.strip() for part in parts if part.strip()]
@@ -104,6 +109,7 @@ class Scale:
         return readings[0] if agreed else NoGrade.UNKNOWN
 
     def _target(self, cell: str, to: str) -> int | NoGrade:
+        """Read the grade that an alias maps `cell` to, and refuse one that is not on the scale."""
         grade = self.read(to)
         if grade in (NoGrade.UNKNOWN, NoGrade.BLANK):
             raise ConfigError(
@@ -114,7 +120,7 @@ class Scale:
 
 
 def _key(cell: str) -> str:
-    """One spelling for 2, 2.0 and 2,0, and one for "No DR" and "no_dr"."""
+    """Normalise a cell, so that 2, 2.0 and 2,0 are equal, and so are "No DR" and "no_dr"."""
     number = None if "%" in cell else parse_number(cell.replace("\N{MINUS SIGN}", "-"))
     if number is not None:
         return f"={number + 0.0}"

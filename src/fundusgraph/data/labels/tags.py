@@ -1,27 +1,30 @@
-"""Where DICOM tags contradict the way in which photographs were grouped."""
+"""Finding where DICOM tags contradict the way in which photographs were grouped."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from fundusgraph.data.dicom import BOTH_EYES, Tags
-from fundusgraph.data.labels.rows import SIDES, Row
+from fundusgraph.data.labels.rows import SIDES, LabelRow
 from fundusgraph.data.manifest import Problem
 
 
 def contradictions(eye: str, tags: Mapping[str, Tags]) -> Iterator[str]:
-    """Why the photographs with these tags may not be that one eye. No tag's value is quoted."""
-    for image, own in tags.items():
-        if own.eye == BOTH_EYES:
+    """Yield each reason why the tagged photographs may not all show this eye. No id is quoted."""
+    for image, tag in tags.items():
+        if tag.eye == BOTH_EYES:
             yield f"{image} is tagged as showing both eyes."
-        elif own.eye and eye in SIDES and own.eye != eye:
-            yield f"{image} is listed as a {eye} eye, and tagged as a {own.eye} one."
-    people = {(it.patient.casefold(), it.person): name for name, it in tags.items() if it.patient}
+        elif tag.eye and eye in SIDES and tag.eye != eye:
+            yield f"{image} is listed as a {eye} eye, and tagged as a {tag.eye} one."
+    people = {
+        (tag.patient.casefold(), tag.person): name for name, tag in tags.items() if tag.patient
+    }
     if len(people) > 1:
         first, second, *_ = people.values()
         yield f"{first} and {second} count as one eye, and their DICOM tags name different people."
 
 
-def tag_problems(file: str, eyes: Collection[Sequence[Row]]) -> Iterator[Problem]:
+def tag_problems(file: str, eyes: Collection[Sequence[LabelRow]]) -> Iterator[Problem]:
+    """Report tags that contradict a table's eyes, and patients who share a DICOM PatientID."""
     patients: dict[str, dict[str, str]] = defaultdict(dict)
     for rows in eyes:
         tags = {row.image: row.tags for row in rows}

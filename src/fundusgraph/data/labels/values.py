@@ -1,4 +1,4 @@
-"""What a column holds, going by its values: dates, people's ids, or yes and no."""
+"""Telling from a column's values whether it holds dates, patient ids or flags."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -27,17 +27,18 @@ _FEW_VALUES = 5
 
 
 def without_time(cell: str) -> str:
-    """The views of one visit are taken minutes apart."""
+    """Strip the time of day from a date, as the views of one visit are taken minutes apart."""
     return _TIME_OF_DAY.sub("", cell)
 
 
 def are_dates(cells: Collection[str]) -> bool:
+    """Tell whether most of the distinct, filled cells are dates."""
     filled = set(cells) - {""}
     return bool(filled) and 2 * sum(_is_date(cell) for cell in filled) > len(filled)
 
 
 def can_be_patients(key: str, cells: Sequence[str]) -> bool:
-    """Whether the values bear out a header that suggests patients."""
+    """Tell whether a column whose header suggests patients has values that can be ids."""
     filled = [cell.casefold() for cell in cells if cell]
     values = set(filled)
     if values and values <= _FLAGS:
@@ -48,7 +49,7 @@ def can_be_patients(key: str, cells: Sequence[str]) -> bool:
 
 
 def look_like_repeated_ids(key: str, cells: Sequence[str]) -> bool:
-    """Ids have many values with a few rows each. A camera or a site has few, with many each."""
+    """Tell whether a column has many values with a few rows each, as ids do and cameras do not."""
     filled = [cell.casefold() for cell in cells if cell]
     values = set(filled)
     if 2 * len(filled) < len(cells) or not 1 < len(values) < len(filled) or values <= _FLAGS:
@@ -61,14 +62,15 @@ def look_like_repeated_ids(key: str, cells: Sequence[str]) -> bool:
     if _MEASURES.search(key) or "date" in key or any(map(_is_punctuated_date, values)):
         return False
     if len(values) <= _FEW_VALUES:  # Likely a category, unless it is written like H17.
-        return rows_each <= _USUAL_PHOTOGRAPHS and all(re.search(r".\d", it) for it in values)
+        return rows_each <= _USUAL_PHOTOGRAPHS and all(re.search(r".\d", value) for value in values)
     return rows_each <= max(_USUAL_PHOTOGRAPHS, len(values))
 
 
 def _is_date(cell: str) -> bool:
+    """Tell whether a cell is a date, with or without a time of day."""
     return _DATE.fullmatch(without_time(cell)) is not None
 
 
 def _is_punctuated_date(cell: str) -> bool:
-    """Eight digits, or 2019/12, can as well be a hospital's number."""
+    """Tell whether a cell is a date in three parts. Eight digits may be a hospital's number."""
     return _is_date(cell) and len(re.findall(r"[^\W_]+", cell)) > 2

@@ -1,4 +1,4 @@
-"""A phantom eye, before any camera sees it.
+"""The anatomy of a phantom eye: its disc, vessels and lesions.
 
 Lengths are in field radii. The fovea is the origin, x points towards the disc, and y points down.
 """
@@ -31,6 +31,8 @@ Points = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Lesion:
+    """A round lesion of one of `LESION_TYPES`."""
+
     type: str
     x: float
     y: float
@@ -39,7 +41,7 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Eye:
-    """`view_centres` follows MFIDDR: macula, disc, above the disc, below it."""
+    """A phantom eye. Its `view_centres` follow MFIDDR: macula, disc, above the disc, below it."""
 
     left: bool
     disc: Points
@@ -53,7 +55,7 @@ class Eye:
 
 
 def grade_of(lesions: Sequence[Lesion]) -> int:
-    """A caricature of the clinical scale."""
+    """Grade a list of lesions by a simplified clinical scale."""
     counts = Counter(lesion.type for lesion in lesions)
     if any(lesion.type == "HE" and lesion.radius >= PRERETINAL_RADIUS for lesion in lesions):
         return 4
@@ -65,7 +67,7 @@ def grade_of(lesions: Sequence[Lesion]) -> int:
 
 
 def grow_eye(rng: np.random.Generator, severity: int, views: int, left: bool) -> Eye:
-    """An eye with the lesions of grade `severity`, each wholly inside at least one view."""
+    """Draw a random eye with the lesions of grade `severity`, each wholly inside some view."""
     disc = np.array([rng.uniform(0.7, 0.8), rng.uniform(-0.1, 0.0)])
     aims = np.array([[0, 0], disc, disc - [0, 0.85], np.add(disc, [0, 0.85])])
     centres = aims[:views] + rng.normal(0, 0.03, (views, 2))
@@ -92,6 +94,7 @@ def grow_eye(rng: np.random.Generator, severity: int, views: int, left: bool) ->
 def _free_spot(
     rng: np.random.Generator, radius: float, centres: Points, only_in: int | None, taken: Points
 ) -> Points | None:
+    """Find a free place for a lesion, which with `only_in` is visible in that view alone."""
     spots = rng.uniform(centres.min(axis=0) - 1, centres.max(axis=0) + 1, (2000, 2))
     distances = np.linalg.norm(spots[:, None] - centres, axis=2)
     inside = distances < 0.93 - radius
@@ -106,7 +109,7 @@ def _free_spot(
 
 
 def _vessels(rng: np.random.Generator, disc: Points) -> list[tuple[Points, float]]:
-    """(path, width) of arcades that curve around the macula, nasal vessels, and their branches."""
+    """Draw the arcades, the nasal vessels and their branches, each as (path, width)."""
 
     def path(start: Points, heading: float, bend: float, steps: int) -> Points:
         turns = bend * np.exp(-np.arange(steps) / 7) / 7 + rng.normal(0, 0.07, steps)

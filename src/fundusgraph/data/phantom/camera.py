@@ -1,4 +1,4 @@
-"""One view of a phantom eye, with its true mask."""
+"""Rendering one view of a phantom eye, with its ground-truth mask."""
 
 from dataclasses import dataclass
 
@@ -29,8 +29,8 @@ Plane = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
-class Photograph:
-    """`mask` holds `MASK_VALUES`. Landmarks are (x, y) in pixels, and may lie out of view."""
+class PhantomView:
+    """A rendered view. `mask` holds `MASK_VALUES`. Landmarks are (x, y), and may be out of view."""
 
     pixels: Pixels
     mask: Pixels
@@ -38,7 +38,8 @@ class Photograph:
     fovea: Points
 
 
-def photograph(eye: Eye, view: int, size: int, rng: np.random.Generator) -> Photograph:
+def photograph(eye: Eye, view: int, size: int, rng: np.random.Generator) -> PhantomView:
+    """Render the view with index `view` at `size` pixels, with random framing, light and noise."""
     radius = size * rng.uniform(SMALLEST_FIELD, 0.48)
     middle = size / 2 + rng.uniform(-0.015, 0.015, 2) * size
     # The disc is on the nasal side: to the left of the fovea in a left eye.
@@ -80,11 +81,11 @@ def photograph(eye: Eye, view: int, size: int, rng: np.random.Generator) -> Phot
     image[from_axis > 1] = 255 if rng.random() < WHITE_SURROUND_SHARE else 0
     mask[from_axis > 1] = 0
     pixels = np.rint(image.clip(0, 255)).astype(np.uint8)
-    return Photograph(pixels, mask, to_pixels(eye.disc), to_pixels(np.zeros(2)))
+    return PhantomView(pixels, mask, to_pixels(eye.disc), to_pixels(np.zeros(2)))
 
 
 def _strokes(strokes: list[tuple[Points, float]], size: int) -> Plane:
-    """Coverage of lines, drawn larger and shrunk, as most are thinner than a pixel."""
+    """Return the coverage of lines. Most are thinner than a pixel, so they are supersampled."""
     zoom = max(1, 512 // size)
     canvas = np.zeros((size * zoom, size * zoom), np.uint8)
     for path, width in strokes:

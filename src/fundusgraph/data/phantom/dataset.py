@@ -1,4 +1,4 @@
-"""A folder of phantoms: photographs, masks and a label table."""
+"""Writing a dataset of phantoms: photographs, masks and a label table."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -23,7 +23,7 @@ _COLUMNS = (
 
 
 def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1) -> None:
-    """Each patient has a seed of their own, so `threads` does not change the result."""
+    """Draw a phantom dataset. Each patient is seeded separately, so `threads` changes nothing."""
     patients = [("train", number) for number in range(spec.train_patients)]
     patients += [("test", number) for number in range(spec.test_patients)]
     progress = Progress("Drawing phantoms", len(patients))
@@ -33,41 +33,42 @@ def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1
         if spec.annotated:
             (partial / "structures").mkdir()
         rows = []
-        for own in ordered_map(
+        for patient_rows in ordered_map(
             lambda p: _write_patient(partial, spec, views, *p), patients, threads
         ):
-            rows += own
+            rows += patient_rows
             progress.advance()
         write_csv(partial / "labels.csv", _COLUMNS, rows)
         PHANTOMS.write(partial, {"synthetic": True, "mask_values": MASK_VALUES, **asdict(spec)})
 
 
 def structure_mask(mask: str, code: str) -> str:
-    """The file that has one structure of `mask` alone. There is none if it would be empty."""
+    """Return the path of one structure's binary mask. No such file is written for an empty one."""
     return f"structures/{Path(mask).stem}_{code}.png"
 
 
 def _write_patient(
     folder: Path, spec: PhantomSpec, views: int, subset: str, number: int
 ) -> list[tuple[object, ...]]:
+    """Draw and save both eyes of one patient, and return their rows of the label table."""
     rng = np.random.default_rng([spec.seed, subset == "test", number])
     patient = f"synthetic-{subset}-{number:05}"
     severity = rng.choice(len(_PREVALENCE), p=_PREVALENCE)
     rows: list[tuple[object, ...]] = []
     for side in ("left", "right"):
         # Fellow eyes are alike, as in life, which is why splits must keep them together.
-        own = int(np.clip(severity + rng.choice([-1, 0, 1], p=[0.15, 0.7, 0.15]), 0, 4))
-        eye = grow_eye(rng, own, views, left=side == "left")
+        eye_severity = int(np.clip(severity + rng.choice([-1, 0, 1], p=[0.15, 0.7, 0.15]), 0, 4))
+        eye = grow_eye(rng, eye_severity, views, left=side == "left")
         for view in range(views):
-            shot = photograph(eye, view, spec.size, rng)
+            drawn = photograph(eye, view, spec.size, rng)
             image, mask = (
                 f"{kind}/{patient}_{side}_{view + 1}.png" for kind in ("images", "masks")
             )
-            Image.fromarray(shot.pixels).save(folder / image, compress_level=1)
-            Image.fromarray(shot.mask).save(folder / mask)
+            Image.fromarray(drawn.pixels).save(folder / image, compress_level=1)
+            Image.fromarray(drawn.mask).save(folder / mask)
             for code, value in MASK_VALUES.items() if spec.annotated else ():
-                if (own_mask := shot.mask == value).any():
-                    Image.fromarray(own_mask).save(folder / structure_mask(mask, code))
-            landmarks = [round(float(value), 2) for value in (*shot.disc, *shot.fovea)]
+                if (structure := drawn.mask == value).any():
+                    Image.fromarray(structure).save(folder / structure_mask(mask, code))
+            landmarks = [round(float(value), 2) for value in (*drawn.disc, *drawn.fovea)]
             rows.append((image, eye.grade, patient, side, view + 1, subset, mask, *landmarks))
     return rows

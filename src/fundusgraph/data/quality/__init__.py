@@ -1,1 +1,1 @@
-"""What can be measured of a picture's quality, and ways to spoil one on purpose."""
+"""Measuring a picture's quality, and degrading pictures to train the quality check."""

@@ -1,4 +1,4 @@
-"""How a model's training photographs look, so that a folder from another camera is noticed."""
+"""Detecting domain shift: photographs that look unlike a model's training photographs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,13 +22,14 @@ _WORDS = (
     ("cut more by the frame", "cut less by the frame"),
 )
 # Less than this is no difference in any trait, however alike the training photographs are.
-_LEAST_SPREAD = 0.03
+_MIN_SPREAD = 0.03
 _USUAL_SHARE, _FEWEST = 0.9, 5
 
 Traits = tuple[float, ...]
 
 
 def traits_of(cropped: Pixels) -> Traits:
+    """Measure a cropped picture's brightness, two colour ratios, contrast, evenness and extent."""
     small = cv2.resize(cropped, (SIZE, SIZE), interpolation=cv2.INTER_AREA).astype(np.float32)
     lit = cv2.erode((small.max(axis=2) > 8).astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
     inside = lit if lit.any() else ~lit
@@ -42,7 +43,10 @@ def traits_of(cropped: Pixels) -> Traits:
 
 @dataclass(frozen=True)
 class Appearance:
-    """Nine in ten training photographs lie within the Mahalanobis distance `limit` of `mean`."""
+    """A Gaussian model of the training photographs' traits.
+
+    Nine in ten of them lie within the Mahalanobis distance `limit` of `mean`.
+    """
 
     mean: Sequence[float]
     covariance: Sequence[Sequence[float]]
@@ -50,14 +54,15 @@ class Appearance:
 
     @classmethod
     def fit(cls, photographs: Sequence[Traits]) -> Self:
+        """Fit the model to the traits of the training photographs."""
         traits = np.array(photographs)
-        covariance = np.cov(traits.T, ddof=0) + _LEAST_SPREAD**2 * np.eye(len(_WORDS))
-        own = cls(traits.mean(axis=0).round(4).tolist(), covariance.round(6).tolist(), 0)
-        limit = np.quantile(own._distances(traits), _USUAL_SHARE)
-        return cls(own.mean, own.covariance, round(float(limit), 3))
+        covariance = np.cov(traits.T, ddof=0) + _MIN_SPREAD**2 * np.eye(len(_WORDS))
+        fitted = cls(traits.mean(axis=0).round(4).tolist(), covariance.round(6).tolist(), 0)
+        limit = np.quantile(fitted._distances(traits), _USUAL_SHARE)
+        return cls(fitted.mean, fitted.covariance, round(float(limit), 3))
 
-    def remark_on(self, photographs: Sequence[Traits]) -> str:
-        """Empty unless most of them are unusual. A few photographs say nothing of their camera."""
+    def shift_warning(self, photographs: Sequence[Traits]) -> str:
+        """Return a warning if most of at least five photographs are unusual, or else ""."""
         if len(photographs) < _FEWEST:
             return ""
         traits = np.array(photographs)
@@ -75,5 +80,6 @@ class Appearance:
         )
 
     def _distances(self, traits: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return each photograph's Mahalanobis distance from the mean."""
         offsets = traits - self.mean
         return np.sqrt(np.vecdot(offsets, np.linalg.solve(self.covariance, offsets.T).T))

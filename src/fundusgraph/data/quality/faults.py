@@ -1,4 +1,4 @@
-"""The faults of a photograph, made on purpose in a good one that is cropped to its field."""
+"""Synthetic faults, which turn a good, cropped photograph into a poor one."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fundusgraph.data.compression import resaved
+from fundusgraph.data.compression import jpeg_round_trip
 from fundusgraph.data.images import Pixels
 
 BLURRED, DARK, WASHED_OUT, LITTLE_RETINA = "blurred", "dark", "washed out", "too little retina"
@@ -17,10 +17,10 @@ Random = np.random.Generator
 
 
 def spoil(cropped: Pixels, fault: str | None, rng: Random, sigma: float = 0) -> Pixels:
-    """As another camera might have taken it, with this fault or with none.
+    """Degrade a picture with `fault`, or with none, and vary it as another camera would.
 
-    `sigma` is the blur's, in pixels. Without a fault the other changes stay harmless, so that the
-    two kinds of picture differ in the fault alone.
+    `sigma` is the blur's standard deviation in pixels. The other variations are harmless, so that
+    good and poor pictures differ in the fault alone.
     """
     field = cropped.max(axis=2, keepdims=True) > 1
     picture: Picture = cropped.astype(np.float32) * rng.uniform(0.75, 1.3, 3).astype(np.float32)
@@ -36,14 +36,18 @@ def spoil(cropped: Pixels, fault: str | None, rng: Random, sigma: float = 0) -> 
     if rng.random() < 0.5:  # A sensor's noise is sharp, however blurred the retina is.
         picture += np.float32(rng.uniform(0, 2.5)) * rng.standard_normal(field.shape, np.float32)
     pixels = np.rint(picture).clip(0, 255).astype(np.uint8)
-    return (resaved(pixels, int(rng.integers(60, 98))) if rng.random() < 0.6 else pixels) * field
+    return (
+        jpeg_round_trip(pixels, int(rng.integers(60, 98))) if rng.random() < 0.6 else pixels
+    ) * field
 
 
 def _darkened(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Picture:
+    """Underexpose a picture."""
     return _exposed(picture, field, rng.uniform(10, 58))
 
 
 def _washed_out(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Picture:
+    """Veil a picture in scattered light, or overexpose it."""
     if rng.random() < 0.6:
         return _veiled(picture, rng.uniform(0.55, 0.9), rng)
     green = float(np.median(picture[::8, ::8, 1][field[::8, ::8, 0]]))
@@ -51,6 +55,7 @@ def _washed_out(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Pict
 
 
 def _hidden(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Picture:
+    """Put about half of the field, or more, in shadow."""
     return _shaded(picture, rng.uniform(0.45, 0.85), rng)
 
 
@@ -63,19 +68,19 @@ FAULTS = (BLURRED, DARK, WASHED_OUT, LITTLE_RETINA)
 
 
 def _exposed(picture: Picture, field: NDArray[np.bool_], level: float) -> Picture:
-    """With this median of the brightest channel."""
-    own = np.median(picture[::8, ::8].max(axis=2)[field[::8, ::8, 0]])
-    return picture * np.float32(level / max(own, 1))
+    """Scale a picture so that the median of its brightest channel is `level`."""
+    current = np.median(picture[::8, ::8].max(axis=2)[field[::8, ::8, 0]])
+    return picture * np.float32(level / max(current, 1))
 
 
 def _veiled(picture: Picture, share: float, rng: Random) -> Picture:
-    """Scattered light, as from a cataract: white, or of the retina's own warm colour."""
+    """Blend in scattered light, as from a cataract: white, or in the retina's warm colour."""
     colour = rng.uniform(150, 255) * np.array([1, 0.65, 0.45]) ** rng.uniform(0, 1)
     return picture * np.float32(1 - share) + (share * colour).astype(np.float32)
 
 
 def _shaded(picture: Picture, share: float, rng: Random) -> Picture:
-    """A lid or a small pupil hides about this share of the field, from one side or all round."""
+    """Darken about `share` of the field, as an eyelid or a small pupil does."""
     axis = np.linspace(-1, 1, 64)
     y, x = np.meshgrid(axis, axis, indexing="ij")
     heading, away = rng.uniform(0, 2 * math.pi), rng.choice([0.3, 1, 4])
@@ -87,7 +92,10 @@ def _shaded(picture: Picture, share: float, rng: Random) -> Picture:
 
 
 def _blurred(picture: Picture, field: NDArray[np.bool_], sigma: float, rng: Random) -> Picture:
-    """Out of focus, or shaken. The field's rim stays sharp, as it does in a camera."""
+    """Blur a picture by defocus or by motion.
+
+    The field's rim stays sharp, as it does in a camera.
+    """
     reach = math.ceil(3 * sigma)
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     heading = rng.uniform(0, math.pi)

@@ -1,51 +1,50 @@
-"""One reader a dataset: a function from the publisher's folder to a manifest.
+"""Reading a dataset's folder into a manifest, and recognising which dataset a folder holds.
 
-A reader opens no photograph. It lists where each should be, and `data.check` looks.
+A reader opens no photograph. It lists where each should be, and `data.check` looks at the files.
 """
 
 import inspect
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from functools import cache
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
+from pkgutil import iter_modules
 
 from fundusgraph.core.errors import ConfigError, DataError, listing, suggest
+from fundusgraph.core.search import levels
+from fundusgraph.data import datasets
 from fundusgraph.data.labels import read_labels
 from fundusgraph.data.manifest import Manifest
-from fundusgraph.data.readers.aptos import read_aptos
-from fundusgraph.data.readers.chexpert import read_chexpert
-from fundusgraph.data.readers.ddr import read_ddr
-from fundusgraph.data.readers.deepdrid import read_deepdrid
-from fundusgraph.data.readers.drtid import read_drtid
-from fundusgraph.data.readers.fgadr import read_fgadr
-from fundusgraph.data.readers.idrid import read_idrid
-from fundusgraph.data.readers.messidor2 import read_messidor2
-from fundusgraph.data.readers.mfiddr import read_mfiddr
-from fundusgraph.data.readers.phantom import read_phantoms
+from fundusgraph.data.readers.base import DatasetFormat
 from fundusgraph.study.specs import DatasetSpec
 
-READERS: dict[str, Callable[..., Manifest]] = {
-    "aptos": read_aptos,
-    "chexpert": read_chexpert,
-    "ddr": read_ddr,
-    "deepdrid": read_deepdrid,
-    "drtid": read_drtid,
-    "fgadr": read_fgadr,
-    "idrid": read_idrid,
-    "messidor2": read_messidor2,
-    "mfiddr": read_mfiddr,
-    "phantom": read_phantoms,
-}
+
+@cache
+def dataset_formats() -> dict[str, DatasetFormat]:
+    """Return the format of each module in `data.datasets`, and of the phantoms, by reader name."""
+    packages = {module.name: datasets.__name__ for module in iter_modules(datasets.__path__)}
+    packages |= dict.fromkeys(("deepdrid", "idrid", "phantom"), __name__)
+    return {name: import_module(f"{packages[name]}.{name}").FORMAT for name in sorted(packages)}
+
+
+def recognise(folder: Path) -> list[str]:
+    """Return the reader names of the datasets that lie under `folder`."""
+    names = defaultdict(list)
+    for entry in chain.from_iterable(levels(folder)):
+        names[entry.name.lower()].append(entry.path)
+    return [reader for reader, layout in dataset_formats().items() if layout.recognise({**names})]
 
 
 def read_dataset(dataset: DatasetSpec, folder: Path) -> Manifest:
-    """Read `folder`, and check that it holds what the config says that it does.
+    """Read a dataset into a manifest, and check that it matches its entry in the config.
 
-    For a user's table, `dataset.views` of 0 stands for however many it has.
+    For a user's table, `dataset.views` of 0 accepts any number of views.
     """
     if dataset.table:
         manifest = read_labels(dataset.table, dataset.grades)
-    elif dataset.reader in READERS:
-        reader = READERS[dataset.reader]
+    elif dataset.reader in dataset_formats():
+        reader = dataset_formats()[dataset.reader].read
         for option in dataset.options:
             if option not in (known := list(inspect.signature(reader).parameters)[1:]):
                 raise ConfigError(
@@ -55,7 +54,7 @@ def read_dataset(dataset: DatasetSpec, folder: Path) -> Manifest:
     else:
         raise ConfigError(
             f"Dataset '{dataset.name}': unknown reader '{dataset.reader}'. "
-            f"{suggest(dataset.reader, READERS)}"
+            f"{suggest(dataset.reader, dataset_formats())}"
         )
     if not (manifest.samples or manifest.annotations or manifest.problems):
         raise DataError(f"{folder} lists no usable eye. Unpack {dataset.title} there afresh.")
@@ -70,6 +69,7 @@ def read_dataset(dataset: DatasetSpec, folder: Path) -> Manifest:
 
 
 def _require_shape(dataset: DatasetSpec, manifest: Manifest) -> None:
+    """Raise a `ConfigError` if the data has other views, or more grades, than its entry says."""
     views = len(manifest.samples[0].images)
     grades = max(sample.grade for sample in manifest.samples) + 1
     if dataset.table and dataset.views not in (0, views):

@@ -3,15 +3,23 @@
 Numbers start again in each part and set, so they say nothing about which photographs are the same.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.search import find_file
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import CODES
-from fundusgraph.data.readers.cells import grade_in, unexpected
-from fundusgraph.data.readers.folders import Photographs, require
+from fundusgraph.data.phantom.camera import MASK_VALUES
+from fundusgraph.data.phantom.mock import Cohort, MockEye, mask_of, save_picture, save_table
+from fundusgraph.data.readers.base import (
+    DatasetFormat,
+    ImageIndex,
+    MockLayout,
+    require,
+    require_grade,
+    unexpected_cell,
+)
 from fundusgraph.data.spreadsheet import parse_number, read_sheet
 
 _SETS = {"train": ("a", "Training"), "test": ("b", "Testing")}
@@ -24,12 +32,17 @@ _POINTS = {
     "disc": "{0}. IDRiD_OD_Center_{1} Set_Markups.csv",
     "fovea": "IDRiD_Fovea_Center_{1} Set_Markups.csv",
 }
+# A file or folder of each part: the grades, the masks and the landmarks.
+_MARKERS = (
+    _GRADES.format(*_SETS["train"]),
+    "2. All Segmentation Groundtruths",
+    "1. Optic Disc Center Location",
+)
 
 
 def read_idrid(folder: Path) -> Manifest:
-    grades = find_file(folder, _GRADES.format(*_SETS["train"]))
-    masks = find_file(folder, "2. All Segmentation Groundtruths")
-    points = find_file(folder, "1. Optic Disc Center Location")
+    """Read whichever of IDRiD's three parts are there, and report the others as problems."""
+    grades, masks, points = (find_file(folder, name) for name in _MARKERS)
     if not (grades or masks or points):
         raise DataError(f"{folder} holds none of IDRiD's three parts. Unpack them there.")
     samples: list[Sample] = []
@@ -50,32 +63,38 @@ def read_idrid(folder: Path) -> Manifest:
         if masks:
             annotations += _segmented(folder, masks, subset, problems)
         if points:
-            own = _photographs(folder, points.parents[1], subset)
+            part_c = _photographs(folder, points.parents[1], subset)
             # C repeats B's photographs, and copies of the dataset often spare themselves that.
             try:
-                annotations += _located(points.parent, subset, own or graded or own)
+                annotations += _located(points.parent, subset, part_c or graded or part_c)
             except DataError as error:  # Grading does not need them.
                 problems.append(Problem("subset_left_out", f"Landmarks are left out. {error}"))
     return Manifest(folder, samples, problems, annotations=annotations)
 
 
 def _set_folder(subset: str) -> str:
+    """Return the publisher's folder name for a subset, as in "a. Training Set"."""
     return "{}. {} Set".format(*_SETS[subset])
 
 
-def _photographs(root: Path, part: Path, subset: str) -> Photographs:
-    return Photographs(root, part / "1. Original Images" / _set_folder(subset))
+def _photographs(root: Path, part: Path, subset: str) -> ImageIndex:
+    """Index one subset's photographs in one of the three parts."""
+    return ImageIndex(root, part / "1. Original Images" / _set_folder(subset))
 
 
-def _samples(folder: Path, subset: str, files: Photographs) -> Iterator[Sample]:
+def _samples(folder: Path, subset: str, files: ImageIndex) -> Iterator[Sample]:
+    """Yield one subset's graded eyes, from part B."""
     table = require(folder, _GRADES.format(*_SETS[subset]), "IDRiD's part B")
     columns = ("image_name", "retinopathy_grade")
     for line, (name, cell) in read_sheet(table, columns).records(*columns):
         key = f"{subset}/{name}"
-        yield Sample(key, key, subset, grade_in(table, line, cell), (files.find(f"{name}.jpg"),))
+        yield Sample(
+            key, key, subset, require_grade(table, line, cell), (files.find(f"{name}.jpg"),)
+        )
 
 
 def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) -> list[Annotation]:
+    """Return one subset's photographs with masks, from part A."""
     folder = truth / _set_folder(subset)
     # A missing file means no such lesion, which must not be said of a whole missing folder.
     if absent := [name for name in _MASK_FOLDERS if not (folder / name).is_dir()]:
@@ -83,20 +102,24 @@ def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) ->
         problems.append(Problem("no_masks", message))
         return []
     photographs = _photographs(root, truth.parent, subset)
-    files = [Photographs(root, folder / name) for name in _MASK_FOLDERS]
-    names = {*photographs.paths, *(name.rpartition("_")[0] for own in files for name in own.paths)}
+    files = [ImageIndex(root, folder / name) for name in _MASK_FOLDERS]
+    names = {
+        *photographs.paths,
+        *(name.rpartition("_")[0] for index in files for name in index.paths),
+    }
     annotations = []
     for name in sorted(name.replace("idrid", "IDRiD") for name in names):
         masks = {
-            structure: own.get(f"{name}_{code}.tif")
-            for (structure, code), own in zip(CODES.items(), files, strict=True)
+            structure: index.get(f"{name}_{code}.tif")
+            for (structure, code), index in zip(CODES.items(), files, strict=True)
         }
         masks["disc"] = files[-1].find(f"{name}_OD.tif")  # Every eye has one.
         annotations.append(Annotation(f"A/{name}", subset, photographs.find(f"{name}.jpg"), masks))
     return annotations
 
 
-def _located(truth: Path, subset: str, files: Photographs) -> list[Annotation]:
+def _located(truth: Path, subset: str, files: ImageIndex) -> list[Annotation]:
+    """Return one subset's photographs with the centres of disc and fovea, from part C."""
     points: dict[str, dict[str, tuple[float, float]]] = {}
     columns = ("image_no", "x_coordinate", "y_coordinate")
     for landmark, pattern in _POINTS.items():
@@ -104,9 +127,58 @@ def _located(truth: Path, subset: str, files: Photographs) -> list[Annotation]:
         for line, (name, *cells) in read_sheet(table, columns).records(*columns):
             x, y = map(parse_number, cells)
             if x is None or y is None:
-                raise unexpected(table, line, ", ".join(cells), "a point")
+                raise unexpected_cell(table, line, ", ".join(cells), "a point")
             points.setdefault(name, {})[landmark] = (x, y)
     return [
-        Annotation(f"C/{subset}/{name}", subset, files.find(f"{name}.jpg"), points=own)
-        for name, own in points.items()
+        Annotation(f"C/{subset}/{name}", subset, files.find(f"{name}.jpg"), points=landmarks)
+        for name, landmarks in points.items()
     ]
+
+
+def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
+    """Save drawn eyes in IDRiD's layout: all in parts B and C, and the diseased ones in A too."""
+    for subset, (letter, word) in _SETS.items():
+        members = [eye for eye in eyes if eye.subset == subset]
+        named = {f"IDRiD_{number:03}": eye for number, eye in enumerate(members, 1)}
+        place = _set_folder(subset)
+        grading, locating = folder / "B. Disease Grading", folder / "C. Localization"
+        for name, eye in named.items():
+            for part in (grading, locating):
+                save_picture(part / f"1. Original Images/{place}/{name}.jpg", eye.views[0].pixels)
+            if eye.grade:
+                _write_mock_masks(folder / "A. Segmentation", place, eye)
+        save_table(
+            grading / "2. Groundtruths" / _GRADES.format(letter, word),
+            [
+                ("Image name", "Retinopathy grade", "Risk of macular edema "),
+                *((name, eye.grade, 0) for name, eye in named.items()),
+            ],
+        )
+        for landmark, table in (
+            ("disc", f"1. Optic Disc Center Location/{letter}. IDRiD_OD_Center"),
+            ("fovea", "2. Fovea Center Location/IDRiD_Fovea_Center"),
+        ):
+            save_table(
+                locating / f"2. Groundtruths/{table}_{word} Set_Markups.csv",
+                [
+                    ("Image No", "X- Coordinate", "Y - Coordinate"),
+                    *((k, *getattr(eye.views[0], landmark).round(1)) for k, eye in named.items()),
+                ],
+            )
+
+
+def _write_mock_masks(part: Path, place: str, eye: MockEye) -> None:
+    """Save one eye into part A, with a mask for each structure that it shows."""
+    (drawn,), name = eye.views, f"IDRiD_{eye.number:02}"
+    save_picture(part / f"1. Original Images/{place}/{name}.jpg", drawn.pixels)
+    for structure, code, subfolder in zip(MASK_VALUES, CODES.values(), _MASK_FOLDERS, strict=True):
+        if (mask := mask_of(drawn, structure)).any():
+            truth = part / "2. All Segmentation Groundtruths" / place
+            save_picture(truth / subfolder / f"{name}_{code}.tif", mask)
+
+
+FORMAT = DatasetFormat(
+    read_idrid,
+    recognise=lambda names: any(name.lower() in names for name in _MARKERS),
+    mock=MockLayout(Cohort({"train": 10, "test": 4}), write_mock),
+)

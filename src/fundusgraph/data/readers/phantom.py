@@ -1,4 +1,4 @@
-"""The phantoms that `fundusgraph.data.phantom` draws."""
+"""Reading the phantoms that `fundusgraph.data.phantom` draws."""
 
 import math
 from collections import defaultdict
@@ -11,9 +11,18 @@ from fundusgraph.data.manifest import Annotation, Manifest, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.phantom.camera import MASK_VALUES, SMALLEST_FIELD
 from fundusgraph.data.phantom.dataset import structure_mask
+from fundusgraph.data.readers.base import DatasetFormat
 
 
 def read_phantoms(folder: Path) -> Manifest:
+    """Read a folder of phantoms into a manifest, with masks and landmarks if it is annotated.
+
+    Args:
+        folder: The folder that holds phantoms.json and labels.csv.
+
+    Example:
+        manifest = read_phantoms(Path("results/demo/data/phantoms/DATASET_ID"))
+    """
     record = PHANTOMS.read(folder)
     eyes: dict[tuple[str, str, str, int], list[str]] = defaultdict(list)
     annotations = []
@@ -27,15 +36,25 @@ def read_phantoms(folder: Path) -> Manifest:
 
 
 def _annotation(folder: Path, row: Mapping[str, str], size: int) -> Annotation:
+    """Return one phantom's masks, and those of its landmarks that are in view."""
     files = (structure_mask(row["mask"], code) for code in MASK_VALUES)
     masks = {
         structure: file if (folder / file).exists() else None
         for structure, file in zip((*LESIONS, "disc"), files, strict=True)
     }
-    points = {it: (float(row[f"{it}_x"]), float(row[f"{it}_y"])) for it in ("disc", "fovea")}
+    points = {
+        name: (float(row[f"{name}_x"]), float(row[f"{name}_y"])) for name in ("disc", "fovea")
+    }
     in_view = {
         name: point
         for name, point in points.items()
         if math.dist(point, (size / 2, size / 2)) < SMALLEST_FIELD * size
     }
     return Annotation(Path(row["image"]).stem, row["split"], row["image"], masks, in_view)
+
+
+FORMAT = DatasetFormat(
+    read_phantoms,
+    # A mock of a public dataset has phantoms.json too, but no labels.csv.
+    recognise=lambda names: "phantoms.json" in names and "labels.csv" in names,
+)

@@ -1,28 +1,25 @@
-"""Columns that were not read, though they may say whose eye, or which visit, a photograph is."""
+"""Questions for the user about unread columns that may name a photograph's patient or visit."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fundusgraph.data.images import stem
-from fundusgraph.data.labels.rows import Row, read_side
+from fundusgraph.data.labels.rows import LabelRow, RowReader, read_side
 from fundusgraph.data.labels.values import are_dates, look_like_repeated_ids, without_time
-from fundusgraph.data.spreadsheet import Sheet
-from fundusgraph.study.specs import LabelTable
 
 _SIDE_WORDS = "left|right|od|os|le|re|l|r"
 _PATIENT_PATTERN = rf"(?P<patient>.+?)[ _/-]+(?:{_SIDE_WORDS})(?![a-z])"
 _SIDED_NAME = re.compile(_PATIENT_PATTERN.replace("(?:", "(?P<eye>"), re.IGNORECASE)
 
 
-def patient_question(
-    table: LabelTable, sheet: Sheet, columns: Mapping[str, str], rows: Sequence[Row]
-) -> str:
-    """What to ask if rows have no patient, though the table seems to know it; else empty."""
+def patient_question(reader: RowReader, rows: Sequence[LabelRow]) -> str:
+    """Return a question if the table seems to hold patients that were not read, or else ""."""
+    table = reader.table
     if "patient" in table.columns or all(row.patient for row in rows):
         return ""
     wave_off = "say so with 'columns: {patient: null}' or --column patient=."
-    unread = _unread(sheet, columns)
+    unread = _unread_columns(reader)
     if keys := [key for key, cells in unread if look_like_repeated_ids(key, [*cells.values()])]:
         return (
             f"{table.labels.name} names no patient, and the column {' or '.join(map(repr, keys))} "
@@ -40,15 +37,16 @@ def patient_question(
 
 
 def visit_questions(
-    table: LabelTable, sheet: Sheet, columns: Mapping[str, str], eyes: Iterable[Sequence[Row]]
-) -> Iterator[tuple[Sequence[Row], str]]:
-    """Each eye whose rows differ in a column that may tell visits apart, and what to ask."""
+    reader: RowReader, eyes: Iterable[Sequence[LabelRow]]
+) -> Iterator[tuple[Sequence[LabelRow], str]]:
+    """Yield each eye whose rows differ in a column that may be the visit, with a question."""
+    table = reader.table
     joined = [rows for rows in eyes if len({row.image for row in rows}) > 1]
     if "visit" in table.columns or not joined:
         return
     candidates = [
         (key, cells, dated)
-        for key, cells in _unread(sheet, columns)
+        for key, cells in _unread_columns(reader)
         if (dated := are_dates(cells.values())) or not _only_names_the_row(cells, joined)
     ]
     for rows in joined:
@@ -67,23 +65,23 @@ def visit_questions(
                 f"that tells visits apart, name it with 'columns: {{visit: {keys[0]}}}' in the "
                 f"study or with --column visit={keys[0]}. If not, "
             )
-            if known := columns.get("visit"):
+            if known := reader.columns.get("visit"):
                 yield rows, f"{question}name the column '{known}' in that way."
             else:
                 yield rows, f"{question}use 'columns: {{visit: null}}' or --column visit=."
 
 
-def _unread(sheet: Sheet, columns: Mapping[str, str]) -> list[tuple[str, dict[int, str]]]:
-    """Each such column's key, and its cells by line. One without a header cannot be named."""
+def _unread_columns(reader: RowReader) -> list[tuple[str, dict[int, str]]]:
+    """Return the key, and the cells by line, of each column that has a header and no role."""
     return [
-        (key, {line: cells[place] for line, cells in sheet.rows})
-        for place, key in enumerate(sheet.columns)
-        if key and not key.startswith("unnamed_") and key not in columns.values()
+        (key, {line: cells[place] for line, cells in reader.sheet.rows})
+        for place, key in enumerate(reader.sheet.columns)
+        if key and not key.startswith("unnamed_") and key not in reader.columns.values()
     ]
 
 
-def _only_names_the_row(cells: Mapping[int, str], eyes: Sequence[Sequence[Row]]) -> bool:
-    """A running number, or a path that is made from the photograph's name, always differs."""
+def _only_names_the_row(cells: Mapping[int, str], eyes: Sequence[Sequence[LabelRow]]) -> bool:
+    """Tell whether a column is only a row number, or a path made from the photograph's name."""
     numbers = list(cells.values())
     running = ([str(n) for n in range(first, first + len(numbers))] for first in (0, 1))
     if len(numbers) > len(eyes[0]) and numbers in running:  # Of one eye, it may count visits.
@@ -92,11 +90,14 @@ def _only_names_the_row(cells: Mapping[int, str], eyes: Sequence[Sequence[Row]])
     return all(stem(row.image.rpartition("/")[2]) in cells[row.line].lower() for row in rows)
 
 
-def _names_pair_eyes(rows: Sequence[Row]) -> bool:
-    """One name with both sides may be a folder, as in images/left/1.jpg. Several are people."""
+def _names_pair_eyes(rows: Sequence[LabelRow]) -> bool:
+    """Tell whether the file names pair the left and right eyes of several patients.
+
+    One name with both sides is not enough: it may be a folder, as in images/left/1.jpg.
+    """
     sides = defaultdict(set)
     for row in rows:
         if name := _SIDED_NAME.match(row.image):
             sides[name["patient"]].add(read_side(name["eye"].lower()))
-    pairs = sum(len(own) > 1 for own in sides.values())
+    pairs = sum(len(seen) > 1 for seen in sides.values())
     return pairs > 1 and 32 * len(sides) > len(rows)

@@ -1,6 +1,6 @@
 """DDR: graded photographs without patient ids, and lesion masks for some of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError
@@ -8,8 +8,16 @@ from fundusgraph.core.search import find_file
 from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.data.readers.cells import grade_in, ungradable
-from fundusgraph.data.readers.folders import Photographs, require
+from fundusgraph.data.phantom.anatomy import LESION_TYPES
+from fundusgraph.data.phantom.mock import Cohort, MockEye, mask_of, save_picture, save_table
+from fundusgraph.data.readers.base import (
+    DatasetFormat,
+    ImageIndex,
+    MockLayout,
+    require,
+    require_grade,
+    ungradable,
+)
 from fundusgraph.data.spreadsheet import read_pairs
 
 _UNGRADABLE = 5
@@ -23,6 +31,7 @@ _SEGMENTATION = {
 
 
 def read_ddr(folder: Path) -> Manifest:
+    """Read DDR's grades and lesion masks, leaving out the ungradable photographs."""
     grading = require(folder, "DR_grading", "DDR")
     if not find_file(grading, "train.txt") and find_file(folder, "DR_grading.csv"):
         raise DataError(
@@ -33,9 +42,9 @@ def read_ddr(folder: Path) -> Manifest:
     samples, problems = [], []
     for subset in _SEGMENTATION:
         table = require(grading, f"{subset}.txt", "DDR's DR_grading")
-        files = Photographs(folder, table.parent / subset)
+        files = ImageIndex(folder, table.parent / subset)
         for line, (name, cell) in read_pairs(table):
-            grade = grade_in(table, line, cell, _UNGRADABLE + 1)
+            grade = require_grade(table, line, cell, _UNGRADABLE + 1)
             if grade == _UNGRADABLE:
                 problems.append(ungradable(table, line, files.find(name)))
             else:
@@ -47,18 +56,45 @@ def read_ddr(folder: Path) -> Manifest:
 
 
 def _annotations(root: Path, folder: Path, problems: list[Problem]) -> Iterator[Annotation]:
+    """Yield the photographs with lesion masks, and add a problem for each missing folder."""
     cure = "Grading works without it. For its lesion masks, unpack the whole of DDR."
     if not folder.is_dir():
         problems.append(Problem("no_masks", f"{folder} is missing. {cure}"))
         return
     for subset, layouts in _SEGMENTATION.items():
-        images, labels = next((it for it in layouts if (folder / it[0]).is_dir()), layouts[0])
+        images, labels = next(
+            (layout for layout in layouts if (folder / layout[0]).is_dir()), layouts[0]
+        )
         needed = [images, *(f"{labels}/{name}" for name in _MASK_FOLDERS.values())]
         if absent := [name for name in needed if not (folder / name).is_dir()]:
             problems.append(Problem("no_masks", f"{folder / absent[0]} is missing. {cure}"))
             continue
-        files = {k: Photographs(root, folder / labels / name) for k, name in _MASK_FOLDERS.items()}
-        for name, image in Photographs(root, folder / images).paths.items():
+        files = {k: ImageIndex(root, folder / labels / name) for k, name in _MASK_FOLDERS.items()}
+        for name, image in ImageIndex(root, folder / images).paths.items():
             # An absent lesion has a black mask here, so a file that is not there has been lost.
-            masks = {lesion: own.find(f"{name}.tif") for lesion, own in files.items()}
+            masks = {lesion: index.find(f"{name}.tif") for lesion, index in files.items()}
             yield Annotation(f"{subset}/{name}", subset, image, masks)
+
+
+def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
+    """Save drawn eyes in DDR's layout. Each diseased one has masks, in its grading subset."""
+    for subset, ((images, labels), _) in _SEGMENTATION.items():
+        grading = folder / "DDR-dataset/DR_grading" / subset
+        masked = folder / "DDR-dataset/lesion_segmentation"
+        named = {f"000-{eye.number:04}-000": eye for eye in eyes if eye.subset == subset}
+        for name, eye in named.items():
+            (drawn,) = eye.views
+            save_picture(grading / f"{name}.jpg", drawn.pixels)
+            if eye.grade:
+                save_picture(masked / images / f"{name}.jpg", drawn.pixels)
+                for kind in LESION_TYPES:
+                    save_picture(masked / labels / kind / f"{name}.tif", mask_of(drawn, kind))
+        rows = [(f"{name}.jpg", eye.grade) for name, eye in named.items()]
+        save_table(grading.with_suffix(".txt"), rows, " ")
+
+
+FORMAT = DatasetFormat(
+    read_ddr,
+    recognise=lambda names: "dr_grading" in names,
+    mock=MockLayout(Cohort({"train": 8, "valid": 4, "test": 5}), write_mock),
+)

@@ -1,30 +1,37 @@
 """APTOS 2019: the competition's training set. Its test set has no public grades."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.search import find_file
 from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.data.readers.cells import grade_in
-from fundusgraph.data.readers.folders import Photographs, require
+from fundusgraph.data.phantom.mock import Cohort, MockEye, save_picture, save_table
+from fundusgraph.data.readers.base import (
+    DatasetFormat,
+    ImageIndex,
+    MockLayout,
+    require,
+    require_grade,
+)
 from fundusgraph.data.spreadsheet import read_pairs, read_sheet
 
 _COLUMNS = ("id_code", "diagnosis")
 
 
 def read_aptos(folder: Path, ids_file: Path | None = None) -> Manifest:
-    """`ids_file` starts each line with the id of a photograph to keep."""
+    """Read APTOS. If `ids_file` is given, keep only the photographs that it lists."""
     if not find_file(folder, "train.csv") and find_file(folder, "train_1.csv"):
         raise DataError(
             f"{folder} is an unofficial split of APTOS, with train_1.csv for train.csv. Get the "
             "competition's archive, or name a table as 'labels' of a dataset of your own."
         )
     table = require(folder, "train.csv", "APTOS")
-    files = Photographs(folder, require(folder, "train_images", "APTOS"))
+    files = ImageIndex(folder, require(folder, "train_images", "APTOS"))
     samples = [
-        Sample(name, name, "train", grade_in(table, line, cell), (files.find(f"{name}.png"),))
+        Sample(name, name, "train", require_grade(table, line, cell), (files.find(f"{name}.png"),))
         for line, (name, cell) in read_sheet(table, _COLUMNS).records(*_COLUMNS)
     ]
     problems = []
@@ -45,6 +52,7 @@ def read_aptos(folder: Path, ids_file: Path | None = None) -> Manifest:
 
 
 def _listed(file: Path, known: set[str]) -> set[str]:
+    """Read the id at the start of each line, and refuse any that is not `known`."""
     names = [stem(re.split(r"[\s,;]", cells[0])[0].strip('"')) for _, cells in read_pairs(file)]
     if names and not re.search(r"\d", names[0]) and names[0] not in known:
         del names[0]  # A header.
@@ -54,3 +62,23 @@ def _listed(file: Path, known: set[str]) -> set[str]:
             f"save the column as text:{listing(unknown)}"
         )
     return set(names)
+
+
+def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
+    """Save drawn eyes in APTOS's layout."""
+    rows: list[Sequence[object]] = [("id_code", "diagnosis")]
+    for eye in eyes:
+        name = f"{eye.number:012x}"
+        save_picture(folder / "train_images" / f"{name}.png", eye.views[0].pixels)
+        rows.append((name, eye.grade))
+    save_table(folder / "train.csv", rows)
+
+
+FORMAT = DatasetFormat(
+    read_aptos,
+    # Anybody may have a folder named train_images.
+    recognise=lambda names: (
+        "train_images" in names and ("train.csv" in names or "train_1.csv" in names)
+    ),
+    mock=MockLayout(Cohort({"train": 18}), write_mock),
+)

@@ -7,9 +7,9 @@ import pytest
 from fundusgraph.data.findings import Found, landmark
 from fundusgraph.grading import Result, drawing
 from fundusgraph.grading.cases import Case
+from fundusgraph.grading.explainer import Explainer
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.photographs import View, as_eyes
-from fundusgraph.grading.reasons import Explainer
 from fundusgraph.grading.trained import open_models
 from fundusgraph.reporting.templating import environment
 from fundusgraph.training.hardware import set_up_hardware
@@ -25,7 +25,7 @@ def opened(folder):
 
 def views_of(*findings):
     rng = np.random.default_rng(0)
-    return [View(rng.integers(0, 256, (32, 32, 3), np.uint8), found=it) for it in findings]
+    return [View(rng.integers(0, 256, (32, 32, 3), np.uint8), found=found) for found in findings]
 
 
 def expected_grade(grader, views):
@@ -45,37 +45,41 @@ def test_a_lesions_effect_is_that_of_grading_again_without_it(whole_eye, kind):
     grader.models = [replace(grader.model, calibration=type(grader.model.calibration)(0.2))]
 
     def grade_with(wanted):
-        own = [
-            replace(it.found, lesions=it.found.lesions[wanted(it.found.lesions["type"])])
-            for it in views
+        edited = [
+            replace(view.found, lesions=view.found.lesions[wanted(view.found.lesions["type"])])
+            for view in views
         ]
-        return expected_grade(grader, views_of(*own))
+        return expected_grade(grader, views_of(*edited))
 
-    reasons, whole = explained(grader, views), expected_grade(grader, views)
-    assert len(reasons.movers) >= 2
-    for slot, effect, alone in reasons.movers:
+    explanation, whole = explained(grader, views), expected_grade(grader, views)
+    assert len(explanation.attributions) >= 2
+    for slot, effect, alone in explanation.attributions:
         # Each lesion of this eye has a type of its own.
-        own = int(reasons.lesions.map.findings.lesions.type[0, slot])
-        assert effect == pytest.approx(whole - grade_with(lambda t, own=own: t != own), abs=1e-4)
-        assert reasons.by_type[own] == pytest.approx(effect, abs=1e-4)
+        chosen = int(explanation.lesions.map.findings.lesions.type[0, slot])
+        assert effect == pytest.approx(
+            whole - grade_with(lambda t, chosen=chosen: t != chosen), abs=1e-4
+        )
+        assert explanation.by_type[chosen] == pytest.approx(effect, abs=1e-4)
         bare = grade_with(lambda types: types > 9)
-        assert alone == pytest.approx(grade_with(lambda t, own=own: t == own) - bare, abs=1e-4)
-    sizes = [abs(it.effect + it.alone) for it in reasons.movers]
+        assert alone == pytest.approx(
+            grade_with(lambda t, chosen=chosen: t == chosen) - bare, abs=1e-4
+        )
+    sizes = [abs(lesion.effect + lesion.alone) for lesion in explanation.attributions]
     assert sizes == sorted(sizes, reverse=True)
-    assert reasons.heat is None
+    assert explanation.heat is None
 
 
 @pytest.mark.parametrize("count", [2, 3])
 def test_a_views_effect_is_that_of_grading_again_without_it(model, count):
     grader, views = opened(model), [*views_of(*[None] * count)]
     views.insert(1, None)
-    reasons, whole = explained(grader, views), expected_grade(grader, views)
-    for view, (grade, effect) in zip(filter(None, views), reasons.views, strict=True):
-        others = [None if it is view else it for it in views]
+    explanation, whole = explained(grader, views), expected_grade(grader, views)
+    for view, (grade, effect) in zip(filter(None, views), explanation.views, strict=True):
+        others = [None if other is view else other for other in views]
         assert effect == pytest.approx(whole - expected_grade(grader, others), abs=1e-6)
-        alone = as_eyes([[it if it is view else None for it in views]])
+        alone = as_eyes([[other if other is view else None for other in views]])
         assert grade == grader.probabilities(alone).argmax()
-    assert len(reasons.heat) == count
+    assert len(explanation.heat) == count
 
 
 @pytest.fixture(scope="module")
@@ -101,20 +105,20 @@ def test_quadrants_and_the_map_are_as_in_the_photograph_for_either_eye(mapped, r
         "IN": [0, 0, 0, 0],
     }
     over, chart = (
-        np.array(sorted((it["x"], it["y"]) for it in own["marks"])) / 1000
-        for own in (drawing.overlay(eye, 0, []), drawing.eye_map(eye, []))
+        np.array(sorted((mark["x"], mark["y"]) for mark in drawn["marks"])) / 1000
+        for drawn in (drawing.overlay(eye, 0, []), drawing.eye_map(eye, []))
     )
-    assert over == pytest.approx(np.array(sorted(it[1:] for it in lesions)), abs=1e-5)
+    assert over == pytest.approx(np.array(sorted(lesion[1:] for lesion in lesions)), abs=1e-5)
     assert chart == pytest.approx(0.5 + 0.96 * (over - 0.5), abs=1e-5)
 
 
 def test_a_lesion_seen_twice_has_one_number_and_is_filled_on_the_map(mapped):
     eye = mapped(MACULA, DISC)
     twice = [int(eye.map.findings.lesions.type[0].argmax())]
-    for own in (drawing.overlay(eye, 0, twice), drawing.overlay(eye, 1, twice)):
-        assert [it["type"] for it in own["marks"] if it["number"] == 1] == ["hard_exudates"]
+    for drawn in (drawing.overlay(eye, 0, twice), drawing.overlay(eye, 1, twice)):
+        assert [mark["type"] for mark in drawn["marks"] if mark["number"] == 1] == ["hard_exudates"]
     chart = drawing.eye_map(eye, twice)
-    assert [it["type"] for it in chart["marks"] if it["filled"]] == ["hard_exudates"]
+    assert [mark["type"] for mark in chart["marks"] if mark["filled"]] == ["hard_exudates"]
     svg = environment("fundusgraph.grading").get_template("drawing.svg").render(side=1000, **chart)
     assert len(ElementTree.fromstring(svg).find("*[@id='lesions']")) == 3
 
@@ -129,8 +133,8 @@ def test_without_a_disc_there_is_no_map_and_the_lesions_are_unplaced(mapped):
 def test_contours_surround_the_peak_at_the_levels_that_it_reaches():
     heat = np.zeros((5, 5), np.float32)
     heat[1, 3] = 0.5
-    paths = drawing.contours(heat)["paths"]
-    outer, inner = (np.array(it.strip("Mz").split(), int).reshape(-1, 2) for it in paths)
+    paths = drawing.contours(heat, np.full((50, 50, 3), 255, np.uint8))["paths"]
+    outer, inner = (np.array(path.strip("Mz").split(), int).reshape(-1, 2) for path in paths)
     for ring in (outer, inner):
         assert (ring.min(axis=0) + ring.max(axis=0)) / 2 == pytest.approx([700, 300], abs=6)
     assert np.ptp(outer[:, 0]) > np.ptp(inner[:, 0]) > 100

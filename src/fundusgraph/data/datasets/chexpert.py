@@ -3,20 +3,35 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import cv2
+import numpy as np
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.search import MAX_DEPTH, entries, find_file
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.data.readers.cells import unexpected
-from fundusgraph.data.readers.folders import Photographs, require
+from fundusgraph.data.phantom.mock import Cohort, MockEye, Tables, save_picture, save_table
+from fundusgraph.data.readers.base import (
+    DatasetFormat,
+    FolderIndex,
+    ImageIndex,
+    MockLayout,
+    require,
+    unexpected_cell,
+)
 from fundusgraph.data.spreadsheet import column_key, parse_number, read_sheet
 
 _VIEWS = ("frontal", "lateral")
 _PATH = re.compile(r"(?:.*/)?((patient\d+)/(study\d+)/view(\d+)_(frontal|lateral)\.\w+)")
 _NOT_FINDINGS = ("path", "sex", "age", "frontal_lateral", "ap_pa")
 _UNCERTAIN = {"ignore": None, "negative": 0, "positive": 1}
+_CHEST_FINDINGS = (
+    *("Enlarged Cardiomediastinum", "Cardiomegaly", "Lung Opacity", "Lung Lesion", "Edema"),
+    *("Consolidation", "Pneumonia", "Atelectasis", "Pneumothorax", "Pleural Effusion"),
+    *("Pleural Other", "Fracture", "Support Devices"),
+)
 
 # A study's radiographs as (number, view, path), and its labels, of which None is uncertain.
 _Study = tuple[list[tuple[int, str, str]], set[int | None]]
@@ -25,9 +40,11 @@ _Study = tuple[list[tuple[int, str, str]], set[int | None]]
 def read_chexpert(
     folder: Path, target: str = "No Finding", uncertain: str = "ignore", pairing: str = "both"
 ) -> Manifest:
-    """Grade 1 means that `target` is present, and 0 that it is absent or not mentioned.
+    """Read CheXpert. Grade 1 means that `target` is present, and 0 that it is absent or unnamed.
 
     Args:
+        folder: The dataset's folder.
+        target: The finding to classify, as a column of train.csv.
         uncertain: An uncertain study is left out ("ignore"), or is "negative" or "positive".
         pairing: Keep studies that have "both" views, or those with "any".
     """
@@ -37,7 +54,7 @@ def read_chexpert(
         tables["valid"] = valid
     else:
         problems.append(Problem("subset_left_out", f"{folder} does not hold valid.csv."))
-    homes, pictures = _homes(folder), Photographs(folder, folder)
+    homes, pictures = _patient_folders(folder), ImageIndex(folder, folder)
     samples = []
     for subset, table in tables.items():
         usual = Path(os.path.relpath(table.parent / subset, folder)).as_posix()
@@ -47,7 +64,7 @@ def read_chexpert(
             paths = tuple(found[path] for _, _, path in files)
             # As earlier work does, keep the highest-numbered radiograph of each view.
             kept = {view: found[path] for _, view, path in sorted(files)}
-            grade, *others = {_UNCERTAIN[uncertain] if it is None else it for it in labels}
+            grade, *others = {_UNCERTAIN[uncertain] if label is None else label for label in labels}
             if others:
                 kind, why = "conflicting_grades", f"its radiographs differ on {target}"
             elif pairing == "both" and len(kept) < len(_VIEWS):
@@ -63,6 +80,7 @@ def read_chexpert(
 
 
 def _studies(table: Path, target: str) -> dict[tuple[str, str], _Study]:
+    """Group a table's radiographs and their labels for `target` by patient and study."""
     sheet = read_sheet(table, ["path"])
     findings = [column for column in sheet.columns if column and column not in _NOT_FINDINGS]
     if column_key(target) not in findings:
@@ -70,18 +88,20 @@ def _studies(table: Path, target: str) -> dict[tuple[str, str], _Study]:
     studies: dict[tuple[str, str], _Study] = defaultdict(lambda: ([], set()))
     for line, (path, cell) in sheet.records("path", column_key(target)):
         if not (name := _PATH.fullmatch(path.replace("\\", "/"))):
-            raise unexpected(table, line, path, "a path like patient1/study1/view1_frontal.jpg")
+            raise unexpected_cell(
+                table, line, path, "a path like patient1/study1/view1_frontal.jpg"
+            )
         value = parse_number(cell or "0")
         if value is None or value not in (-1, 0, 1):
-            raise unexpected(table, line, cell, "1, 0, -1 or blank")
+            raise unexpected_cell(table, line, cell, "1, 0, -1 or blank")
         files, labels = studies[name[2], name[3]]
         files.append((int(name[4]), name[5], name[1]))
         labels.add(None if value < 0 else int(value))
     return studies
 
 
-def _homes(root: Path) -> dict[str, str]:
-    """The folder in which each patient's lies: releases differ above that level."""
+def _patient_folders(root: Path) -> dict[str, str]:
+    """Map each patient to the folder that holds theirs. Releases differ above that level."""
     homes: dict[str, str] = {}
     pending = [str(root)]
     for _ in range(MAX_DEPTH):
@@ -94,7 +114,43 @@ def _homes(root: Path) -> dict[str, str]:
 
 
 def _repeats(paths: tuple[str, ...], kept: set[str]) -> Iterator[Problem]:
+    """Report each of a study's radiographs that a later one of the same view replaces."""
     for path in paths:
         if path not in kept:
             message = f"{path} is left out, as its study has a later one of that view."
             yield Problem("extra_photograph", message, (path,))
+
+
+def _is_chexpert(names: FolderIndex) -> bool:
+    """Tell CheXpert by the header of its train.csv, a name that many datasets use."""
+    for table in filter(Path.is_file, map(Path, names.get("train.csv", ()))):
+        with table.open("rb") as file:
+            if b"frontal/lateral" in file.read(1000).lower():
+                return True
+    return False
+
+
+def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
+    """Save drawn eyes, in grey, as CheXpert's radiographs. A diseased one has every finding."""
+    header = ("Path", "Sex", "Age", "Frontal/Lateral", "AP/PA", "No Finding", *_CHEST_FINDINGS)
+    tables: Tables = defaultdict(lambda: [header])
+    release = "CheXpert-v1.0-small"
+    for eye in eyes:
+        study = f"{release}/{eye.subset}/patient{eye.patient:05}/study1"
+        healthy, diseased = ("", "1.0") if eye.grade else ("1.0", "")
+        labels = (healthy, *[diseased] * len(_CHEST_FINDINGS))
+        for index, (view, projection) in enumerate((("Frontal", "PA"), ("Lateral", ""))):
+            path = f"{study}/view{index + 1}_{view.lower()}.jpg"
+            grey = cv2.cvtColor(eye.views[index].pixels, cv2.COLOR_RGB2GRAY)
+            save_picture(folder / path, np.asarray(grey, dtype=np.uint8))
+            tables[eye.subset].append((path, "Unknown", 0, view, projection, *labels))
+    for subset, rows in tables.items():
+        save_table(folder / release / f"{subset}.csv", rows)
+
+
+FORMAT = DatasetFormat(
+    read_chexpert,
+    recognise=_is_chexpert,
+    mock=MockLayout(Cohort({"train": 48, "valid": 2}, views=2, grades=(0, 4)), write_mock),
+    grades=2,
+)
