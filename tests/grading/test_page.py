@@ -2,11 +2,14 @@
 
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from fundusgraph.data.preparation import prepare
 from fundusgraph.grading import Reading
+from fundusgraph.grading.explainer import Explainer
 from fundusgraph.grading.intake import read_input
 from fundusgraph.grading.page import write_page
 from tests.grading.conftest import model_of
@@ -94,7 +97,9 @@ def test_the_page_of_a_model_without_lesions_on_a_telephone(model, photographs, 
     assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
-def test_a_thousand_eyes_are_in_order_and_load_few_pictures(model, photographs, tmp_path, visit):
+def test_a_thousand_eyes_are_in_order_and_load_few_pictures(
+    model, photographs, tmp_path, visit, monkeypatch
+):
     grader = opened(model)
     inputs = read_input(photographs / "1_left_1.png", grader.model, Reading())
     (one,) = grader.grade(inputs)
@@ -108,6 +113,12 @@ def test_a_thousand_eyes_are_in_order_and_load_few_pictures(model, photographs, 
         )
         for n in range(1000)
     ]
+    # All the eyes show one photograph, so it is explained and prepared only once.
+    view = grader.reader.read(inputs.root, *one.used)
+    explanation = Explainer(grader).explain([view], one)
+    monkeypatch.setattr(Explainer, "explain", lambda *_: explanation)
+    monkeypatch.setattr(grader.reader, "read", lambda *_: view)
+    monkeypatch.setattr("fundusgraph.grading.page.prepare", cache(prepare))
     write_page(tmp_path, results, inputs, grader, None, [])
     page = visit(tmp_path)
     assert shown(page) == [str(n) for n in reversed(range(1000))]

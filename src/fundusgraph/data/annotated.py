@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from fundusgraph.data.check.copies import group_copies
@@ -35,36 +36,24 @@ def annotated_photographs(
     """
     pool = split.dataset.pool
     members = pool.members if pool else (Teacher(split.dataset.origins[0], split.protocol),)
-    datasets = {
-        member.dataset.name: load_checked(layout, member.dataset, member.protocol)
-        for member in members
-    }
-    copies = group_copies(
-        {key: value for checked in datasets.values() for key, value in checked.signatures.items()}
-    )
+    datasets = {m.dataset.name: load_checked(layout, m.dataset, m.protocol) for m in members}
+    copies = group_copies(dict(chain(*(one.signatures.items() for one in datasets.values()))))
     barred = {*held}
     for checked in datasets.values():
         manifest = checked.manifest
         barred.update(tested_contents(checked) if checked.protocol.test_on else ())
-        barred.update(
-            manifest.checksums[annotation.image]
-            for annotation in manifest.annotations
-            if not annotation.teaches
-        )
+        barred.update(manifest.checksums[a.image] for a in manifest.annotations if not a.teaches)
     barred = {copies.get(content, content) for content in barred}
 
     found = []
-    for manifest in (
-        checked.manifest for name, checked in datasets.items() if not pool or name != pool.left_out
-    ):
+    used = [name for name in datasets if not pool or name != pool.left_out]
+    for manifest in (datasets[name].manifest for name in used):
         for annotation in manifest.annotations:
             content = manifest.checksums[annotation.image]
             if annotation.masks.keys() >= {*LESIONS} and copies.get(content, content) not in barred:
                 files = {name: file for name in LESIONS if (file := annotation.masks[name])}
                 masks = {name: manifest.root / file for name, file in files.items()}
-                contents = (
-                    content,
-                    *(f"{name} {manifest.checksums[file]}" for name, file in files.items()),
-                )
+                mask_sums = (f"{name} {manifest.checksums[file]}" for name, file in files.items())
+                contents = (content, *mask_sums)
                 found.append(Annotated(manifest.root / annotation.image, masks, contents))
     return found

@@ -45,10 +45,9 @@ class Pictures:
 
     def files(self, sample: Sample) -> list[str]:
         """Return the paths of one eye's generated views, relative to `folder`."""
-        names = (
-            self._generated.generator(view, sample.grade).name for view in self._generated.views
-        )
-        return [f"{self._folders[name]}/{self.source.contents(sample)[0]}.png" for name in names]
+        generators = (self._generated.generator(v, sample.grade) for v in self._generated.views)
+        file = f"{self.source.contents(sample)[0]}.png"
+        return [f"{self._folders[spec.name]}/{file}" for spec in generators]
 
     def batches(self, shard: Shard) -> list[tuple[GeneratorSpec, list[Picture]]]:
         """Return the batches that one shard generates, each with its generator.
@@ -67,13 +66,9 @@ class Pictures:
         batches = []
         for spec in generated.generators.values():
             pictures = [picture for _, picture in sorted(wanted[spec.name].items())]
-            batches += [
-                (spec, pictures[start : start + size]) for start in range(0, len(pictures), size)
-            ]
+            batches += [(spec, pictures[n : n + size]) for n in range(0, len(pictures), size)]
         shards = generated.set.sampling.shards
-        return [
-            batch for n, batch in enumerate(batches) if n * shards // len(batches) == shard.index
-        ]
+        return [b for n, b in enumerate(batches) if n * shards // len(batches) == shard.index]
 
     def remove_superseded(self) -> None:
         """Delete the pictures of generators that have since been trained again."""
@@ -88,9 +83,8 @@ class Pictures:
         """
         views = {sample.id: self.files(sample) for sample in self.samples}
         files = sorted({file for paths in views.values() for file in paths})
-        if missing := [
-            str(self.folder / file) for file in files if not (self.folder / file).exists()
-        ]:
+        paths = (self.folder / file for file in files)
+        if missing := [str(path) for path in paths if not path.exists()]:
             raise FormatError(
                 f"{len(missing):,} pictures have not been generated. Run the workflow, which "
                 f"generates them:{listing(missing, 3)}"
@@ -118,9 +112,7 @@ def shuffle_grades(samples: Sequence[Sample], seed: int) -> list[Sample]:
     grades: dict[str, int] = {}
     for members in subsets.values():
         order = sorted(members, key=lambda sample: digest(["probe", seed, sample.id]))
-        grades |= {
-            sample.id: g for sample, g in zip(order, sorted(s.grade for s in members), strict=True)
-        }
+        grades.update(zip((s.id for s in order), sorted(s.grade for s in members), strict=True))
     return [replace(sample, grade=grades[sample.id]) for sample in samples]
 
 

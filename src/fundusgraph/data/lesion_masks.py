@@ -54,9 +54,8 @@ class LesionMasks:
         try:
             self._bytes = np.load(folder / "masks.npy", mmap_mode="r")
             index = {row["sha256"]: row for row in read_csv(folder / "masks.csv", _COLUMNS)}
-            self._spans = [
-                slice(int(index[key]["start"]), int(index[key]["end"])) for key in contents
-            ]
+            rows = (index[checksum] for checksum in contents)
+            self._spans = [slice(int(row["start"]), int(row["end"])) for row in rows]
         except (EOFError, KeyError, OSError, ValueError) as error:
             raise self._damaged(error) from None
 

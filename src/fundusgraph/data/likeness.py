@@ -51,11 +51,8 @@ def check_is_fundus(cropped: Pixels, has_rim: bool, name: str) -> str:
     if oddity := _unusual_trait(small, lit, has_rim):
         # Beside bright atrophy or a glare, dark retina does not count as lit.
         field = _inner(brightest > _BLACK)
-        if (
-            fault := _impossible_trait(small, field)
-            if has_rim
-            else _unusual_trait(small, field, has_rim)
-        ):
+        fault = _impossible_trait(small, field) if has_rim else _unusual_trait(small, field, False)
+        if fault:
             raise refusal(fault)
         if oddity == _DARK:
             return f"{name} is dark over most of its field."

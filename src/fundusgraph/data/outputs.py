@@ -12,7 +12,5 @@ _FOLDERS = {PICTURES: GRADING, "masks": SEGMENTATION, "overlays": SEGMENTATION}
 def is_output(path: Path, top: Path) -> bool:
     """Tell whether a file under `top` is a picture that `grade` or `segment` wrote."""
     folders = (top / parent for parent in path.relative_to(top).parents[:-1])
-    return any(
-        folder.name in _FOLDERS and _FOLDERS[folder.name].path(folder.parent).exists()
-        for folder in folders
-    )
+    ours = (folder for folder in folders if folder.name in _FOLDERS)
+    return any(_FOLDERS[folder.name].path(folder.parent).exists() for folder in ours)

@@ -57,9 +57,8 @@ def draw_pooled_splits(
         for assigned, split in zip(parts, drawn, strict=True):
             for eye, part in split.parts.items():
                 barred = eye in seen and renamed.get(part) == "test"
-                assigned[pooled_name(member, eye)] = (
-                    "excluded" if barred else renamed.get(part, part)
-                )
+                pooled_part = "excluded" if barred else renamed.get(part, part)
+                assigned[pooled_name(member, eye)] = pooled_part
     pooled = Manifest.load(layout.manifest(dataset))
     splits = [Split(_without_leaks(pooled, assigned)) for assigned in parts]
     for part in ("train", "test"):
@@ -85,6 +84,5 @@ def _without_leaks(manifest: Manifest, parts: dict[str, str]) -> dict[str, str]:
         if any(furthest[picture] < _RANKS.index(parts[eye.id]) for picture in pictures[eye.id])
     }
     excluded = {eye.id: "excluded" for eye in eyes if (eye.patient, parts[eye.id]) in leaking}
-    return {
-        eye: "unused" if part == "reserved" else part for eye, part in (parts | excluded).items()
-    }
+    merged = (parts | excluded).items()
+    return {eye: "unused" if part == "reserved" else part for eye, part in merged}

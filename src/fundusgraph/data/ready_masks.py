@@ -31,9 +31,7 @@ _SUFFIXES = (*SUFFIXES, ".gif")
 def match_masks(folder: Path, images: Sequence[str]) -> dict[str, Masks]:
     """Return each photograph's mask files by structure. A structure without a file is absent."""
     by_name: dict[str, dict[Place, Masks]] = defaultdict(dict)
-    pictures = [
-        Path(entry.path) for entry in walk(folder) if entry.name.lower().endswith(_SUFFIXES)
-    ]
+    pictures = [Path(file.path) for file in walk(folder) if file.name.lower().endswith(_SUFFIXES)]
     for place, masks in _index(folder, pictures).items():
         by_name[place[-1]][place] = masks
     matched: dict[str, Masks] = {}
@@ -72,18 +70,13 @@ def match_masks(folder: Path, images: Sequence[str]) -> dict[str, Masks]:
             f"{folder}: it is unclear which masks belong to which photograph. Put them in folders "
             f"that are named like the photographs' own:{listing(unclear, 5)}"
         )
-    if not (counts := Counter(name for files in matched.values() for name in files)).keys() - {
-        "disc"
-    }:
+    counts = Counter(name for files in matched.values() for name in files)
+    if not counts.keys() - {"disc"}:
         raise DataError(
             f"{folder} has masks of the disc only, so every eye would seem healthy. Add the "
             "lesions' masks, or take 'masks' out."
         )
-    say(
-        f"Masks in {folder}: "
-        + ", ".join(f"{counts[name]:,} {CODES[name]}" for name in CODES)
-        + "."
-    )
+    say(f"Masks in {folder}: {', '.join(f'{counts[name]:,} {CODES[name]}' for name in CODES)}.")
     used = {path for files in matched.values() for path in files.values()}
     if spare := [str(path) for path in pictures if path not in used]:
         say(f"{len(spare):,} pictures there are not used, as no name fits:{listing(spare, 5)}")
@@ -105,12 +98,8 @@ def _index(folder: Path, pictures: Sequence[Path]) -> dict[Place, Masks]:
 def _interpretations(stem: str, folders: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield each (photograph's name, structure) that a mask file can stand for."""
     by_folder = next(filter(None, map(_structure, reversed(folders))), None)
-    endings = (
-        (stem[: gap.start()], _structure(stem[gap.end() :])) for gap in re.finditer("[_ -]", stem)
-    )
-    name, by_name = next(
-        ((name, structure) for name, structure in endings if structure), (stem, None)
-    )
+    endings = ((stem[: m.start()], _structure(stem[m.end() :])) for m in re.finditer("[_ -]", stem))
+    name, by_name = next((ending for ending in endings if ending[1]), (stem, None))
     # OD also stands for the right eye, so it gives way to any other word.
     if by_name and (by_name != "disc" or by_folder in (None, "disc")):
         yield name, by_name

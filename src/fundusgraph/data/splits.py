@@ -133,9 +133,8 @@ def _draw_parts(pool: list[Group], protocol: SplitProtocol, seed: int) -> dict[s
         drawn["train"] = [group for fold in folds.values() for group in fold]
     for part, share in shares.items():
         if share:
-            drawn[part], drawn["train"] = _sample_groups(
-                drawn["train"], share, f"{part} {seed}", protocol.by
-            )
+            salt = f"{part} {seed}"
+            drawn[part], drawn["train"] = _sample_groups(drawn["train"], share, salt, protocol.by)
     return drawn
 
 
@@ -167,11 +166,8 @@ def _shuffled(groups: Sequence[Group], seed: str, by: str) -> list[Group]:
 
     def place(group: Group) -> tuple[int, int, float]:
         grades = [sample.grade for sample in group]
-        return (
-            max(grades),
-            min(grades),
-            _uniform(f"{seed} {min(_split_unit(s, by) for s in group)}"),
-        )
+        unit = min(_split_unit(sample, by) for sample in group)
+        return max(grades), min(grades), _uniform(f"{seed} {unit}")
 
     return sorted(groups, key=place)
 

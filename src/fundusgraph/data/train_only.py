@@ -57,6 +57,4 @@ def split_checksum(layout: Layout, manifest: Manifest, protocol: SplitProtocol) 
 def _lesion_network(layout: Layout, protocol: SplitProtocol) -> Path | None:
     """Return the folder of the lesion segmenter that `train_only` names, if there is one."""
     networks = protocol.train_only.networks if protocol.train_only else ()
-    return next(
-        (layout.segmenter(network) for network in networks if network.task == "lesions"), None
-    )
+    return next((layout.segmenter(spec) for spec in networks if spec.task == "lesions"), None)

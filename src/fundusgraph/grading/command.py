@@ -138,7 +138,7 @@ def _summary_lines(results: Sequence[Result]) -> Iterator[str]:
     """Yield the counts of eyes by outcome, and why some have no grade."""
     counts = Counter(result.status for result in results)
     yield (
-        f"Eyes: {len(results):,}. Referable: {sum(bool(result.referable) for result in results):,}. "
+        f"Eyes: {len(results):,}. Referable: {sum(bool(eye.referable) for eye in results):,}. "
         f"For review: {counts[REVIEW]:,}. Without a grade: {counts[UNGRADABLE]:,}."
     )
     for result in [eye for eye in results if eye.status == UNGRADABLE][:5]:

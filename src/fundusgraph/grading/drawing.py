@@ -24,16 +24,16 @@ _HEAT_SIDE, _HEAT_LEVELS = 250, (0.2, 0.4, 0.6, 0.8)
 Drawing = dict[str, Any]
 
 
-def overlay(eye: MappedEye, view: int, attributions: Sequence[int]) -> Drawing:
+def overlay(eye: MappedEye, view: int, numbered: Sequence[int]) -> Drawing:
     """Return the marks of one view's findings.
 
-    Lesions whose slot is in `attributions` are numbered.
+    The lesions in the slots `numbered` get numbers.
     """
     found = eye.views.map(lambda tensor: tensor[view])
-    return _drawing(found, eye.map.slot[0, view].tolist(), attributions, SIDE, np.zeros(2))
+    return _drawing(found, eye.map.slot[0, view].tolist(), numbered, SIDE, np.zeros(2))
 
 
-def eye_map(eye: MappedEye, attributions: Sequence[int]) -> Drawing | None:
+def eye_map(eye: MappedEye, numbered: Sequence[int]) -> Drawing | None:
     """Return the map of all views' lesions, oriented as the photographs; None without a disc."""
     centres = eye.map.centres[0].cpu().numpy()
     if not (placed := np.isfinite(centres[:, 0])).any():
@@ -45,7 +45,7 @@ def eye_map(eye: MappedEye, attributions: Sequence[int]) -> Drawing | None:
     found = eye.map.findings.map(lambda tensor: tensor[0])
     slot = eye.map.slot[0]
     seen = torch.bincount(slot[slot >= 0], minlength=len(found.lesions.type)).tolist()
-    drawing = _drawing(found, range(len(seen)), attributions, scale, shift, seen)
+    drawing = _drawing(found, range(len(seen)), numbered, scale, shift, seen)
     fields = [(*(scale * centre + shift), abs(scale) * radius) for centre in centres[placed]]
     return {**drawing, "fields": fields}
 
@@ -74,9 +74,7 @@ def contours(heat: NDArray[np.float32], picture: Pixels) -> Drawing:
     for level in _HEAT_LEVELS:
         above = (smooth >= level).astype(np.uint8)
         found, _ = cv2.findContours(above, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        rings = [
-            (cv2.approxPolyDP(contour, 0.8, True) + 0.5) * SIDE / _HEAT_SIDE for contour in found
-        ]
+        rings = [(cv2.approxPolyDP(ring, 0.8, True) + 0.5) * SIDE / _HEAT_SIDE for ring in found]
         paths.append("".join(f"M{' '.join(f'{n:.0f}' for n in ring.flat)}z" for ring in rings))
     return {"paths": list(filter(None, paths))}
 
@@ -90,7 +88,7 @@ def _turn(eye: MappedEye) -> int:
 def _drawing(
     found: Findings,
     slots: Sequence[int],
-    attributions: Sequence[int],
+    numbered: Sequence[int],
     scale: float,
     shift: NDArray[np.float64],
     seen: Sequence[int] = (),
@@ -106,7 +104,7 @@ def _drawing(
             "x": x,
             "y": y,
             "radius": max(_MIN_RADIUS, abs(scale) * math.sqrt(area / math.pi) + _MARGIN),
-            "number": attributions.index(slot) + 1 if slot in attributions else None,
+            "number": numbered.index(slot) + 1 if slot in numbered else None,
             "filled": bool(seen) and seen[slot] > 1,
         }
         for slot, present, kind, area, (x, y) in zip(

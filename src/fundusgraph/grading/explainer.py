@@ -58,6 +58,11 @@ class EyeExplanation:
     heat: NDArray[np.float32] | None = None
     exact: bool = False
 
+    @property
+    def slots(self) -> list[int]:
+        """The slots of the attributed lesions in the eye's map, in order."""
+        return [lesion.slot for lesion in self.attributions]
+
 
 class Explainer:
     """Explains a grader's results by removing views and lesions, or by Grad-CAM."""
@@ -73,9 +78,8 @@ class Explainer:
         # The peak of either map is a probability, so that a healthy eye's map is faint.
         if evidence := [view.evidence for view in result.graded_views if view.evidence is not None]:
             heat = np.array(evidence, np.float32) * np.float32(probabilities[1:].sum() / 255)
-            explanation = EyeExplanation(
-                [view.effect for view in result.graded_views if view.effect], heat=heat, exact=True
-            )
+            effects = [view.effect for view in result.graded_views if view.effect]
+            explanation = EyeExplanation(effects, heat=heat, exact=True)
         else:
             explanation = EyeExplanation(self._grader.view_effects(views, probabilities))
         if shown[0].found:
@@ -92,9 +96,8 @@ class Explainer:
             if self._grader.model.segmenters
             else [v and replace(v, found=None) for v in views]
         )
-        return replace(
-            explanation, heat=self._heat(given, grade, float(probabilities[grade:].sum()))
-        )
+        peak = float(probabilities[grade:].sum())
+        return replace(explanation, heat=self._heat(given, grade, peak))
 
     def _with_lesion_effects(
         self, explanation: EyeExplanation, mapped: Sequence[MappedEye]
@@ -105,18 +108,13 @@ class Explainer:
         slots, types = (torch.arange(n, device=tried.device) for n in counts)
         nothing, one = slots[None] < 0, tried[:, None] == slots
         edits = [nothing, types[:, None] == lesions.type, one, ~nothing, ~one]
-        answers = [
-            graph.without(torch.cat(edits)).cpu().numpy() for graph in mapped if graph.without
-        ]
+        answers = [eye.without(torch.cat(edits)).cpu().numpy() for eye in mapped if eye.without]
         grades = torch.from_numpy(expected_grade(self._grader.combine(answers)))
         whole, typeless, less, bare, only = grades.split([len(edit) for edit in edits])
-        each = map(
-            LesionAttribution, tried.tolist(), (whole - less).tolist(), (only - bare).tolist()
-        )
+        effects, alone = (whole - less).tolist(), (only - bare).tolist()
+        each = map(LesionAttribution, tried.tolist(), effects, alone)
         ranked = sorted(each, key=lambda lesion: -abs(lesion.effect + lesion.alone))[:_MAX_NAMED]
-        attributions = [
-            lesion for lesion in ranked if abs(lesion.effect + lesion.alone) >= _MIN_EFFECT
-        ]
+        attributions = [top for top in ranked if abs(top.effect + top.alone) >= _MIN_EFFECT]
         by_type = whole - typeless
         return replace(explanation, attributions=attributions, by_type=by_type.tolist())
 

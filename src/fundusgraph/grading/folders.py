@@ -22,7 +22,7 @@ _UNREAD_PICTURES = (
 )
 
 
-class FolderListing(NamedTuple):
+class FileList(NamedTuple):
     """A folder's files, as relative paths. `locked` has the subfolders that cannot be opened."""
 
     pictures: list[str]
@@ -30,7 +30,7 @@ class FolderListing(NamedTuple):
     locked: list[str]
 
 
-def list_pictures(folder: Path) -> FolderListing:
+def list_pictures(folder: Path) -> FileList:
     """List every file under `folder`, except the pictures that our commands wrote."""
     locked: list[str] = []
     pictures: list[str] = []
@@ -46,9 +46,8 @@ def list_pictures(folder: Path) -> FolderListing:
             f"{folder} holds no JPEG, PNG, TIFF, BMP or DICOM picture. Name a folder that does."
             + cause
         )
-    return FolderListing(
-        pictures, others, [Path(subfolder).relative_to(folder).as_posix() for subfolder in locked]
-    )
+    locked = [Path(subfolder).relative_to(folder).as_posix() for subfolder in locked]
+    return FileList(pictures, others, locked)
 
 
 def holds_no_picture(path: Path) -> bool:

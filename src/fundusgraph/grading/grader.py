@@ -58,9 +58,7 @@ class Grader:
         sensitivity: float = SENSITIVITY,
         review_share: float = REVIEW_SHARE,
     ) -> None:
-        self.rules = DecisionRules.of(
-            [model.calibration for model in models], sensitivity, review_share
-        )
+        self.rules = DecisionRules.of([m.calibration for m in models], sensitivity, review_share)
         self.models, self.model, self.hardware = models, models[0], hardware
         self.sensitivity, self.review_share = sensitivity, review_share
         self.networks = [hardware.place(_load_for_inference(model.folder)) for model in models]
@@ -79,9 +77,8 @@ class Grader:
         ):
             usable = [eye.views for eye in batch if any(eye.views)]
             answers = iter(self.probabilities(as_eyes(usable)) if usable else ())
-            results += [
-                self._result(eye, next(answers) if any(eye.views) else None) for eye in batch
-            ]
+            for eye in batch:
+                results.append(self._result(eye, next(answers) if any(eye.views) else None))
         return [results[place] for place in np.argsort(order)]
 
     def probabilities(self, eyes: Eyes) -> Floats:
@@ -89,9 +86,7 @@ class Grader:
         size = self.model.recipe.batch_size
         if not self.networks[0].reads_batch:
             size = max(1, min(size, self._most_slots // eyes.rows.shape[1]))
-        return self.combine(
-            [infer(network, eyes, size, finite=False)[0] for network in self.networks]
-        )
+        return self.combine([infer(net, eyes, size, finite=False)[0] for net in self.networks])
 
     def combine(self, answers: Sequence[NDArray[np.floating]]) -> Floats:
         """Calibrate each model's probabilities, and average them."""
@@ -170,10 +165,8 @@ class Grader:
         taken, of = self.model.views, self.model.dataset_views
         count = sum(map(bool, views[:of]))
         if len(taken) < of and sum(map(bool, views)) > 1:
-            if any(
-                selected := [view if slot in taken else None for slot, view in enumerate(views)]
-            ):
-                views[:] = selected
+            if any(kept := [view if slot in taken else None for slot, view in enumerate(views)]):
+                views[:] = kept
                 return [f"The model takes only view {taken[0] + 1}."]
         elif self._groups(views):
             return [f"The model takes {of} of its photographs at a time, and they are averaged."]
@@ -203,9 +196,8 @@ class Grader:
             parts += [(eye.case.images[slot] or "", [*[None] * at, view]) for at in sorted(places)]
         parts += [("A group of its photographs", group) for group in self._groups(eye.views)]
         answers = self.probabilities(as_eyes([part for _, part in parts]))
-        ranked = sorted(
-            zip(parts, answers, strict=True), key=lambda pair: self.rules.alarms(pair[1])
-        )
+        pairs = zip(parts, answers, strict=True)
+        ranked = sorted(pairs, key=lambda pair: self.rules.alarms(pair[1]))
         return {name: answer for (name, _), answer in ranked}
 
     def _result(self, eye: _LoadedEye, probabilities: Floats | None) -> Result:
@@ -217,9 +209,8 @@ class Grader:
         if probabilities is None:
             return Result(eye.case, UNGRADABLE, tuple(map(printable, (*doubts, *eye.case.notes))))
         referable = self.rules.refers(probabilities)
-        doubts += self.rules.doubts(
-            probabilities, {} if referable else self._part_probabilities(eye)
-        )
+        parts = {} if referable else self._part_probabilities(eye)
+        doubts += self.rules.doubts(probabilities, parts)
         return Result(
             case=eye.case,
             status=REVIEW if doubts else OK,
@@ -242,9 +233,7 @@ class Grader:
             return
         features = torch.from_numpy(np.array([view.features for view in present]))
         models = (network for network in self.networks if isinstance(network, FrozenModel))
-        maps = sum(
-            model.evidence(features.to(self.hardware.device)).cpu().numpy() for model in models
-        )
+        maps = sum(net.evidence(features.to(self.hardware.device)).cpu().numpy() for net in models)
         levels = np.rint(255 * maps / max(np.max(maps), 1e-30)).astype(np.uint8)
         effects: Sequence[tuple[int, float] | None] = self.view_effects(views, probabilities)
         for view, evidence, effect in zip(present, levels, effects or [None], strict=True):

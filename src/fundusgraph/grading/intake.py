@@ -9,12 +9,7 @@ from fundusgraph.data.dicom import read_tags
 from fundusgraph.data.labels.grouping import distinct
 from fundusgraph.data.readers import dataset_formats, recognise
 from fundusgraph.grading.cases import Case, GradingInputs, printable
-from fundusgraph.grading.folders import (
-    FolderListing,
-    holds_no_picture,
-    is_unread_picture,
-    list_pictures,
-)
+from fundusgraph.grading.folders import FileList, holds_no_picture, is_unread_picture, list_pictures
 from fundusgraph.grading.names import group_by_name
 from fundusgraph.grading.owners import PatientMatcher
 from fundusgraph.grading.table import read_table
@@ -86,7 +81,7 @@ def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
 
 def _read_files(source: Path, model: ModelBundle, how: Reading, order: ViewOrder) -> GradingInputs:
     """Read a photograph or a folder: as a public dataset if it is one, else by names and tags."""
-    files = list_pictures(source) if source.is_dir() else FolderListing([source.name], [], [])
+    files = list_pictures(source) if source.is_dir() else FileList([source.name], [], [])
     notes: list[str] = []
     if source.is_dir() and not how.pattern:
         inputs, why_not = _read_dataset(source, len(files.pictures), model, how.subset)
@@ -101,9 +96,7 @@ def _read_files(source: Path, model: ModelBundle, how: Reading, order: ViewOrder
     root = source if source.is_dir() else source.parent
     tags = {image: read_tags(root / image) for image in files.pictures}
     cases, said = group_by_name(files.pictures, how.pattern, order, tags)
-    tagged = {
-        case.patient for case in cases if any(tags[image].patient for image in case.photographs)
-    }
+    tagged = {eye.patient for eye in cases if any(tags[file].patient for file in eye.photographs)}
     owners = PatientMatcher(cases, certain=tagged)
     unread, passed_over = _unread_files(root, files, owners)
     if passed_over:
@@ -116,7 +109,7 @@ def _read_files(source: Path, model: ModelBundle, how: Reading, order: ViewOrder
 
 
 def _unread_files(
-    root: Path, files: FolderListing, owners: PatientMatcher
+    root: Path, files: FileList, owners: PatientMatcher
 ) -> tuple[list[Case], list[str]]:
     """Return an ungradable case for each file that may hold a photograph, and the others' names."""
     cases, passed_over = [], []
@@ -155,9 +148,7 @@ def _read_dataset(
     if subset and subsets and subset not in subsets:
         raise ConfigError(f"{folder} has no subset '{subset}'. {suggest(subset, subsets)}")
     listed = [eye for eye in manifest.samples if subset in (None, eye.subset)]
-    there = [
-        eye for eye in listed if any(image and (folder / image).exists() for image in eye.images)
-    ]
+    there = [eye for eye in listed if any(file and (folder / file).exists() for file in eye.images)]
     if not there:
         return None, []
     # A patient must not be cleared on one eye because the other's files are lost.
@@ -171,9 +162,7 @@ def _read_dataset(
     fits = len(model.grades) == dataset_formats()[found[0]].grades
     if not fits:
         notes.append("Its grades are on another scale than the model's, so nothing is scored.")
-    cases = [
-        Case(eye.id, eye.images, eye.patient, label=eye.grade if fits else None) for eye in there
-    ]
+    cases = [Case(s.id, s.images, s.patient, label=s.grade if fits else None) for s in there]
     return GradingInputs(manifest.root, cases, notes), []
 
 

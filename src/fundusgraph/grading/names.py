@@ -50,15 +50,13 @@ def group_by_name(
     DICOM `tags`, keyed by image, come before any name. A photograph of which neither says anything
     is an eye by itself.
     """
-    compiled = re.compile(pattern, re.IGNORECASE) if pattern else None
+    regex = re.compile(pattern, re.IGNORECASE) if pattern else None
     tags = {image: (tags or {}).get(image, NO_TAGS) for image in images}
     eyes: dict[tuple[str, str, str], list[_ParsedName]] = defaultdict(list)
     spelt: dict[str, str] = {}
     alone, cases = [], []
     for image in sorted(images):
-        name = _with_tags(
-            _by_pattern(image, compiled) if compiled else _by_side(image), tags[image]
-        )
+        name = _with_tags(_by_pattern(image, regex) if regex else _by_side(image), tags[image])
         if name.patient:
             patient = spelt.setdefault(name.patient.casefold(), name.patient)
             eyes[patient, name.eye, name.visit].append(name)
@@ -67,7 +65,7 @@ def group_by_name(
     for (patient, eye, visit), names in eyes.items():
         eye_tags = {name.image: tags[name.image] for name in names}
         tagged = all(tag.patient and tag.visit for tag in eye_tags.values())
-        if len(names) > MAX_VIEWS or not (compiled or tagged or _may_be_views(names, order.views)):
+        if len(names) > MAX_VIEWS or not (regex or tagged or _may_be_views(names, order.views)):
             for image, tag in eye_tags.items():
                 whose = (patient, visit) if tag.patient else ("", "")
                 alone.append(Case(image, (image,), *whose))
@@ -108,9 +106,8 @@ def _by_side(image: str) -> _ParsedName:
     """Parse a name in the usual form: the patient, the side, and perhaps the view."""
     if not (name := _SIDED.fullmatch(image)):
         return _ParsedName(image, patient="", eye=image)
-    return _ParsedName(
-        image, name["patient"], read_side(name["eye"].lower()), view=name["view"] or ""
-    )
+    side = read_side(name["eye"].lower())
+    return _ParsedName(image, name["patient"], side, view=name["view"] or "")
 
 
 def _by_pattern(image: str, pattern: re.Pattern[str]) -> _ParsedName:

@@ -27,7 +27,7 @@ class PatientMatcher:
     """
 
     def __init__(self, cases: Sequence[Case], certain: Collection[str]) -> None:
-        self._certain = certain
+        self._certain = set(certain)
         names: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._under: dict[str, set[str]] = defaultdict(set)
         attributed = [case for case in cases if case.patient]
@@ -87,11 +87,7 @@ class PatientMatcher:
         patients = self._under.get(folder, set())
         if len(patients) == 1:
             return patients
-        return {
-            patient
-            for patient in patients
-            if patient in self._one_eyed or (is_dicom and patient in self._certain)
-        }
+        return (patients & self._one_eyed) | (patients & self._certain if is_dicom else set())
 
     def _confusable_with(self, case: Case) -> Iterator[str]:
         """Yield the patients who may be the same person as this case's.
@@ -100,9 +96,7 @@ class PatientMatcher:
         """
         if case.patient in self._certain:
             key = _key(_words(case.patient))
-            yield from (
-                patient for patient in self._patients_named(key, "") if _key(_words(patient)) == key
-            )
+            yield from (name for name in self._patients_named(key, "") if _key(_words(name)) == key)
         for name in self._names_of(case):
             for key in _runs(_words(basename(name))):
                 for other in self._patients_named(key, name):
@@ -123,9 +117,7 @@ class PatientMatcher:
 
     def _patients_named(self, key: str, path: str) -> set[str]:
         """Return the patients whose name has this `_key`, and applies in the folders of `path`."""
-        return set[str]().union(
-            *(self._named.get((folder, key), ()) for folder in _folders_above(path))
-        )
+        return {name for top in _folders_above(path) for name in self._named.get((top, key), ())}
 
 
 def _folders_above(path: str) -> list[str]:

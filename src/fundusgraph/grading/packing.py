@@ -55,13 +55,9 @@ def pack_model(data: RunData) -> None:
         "calibration": asdict(test.calibration),
         "appearance": _appearance(manifest, train) if dataset.fundus else None,
     }
-    seen = {
-        checksum for eye in (*train, *validation) for checksum in manifest.contents(eye) if checksum
-    }
-    seen.update(
-        annotated.contents[0]
-        for annotated in (data.annotated() if run.recipe.lesion_weight else ())
-    )
+    seen = {sha for eye in (*train, *validation) for sha in manifest.contents(eye) if sha}
+    if run.recipe.lesion_weight:
+        seen.update(annotated.contents[0] for annotated in data.annotated())
     inherited = (run.start_from and Seen.read(run.start_from)) or Seen()
     (Seen.of(seen, signatures_of(data.layout, dataset)) | inherited).write(folder)
     write_text(folder / "card.md", card_markdown(MODEL.read(folder), card))
@@ -77,13 +73,10 @@ def scores_with_intervals(test: Predictions) -> dict[str, Any]:
 
 def _appearance(manifest: Manifest, eyes: Sequence[Sample]) -> dict[str, Any]:
     """Fit an `Appearance` to a fixed sample of the training photographs, as JSON."""
-    images = sorted(
-        (image for eye in eyes for image in eye.images if image), key=manifest.checksums.__getitem__
-    )
+    images = [image for eye in eyes for image in eye.images if image]
+    images = sorted(images, key=manifest.checksums.__getitem__)[:_MAX_MEASURED]
     preparation = Preparation(appearance.SIZE)
-    pictures = (
-        prepare(manifest.root / image, preparation).pixels for image in images[:_MAX_MEASURED]
-    )
+    pictures = (prepare(manifest.root / image, preparation).pixels for image in images)
     return asdict(appearance.Appearance.fit(list(map(appearance.traits_of, pictures))))
 
 

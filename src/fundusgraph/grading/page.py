@@ -94,13 +94,8 @@ class _PageBuilder:
                 entry |= self._explained(result, stem) if result.probabilities else {}
             except DataError as error:  # The file has changed since it was graded.
                 entry["lost"] = str(error)
-            left = [image for image in result.case.photographs if image not in result.used][
-                :MAX_VIEWS
-            ]
-            others = [
-                (image, self._thumbnail(image, f"{stem}-other-{n}.jpg"))
-                for n, image in enumerate(left)
-            ]
+            left = [file for file in result.case.photographs if file not in result.used][:MAX_VIEWS]
+            others = [(f, self._thumbnail(f, f"{stem}-other-{n}.jpg")) for n, f in enumerate(left)]
             yield {"lesions": None, "heat": False, "exact": False, **entry, "others": others}
 
     def _explained(self, result: Result, stem: str) -> dict[str, Any]:
@@ -146,9 +141,7 @@ class _PageBuilder:
             lines = drawing.contours(explanation.heat[view], picture)
             layers["heat"] = self._svg(lines, f"{stem}-heat.svg", "heat.svg")
         if explanation.lesions:
-            marks = drawing.overlay(
-                explanation.lesions, view, [lesion.slot for lesion in explanation.attributions]
-            )
+            marks = drawing.overlay(explanation.lesions, view, explanation.slots)
             layers["marks"] = self._svg(marks, f"{stem}-marks.svg")
         return layers
 
@@ -156,7 +149,7 @@ class _PageBuilder:
         """Return the eye's lesion map, counts and attributions, or None without findings."""
         if not (eye := explanation.lesions):
             return None
-        chart = drawing.eye_map(eye, [lesion.slot for lesion in explanation.attributions])
+        chart = drawing.eye_map(eye, explanation.slots)
         merged = eye.map.findings.lesions
         attributions = [
             {

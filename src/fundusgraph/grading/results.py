@@ -149,11 +149,6 @@ def patients_of(results: Iterable[Result]) -> list[Patient]:
         for patient in () if result.cleared else case.may_belong_to:
             unsettled[patient, True].append(result)
     return [
-        Patient(
-            patient,
-            visit,
-            members,
-            [eye for eye in unsettled[patient, known] if eye not in members],
-        )
-        for (patient, visit, known), members in eyes.items()
+        Patient(name, visit, known, [eye for eye in unsettled[name, named] if eye not in known])
+        for (name, visit, named), known in eyes.items()
     ]

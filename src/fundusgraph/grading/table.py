@@ -60,9 +60,8 @@ def read_table(
         for (patient, eye, image, visit), eye_rows in groups.eyes.items():
             parts = [cases.pop(row.line) for row in eye_rows]
             name = eye_id(parts[0].patient or patient, eye, image, visit)
-            cases[eye_rows[0].line] = _merge_cases(
-                name, parts, eye_rows, order, questions.get(eye_rows[0].line)
-            )
+            line = eye_rows[0].line
+            cases[line] = _merge_cases(name, parts, eye_rows, order, questions.get(line))
     listed = _with_owners([cases[line] for line in sorted(cases)])
     if not scale_named and (doubt := reader.scale_warning()):
         notes.append(f"Nothing is scored, as {doubt} Name the table's scale with --grades.")
@@ -104,9 +103,7 @@ def _records(reader: RowReader, subset: str | None) -> dict[int, Record]:
     def part(name: str) -> str:
         return read_split(name) or column_key(name)
 
-    if chosen := {
-        line: record for line, record in records.items() if part(record["split"]) == part(subset)
-    }:
+    if chosen := {line: row for line, row in records.items() if part(row["split"]) == part(subset)}:
         return chosen
     known = ", ".join(sorted({record["split"] for record in records.values()})[:10])
     raise ConfigError(f"{path} has no subset '{subset}'. Choose from: {known}.")
@@ -134,9 +131,7 @@ def _read_line(
         case, tags = replace(case, fault=f"Line {line}: {fault.cause}"), NO_TAGS
     # Whatever else is wrong with the line, its patient must not be cleared without it.
     with suppress(UnusableRowError):
-        who = reader.identifiers(
-            {role: cell for role, cell in record.items() if role != "eye"}, tags
-        )
+        who = reader.identifiers({role: record[role] for role in record if role != "eye"}, tags)
         if patient := who.get("patient"):
             written = record.get("patient") or (
                 tags.patient if tags.patient.casefold() == patient else patient
@@ -156,11 +151,7 @@ def _read_line(
 
 
 def _merge_cases(
-    name: str,
-    parts: Sequence[Case],
-    rows: Sequence[LabelRow],
-    order: ViewOrder,
-    question: str | None,
+    name: str, parts: list[Case], rows: list[LabelRow], order: ViewOrder, question: str | None
 ) -> Case:
     """Join the single-line cases of one eye into one case, with its views in the model's order."""
     images = [row.image for row in rows]

@@ -82,9 +82,7 @@ def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Mo
     """
     if not folders:
         raise FormatError("No model is named. Name a folder under a study's models/.")
-    first, *others = (
-        _open(folder) for folder in {path.resolve(): path for path in folders}.values()
-    )
+    first, *others = map(_open, {folder.resolve(): folder for folder in folders}.values())
     for other in others:
         ours, theirs = _traits(first), _traits(other)
         if differing := [name for name in ours if ours[name] != theirs[name]]:
@@ -152,10 +150,8 @@ def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
     networks = []
     for task, stored in packed["networks"].items():
         _require_intact(path := packed_segmenter(folder, task), stored["weights_sha256"])
-        method, recipe = (
-            Method.from_settings(stored["method"]),
-            Recipe.from_settings(stored["recipe"]),
-        )
+        method = Method.from_settings(stored["method"])
+        recipe = Recipe.from_settings(stored["recipe"])
         networks.append(SegmenterSpec(task, method, recipe, (), weights=path))
     return SegmenterSet("packed", tuple(networks), **packed["options"])
 

@@ -109,11 +109,8 @@ def _heading(audit: Audit, kind: str, problems: Sequence[Problem]) -> str:
 def _table(audit: Audit, subsets: dict[str, dict[str, Any]]) -> Iterator[str]:
     """Yield the lines of a table of eyes by subset and grade, beside the published counts."""
     rows = [["", *audit.dataset.grades, "Eyes"]]
-    for subset, subset_counts in subsets.items():
-        for label, numbers in (
-            (subset, subset_counts["grades"]),
-            ("  published", subset_counts["published"]),
-        ):
+    for subset, eyes in subsets.items():
+        for label, numbers in ((subset, eyes["grades"]), ("  published", eyes["published"])):
             if numbers:
                 rows.append([label, *(f"{n:,}" for n in (*numbers, sum(numbers)))])
     if subsets:

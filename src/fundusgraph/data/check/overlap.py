@@ -3,14 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
+from fundusgraph.data.check import leaks
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.leaks import (
-    segmenter_training_images,
-    testable_images,
-    uses_by_photograph,
-)
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.study.specs import SplitProtocol
 
@@ -42,23 +38,19 @@ def tested_contents(dataset: Checked) -> dict[str, str]:
     """Map the checksum of each photograph that can be in a grading test set to its path."""
     manifest = dataset.manifest
     protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-    images = sorted(testable_images(uses_by_photograph(manifest, protocol)))
+    images = sorted(leaks.testable_images(leaks.uses_by_photograph(manifest, protocol)))
     return {manifest.checksums[image]: str(manifest.root / image) for image in images}
 
 
 def overlap(datasets: Sequence[Checked]) -> Iterator[Problem]:
     """Report each photograph that two datasets share. The problems' `images` are absolute paths."""
-    copies = group_copies(
-        {key: signature for dataset in datasets for key, signature in dataset.signatures.items()}
-    )
+    copies = group_copies(dict(chain(*(dataset.signatures.items() for dataset in datasets))))
     places: dict[str, list[_Occurrence]] = defaultdict(list)
     for number, dataset in enumerate(datasets):
         manifest = dataset.manifest
         protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-        tested, training_images = (
-            testable_images(uses_by_photograph(manifest, protocol)),
-            segmenter_training_images(manifest),
-        )
+        tested = leaks.testable_images(leaks.uses_by_photograph(manifest, protocol))
+        training_images = leaks.segmenter_training_images(manifest)
         for image in dict.fromkeys([*manifest.images, *(a.image for a in manifest.annotations)]):
             content, path = manifest.checksums[image], str((manifest.root / image).absolute())
             place = _Occurrence(number, path, image in training_images, image in tested)
@@ -66,9 +58,7 @@ def overlap(datasets: Sequence[Checked]) -> Iterator[Problem]:
 
     for occurrences in places.values():
         for first, second in combinations(sorted({place.dataset for place in occurrences}), 2):
-            ours, theirs = (
-                [p for p in occurrences if p.dataset == index] for index in (first, second)
-            )
+            ours, theirs = ([p for p in occurrences if p.dataset == n] for n in (first, second))
             yield _problem(ours, theirs, [dataset.title for dataset in datasets])
 
 

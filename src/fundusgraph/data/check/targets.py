@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -74,16 +75,10 @@ def _of_study(settings: Settings, name: str | None) -> list[Target]:
     study = load_study(settings)
     datasets = list(study.photographed.values())
     if name:
-        datasets = [
-            lookup({dataset.name: dataset for dataset in datasets}, name, "dataset", "--dataset")
-        ]
-    found = [
-        Target(dataset, study.protocol(dataset), study.layout.source(dataset))
-        for dataset in datasets
-    ]
-    if faults := [
-        f for target in found for f in absent_data(target.dataset, target.folder, download=False)
-    ]:
+        datasets = [lookup({spec.name: spec for spec in datasets}, name, "dataset", "--dataset")]
+    found = [Target(spec, study.protocol(spec), study.layout.source(spec)) for spec in datasets]
+    absent = (absent_data(target.dataset, target.folder, download=False) for target in found)
+    if faults := list(chain(*absent)):
         raise DataError(f"{settings.study} cannot be checked:{listing(faults)}")
     return found
 

@@ -9,13 +9,8 @@ from fundusgraph.core.search import find_file
 from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.phantom.mock import Cohort, MockEye, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-)
+from fundusgraph.data.readers.base import DatasetFormat, FolderIndex, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade
 from fundusgraph.data.spreadsheet import read_pairs, read_sheet
 
 _COLUMNS = ("id_code", "diagnosis")
@@ -74,11 +69,9 @@ def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
     save_table(folder / "train.csv", rows)
 
 
-FORMAT = DatasetFormat(
-    read_aptos,
-    # Anybody may have a folder named train_images.
-    recognise=lambda names: (
-        "train_images" in names and ("train.csv" in names or "train_1.csv" in names)
-    ),
-    mock=MockLayout(Cohort({"train": 18}), write_mock),
-)
+def _is_aptos(names: FolderIndex) -> bool:
+    """Tell APTOS by its folder and its table together, as anybody may have train_images."""
+    return "train_images" in names and ("train.csv" in names or "train_1.csv" in names)
+
+
+FORMAT = DatasetFormat(read_aptos, _is_aptos, MockLayout(Cohort({"train": 18}), write_mock))

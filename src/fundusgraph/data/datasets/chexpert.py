@@ -13,14 +13,8 @@ from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.search import MAX_DEPTH, entries, find_file
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.phantom.mock import Cohort, MockEye, Tables, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    FolderIndex,
-    ImageIndex,
-    MockLayout,
-    require,
-    unexpected_cell,
-)
+from fundusgraph.data.readers.base import DatasetFormat, FolderIndex, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, unexpected_cell
 from fundusgraph.data.spreadsheet import column_key, parse_number, read_sheet
 
 _VIEWS = ("frontal", "lateral")

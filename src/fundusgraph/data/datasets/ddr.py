@@ -10,14 +10,8 @@ from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.phantom.anatomy import LESION_TYPES
 from fundusgraph.data.phantom.mock import Cohort, MockEye, mask_of, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-    ungradable,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade, ungradable
 from fundusgraph.data.spreadsheet import read_pairs
 
 _UNGRADABLE = 5
@@ -62,9 +56,7 @@ def _annotations(root: Path, folder: Path, problems: list[Problem]) -> Iterator[
         problems.append(Problem("no_masks", f"{folder} is missing. {cure}"))
         return
     for subset, layouts in _SEGMENTATION.items():
-        images, labels = next(
-            (layout for layout in layouts if (folder / layout[0]).is_dir()), layouts[0]
-        )
+        images, labels = next((pair for pair in layouts if (folder / pair[0]).is_dir()), layouts[0])
         needed = [images, *(f"{labels}/{name}" for name in _MASK_FOLDERS.values())]
         if absent := [name for name in needed if not (folder / name).is_dir()]:
             problems.append(Problem("no_masks", f"{folder / absent[0]} is missing. {cure}"))

@@ -7,13 +7,8 @@ from pathlib import Path
 from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.mock import Cohort, MockEye, Tables, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade
 from fundusgraph.data.spreadsheet import read_sheet
 
 _TABLES = {"train": "a. DR_grade_Training.csv", "test": "b. DR_grade_Testing.csv"}

@@ -8,13 +8,8 @@ from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.phantom.anatomy import LESION_TYPES
 from fundusgraph.data.phantom.mock import Cohort, MockEye, mask_of, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade
 from fundusgraph.data.spreadsheet import read_pairs
 
 _MASK_FOLDERS = {

@@ -9,14 +9,8 @@ from fundusgraph.core.search import find_file
 from fundusgraph.data.images import stem
 from fundusgraph.data.manifest import Manifest, Problem, Sample
 from fundusgraph.data.phantom.mock import Cohort, MockEye, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-    ungradable,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade, ungradable
 from fundusgraph.data.spreadsheet import parse_number, read_sheets
 
 # A re-upload that is widely used has renamed the two columns.
@@ -47,9 +41,8 @@ def read_messidor2(folder: Path) -> Manifest:
             message = f"{name} is not in messidor-2.csv, and counts as a patient of its own."
             problems.append(Problem("unknown_patient", message, (image,)))
         patient = patients.get(stem(name), stem(name))
-        samples.append(
-            Sample(stem(name), patient, "all", require_grade(table, line, cell), (image,))
-        )
+        grade = require_grade(table, line, cell)
+        samples.append(Sample(stem(name), patient, "all", grade, (image,)))
     return Manifest(folder, samples, problems)
 
 

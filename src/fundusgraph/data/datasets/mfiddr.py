@@ -8,14 +8,8 @@ from pathlib import Path
 from fundusgraph.core.search import find_file
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.mock import Cohort, MockEye, Tables, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-    unexpected_cell,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade, unexpected_cell
 from fundusgraph.data.spreadsheet import read_sheet
 
 # The views come from these columns: a name's suffix is 01 to 04 for some left eyes as well.

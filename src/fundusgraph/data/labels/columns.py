@@ -51,6 +51,7 @@ _DAY_TAKEN = re.compile(
     "|examination|study|screening|screened|photo|photograph|photographed|image|imaging|scan"
     "|appointment|datum|fecha|_)+"
 )
+_DAY_COUNT = re.compile(r"([345]\d{4})?")
 _RANKS = {role: [set(rank.split()) for rank in ranks] for role, ranks in _NAMES.items()}
 
 
@@ -136,9 +137,7 @@ def _by_content(sheet: Sheet, found: Mapping[str, str], named: Mapping[str, str]
             roles["eye"] = key
         elif "visit" not in found and _DAY_TAKEN.fullmatch(key):
             # A spreadsheet can save a date as its count of days since 1900.
-            counted = "date" in key and all(
-                re.fullmatch(r"([345]\d{4})?", value) for value in values
-            )
+            counted = "date" in key and all(map(_DAY_COUNT.fullmatch, values))
             if counted or are_dates(values):
                 days.append(key)
     roles = {role: key for role, key in roles.items() if role not in named}

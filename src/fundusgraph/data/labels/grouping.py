@@ -82,9 +82,7 @@ def build_manifest(table: LabelTable, by_eye: Mapping[EyeKey, Sequence[LabelRow]
         for row in eye_rows:
             eyes[*eye, row.split].append(row)
     rows = [row for eye_rows in by_eye.values() for row in eye_rows]
-    views = _view_names(
-        table, [row for key, group in eyes.items() if key[2] == "" for row in group]
-    )
+    views = _view_names(table, [row for key in eyes if key[2] == "" for row in eyes[key]])
     if views:
         notes.append(f"Views, in order: {', '.join(view or '(blank)' for view in views)}.")
 

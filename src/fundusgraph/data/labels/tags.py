@@ -15,9 +15,7 @@ def contradictions(eye: str, tags: Mapping[str, Tags]) -> Iterator[str]:
             yield f"{image} is tagged as showing both eyes."
         elif tag.eye and eye in SIDES and tag.eye != eye:
             yield f"{image} is listed as a {eye} eye, and tagged as a {tag.eye} one."
-    people = {
-        (tag.patient.casefold(), tag.person): name for name, tag in tags.items() if tag.patient
-    }
+    people = {(t.patient.casefold(), t.person): image for image, t in tags.items() if t.patient}
     if len(people) > 1:
         first, second, *_ = people.values()
         yield f"{first} and {second} count as one eye, and their DICOM tags name different people."

@@ -33,9 +33,8 @@ def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1
         if spec.annotated:
             (partial / "structures").mkdir()
         rows = []
-        for patient_rows in ordered_map(
-            lambda p: _write_patient(partial, spec, views, *p), patients, threads
-        ):
+        drawn = ordered_map(lambda p: _write_patient(partial, spec, views, *p), patients, threads)
+        for patient_rows in drawn:
             rows += patient_rows
             progress.advance()
         write_csv(partial / "labels.csv", _COLUMNS, rows)

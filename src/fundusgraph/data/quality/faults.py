@@ -36,9 +36,9 @@ def spoil(cropped: Pixels, fault: str | None, rng: Random, sigma: float = 0) -> 
     if rng.random() < 0.5:  # A sensor's noise is sharp, however blurred the retina is.
         picture += np.float32(rng.uniform(0, 2.5)) * rng.standard_normal(field.shape, np.float32)
     pixels = np.rint(picture).clip(0, 255).astype(np.uint8)
-    return (
-        jpeg_round_trip(pixels, int(rng.integers(60, 98))) if rng.random() < 0.6 else pixels
-    ) * field
+    if rng.random() < 0.6:
+        pixels = jpeg_round_trip(pixels, int(rng.integers(60, 98)))
+    return pixels * field
 
 
 def _darkened(picture: Picture, field: NDArray[np.bool_], rng: Random) -> Picture:

@@ -81,9 +81,8 @@ def _detail(green: Plane, inside: NDArray[np.bool_]) -> list[float]:
         masked = masked.clip(-limit, limit)
         other = np.asarray(cv2.pyrUp(wider.clip(-3 * limit, 3 * limit)), np.float32) * (masked != 0)
         energy = float(np.vdot(masked, masked)) + 1e-12
-        found.append(
-            float(np.vdot(masked, other)) / math.sqrt(energy * np.vdot(other, other) + 1e-12)
-        )
+        norms = math.sqrt(energy * np.vdot(other, other) + 1e-12)
+        found.append(float(np.vdot(masked, other)) / norms)
         found.append(float(np.vdot(masked, np.abs(masked))) / energy)
         found.append(_evenness(masked))
     return found

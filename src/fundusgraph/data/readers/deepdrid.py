@@ -11,13 +11,8 @@ from pathlib import Path
 
 from fundusgraph.core.search import find_file
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    require,
-    require_grade,
-    unexpected_cell,
-)
+from fundusgraph.data.readers.base import DatasetFormat
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade, unexpected_cell
 from fundusgraph.data.spreadsheet import read_sheet
 
 # In the publisher's table these patients' file names contradict their grade columns. Some copies
@@ -152,7 +147,4 @@ def _eyes(
         yield Sample(f"{patient}_{side}", patient, subset, grade, tuple(images))
 
 
-FORMAT = DatasetFormat(
-    read_deepdrid,
-    recognise=lambda names: "regular-fundus-training.csv" in names,
-)
+FORMAT = DatasetFormat(read_deepdrid, lambda names: "regular-fundus-training.csv" in names)

@@ -12,14 +12,8 @@ from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import CODES
 from fundusgraph.data.phantom.camera import MASK_VALUES
 from fundusgraph.data.phantom.mock import Cohort, MockEye, mask_of, save_picture, save_table
-from fundusgraph.data.readers.base import (
-    DatasetFormat,
-    ImageIndex,
-    MockLayout,
-    require,
-    require_grade,
-    unexpected_cell,
-)
+from fundusgraph.data.readers.base import DatasetFormat, MockLayout
+from fundusgraph.data.readers.files import ImageIndex, require, require_grade, unexpected_cell
 from fundusgraph.data.spreadsheet import parse_number, read_sheet
 
 _SETS = {"train": ("a", "Training"), "test": ("b", "Testing")}
@@ -88,9 +82,8 @@ def _samples(folder: Path, subset: str, files: ImageIndex) -> Iterator[Sample]:
     columns = ("image_name", "retinopathy_grade")
     for line, (name, cell) in read_sheet(table, columns).records(*columns):
         key = f"{subset}/{name}"
-        yield Sample(
-            key, key, subset, require_grade(table, line, cell), (files.find(f"{name}.jpg"),)
-        )
+        image = files.find(f"{name}.jpg")
+        yield Sample(key, key, subset, require_grade(table, line, cell), (image,))
 
 
 def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) -> list[Annotation]:
@@ -103,10 +96,8 @@ def _segmented(root: Path, truth: Path, subset: str, problems: list[Problem]) ->
         return []
     photographs = _photographs(root, truth.parent, subset)
     files = [ImageIndex(root, folder / name) for name in _MASK_FOLDERS]
-    names = {
-        *photographs.paths,
-        *(name.rpartition("_")[0] for index in files for name in index.paths),
-    }
+    masked = (name.rpartition("_")[0] for index in files for name in index.paths)
+    names = {*photographs.paths, *masked}
     annotations = []
     for name in sorted(name.replace("idrid", "IDRiD") for name in names):
         masks = {
@@ -147,24 +138,17 @@ def write_mock(folder: Path, eyes: Sequence[MockEye]) -> None:
                 save_picture(part / f"1. Original Images/{place}/{name}.jpg", eye.views[0].pixels)
             if eye.grade:
                 _write_mock_masks(folder / "A. Segmentation", place, eye)
-        save_table(
-            grading / "2. Groundtruths" / _GRADES.format(letter, word),
-            [
-                ("Image name", "Retinopathy grade", "Risk of macular edema "),
-                *((name, eye.grade, 0) for name, eye in named.items()),
-            ],
-        )
+        header = ("Image name", "Retinopathy grade", "Risk of macular edema ")
+        grades = [(name, eye.grade, 0) for name, eye in named.items()]
+        save_table(grading / "2. Groundtruths" / _GRADES.format(letter, word), [header, *grades])
         for landmark, table in (
             ("disc", f"1. Optic Disc Center Location/{letter}. IDRiD_OD_Center"),
             ("fovea", "2. Fovea Center Location/IDRiD_Fovea_Center"),
         ):
-            save_table(
-                locating / f"2. Groundtruths/{table}_{word} Set_Markups.csv",
-                [
-                    ("Image No", "X- Coordinate", "Y - Coordinate"),
-                    *((k, *getattr(eye.views[0], landmark).round(1)) for k, eye in named.items()),
-                ],
-            )
+            header = ("Image No", "X- Coordinate", "Y - Coordinate")
+            rows = [(k, *getattr(eye.views[0], landmark).round(1)) for k, eye in named.items()]
+            path = locating / f"2. Groundtruths/{table}_{word} Set_Markups.csv"
+            save_table(path, [header, *rows])
 
 
 def _write_mock_masks(part: Path, place: str, eye: MockEye) -> None:

@@ -42,9 +42,7 @@ def _annotation(folder: Path, row: Mapping[str, str], size: int) -> Annotation:
         structure: file if (folder / file).exists() else None
         for structure, file in zip((*LESIONS, "disc"), files, strict=True)
     }
-    points = {
-        name: (float(row[f"{name}_x"]), float(row[f"{name}_y"])) for name in ("disc", "fovea")
-    }
+    points = {key: (float(row[f"{key}_x"]), float(row[f"{key}_y"])) for key in ("disc", "fovea")}
     in_view = {
         name: point
         for name, point in points.items()
@@ -53,8 +51,5 @@ def _annotation(folder: Path, row: Mapping[str, str], size: int) -> Annotation:
     return Annotation(Path(row["image"]).stem, row["split"], row["image"], masks, in_view)
 
 
-FORMAT = DatasetFormat(
-    read_phantoms,
-    # A mock of a public dataset has phantoms.json too, but no labels.csv.
-    recognise=lambda names: "phantoms.json" in names and "labels.csv" in names,
-)
+# A mock of a public dataset has phantoms.json too, but no labels.csv.
+FORMAT = DatasetFormat(read_phantoms, lambda names: {"phantoms.json", "labels.csv"} <= names.keys())
