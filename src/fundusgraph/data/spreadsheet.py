@@ -151,6 +151,7 @@ def _decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[st
     # one zero-width space for a legacy encoding, and so make two patients of one.
     from bs4 import UnicodeDammit
 
+    content = content or b"\n"  # It logs a misleading warning about an empty file.
     decoded = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=["utf-8"])
     if encoding and len(decoded.tried_encodings) > 1:
         raise DataError(f"{path} cannot be read as '{encoding}'. Correct or remove 'encoding'.")

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fundusgraph.data.dicom import NO_TAGS, Tags
-from fundusgraph.data.labels.grouping import MAX_VIEWS, natural_order
+from fundusgraph.data.labels.grouping import MAX_VIEWS, natural_order, tag_conflicts
 from fundusgraph.data.labels.rows import SIDES, read_side
-from fundusgraph.data.labels.tags import contradictions
 from fundusgraph.grading.cases import Case
 from fundusgraph.grading.views import ViewOrder, view_number
 
@@ -72,7 +71,7 @@ def group_by_name(
         else:
             slots, doubts = order.arrange((name.view, name.image) for name in names)
             joined = eye if eye in slots else "_".join(filter(None, (patient, eye, visit)))
-            doubts += tuple(contradictions(eye, eye_tags))
+            doubts += tuple(tag_conflicts(eye, eye_tags))
             cases.append(Case(joined, slots, patient, visit, doubts=doubts))
     notes = []
     if cases:

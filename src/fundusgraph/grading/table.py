@@ -13,10 +13,9 @@ from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.dicom import NO_TAGS
 from fundusgraph.data.labels.columns import read_split
 from fundusgraph.data.labels.files import normalised
-from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, group_rows
+from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, group_rows, tag_conflicts
 from fundusgraph.data.labels.rows import LabelRow, RowReader, UnusableRowError, is_footer, read_side
 from fundusgraph.data.labels.scale import NoGrade
-from fundusgraph.data.labels.tags import contradictions
 from fundusgraph.data.spreadsheet import column_key
 from fundusgraph.grading.cases import Case, GradingInputs
 from fundusgraph.grading.owners import PatientMatcher
@@ -156,7 +155,7 @@ def _merge_cases(
     """Join the single-line cases of one eye into one case, with its views in the model's order."""
     images = [row.image for row in rows]
     slots, doubts = order.arrange((row.view, row.image) for row in rows)
-    doubts += tuple(contradictions(rows[0].eye, {row.image: row.tags for row in rows}))
+    doubts += tuple(tag_conflicts(rows[0].eye, {row.image: row.tags for row in rows}))
     doubts += (question,) if question else ()
     labels = {part.label for part in parts if part.label is not None}
     notes = [note for part in parts for note in part.notes]

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fundusgraph.data.labels.grouping import build_manifest, group_rows
+from fundusgraph.data.labels.grouping import build_manifest, group_rows, tag_problems
 from fundusgraph.data.labels.rows import LabelRow, RowReader
-from fundusgraph.data.labels.tags import tag_problems
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.study.specs import ICDR, LabelTable
 
