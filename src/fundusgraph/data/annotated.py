@@ -1,7 +1,8 @@
-"""Photographs with true lesion masks, as a second target for a grader."""
+"""Photographs with ground-truth lesion masks, which give a grader an auxiliary training target."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from fundusgraph.data.check.copies import group_copies
@@ -14,7 +15,11 @@ from fundusgraph.study.specs import SplitSpec, Teacher
 
 @dataclass(frozen=True)
 class Annotated:
-    """`masks` has a file for each type that it shows. `contents` are the files' checksums."""
+    """A photograph with its ground-truth lesion masks.
+
+    `masks` has a file for each lesion type that is present. `contents` has the checksum of the
+    photograph, and then that of each mask.
+    """
 
     path: Path
     masks: Mapping[str, Path]
@@ -24,25 +29,31 @@ class Annotated:
 def annotated_photographs(
     layout: Layout, split: SplitSpec, held: Collection[str]
 ) -> list[Annotated]:
-    """Those of the datasets that it learns from, less copies of the `held` and of any test set."""
+    """Return the photographs with lesion masks that a run on `split` may train on.
+
+    They come from the run's training datasets. Duplicates of any test photograph, or of one whose
+    checksum is in `held`, are left out.
+    """
     pool = split.dataset.pool
     members = pool.members if pool else (Teacher(split.dataset.origins[0], split.protocol),)
-    datasets = {it.dataset.name: load_checked(layout, it.dataset, it.protocol) for it in members}
-    copies = group_copies({k: v for own in datasets.values() for k, v in own.signatures.items()})
+    datasets = {m.dataset.name: load_checked(layout, m.dataset, m.protocol) for m in members}
+    copies = group_copies(dict(chain(*(one.signatures.items() for one in datasets.values()))))
     barred = {*held}
-    for own in datasets.values():
-        manifest = own.manifest
-        barred.update(tested_contents(own) if own.protocol.test_on else ())
-        barred.update(manifest.checksums[it.image] for it in manifest.annotations if not it.teaches)
+    for checked in datasets.values():
+        manifest = checked.manifest
+        barred.update(tested_contents(checked) if checked.protocol.test_on else ())
+        barred.update(manifest.checksums[a.image] for a in manifest.annotations if not a.teaches)
     barred = {copies.get(content, content) for content in barred}
 
     found = []
-    for manifest in (it.manifest for k, it in datasets.items() if not pool or k != pool.left_out):
+    used = [name for name in datasets if not pool or name != pool.left_out]
+    for manifest in (datasets[name].manifest for name in used):
         for annotation in manifest.annotations:
             content = manifest.checksums[annotation.image]
             if annotation.masks.keys() >= {*LESIONS} and copies.get(content, content) not in barred:
                 files = {name: file for name in LESIONS if (file := annotation.masks[name])}
                 masks = {name: manifest.root / file for name, file in files.items()}
-                contents = (content, *(f"{k} {manifest.checksums[v]}" for k, v in files.items()))
+                mask_sums = (f"{name} {manifest.checksums[file]}" for name, file in files.items())
+                contents = (content, *mask_sums)
                 found.append(Annotated(manifest.root / annotation.image, masks, contents))
     return found

@@ -1,4 +1,4 @@
-"""Bringing a dataset's files into its folder, beside whatever is there already."""
+"""Downloading and unpacking a dataset, without touching the files that are already there."""
 
 import shutil
 from contextlib import suppress
@@ -9,8 +9,7 @@ from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.progress import say
 from fundusgraph.core.search import find_all
 from fundusgraph.data.download.archives import DamagedArchiveError, unpack
-from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle
-from fundusgraph.data.download.https import fetch
+from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle, fetch_url
 from fundusgraph.study.preflight import absent_data
 from fundusgraph.study.sources import Source, archives_in, lacking
 from fundusgraph.study.specs import DatasetSpec
@@ -36,6 +35,7 @@ def obtain(dataset: DatasetSpec, folder: Path, download: bool = True) -> None:
 
 
 def _download(source: Source, folder: Path) -> None:
+    """Fetch a source into a hidden staging folder, unpack it, and delete the download."""
     _require_room(source, folder)
     staging = folder.parent / f".{folder.name}.{source.name}.download"
     try:
@@ -47,9 +47,8 @@ def _download(source: Source, folder: Path) -> None:
     say(f"Downloading {source.archive or folder.name} for {folder}.")
     try:
         if source.url:
-            fetch(
-                source.url, staging / (source.archive or "data.zip"), source.size, source.checksum
-            )
+            target = staging / (source.archive or "data.zip")
+            fetch_url(source.url, target, source.size, source.checksum)
         elif source.drive_folder:
             fetch_drive_folder(source.drive_folder, staging)
         else:
@@ -70,6 +69,7 @@ def _download(source: Source, folder: Path) -> None:
 
 
 def _install(source: Source, archives: list[Path], folder: Path) -> None:
+    """Unpack archives into the source's subfolder, which appears only if it is complete."""
     _require_room(source, folder)
     was_there = folder.exists()
     try:
@@ -88,6 +88,7 @@ def _install(source: Source, archives: list[Path], folder: Path) -> None:
 
 
 def _require_room(source: Source, folder: Path) -> None:
+    """Raise a `DataError` if the source's subfolder already exists."""
     if (folder / source.name).exists():
         raise DataError(
             f"{folder / source.name} lacks {source.provides}, and is never overwritten. "
