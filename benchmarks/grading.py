@@ -16,7 +16,6 @@ from fundusgraph.models import Batch
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.specs import ICDR, ModelSpec, Recipe
 from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.loop import Fitted
 from fundusgraph.training.model_folder import load_model, save_model
 
 MVGFDR = ModelSpec("fundusgraph.models.mvgfdr:MVGFDR")
@@ -29,7 +28,7 @@ def untrained_model(folder: Path, recipe: Recipe, views: int) -> Path:
     settings = {"model": asdict(MVGFDR), "recipe": recipe.settings, "views": [*range(views)]}
     record = {"run": "untrained", "dataset": "none", "training_eyes": 0, "epoch": 0}
     record |= {"settings": settings, "grades": ICDR, "synthetic": True}
-    save_model(folder, Fitted(weights, 0, [{"epoch": 0}]), record)
+    save_model(folder, weights, [{"epoch": 0}], record)
     return folder
 
 

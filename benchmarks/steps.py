@@ -24,9 +24,9 @@ from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware, set_up_hardware
 from fundusgraph.training.inference import infer
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.losses import grading_loss
-from fundusgraph.training.step import Learner
 
 # ResNet-18 at 224 px, 16 eyes a batch. Speed does not depend on the weights.
 RECIPE = Recipe(backbone=BackboneSpec("resnet18", weights="random"))
@@ -37,12 +37,14 @@ LESIONS = 100
 WARM_UP = 5
 
 
-def make_learner(model: type[GradingModel], hardware: Hardware, recipe: Recipe = RECIPE) -> Learner:
+def make_learner(
+    model: type[GradingModel], hardware: Hardware, recipe: Recipe = RECIPE
+) -> GraderLearner:
     context = ModelContext(2, 5, recipe.preparation.size, recipe.backbone)
-    return Learner(model(context), recipe, hardware)
+    return GraderLearner(model(context), recipe, hardware)
 
 
-def bare_step(learner: Learner, findings: Findings | None = None) -> Callable[[], None]:
+def bare_step(learner: GraderLearner, findings: Findings | None = None) -> Callable[[], None]:
     """Forward, backward and update on a tensor that is ready on the device."""
     eyes, size = learner.recipe.batch_size, learner.recipe.preparation.size
     views = learner.model.context.views
@@ -102,10 +104,8 @@ def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, floa
     def epoch() -> None:
         progress = Interleaving("loop_efficiency", steps_per_epoch(eyes, RECIPE.batch_size))
         train_epoch(learner, eyes, 0, 0, progress)
-        best = {
-            key: value.to("cpu", copy=True) for key, value in learner.model.state_dict().items()
-        }
-        Checkpoint(scratch, "").save({"learner": learner.state_dict(), "weights": best})
+        learner.end_epoch([{}])
+        Checkpoint(scratch, "").save(learner.state_dict())
 
     for _ in range(WARM_UP):
         bare()

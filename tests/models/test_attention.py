@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fundusgraph.models.attention import attend
+from fundusgraph.models.layers import attend
 
 
 def direct(q, kv, heads, bias):

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from fundusgraph.models.linear import TokenLinear
+from fundusgraph.models.layers import TokenLinear
 
 
 @pytest.mark.parametrize("shape", [(5, 6), (3, 7, 6), (2, 3, 4, 6), (0, 7, 6)])

@@ -21,8 +21,8 @@ from fundusgraph.study.specs import Augmentation
 from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
-from fundusgraph.training.learners import build_learner
 from fundusgraph.training.loop import train_epoch
+from fundusgraph.training.stages import build_learner
 from tests.helpers import REPOSITORY
 from tests.networks import as_if_trained, shaken
 

@@ -6,10 +6,10 @@ from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models import Batch
-from fundusgraph.models.baselines.adjacency import normalised_adjacency
 from fundusgraph.models.baselines.cabnet import CABNet, CategoryAttention, GlobalAttention
 from fundusgraph.models.baselines.green import GREEN, GradeGraph
 from fundusgraph.models.baselines.qagcn import QAGCN, batch_edges
+from fundusgraph.models.layers import normalised_adjacency
 from fundusgraph.study.specs import BackboneSpec
 from tests.networks import PVT, SWIN, batch, context, method
 

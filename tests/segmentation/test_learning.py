@@ -9,8 +9,8 @@ import torch
 from torchvision.ops import sigmoid_focal_loss
 
 from fundusgraph.segmentation.examples import Example
+from fundusgraph.segmentation.learner import segmentation_loss
 from fundusgraph.segmentation.lighting import NEUTRAL, even_lighting
-from fundusgraph.segmentation.losses import segmentation_loss
 from fundusgraph.segmentation.networks import UNet
 from fundusgraph.segmentation.sampling import Sampler
 from fundusgraph.study.specs import Augmentation, Method, Preparation, Recipe, SegmenterSpec

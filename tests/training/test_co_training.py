@@ -17,15 +17,15 @@ from fundusgraph.models.baselines.qmix import QMix
 from fundusgraph.study.specs import Augmentation, Recipe
 from fundusgraph.training import loop
 from fundusgraph.training.checkpoint import Checkpoint
-from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.inference import infer
-from fundusgraph.training.learners import build_learner
-from fundusgraph.training.noisy_losses import (
+from fundusgraph.training.co_training import (
     info_nce,
     refined_targets,
     semi_supervised_losses,
     warm_up_losses,
 )
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.inference import infer
+from fundusgraph.training.stages import build_learner
 from tests.networks import batch, context, method
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
@@ -247,12 +247,13 @@ def test_a_shipped_method_resumes_as_if_unbroken(name, precision, tmp_path):
         learner = build_learner(model, replace(recipe, epochs=epochs), hardware)
         assert learner.warm_up_epochs == 1
         checkpoint = Checkpoint(tmp_path / folder, "")
-        return loop.fit(learner, eyes, replace(eyes, ids=()), 0, checkpoint, "run")
+        history = loop.fit(learner, eyes, replace(eyes, ids=()), 0, checkpoint, "run")
+        return learner.best_weights, history
 
-    unbroken = fit("unbroken", 3)
+    unbroken, history = fit("unbroken", 3)
     fit("broken", 2)
-    torch.testing.assert_close(fit("broken", 3).weights, unbroken.weights, rtol=0, atol=0)
-    assert ["clean_share" in epoch for epoch in unbroken.history] == [False, True, True]
+    torch.testing.assert_close(fit("broken", 3)[0], unbroken, rtol=0, atol=0)
+    assert ["clean_share" in epoch for epoch in history] == [False, True, True]
 
 
 def test_mistakes_are_explained():

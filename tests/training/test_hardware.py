@@ -11,7 +11,7 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.placement import GIVEN_GPU
 from fundusgraph.training import hardware
-from fundusgraph.training.allocator import keep_freed_memory
+from fundusgraph.training.hardware import keep_freed_memory
 from fundusgraph.training.stages import predict_run, train_run
 
 
@@ -96,7 +96,7 @@ def test_a_gpu_that_is_not_there_is_explained():
 def test_a_freed_block_is_kept_and_not_faulted_in_again():
     program = """
 import resource
-from fundusgraph.training.allocator import keep_freed_memory
+from fundusgraph.training.hardware import keep_freed_memory
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     b"x" * 2**27

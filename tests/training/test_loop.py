@@ -19,22 +19,23 @@ from fundusgraph.training.batches import training_batches
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import set_up_hardware
 from fundusgraph.training.inference import infer
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.model_folder import load_model
+from fundusgraph.training.optimisation import best_epoch
 from fundusgraph.training.stages import train_run
-from fundusgraph.training.step import Learner
 from tests.networks import mvgfdr
 
 DIE_IN_THE_SECOND_EPOCH = """
 import os, signal, sys
 from fundusgraph.cli import main
-from fundusgraph.training.step import Learner
-step, steps = Learner.step, []
+from fundusgraph.training.learner import GraderLearner
+step, steps = GraderLearner.step, []
 def dying(*arguments):
     steps.append(1)
     if len(steps) == 6:
         os.kill(os.getpid(), signal.SIGKILL)
     return step(*arguments)
-Learner.step = dying
+GraderLearner.step = dying
 main(sys.argv[1:])
 """
 
@@ -140,19 +141,20 @@ def test_the_best_epochs_weights_are_kept_even_across_a_resume(data, cpu, tmp_pa
         snapshots.append(learner.model.head[0].weight.detach().clone())
         if (value := next(scores)) is KeyboardInterrupt:
             raise value
-        return {"validation_qwk": value}
+        return {"qwk": value}
 
     def fit():
-        learner = Learner(mvgfdr(), replace(data.run.recipe, epochs=4), cpu)
+        learner = GraderLearner(mvgfdr(), replace(data.run.recipe, epochs=4), cpu)
         eyes = data.eyes("train"), data.eyes("validation")
-        return loop.fit(learner, *eyes, 0, Checkpoint(tmp_path, ""), "run")
+        history = loop.fit(learner, *eyes, 0, Checkpoint(tmp_path, ""), "run")
+        return best_epoch(history, "qwk"), learner.best_weights
 
-    monkeypatch.setattr(loop, "_validate", validate)
+    monkeypatch.setattr(GraderLearner, "validate", validate)
     with pytest.raises(KeyboardInterrupt):
         fit()
-    fitted = fit()
-    assert fitted.epoch == 2
-    assert torch.equal(fitted.weights["head.0.weight"], snapshots[1])
+    epoch, weights = fit()
+    assert epoch == 2
+    assert torch.equal(weights["head.0.weight"], snapshots[1])
     assert not torch.equal(snapshots[1], snapshots[-1])
 
 

@@ -15,13 +15,19 @@ from fundusgraph.models import GradingModel, Output
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.specs import Augmentation, BackboneSpec, Recipe
 from fundusgraph.training import loop
+from fundusgraph.training.augmentation import Mixup
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
-from fundusgraph.training.learners import build_learner
-from fundusgraph.training.mixup import Mixup
-from fundusgraph.training.optimisation import build_optimiser, learning_rate
-from fundusgraph.training.plateau import flat_epochs, has_stalled
+from fundusgraph.training.learner import GraderLearner
+from fundusgraph.training.optimisation import (
+    best_epoch,
+    build_optimiser,
+    flat_epochs,
+    has_stalled,
+    learning_rate,
+)
+from fundusgraph.training.stages import build_learner
 from tests.networks import PVT, batch, batch_with, context
 from tests.scenes import scene
 
@@ -110,11 +116,11 @@ def test_a_resumed_run_drops_its_rate_and_stops_as_an_unbroken_one(tmp_path, mon
 
     def fit(folder, *values):
         scores = iter(values)
-        monkeypatch.setattr(loop, "_validate", lambda *_: {"validation_qwk": next(scores)})
+        monkeypatch.setattr(GraderLearner, "validate", lambda *_: {"qwk": next(scores)})
         learner = build_learner(Linear(), recipe, CPU)
-        fitted = loop.fit(learner, eyes, eyes, 0, Checkpoint(tmp_path / folder, ""), "run")
-        history = [(epoch["loss"], round(epoch["learning_rate"], 9)) for epoch in fitted.history]
-        return history, fitted.epoch, learner.model.head.weight.tolist()
+        history = loop.fit(learner, eyes, eyes, 0, Checkpoint(tmp_path / folder, ""), "run")
+        rows = [(epoch["loss"], round(epoch["learning_rate"], 9)) for epoch in history]
+        return rows, best_epoch(history, "qwk"), learner.model.head.weight.tolist()
 
     unbroken = fit("unbroken", 0.1, 0.5, 0.4, 0.3, 0.2)
     assert [rate for _, rate in unbroken[0]] == [0.1, 0.1, 0.1, 0.1, 0.01]
@@ -178,7 +184,7 @@ def test_a_key_that_a_model_cannot_honour_is_refused(model, recipe):
 
 def moved_in(learner, epoch):
     before = {name: value.clone() for name, value in learner.model.state_dict().items()}
-    learner.start_epoch(epoch)
+    learner.start_epoch(eyes_of([0]), epoch, 0)
     learner.step(batch(size=32), 0.1)
     return {name for name, it in learner.model.state_dict().items() if not it.equal(before[name])}
 
@@ -207,7 +213,7 @@ def test_frozen_stages_never_move_and_all_later_layers_do(name, stages, frozen, 
 
 def test_frozen_stages_leave_a_model_without_a_backbone_to_learn():
     model = Linear()
-    build_learner(model, Recipe(frozen_stages=2), CPU).start_epoch(0)
+    build_learner(model, Recipe(frozen_stages=2), CPU).start_epoch(eyes_of([0]), 0, 0)
     assert {parameter.requires_grad for parameter in model.parameters()} == {True}
 
 

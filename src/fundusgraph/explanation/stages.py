@@ -27,7 +27,7 @@ from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.segmentation.components import lesions_of
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
+from fundusgraph.segmentation.splits import Lesson, lessons_checksum, lessons_for
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.specs import AnalysisSpec

@@ -16,7 +16,7 @@ from fundusgraph.metrics.history import History
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.optimisation import update
+from fundusgraph.training.optimisation import restore_optimiser, update
 
 # A whole U-Net with its optimiser takes gigabytes, and so a while to write.
 CHECKPOINT_SECONDS = 600
@@ -59,9 +59,7 @@ class DreamBooth:
         losses: list[float] = []
         if state := checkpoint.load():
             self._unet.load_state_dict(state["weights"], strict=False)
-            self._optimiser.load_state_dict(state["optimiser"])
-            if state["scaler"]:  # Empty if the run began in another precision.
-                self._scaler.load_state_dict(state["scaler"])
+            restore_optimiser(self._optimiser, self._scaler, state)
             history, losses = state["history"], state["losses"]
             say(f"{name}: resuming after step {len(losses):,} of {steps:,}.")
         else:

@@ -23,7 +23,7 @@ from fundusgraph.generation.denoising import (
     read_pictures,
 )
 from fundusgraph.generation.dreambooth import DreamBooth, Material, require_optimiser
-from fundusgraph.generation.lessons import Lessons, Pool, checksum
+from fundusgraph.generation.images import Lessons, Pool, checksum
 from fundusgraph.generation.synthesis import Synthesiser
 from fundusgraph.metrics.history import write_history
 from fundusgraph.study.generation import TINY, GeneratorSet, GeneratorSpec, Shard

@@ -59,7 +59,7 @@ def _try(network: Network, layout: Layout, hardware: Hardware, steps: int) -> Tr
     if isinstance(network.spec, SegmenterSpec):
         return try_segmenter(network.spec, hardware, steps)
     try:
-        from fundusgraph.planning.diffusion_trials import try_sampling, try_tuning
+        from fundusgraph.planning.diffusion_profiling import try_sampling, try_tuning
     except ModuleNotFoundError as error:
         raise FundusgraphError(f"It needs {error.name}, of the extra 'generate'.") from None
     attempt = try_tuning if network.kind == "tuning" else try_sampling

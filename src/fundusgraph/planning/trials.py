@@ -13,13 +13,13 @@ from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import LESION, Found, landmark
 from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.segmentation.fitting import SegmenterLearner
+from fundusgraph.segmentation.learner import SegmentationBatch, SegmenterLearner
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.specs import Recipe, RunSpec, SegmenterSpec
 from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.learners import build_learner
 from fundusgraph.training.loop import train_epoch
+from fundusgraph.training.stages import build_learner
 
 _LESIONS = 40
 # A CPU gains little from a batch, and cannot be told when it runs out of memory.
@@ -74,15 +74,15 @@ def try_grader(run: RunSpec, hardware: Hardware, steps: int) -> Trial:
 
 def try_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Trial:
     recipe = _for_device(spec.recipe, 1, hardware)
-    network = Segmenter.build(spec, pretrained=False).network.train()
-    learner = SegmenterLearner(network, spec, hardware)
+    learner = SegmenterLearner(Segmenter.build(spec, pretrained=False), hardware)
+    network = learner.network.train()
     count = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
     side = spec.method.patch or recipe.preparation.size
     pictures = torch.rand(count, side, side, 3, device=hardware.device).permute(0, 3, 1, 2)
     targets = pictures.new_zeros(count, len(STRUCTURES[spec.task]), side, side)
 
     def step(_: int) -> None:
-        learner.step(pictures, targets, recipe.learning_rate)
+        learner.step(SegmentationBatch(pictures, targets), recipe.learning_rate)
 
     return Trial(timed(step, steps, hardware) / count, count, stored_bytes(network))
 

@@ -16,7 +16,7 @@ from fundusgraph.data.masks import read_mask
 from fundusgraph.data.preparation import cut_out, locate
 from fundusgraph.segmentation.lighting import even_lighting
 from fundusgraph.segmentation.networks import STRUCTURES
-from fundusgraph.segmentation.syllabus import Lesson
+from fundusgraph.segmentation.splits import Lesson
 from fundusgraph.study.specs import SegmenterSpec
 
 Centres = dict[str, NDArray[np.float64]]

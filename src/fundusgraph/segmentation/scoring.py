@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,12 @@ from fundusgraph.data.check.overlap import Checked
 from fundusgraph.data.framing import frame_mask, frame_point, unframe
 from fundusgraph.data.masks import CODES, LESIONS, read_mask
 from fundusgraph.metrics.segmentation import PooledPrecisionRecall, dice
-from fundusgraph.segmentation.components import disc_of, fovea_of, lesions_of
+from fundusgraph.segmentation.components import disc_mask, disc_of, fovea_of, lesions_of
+from fundusgraph.segmentation.examples import Example
 from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import Shot, take_shot
-from fundusgraph.segmentation.syllabus import Lesson, lessons_checksum, lessons_for
-from fundusgraph.segmentation.validation import mean
+from fundusgraph.segmentation.splits import Lesson, lessons_checksum, lessons_for
 
 Scores = dict[str, float | None]
 
@@ -144,3 +146,31 @@ def _looking_away(shot: Shot, landmark: NDArray[np.floating]) -> Shot:
     move = across - math.copysign(_OUT_OF_VIEW, across)
     field = replace(shot.field, x=shot.field.x + float(move) * shot.field.radius_x)
     return replace(shot, field=field)
+
+
+def validation_scores(segmenter: Segmenter, examples: Sequence[Example]) -> dict[str, float | None]:
+    """`fovea_error` is a fraction of the picture's side."""
+    if segmenter.spec.task == "fovea":
+        found = [fovea_of(segmenter.probabilities(it.picture)[0], least=0) for it in examples]
+        errors = (
+            f["position"] - it.centres["fovea"] for f, it in zip(found, examples, strict=True)
+        )
+        return {"fovea_error": mean(float(np.linalg.norm(error)) for error in errors)}
+    pairs = (
+        (segmenter.probabilities(it.picture), it.masks.transpose(2, 0, 1) > 127)
+        for it in examples
+        if it.masks is not None
+    )
+    if segmenter.spec.task == "disc":
+        return {"disc_dice": mean(dice(disc_mask(maps[0]), truth[0]) for maps, truth in pairs)}
+    curves: dict[int, PooledPrecisionRecall] = {}
+    for maps, truth in pairs:
+        for kind, plane in enumerate(maps):
+            curves.setdefault(kind, PooledPrecisionRecall()).add(plane, truth[kind])
+    return {"aupr_mean": mean(curve.area for curve in curves.values())}
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of those that are defined."""
+    defined = [value for value in values if value is not None]
+    return fmean(defined) if defined else None

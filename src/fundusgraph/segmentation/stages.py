@@ -27,18 +27,18 @@ from fundusgraph.data.ready_masks import match_masks
 from fundusgraph.data.train_only import seen_by
 from fundusgraph.segmentation.examples import prepare_examples
 from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.fitting import fit_segmenter
+from fundusgraph.segmentation.learner import SegmenterLearner
 from fundusgraph.segmentation.scoring import Exam
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.segmentation.syllabus import draw_syllabus
-from fundusgraph.segmentation.validation import validate
+from fundusgraph.segmentation.splits import draw_syllabus
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.segmenters import require_lendable
 from fundusgraph.study.specs import DatasetSpec, FindingsSpec, SegmenterSet, SegmenterSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 
 # Seconds of segmenting that a killed job can lose.
@@ -77,14 +77,8 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
         prepare_examples(lessons, spec, checkpoint.folder, torch.get_num_threads())
         for lessons in (syllabus.train, syllabus.validation)
     )
-    history = fit_segmenter(
-        segmenter.network,
-        spec,
-        train,
-        lambda: validate(segmenter, validation),
-        hardware,
-        checkpoint,
-    )
+    learner = SegmenterLearner(segmenter, hardware)
+    history = fit(learner, train, validation, spec.recipe.seed, checkpoint, spec.id)
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
         "segmenter": spec.id,

@@ -1,31 +1,38 @@
 """The workflow's last stage for a study with `ship`: its models, as the package holds them."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.files import atomic_folder, write_text
 from fundusgraph.core.formats import CARD, MODEL, QUALITY, SEGMENTER, SEGMENTER_SCORES, Record
-from fundusgraph.core.progress import say
+from fundusgraph.core.progress import Progress, say
 from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.check.seen import TAUGHT, Seen
 from fundusgraph.data.checked import load_checked
+from fundusgraph.data.framing import frame_mask
+from fundusgraph.data.masks import LESIONS, read_mask
+from fundusgraph.data.preparation import prepare
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.metrics.predictions import RunPredictions
+from fundusgraph.models.backbones.patches import on_retina
 from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.reporting.card import card_markdown
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.syllabus import lessons_for
-from fundusgraph.shipping.evidence import peaks_on_lesions
+from fundusgraph.segmentation.splits import Lesson, lessons_for
 from fundusgraph.shipping.quality import make_quality_check
 from fundusgraph.study.plan import Study
 from fundusgraph.study.ready import READY, Shipment, ready_grader, ready_quality, ready_segmenter
-from fundusgraph.study.specs import SegmenterSpec
+from fundusgraph.study.specs import Preparation, SegmenterSpec
 from fundusgraph.training.model_folder import load_model, write_weights
 
 MOST_BYTES = 30 * 10**6
@@ -108,3 +115,23 @@ def _evidence(study: Study, shipment: Shipment, model: FrozenModel) -> dict[str,
     datasets = (load_checked(study.layout, it.dataset, it.protocol) for it in teachers)
     lessons = [it for it in lessons_for("lesions", datasets) if not it.annotation.teaches]
     return peaks_on_lesions(model, shipment.grader.recipe.preparation, lessons) if lessons else None
+
+
+@torch.no_grad()
+def peaks_on_lesions(
+    model: FrozenModel, preparation: Preparation, lessons: Sequence[Lesson]
+) -> dict[str, float]:
+    """How often the highest patch holds a lesion, and the share of all patches that do."""
+    hits, chances = 0, []
+    for lesson in Progress("Scoring maps", len(lessons)).counting(lessons):
+        prepared = prepare(lesson.path, preparation)
+        lesions = np.zeros((1, preparation.size, preparation.size), np.float32)
+        for path in (path for name, path in lesson.mask_paths.items() if name in LESIONS):
+            lesions[0] += frame_mask(read_mask(path), prepared.box, preparation.size) > 127
+        image = torch.from_numpy(prepared.pixels).permute(2, 0, 1)[None] / 255
+        features = model.encoder.patches(image.to(model.encoder.mean.device))
+        evidence, retina = model.evidence(features)[0].cpu(), on_retina(features)[0].cpu()
+        truth = functional.max_pool2d(torch.from_numpy(lesions), model.encoder.patch)[0] > 0
+        hits += int(truth.flatten()[evidence.argmax()])
+        chances.append(float(truth[retina].float().mean()))
+    return {"photographs": len(lessons), "hits": hits, "chance": fmean(chances)}

@@ -1,13 +1,15 @@
 """Augmentation of a whole batch at once, on its device: one warp and one colour matrix."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fundusgraph.core.errors import ConfigError
+from fundusgraph.models import Batch
 from fundusgraph.study.specs import Augmentation
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -132,3 +134,39 @@ def _blurred(images: Tensor, sigmas: Tensor) -> Tensor:
     for weight in (kernel[:, None, None, :], kernel[:, None, :, None]):
         planes = functional.conv2d(planes, weight, groups=len(kernel))
     return planes[0].unflatten(0, (-1, 3)).permute(0, 2, 3, 1)
+
+
+@dataclass(frozen=True)
+class Mixup:
+    """Eye i becomes `weight` of itself, and the rest of eye `partners[i]`, in all of its views."""
+
+    partners: Tensor
+    weight: float
+
+    @classmethod
+    def draw(cls, present: Tensor, beta: float) -> Self:
+        """The weight is max(l, 1 - l) for l ~ Beta(beta, beta), so an eye stays mostly itself.
+
+        Partners have the same views, so that no photograph is blended with a blank.
+        """
+        if not beta:
+            return cls(torch.arange(len(present), device=present.device), 1.0)
+        kinds = present.cpu().unique(dim=0, return_inverse=True)[1]
+        shuffled = torch.randperm(len(kinds))
+        partners = torch.empty_like(shuffled)
+        partners[kinds.argsort(stable=True)] = shuffled[kinds[shuffled].argsort(stable=True)]
+        drawn = float(torch.distributions.Beta(float(beta), float(beta)).sample())
+        return cls(partners.to(present.device), max(drawn, 1 - drawn))
+
+    def blend(self, by_eye: Tensor) -> Tensor:
+        return by_eye.lerp(by_eye[self.partners], 1 - self.weight)
+
+    def apply(self, batch: Batch) -> Batch:
+        """Pictures and masks are blended. Labels stay each eye's own, and findings are dropped."""
+        if batch.findings is not None and batch.masks is None:
+            raise ConfigError(
+                "The recipe's mixup blends pictures, but this model reads findings, which cannot "
+                "be blended. Set mixup to 0 in its recipe."
+            )
+        masks = None if batch.masks is None else self.blend(batch.masks)
+        return replace(batch, images=self.blend(batch.images), masks=masks, findings=None)

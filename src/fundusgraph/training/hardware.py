@@ -1,5 +1,6 @@
 """The device, and the precision that suits it."""
 
+import ctypes
 import os
 import platform
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from torch import nn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.progress import say
 from fundusgraph.study.placement import GIVEN_GPU, local_gpus
-from fundusgraph.training.allocator import keep_freed_memory
 from fundusgraph.training.gpus import claim_gpu, gpu_fault, gpu_names
 
 Module = TypeVar("Module", bound=nn.Module)
+# From <malloc.h>.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_USER_SETTINGS = ("MALLOC_MMAP_MAX_", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_")
 
 
 @dataclass(frozen=True)
@@ -113,3 +117,15 @@ def _choose_precision(device: torch.device) -> torch.dtype:
     abilities = torch.cpu.get_capabilities()
     native = abilities.get("avx512_bf16") or abilities.get("amx_bf16")
     return torch.bfloat16 if native else torch.float32
+
+
+def keep_freed_memory() -> bool:
+    """Whether it took effect: not without glibc, nor if the user has tuned malloc themselves."""
+    tuned = any(name in os.environ for name in _USER_SETTINGS)
+    if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", ""):
+        return False
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    mallopt = ctypes.CDLL(None).mallopt
+    # -1 turns trimming off. No threshold would do: one step frees more than an int can hold.
+    return bool(mallopt(_M_MMAP_MAX, 0) and mallopt(_M_TRIM_THRESHOLD, -1))

@@ -20,7 +20,7 @@ from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.features import FeatureCache, read_features
 from fundusgraph.training.hardware import Hardware
-from fundusgraph.training.step import Learner
+from fundusgraph.training.learner import GraderLearner
 
 # A patch counts as a lesion from this many pixels, which is about a microaneurysm at 518 px.
 _WHOLE_LESION = 3
@@ -55,7 +55,7 @@ def lesion_targets(
     return targets
 
 
-class LesionLearner(Learner):
+class LesionLearner(GraderLearner):
     """Each step also asks where the lesions of one annotated photograph are."""
 
     model: FrozenModel

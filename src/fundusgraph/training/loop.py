@@ -1,121 +1,129 @@
-"""The training loop."""
+"""The epoch loop, which trains both graders and segmenters."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from dataclasses import dataclass
-
-import torch
-from torch import Tensor
+from collections.abc import Iterator, Sized
+from typing import Any, Generic, TypeVar
 
 from fundusgraph.core.errors import TrainingError
-from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.progress import Progress, say
-from fundusgraph.data.eyes import Eyes
 from fundusgraph.metrics.history import History, write_history
-from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.training.batches import steps_per_epoch
+from fundusgraph.study.specs import Recipe
 from fundusgraph.training.checkpoint import Checkpoint
-from fundusgraph.training.inference import infer
-from fundusgraph.training.optimisation import learning_rate
-from fundusgraph.training.plateau import has_stalled
-from fundusgraph.training.step import Learner
+from fundusgraph.training.optimisation import has_stalled, learning_rate
+
+DataT = TypeVar("DataT")
+BatchT = TypeVar("BatchT", bound=Sized)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """The weights of the chosen epoch, which counts from 1."""
+class Learner(ABC, Generic[DataT, BatchT]):
+    """A network with its optimiser: what `fit` needs in order to train on a kind of dataset."""
 
-    weights: dict[str, Tensor]
-    epoch: int
-    history: History
+    recipe: Recipe
+    # Whether the history has a column for the learning rate.
+    logs_rate = True
+
+    @property
+    def warm_up_epochs(self) -> int:
+        """The number of first epochs that early stopping and the plateau schedule ignore."""
+        return 0
+
+    @abstractmethod
+    def steps_per_epoch(self, data: DataT) -> int:
+        """The number of batches in one epoch."""
+
+    @abstractmethod
+    def start_epoch(self, data: DataT, epoch: int, seed: int) -> Iterator[BatchT]:
+        """Seed the epoch, put the network in training mode, and return the epoch's batches."""
+
+    @abstractmethod
+    def step(self, batch: BatchT, rate: float) -> dict[str, float]:
+        """Update the weights, unless the loss is not finite. Return `loss` and other values."""
+
+    @abstractmethod
+    def validate(self, data: DataT) -> dict[str, float | None]:
+        """Score the network on validation data."""
+
+    def end_epoch(self, history: History) -> None:
+        """Called before each checkpoint. The epoch just trained is the last row of `history`."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """Everything that a checkpoint must hold beside the history."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the result of `state_dict`."""
 
 
 def fit(
-    learner: Learner, train: Eyes, validation: Eyes, seed: int, checkpoint: Checkpoint, name: str
-) -> Fitted:
-    """Train, or go on from `checkpoint`. Without validation eyes, the last epoch is chosen."""
-    recipe = learner.recipe
-    steps = steps_per_epoch(train, recipe.batch_size)
-    if not steps:
-        raise TrainingError(f"{name}: no training eye has the view that it needs. Drop the row.")
+    learner: Learner[DataT, Any],
+    train: DataT,
+    validation: DataT,
+    seed: int,
+    checkpoint: Checkpoint,
+    name: str,
+) -> History:
+    """Train for the recipe's epochs, resuming from `checkpoint` if there is one."""
+    recipe, steps = learner.recipe, learner.steps_per_epoch(train)
     history: History = []
-    weights: dict[str, Tensor] = {}
     if state := checkpoint.load():
         try:
-            learner.load_state_dict(state["learner"])
+            learner.load_state_dict(state)
         except (RuntimeError, ValueError):
             raise TrainingError(
                 f"{checkpoint.path} does not fit the model, whose code must have changed. Delete "
                 "it, or raise the model's version in the config."
             ) from None
-        history, weights = state["history"], state["weights"]
+        history = state["history"]
         say(f"{name}: resuming after epoch {len(history)} of {recipe.epochs}.")
-
     progress = Progress(name, recipe.epochs * steps, done=len(history) * steps)
+
     for epoch in range(len(history), recipe.epochs):
-        settled = history[learner.warm_up_epochs :]
-        if has_stalled(settled, recipe):
+        after_warm_up = history[learner.warm_up_epochs :]
+        if has_stalled(after_warm_up, recipe):
             say(f"{name}: stopping after epoch {epoch}, as the last {recipe.stop_after} were flat.")
             break
         started = time.monotonic()
-        figures = train_epoch(learner, train, epoch, seed, progress, settled)
-        scores = _validate(learner, validation)
+        means = train_epoch(learner, train, epoch, seed, progress, after_warm_up)
+        scores = {f"validation_{key}": value for key, value in learner.validate(validation).items()}
         seconds = round(time.monotonic() - started, 2)
-        history.append({"epoch": epoch + 1, **figures, **scores, "seconds": seconds})
-        if best_epoch(history, recipe.select_by) == epoch + 1:
-            current = learner.model.state_dict()
-            weights = {key: value.to("cpu", copy=True) for key, value in current.items()}
-        checkpoint.save({"learner": learner.state_dict(), "history": history, "weights": weights})
+        history.append({"epoch": epoch + 1, **means, **scores, "seconds": seconds})
+        learner.end_epoch(history)
+        checkpoint.save({**learner.state_dict(), "history": history})
         write_history(checkpoint.folder / "history.csv", history)
-    return Fitted(weights, best_epoch(history, recipe.select_by), history)
+    return history
 
 
 def train_epoch(
-    learner: Learner,
-    eyes: Eyes,
+    learner: Learner[DataT, Any],
+    data: DataT,
     epoch: int,
     seed: int,
     progress: Progress,
     history: History | None = None,
 ) -> dict[str, float]:
-    """The epoch's means over the eyes. `epoch` counts from 0; `history` is for the schedule."""
-    recipe = learner.recipe
-    steps = steps_per_epoch(eyes, recipe.batch_size)
-    # Two streams, so that a model's own draws do not change the batches that it is shown.
-    torch.manual_seed(int(short_digest([seed, epoch, "model"]), 16))
-    batch_seed = int(short_digest([seed, epoch, "batches"]), 16)
-    learner.survey(eyes, epoch)
-    learner.start_epoch(epoch)
+    """Train for one epoch, and return the means of the steps' values, weighted by batch size.
+
+    `epoch` counts from 0. Only the plateau schedule reads `history`.
+    """
+    recipe, steps = learner.recipe, learner.steps_per_epoch(data)
     sums: dict[str, float] = defaultdict(float)
     seen = 0
-    for step, batch in enumerate(learner.batches(eyes, batch_seed)):
+    for step, batch in enumerate(learner.start_epoch(data, epoch, seed)):
         rate = learning_rate(recipe, epoch * steps + step, recipe.epochs * steps, history)
-        figures = learner.step(batch, rate)
-        if not math.isfinite(figures["loss"]):
+        values = learner.step(batch, rate)
+        if not math.isfinite(values["loss"]):
             raise TrainingError(
-                f"{progress.task}: the loss is {figures['loss']} at step {step + 1} of epoch "
-                f"{epoch + 1}. Lower the recipe's learning_rate, or set precision=float32."
+                f"{progress.task}: the loss is {values['loss']} at step {step + 1} of epoch "
+                f"{epoch + 1}. Lower its recipe's learning_rate, or set precision=float32."
             )
-        for key, value in {"learning_rate": rate, **figures}.items():
+        if learner.logs_rate:
+            values = {"learning_rate": rate, **values}
+        for key, value in values.items():
             sums[key] += value * len(batch)
         seen += len(batch)
         progress.advance(f"epoch {epoch + 1} of {recipe.epochs}, loss {sums['loss'] / seen:.3f}")
     return {key: total / seen for key, total in sums.items()}
-
-
-def best_epoch(history: History, metric: str) -> int:
-    """The best on validation data; among equals, the latest."""
-    values = [epoch.get(f"validation_{metric}") for epoch in history]
-    return max((-math.inf if v is None else v, n) for n, v in enumerate(values, 1))[1]
-
-
-def _validate(learner: Learner, eyes: Eyes) -> dict[str, float | None]:
-    if not len(eyes):
-        return {}
-    # Where a grade depends on the batch, it must be the batch that prediction will use.
-    size = learner.recipe.batch_size if learner.model.reads_batch else learner.batcher.size
-    probabilities, _ = infer(learner.model, eyes, size)
-    own = Predictions(eyes.ids, eyes.patients, eyes.labels, probabilities)
-    scores = own.calibrated(own, learner.recipe.decision).scores
-    return {f"validation_{name}": value for name, value in scores.summary.items()}

@@ -13,19 +13,20 @@ from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file, atomic_folder
 from fundusgraph.core.formats import MODEL, Record
 from fundusgraph.core.hashing import file_digest
-from fundusgraph.metrics.history import write_history
+from fundusgraph.metrics.history import History, write_history
 from fundusgraph.models import GradingModel
 from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.study.specs import ModelSpec, Recipe
-from fundusgraph.training.loop import Fitted
 from fundusgraph.training.model_records import read_model, require_trusted
 
 
-def save_model(folder: Path, fitted: Fitted, record: Mapping[str, Any]) -> None:
+def save_model(
+    folder: Path, weights: Mapping[str, Tensor], history: History, record: Mapping[str, Any]
+) -> None:
     with atomic_folder(folder) as partial:
-        checksum = write_weights(partial, fitted.weights)
-        write_history(partial / "history.csv", fitted.history)
+        checksum = write_weights(partial, weights)
+        write_history(partial / "history.csv", history)
         MODEL.write(partial, {**record, "weights_sha256": checksum})
 
 

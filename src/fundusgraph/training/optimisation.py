@@ -11,7 +11,6 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.metrics.history import History
 from fundusgraph.models.backbones import Backbone
 from fundusgraph.study.specs import Recipe
-from fundusgraph.training.plateau import rate_drops
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:
@@ -97,6 +96,15 @@ def update(
     scaler.update()
 
 
+def restore_optimiser(
+    optimiser: torch.optim.Optimizer, scaler: torch.GradScaler, state: dict[str, Any]
+) -> None:
+    """Load the entries "optimiser" and "scaler" of a checkpoint."""
+    optimiser.load_state_dict(state["optimiser"])
+    if state["scaler"]:  # Empty if the run began in another precision.
+        scaler.load_state_dict(state["scaler"])
+
+
 def _depths(model: nn.Module) -> dict[Tensor, int]:
     """How many layers below the head each parameter of a backbone lies."""
     nets: list[Any] = [getattr(backbone, "net", None) for backbone in backbones(model)]
@@ -112,3 +120,39 @@ def _depths(model: nn.Module) -> dict[Tensor, int]:
         layers = group_with_matcher(named, net.group_matcher(coarse=False), reverse=True)
         depths |= {p: layers[""] - layers[name] for name, p in net.named_parameters()}
     return depths
+
+
+def flat_epochs(history: History, metric: str) -> list[int]:
+    """For each epoch, how many have passed since the best so far: 0 if it beat all before it.
+
+    Epochs are judged by the validation metric, or by the training loss where there is none.
+    """
+    name, sign = f"validation_{metric}", 1
+    if all(epoch.get(name) is None for epoch in history):
+        name, sign = "loss", -1
+    best, flat, counts = -math.inf, 0, []
+    for epoch in history:
+        if (value := epoch.get(name)) is not None and sign * value > best:
+            best, flat = sign * value, 0
+        else:
+            flat += 1
+        counts.append(flat)
+    return counts
+
+
+def rate_drops(history: History, recipe: Recipe) -> int:
+    """One for every `patience` flat epochs in a row."""
+    counts = flat_epochs(history, recipe.select_by)
+    return sum(flat > 0 and flat % recipe.patience == 0 for flat in counts)
+
+
+def has_stalled(history: History, recipe: Recipe) -> bool:
+    if not recipe.stop_after or not history:
+        return False
+    return flat_epochs(history, recipe.select_by)[-1] >= recipe.stop_after
+
+
+def best_epoch(history: History, metric: str) -> int:
+    """The epoch, counted from 1, with the best validation score. Among equals, the latest."""
+    values = [epoch.get(f"validation_{metric}") for epoch in history]
+    return max((-math.inf if v is None else v, n) for n, v in enumerate(values, 1))[1]

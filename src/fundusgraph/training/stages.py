@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from fundusgraph import __version__
+from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.formats import FINDINGS, MODEL
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import duration, say
@@ -17,12 +18,14 @@ from fundusgraph.data.findings import count_fall_backs
 from fundusgraph.metrics.history import read_history
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.models import GradingModel
-from fundusgraph.models.backbones.layouts import with_known_layout
+from fundusgraph.models.backbones.weights import with_known_layout
+from fundusgraph.models.baselines.co_trained import CoTrained
 from fundusgraph.models.factory import build_from_recipe, set_normalisation
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.provenance import commit
 from fundusgraph.study.specs import Recipe, RunSpec
 from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.co_training import CoTrainer
 from fundusgraph.training.features import feature_cache
 from fundusgraph.training.fine_tuning import (
     compare_preparation,
@@ -31,18 +34,27 @@ from fundusgraph.training.fine_tuning import (
 )
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
-from fundusgraph.training.learners import build_learner
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.lesion_target import LesionLearner, lesion_targets
 from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
+from fundusgraph.training.optimisation import best_epoch
+
+
+def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> GraderLearner:
+    if isinstance(model, CoTrained):
+        return CoTrainer(model, recipe, hardware)
+    return GraderLearner(model, recipe, hardware)
 
 
 @explain_lack_of_memory()
 def train_run(data: RunData, hardware: Hardware) -> None:
     run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
+    if not len(train.learnable):
+        raise TrainingError(f"{run.id}: no training eye has the view that it needs. Drop the row.")
     checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum())
 
     torch.manual_seed(run.seed)
@@ -63,9 +75,10 @@ def train_run(data: RunData, hardware: Hardware) -> None:
             )
         elif recipe.lesion_weight:
             say(f"{run.id}: none of its data has lesion masks, so it learns from the grades alone.")
-    fitted = fit(learner, train, validation, run.seed, checkpoint, run.id)
+    history = fit(learner, train, validation, run.seed, checkpoint, run.id)
+    kept = best_epoch(history, recipe.select_by)
 
-    seconds = sum(epoch["seconds"] or 0 for epoch in fitted.history)
+    seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
         "run": run.id,
         "settings": {**run.settings, "recipe": recipe.settings},
@@ -74,7 +87,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "grades": grades,
         "training_eyes": len(train),
         **({"annotated_photographs": len(annotated)} if recipe.lesion_weight else {}),
-        "epoch": fitted.epoch,
+        "epoch": kept,
         "seconds": round(seconds, 2),
         "checksum": checkpoint.checksum,
         "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
@@ -82,11 +95,11 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "commit": commit(),
     }
     _set_aside(data)
-    save_model(data.layout.model(run), fitted, record)
+    save_model(data.layout.model(run), learner.best_weights, history, record)
     shutil.rmtree(checkpoint.folder)
-    best = fitted.history[fitted.epoch - 1].get(f"validation_{recipe.select_by}")
+    best = history[kept - 1].get(f"validation_{recipe.select_by}")
     why = "the last" if best is None else f"validation {recipe.select_by} {best:.3f}"
-    say(f"{run.id}: trained in {duration(seconds)}; kept epoch {fitted.epoch} ({why}).")
+    say(f"{run.id}: trained in {duration(seconds)}; kept epoch {kept} ({why}).")
 
 
 @explain_lack_of_memory()

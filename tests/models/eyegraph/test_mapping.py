@@ -10,8 +10,7 @@ from fundusgraph.data.findings import Found, landmark
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import MASK_VALUES, photograph
 from fundusgraph.models import Findings
-from fundusgraph.models.eyegraph.mapping import map_eye, quadrant_counts
-from fundusgraph.models.eyegraph.matching import match
+from fundusgraph.models.eyegraph.mapping import map_eye, match, quadrant_counts
 from fundusgraph.segmentation.components import disc_of, lesions_of
 from tests.scenes import scene
 

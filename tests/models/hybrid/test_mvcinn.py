@@ -7,9 +7,8 @@ from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.baselines.mvcinn import LFMVDR, MVCINN
-from fundusgraph.models.baselines.mvcinn.layers import HeterogeneousConv
-from fundusgraph.models.baselines.mvcinn.non_local import NonLocal, tile
-from fundusgraph.models.baselines.mvcinn.weights import split_kernel
+from fundusgraph.models.baselines.mvcinn.conformer import split_kernel
+from fundusgraph.models.baselines.mvcinn.layers import HeterogeneousConv, NonLocal, tile
 from fundusgraph.models.views import PresentViews
 from fundusgraph.study.specs import BackboneSpec
 from tests.networks import batch, context, method

@@ -6,8 +6,8 @@ from torch import nn
 from torch.nn import functional
 
 from fundusgraph.models.baselines.hybrid.inputs import shares
-from fundusgraph.models.baselines.smvdr.mixers import FusionMixer, SpatialMixer
 from fundusgraph.models.baselines.smvdr.selection import Experts, disagreement
+from fundusgraph.models.baselines.smvdr.trunk import FusionMixer, SpatialMixer
 from tests.networks import batch, method
 
 

@@ -13,8 +13,8 @@ from fundusgraph.models.paragraph.graph import Kind
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.optimisation import build_optimiser
-from fundusgraph.training.step import Learner
 from tests.helpers import REPOSITORY
 from tests.networks import PVT, RESNET, SWIN, batch, batch_with, context, evidence_of, paragraph
 from tests.scenes import random_scene, scene
@@ -216,7 +216,7 @@ def test_it_learns_grades_that_only_the_lesions_show(device, precision):
     recipe = Recipe(focal_gamma=0, clip_norm=1)
     torch.manual_seed(0)
     model = PARAGraph(context(1, size=32), width=32, heads=2, dropout=0)
-    learner = Learner(model, recipe, Hardware(torch.device(device), precision))
+    learner = GraderLearner(model, recipe, Hardware(torch.device(device), precision))
     learner.start_epoch(0)
     losses = [learner.step(data, 3e-3)["loss"] for _ in range(80)]
     assert losses[-1] < 0.3 < np.log(4) < losses[0]

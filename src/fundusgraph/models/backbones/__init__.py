@@ -1,14 +1,16 @@
 """Image encoders: any timm network, PVT v1, Vim, SE-BN-Inception, RETFound and a patch pyramid."""
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.names import (
+from fundusgraph.models.backbones.base import (
     OWN_NAMES,
     PVT_DEPTHS,
     PYRAMID,
     RETFOUND,
     SE_BN_INCEPTION,
     VIM,
+    Backbone,
+    Features,
+    StagedBackbone,
 )
 from fundusgraph.models.backbones.pvt import build_pvt
 from fundusgraph.models.backbones.pyramid import PatchPyramid

@@ -8,7 +8,7 @@ import huggingface_hub
 from fundusgraph.core.errors import ConfigError, listing
 from fundusgraph.core.progress import say
 from fundusgraph.models.backbones import build_backbone, pvt, retfound, se_inception, vim
-from fundusgraph.models.backbones.names import (
+from fundusgraph.models.backbones.base import (
     PVT_DEPTHS,
     PYRAMID,
     PYRAMID_ENCODER,

@@ -9,6 +9,14 @@ from torch import Tensor, nn
 
 from fundusgraph.study.specs import BackboneSpec
 
+PVT_DEPTHS = {"pvt_medium": (3, 4, 18, 3), "pvt_large": (3, 8, 27, 3)}
+PYRAMID = "patch_pyramid"
+PYRAMID_ENCODER = "vit_small_patch14_dinov2.lvd142m"
+RETFOUND = "retfound"
+SE_BN_INCEPTION = "se_bn_inception"
+VIM = "vim_small"
+OWN_NAMES = (*PVT_DEPTHS, PYRAMID, RETFOUND, SE_BN_INCEPTION, VIM)
+
 
 class Features(NamedTuple):
     """`tokens` is (images, N, C): any class token, then the cells of `grid` row by row."""

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.names import OWN_NAMES
+from fundusgraph.models.backbones.base import OWN_NAMES
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
-from fundusgraph.models.linear import TokenLinear
+from fundusgraph.models.layers import TokenLinear
 from fundusgraph.study.specs import BackboneSpec
 
 # A patch is retina if this share of its pixels is brighter than the surround.

@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.attention import attend
-from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.names import PVT_DEPTHS
+from fundusgraph.models.backbones.base import PVT_DEPTHS, Features, StagedBackbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, kept_copy, load_headless
+from fundusgraph.models.layers import attend
 from fundusgraph.study.specs import BackboneSpec
 
 WEIGHTS_URL = "https://github.com/whai362/PVT/releases/download/v2/{name}.pth"

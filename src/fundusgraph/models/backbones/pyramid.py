@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.names import PYRAMID_ENCODER
+from fundusgraph.models.backbones.base import PYRAMID_ENCODER, Features, StagedBackbone
 from fundusgraph.models.backbones.patches import PatchEncoder, on_retina
 from fundusgraph.study.specs import BackboneSpec
 

@@ -6,8 +6,7 @@ from timm.models import is_model_in_modules
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.names import RETFOUND
+from fundusgraph.models.backbones.base import RETFOUND, Features, StagedBackbone
 from fundusgraph.models.backbones.timm_adapter import STAGED_KINDS, STAGES, TimmBackbone
 
 

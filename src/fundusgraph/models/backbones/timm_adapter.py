@@ -10,10 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
-from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.layouts import with_known_layout
-from fundusgraph.models.backbones.names import OWN_NAMES
-from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
+from fundusgraph.models.backbones.base import OWN_NAMES, Backbone, Features, StagedBackbone
+from fundusgraph.models.backbones.weights import (
+    FETCH_BY_HAND,
+    mismatch,
+    read_weights,
+    with_known_layout,
+)
 from fundusgraph.study.specs import BackboneSpec
 
 STAGES = 4

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.models.base import Batch, ModelContext, Output
-from fundusgraph.models.baselines.adjacency import normalised_adjacency
 from fundusgraph.models.baselines.single_view import SingleView
+from fundusgraph.models.layers import normalised_adjacency
 
 _NEIGHBOUR_WEIGHT = 0.2
 

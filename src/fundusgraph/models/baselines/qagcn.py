@@ -11,7 +11,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import build_backbone
 from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
-from fundusgraph.models.baselines.adjacency import normalised_adjacency
+from fundusgraph.models.layers import normalised_adjacency
 from fundusgraph.models.views import PresentViews
 
 _NEIGHBOURS = 4

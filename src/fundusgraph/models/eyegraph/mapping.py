@@ -3,17 +3,25 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.models.eyegraph.frames import view_frames
-from fundusgraph.models.eyegraph.matching import match
 from fundusgraph.models.findings import Findings, Landmark, Lesions
 from fundusgraph.models.paragraph.frame import DiscFrame
 
 QUADRANTS = 4
+# In disc diameters. The fovea lies near 2.5; a shadow that passes for it can lie anywhere.
+_FOVEA_RANGE = (1.5, 5.0)
+# A fovea that is less sure than this share of the eye's surest gives a worse direction than that.
+_LEAST_SHARE = 0.5
+# In disc diameters: how far two views' frames may disagree.
+TOLERANCE = 0.15
+
+Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -115,3 +123,61 @@ def _sum(values: Tensor, slot: Tensor) -> Tensor:
 def _mean(values: Tensor, weights: Tensor, slot: Tensor) -> Tensor:
     weights = weights[..., None].clamp_min(1e-6)
     return _sum(values * weights, slot) / _sum(weights, slot).clamp_min(1e-6)
+
+
+def view_frames(findings: Findings, anchored: Tensor) -> DiscFrame:
+    """A frame for each photograph of (eyes, views). Only the `anchored` ones show the disc.
+
+    Each has its own disc as origin. All share the eye's largest diameter, as haze makes a disc
+    come out too small. One without a credible fovea takes the others' mean direction, which holds
+    if the camera was not turned between them. If no view has one, u points to the right.
+    """
+    disc, fovea = findings.disc, findings.fovea
+    diameter = disc.diameter.where(anchored, 0).amax(dim=1, keepdim=True)
+    diameter = diameter.where(diameter > 0, 1)
+    towards = (fovea.position - disc.position) / diameter[..., None]
+    distance = towards.norm(dim=2)
+    credible = (distance >= _FOVEA_RANGE[0]) & (distance <= _FOVEA_RANGE[1])
+    trust = fovea.confidence.where(anchored & fovea.found & credible, 0)
+    aimed = (trust > 0) & (trust >= _LEAST_SHARE * trust.amax(dim=1, keepdim=True))
+
+    weights = functional.normalize(trust * aimed, p=1, dim=1)
+    own = functional.normalize(towards, dim=2).where(aimed[..., None], 0)
+    shared = (weights[..., None] * own).sum(dim=1, keepdim=True)
+    length = shared.norm(dim=2, keepdim=True)
+    shared = torch.where(length > 1e-3, shared / length, shared.new_tensor([1, 0]))
+    reach = (weights * distance.where(aimed, 0)).sum(dim=1, keepdim=True)
+    return DiscFrame(
+        origin=disc.position.flatten(0, 1),
+        axis=own.where(aimed[..., None], shared).flatten(0, 1),
+        diameter=diameter.expand_as(distance).flatten(),
+        fovea_distance=reach.expand_as(distance).flatten(),
+        confidence=disc.confidence.where(anchored, 0).flatten(),
+    )
+
+
+def match(
+    places: NDArray[np.float32], radii: NDArray[np.float32], types: Integers, views: Integers
+) -> Integers:
+    """A group for each of one eye's lesions, numbered from 0. A place that is NaN matches nothing.
+
+    Two can be one if they have the same type, and their centres are within `TOLERANCE` plus the
+    larger radius. The nearest pairs are joined first, and no group takes two from one view.
+    """
+    points = places[:, 0] + 1j * places[:, 1]
+    first, second = np.nonzero((types[:, None] == types) & (views[:, None] < views))
+    distance = np.abs(points[first] - points[second])
+    near = distance <= TOLERANCE + np.maximum(radii[first], radii[second])
+    first, second, distance = first[near], second[near], distance[near]
+    # Ties go by place, so that the order of the views decides nothing.
+    middle = points[first] + points[second]
+    order = np.lexsort((middle.imag, middle.real, distance))
+
+    groups = np.arange(len(points))
+    seen_in = [{view} for view in views.tolist()]
+    for one, other in zip(first[order], second[order], strict=True):
+        kept, joined = groups[one], groups[other]
+        if seen_in[kept].isdisjoint(seen_in[joined]):
+            seen_in[kept] |= seen_in[joined]
+            groups[groups == joined] = kept
+    return np.unique(groups, return_inverse=True)[1]

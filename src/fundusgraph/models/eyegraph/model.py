@@ -12,9 +12,9 @@ from fundusgraph.models.backbones import build_staged_backbone
 from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
 from fundusgraph.models.eyegraph.mapping import QUADRANTS, EyeMap, map_eye, quadrant_counts
 from fundusgraph.models.findings import Findings, Lesions
+from fundusgraph.models.layers import node_linear
 from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
 from fundusgraph.models.paragraph.graph import Kind, Tiers, Views, build_graph
-from fundusgraph.models.paragraph.layers import node_linear
 from fundusgraph.models.paragraph.model import Verdict
 from fundusgraph.models.paragraph.nodes import NodeEmbedding
 from fundusgraph.models.paragraph.ordering import largest, with_largest

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from fundusgraph.models.linear import TokenLinear
+from fundusgraph.models.layers import TokenLinear
 
 # Below this mass a node counts as empty. Its square must not underflow in the gradient.
 _EMPTY = 1e-12

@@ -17,7 +17,7 @@ from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fundusgraph.models.attention import attend
+from fundusgraph.models.layers import attend
 from fundusgraph.models.mvgfdr.fusion import GraphConvolution
 
 

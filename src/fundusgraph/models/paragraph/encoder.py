@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from fundusgraph.models.backbones import Features, StagedBackbone
 from fundusgraph.models.findings import Findings
-from fundusgraph.models.linear import TokenLinear
+from fundusgraph.models.layers import TokenLinear
 from fundusgraph.models.paragraph.frame import DiscFrame
 from fundusgraph.models.paragraph.ordering import take
 

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter, softmax, to_dense_batch
 
-from fundusgraph.models.attention import attend
+from fundusgraph.models.layers import attend, node_linear
 from fundusgraph.models.paragraph.encoder import Evidence
 from fundusgraph.models.paragraph.graph import AMOUNTS, CATEGORIES, PRIORS, SMALL_AREA, Graph, Tiers
-from fundusgraph.models.paragraph.layers import node_linear
 from fundusgraph.models.paragraph.regions import REGIONS
 
 

@@ -6,9 +6,8 @@ from torch.nn import functional
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
-from fundusgraph.models.attention import attend
+from fundusgraph.models.layers import attend, node_linear
 from fundusgraph.models.paragraph.graph import Graph, Kind
-from fundusgraph.models.paragraph.layers import node_linear
 
 _QUERIES = 5
 

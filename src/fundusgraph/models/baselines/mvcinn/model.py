@@ -14,9 +14,8 @@ from fundusgraph.models.baselines.hybrid.inputs import (
     shares,
 )
 from fundusgraph.models.baselines.hybrid.trunk import build_trunk
-from fundusgraph.models.baselines.mvcinn.conformer import Conformer
-from fundusgraph.models.baselines.mvcinn.non_local import NonLocal
-from fundusgraph.models.baselines.mvcinn.weights import load_weights
+from fundusgraph.models.baselines.mvcinn.conformer import Conformer, load_weights
+from fundusgraph.models.baselines.mvcinn.layers import NonLocal
 from fundusgraph.models.views import PresentViews
 
 

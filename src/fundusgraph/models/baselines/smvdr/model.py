@@ -13,9 +13,8 @@ from fundusgraph.models.baselines.hybrid.inputs import (
     shares,
 )
 from fundusgraph.models.baselines.hybrid.trunk import build_trunk
-from fundusgraph.models.baselines.smvdr.mixers import FusionMixer
 from fundusgraph.models.baselines.smvdr.selection import Experts, Selector, disagreement
-from fundusgraph.models.baselines.smvdr.trunk import MambaTrunk
+from fundusgraph.models.baselines.smvdr.trunk import FusionMixer, MambaTrunk
 from fundusgraph.models.views import PresentViews
 
 _SELECTED_SHARE = 0.7

@@ -14,7 +14,7 @@ from fundusgraph.data.check.signature import LENGTH
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.train_only import seen_by
-from fundusgraph.segmentation.syllabus import draw_syllabus
+from fundusgraph.segmentation.splits import draw_syllabus
 from fundusgraph.study.specs import Method, Recipe, SegmenterSpec, SplitProtocol
 
 OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",))

@@ -10,27 +10,32 @@ import torch
 from torch import Tensor
 
 from fundusgraph.core.errors import ConfigError, TrainingError
+from fundusgraph.core.hashing import short_digest
 from fundusgraph.data.eyes import Eyes
+from fundusgraph.metrics.history import History
+from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.specs import Recipe
-from fundusgraph.training.batches import training_batches
+from fundusgraph.training.augmentation import Mixup
+from fundusgraph.training.batches import steps_per_epoch, training_batches
 from fundusgraph.training.freezing import Freezer
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.inference import infer
+from fundusgraph.training.loop import Learner
 from fundusgraph.training.losses import grading_loss
 from fundusgraph.training.memory import MicroBatcher
-from fundusgraph.training.mixup import Mixup
-from fundusgraph.training.optimisation import build_optimiser, update
+from fundusgraph.training.optimisation import best_epoch, build_optimiser, restore_optimiser, update
 
 # Labels, and how much each counts; both (eyes,). A blend of two eyes has two such pairs.
 Targets = list[tuple[Tensor, Tensor]]
 
 
-class Learner:
-    """A model with its optimiser. A method that learns in another way is a subclass.
+class GraderLearner(Learner[Eyes, Batch]):
+    """Trains a grading model, and keeps the weights of its best epoch in `best_weights`.
 
-    In each epoch the loop calls `survey`, `start_epoch`, and `step` for each of `batches`.
+    A method that trains in another way overrides `inspect`, `batches` or `_find_gradients`.
     """
 
     def __init__(self, model: GradingModel, recipe: Recipe, hardware: Hardware) -> None:
@@ -39,31 +44,37 @@ class Learner:
         self.optimiser = build_optimiser(self.model, recipe)
         self.batcher = MicroBatcher(recipe.micro_batch_size or recipe.batch_size)
         self.scaler = hardware.scaler()
+        self.best_weights: dict[str, Tensor] = {}
         self._class_weights = torch.ones(model.context.grades, device=hardware.device)
         self._freezer = Freezer(model, recipe)
 
     @property
     def warm_up_epochs(self) -> int:
-        """The first epochs, whose steps are not of the kind, or the cost, of the rest."""
         return self.recipe.frozen_epochs
 
-    def survey(self, eyes: Eyes, epoch: int) -> None:
+    def steps_per_epoch(self, data: Eyes) -> int:
+        return steps_per_epoch(data, self.recipe.batch_size)
+
+    def start_epoch(self, data: Eyes, epoch: int, seed: int) -> Iterator[Batch]:
+        # Two streams, so that the model's random draws do not change the batches that it is shown.
+        torch.manual_seed(int(short_digest([seed, epoch, "model"]), 16))
+        self.inspect(data, epoch)
+        self.model.train()
+        self._freezer.start_epoch(epoch)
+        self.model.start_epoch(epoch)
+        return self.batches(data, int(short_digest([seed, epoch, "batches"]), 16))
+
+    def inspect(self, eyes: Eyes, epoch: int) -> None:
         """Take what the epoch needs from the training eyes as a whole."""
         if self.recipe.class_weights == "balanced":
             labels = eyes.labels[eyes.learnable]
             counts = np.bincount(labels, minlength=self.model.context.grades)
             self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
 
-    def start_epoch(self, epoch: int) -> None:
-        self.model.train()
-        self._freezer.start_epoch(epoch)
-        self.model.start_epoch(epoch)
-
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
         return training_batches(eyes, self.recipe, self.hardware.device, seed)
 
     def step(self, batch: Batch, rate: float) -> dict[str, float]:
-        """Returns `loss`, its terms and statistics. A loss that is not finite is not applied."""
         found = self._find_gradients(batch)
         # One transfer, as each makes the host wait for the GPU.
         figures = dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True))
@@ -71,18 +82,32 @@ class Learner:
             update(self.optimiser, self.scaler, rate, self.recipe.clip_norm)
         return figures
 
+    def validate(self, data: Eyes) -> dict[str, float | None]:
+        if not len(data):
+            return {}
+        # Where a grade depends on the batch, it must be the batch that prediction will use.
+        size = self.recipe.batch_size if self.model.reads_batch else self.batcher.size
+        probabilities, _ = infer(self.model, data, size)
+        predictions = Predictions(data.ids, data.patients, data.labels, probabilities)
+        return predictions.calibrated(predictions, self.recipe.decision).scores.summary
+
+    def end_epoch(self, history: History) -> None:
+        if best_epoch(history, self.recipe.select_by) == len(history):
+            current = self.model.state_dict()
+            self.best_weights = {key: value.to("cpu", copy=True) for key, value in current.items()}
+
     def state_dict(self) -> dict[str, Any]:
-        return {
+        latest = {
             "model": self.model.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "scaler": self.scaler.state_dict(),
         }
+        return {"learner": latest, "weights": self.best_weights}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
-        self.optimiser.load_state_dict(state["optimiser"])
-        if state["scaler"]:  # Empty if the run began in another precision.
-            self.scaler.load_state_dict(state["scaler"])
+        self.model.load_state_dict(state["learner"]["model"])
+        restore_optimiser(self.optimiser, self.scaler, state["learner"])
+        self.best_weights = state["weights"]
 
     def _unsupported(self) -> Mapping[str, object]:
         """The recipe's keys that this model cannot honour, with the values that turn them off."""

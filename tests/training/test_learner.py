@@ -7,8 +7,8 @@ from fundusgraph.core.errors import TrainingError
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.optimisation import build_optimiser, learning_rate
-from fundusgraph.training.step import Learner
 from tests.networks import PVT, batch, context, mvgfdr
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
@@ -24,7 +24,7 @@ def learner(fits=None, **recipe):
             raise torch.OutOfMemoryError
 
     model.register_forward_hook(run_out)
-    return Learner(model, Recipe(batch_size=7, **recipe), CPU)
+    return GraderLearner(model, Recipe(batch_size=7, **recipe), CPU)
 
 
 def gradients(learner):
@@ -51,7 +51,7 @@ def test_an_eye_that_does_not_fit_names_the_setting():
 
 
 def test_batch_normalisation_of_a_single_value_names_the_settings():
-    subject = Learner(ViewConcat(context(views=1, size=32)), Recipe(micro_batch_size=1), CPU)
+    subject = GraderLearner(ViewConcat(context(views=1, size=32)), Recipe(micro_batch_size=1), CPU)
     with pytest.raises(TrainingError, match="micro_batch_size"):
         subject.step(batch(views=1, size=32), 1e-3)
 
@@ -66,13 +66,15 @@ def test_a_loss_that_is_not_finite_leaves_the_weights_alone():
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_mixed_precision_gives_nearly_the_same_loss(precision):
     def loss(dtype):
-        return Learner(mvgfdr(), Recipe(), Hardware(CPU.device, dtype)).step(batch(), 1e-3)["loss"]
+        return GraderLearner(mvgfdr(), Recipe(), Hardware(CPU.device, dtype)).step(batch(), 1e-3)[
+            "loss"
+        ]
 
     assert loss(precision) == pytest.approx(loss(torch.float32), rel=0.03)
 
 
 def test_the_fused_channels_last_update_is_adamws():
-    subject = Learner(mvgfdr(), Recipe(weight_decay=0.1), CPU)
+    subject = GraderLearner(mvgfdr(), Recipe(weight_decay=0.1), CPU)
     weight = subject.model.backbone.net.layer1[0].conv1.weight
     before = weight.detach().clone()
     subject.step(batch(), rate=0.01)
