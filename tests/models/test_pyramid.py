@@ -125,4 +125,4 @@ def test_a_lesion_follows_its_picture_into_a_cached_copy(tmp_path):
 def test_grad_cam_finds_the_pyramids_last_map():
     model = mvgfdr(backbone=PYRAMID).eval().requires_grad_(False)
     eye = replace(batch(1), labels=None)
-    assert GradCam(model, eye).maps(eye, 1).shape == (2, 2, 2)
+    assert GradCam(model).maps(eye, 1).shape == (2, 2, 2)

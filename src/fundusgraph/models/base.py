@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.findings import Findings
 from fundusgraph.study.specs import BackboneSpec
 
@@ -99,6 +100,20 @@ class GradingModel(nn.Module, ABC):
 
     def start_epoch(self, epoch: int) -> None:
         """Called before each epoch of training, which counts from 0."""
+
+    def cam_layers(self) -> list[nn.Module]:
+        """The layers for Grad-CAM, which together give one feature map for each photograph.
+
+        By default, each backbone's `cam_layer`, or else the model's last convolution. Override
+        this to choose another layer.
+        """
+        named = [
+            layer
+            for backbone in backbones(self)
+            for name, layer in backbone.named_modules()
+            if name == backbone.cam_layer
+        ]
+        return named or [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1:]
 
     @abstractmethod
     def grade(self, batch: Batch) -> Output:

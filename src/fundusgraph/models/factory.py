@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.sources import is_shipped
-from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.base import GradingModel, ModelContext
 from fundusgraph.models.baselines.hybrid.trunk import Trunk
@@ -34,7 +34,7 @@ def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
 
 
 def _require_settable(model: GradingModel, spec: BackboneSpec) -> None:
-    for backbone in (module for module in model.modules() if isinstance(module, Backbone)):
+    for backbone in backbones(model):
         fixed = ["mean", "std"] * isinstance(backbone, Trunk)
         fixed += ["pooling"] * (not isinstance(backbone, TimmBackbone))
         if idle := [key for key in fixed if getattr(spec, key) is not None]:
@@ -44,9 +44,8 @@ def _require_settable(model: GradingModel, spec: BackboneSpec) -> None:
 
 
 def set_normalisation(model: GradingModel, spec: BackboneSpec) -> None:
-    for module in model.modules():
-        if isinstance(module, Backbone):
-            module.set_normalisation(spec)
+    for backbone in backbones(model):
+        backbone.set_normalisation(spec)
 
 
 def build_from_recipe(

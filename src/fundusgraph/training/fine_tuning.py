@@ -9,10 +9,10 @@ from fundusgraph.data.check.seen import Seen
 from fundusgraph.data.checked import signatures_of
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import GradingModel
+from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.weights import read_weights
 from fundusgraph.study.specs import Preparation, Recipe
 from fundusgraph.training.model_folder import published_weights
-from fundusgraph.training.optimisation import backbones
 
 
 def take_weights(model: GradingModel, folder: Path) -> None:

@@ -4,10 +4,10 @@ from torch import nn
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.staged_vit import StagedViT
 from fundusgraph.models.backbones.timm_adapter import STAGES
 from fundusgraph.study.specs import Recipe
-from fundusgraph.training.optimisation import backbones
 
 
 class Freezer:

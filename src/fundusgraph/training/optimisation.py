@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.metrics.history import History
-from fundusgraph.models.backbones import Backbone
+from fundusgraph.models.backbones.base import backbones
 from fundusgraph.study.specs import Recipe
 
 
@@ -39,10 +39,6 @@ def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None
             step, period = step - period, 2 * period
     cosine = (1 + math.cos(math.pi * step / period)) / 2
     return final + (peak - final) * cosine
-
-
-def backbones(model: nn.Module) -> list[Backbone]:
-    return [module for module in model.modules() if isinstance(module, Backbone)]
 
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:

@@ -217,7 +217,7 @@ def test_it_learns_grades_that_only_the_lesions_show(device, precision):
     torch.manual_seed(0)
     model = PARAGraph(context(1, size=32), width=32, heads=2, dropout=0)
     learner = GraderLearner(model, recipe, Hardware(torch.device(device), precision))
-    learner.start_epoch(0)
+    model.train()
     losses = [learner.step(data, 3e-3)["loss"] for _ in range(80)]
     assert losses[-1] < 0.3 < np.log(4) < losses[0]
 

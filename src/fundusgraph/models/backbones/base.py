@@ -39,6 +39,8 @@ class Backbone(nn.Module):
     """Maps images (n, 3, size, size), RGB from 0 to 1, to vectors (n, width)."""
 
     width: int
+    # The name of the submodule on whose output Grad-CAM is computed, if there is one.
+    cam_layer: str | None = None
     mean: Tensor
     std: Tensor
 
@@ -62,6 +64,10 @@ class StagedBackbone(Backbone, ABC):
     """A backbone whose caller may change the tokens between its stages."""
 
     channels: tuple[int, ...]
+    # The name of the submodule that ends the last stage.
+    last_block: str
+    # If so, `cam_layer` lies inside `last_block`, whose patch tokens `pool` does not read.
+    pools_class_token = False
 
     @abstractmethod
     def stem(self, images: Tensor) -> Features:
@@ -92,3 +98,8 @@ class StagedBackbone(Backbone, ABC):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pool(self.last_features(images))
+
+
+def backbones(model: nn.Module) -> list[Backbone]:
+    """All the backbones in a model, including those inside another."""
+    return [module for module in model.modules() if isinstance(module, Backbone)]

@@ -37,6 +37,7 @@ class PatchEncoder(TimmBackbone):
             raise refusal
         self.net.blocks = self.net.blocks[: max(layers)]
         self.layers = tuple(layers)
+        self.cam_layer = None  # Its features are computed once, without a gradient.
         self.patch: tuple[int, int] = self.net.patch_embed.patch_size
         self.width = self.net.embed_dim * len(layers)
         self.requires_grad_(False)

@@ -77,6 +77,8 @@ class Block(nn.Module):
 class PyramidVisionTransformer(StagedBackbone):
     """The last stage's tokens begin with the class token, which `pool` returns."""
 
+    pools_class_token = True
+
     def __init__(
         self,
         depths: Sequence[int],
@@ -86,6 +88,8 @@ class PyramidVisionTransformer(StagedBackbone):
     ) -> None:
         super().__init__(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         self.channels, self.width = tuple(widths), widths[_LAST]
+        self.last_block = f"block{_LAST + 1}.{depths[_LAST] - 1}"
+        self.cam_layer = f"{self.last_block}.attn.kv"
         rates = iter(drop_path_rate * n / (sum(depths) - 1) for n in range(sum(depths)))
         for i, (inputs, width) in enumerate(zip((3, *widths), widths, strict=False)):
             positions = torch.empty(1, _TRAINED_GRIDS[i] ** 2 + (i == _LAST), width)

@@ -48,6 +48,7 @@ class PatchPyramid(StagedBackbone):
         dropout: The share of the transformer's channels that a training step leaves out.
     """
 
+    cam_layer = last_block = "stages.3"
     spread: Tensor
 
     def __init__(

@@ -66,6 +66,8 @@ class Inception(nn.Module):
 class SEBNInception(Backbone):
     """`narrowing` divides every layer's channels."""
 
+    cam_layer = "inceptions"
+
     def __init__(self, narrowing: int = 1) -> None:
         super().__init__(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         if narrowing not in (1, 2, 4, 8, 16):

@@ -29,6 +29,8 @@ class StagedViT(StagedBackbone):
                 + STAGED_KINDS
             )
         self.channels = (self.net.embed_dim,) * STAGES
+        self.cam_layer, self.last_block = whole.cam_layer, f"net.blocks.{depth - 1}"
+        self.pools_class_token = self.net.global_pool == "token"
         self._bounds = list(pairwise(depth * n // STAGES for n in range(STAGES + 1)))
 
     def stem(self, images: Tensor) -> Features:

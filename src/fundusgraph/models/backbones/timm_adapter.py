@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
@@ -20,6 +22,8 @@ from fundusgraph.models.backbones.weights import (
 from fundusgraph.study.specs import BackboneSpec
 
 STAGES = 4
+# How the names of the layers of timm's classifier heads begin.
+_HEAD = ("global_pool", "head", "fc", "classifier")
 STAGED_KINDS = "Set the recipe's backbone.name to a ResNet, ConvNeXt, Swin, PVT or plain ViT."
 
 
@@ -32,7 +36,7 @@ class TimmBackbone(Backbone):
         super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"])
         self.set_normalisation(spec)
         self.net: Any = net
-        self.width = net.head_hidden_size
+        self.width, self.cam_layer = net.head_hidden_size, f"net.{_cam_layer(net)}"
         try:
             self._check(size)
         except (AssertionError, RuntimeError, ValueError) as error:
@@ -112,13 +116,13 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         infos = list(self.net.feature_info)[-STAGES:]
         # Plain lists: the parts are registered once, under `net`, with timm's names.
         self._stages = [self.net.get_submodule(info["module"]) for info in infos]
+        self.last_block = f"net.{infos[-1]['module']}"
         self.channels = tuple(info["num_chs"] for info in infos)
         children = dict(self.net.named_children())
         names = list(children)
         first, last = (names.index(infos[i]["module"].partition(".")[0]) for i in (0, -1))
-        head = ("global_pool", "head", "fc", "classifier")
         self._stem = [children[name] for name in names[:first]]
-        self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(head)]
+        self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(_HEAD)]
 
     def _matches_whole(self, size: int) -> bool:
         if self.mean.is_meta:  # It is built only to be counted, and has no values.
@@ -133,6 +137,17 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
     def _map(self, features: Features) -> Tensor:
         maps = features.to_map()
         return maps.permute(0, 2, 3, 1) if self._channels_last else maps
+
+
+def _cam_layer(net: Any) -> str:
+    """The name of the last layer whose patches or cells reach the network's pooled vector."""
+    if getattr(net, "global_pool", None) == "token" and hasattr(net, "blocks"):
+        # After the last attention, only the class token is read.
+        attention = "attn.qkv" if isinstance(net, VisionTransformer) else "norm1"
+        return f"blocks.{len(net.blocks) - 1}.{attention}"
+    head = (*_HEAD, "attn_pool", "pre_logits")
+    *_, last = takewhile(lambda name: not name.startswith(head), dict(net.named_children()))
+    return last
 
 
 def _chain(modules: Iterable[nn.Module], x: Tensor) -> Tensor:

@@ -75,6 +75,9 @@ class Layer(nn.Module):
 class VisionMamba(Backbone):
     """The defaults are Vim-S."""
 
+    # In later layers, the class token lies in the middle of the patches.
+    cam_layer = "patch_embed"
+
     def __init__(
         self, width: int = 384, depth: int = 24, state: int = 16, drop_path_rate: float = 0.1
     ) -> None:

@@ -72,6 +72,10 @@ class CoTrained(GradingModel):
     def peers(self) -> tuple[Peer, Peer]:
         return self.first, self.second
 
+    def cam_layers(self) -> list[nn.Module]:
+        """That of the second network, as both see the same photographs."""
+        return self.second.cam_layers()
+
     def grade(self, batch: Batch) -> Output:
         first, second = (peer.grade(batch) for peer in self.peers)
         embedding = torch.cat([first.embedding, second.embedding], dim=1)

@@ -54,6 +54,10 @@ class MVHFMD(GradingModel):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
+    def cam_layers(self) -> list[nn.Module]:
+        """The last layer before the views are joined into one sequence."""
+        return [self.backbone.net.pos_drop]
+
     def grade(self, batch: Batch) -> Output:
         net, views = self.backbone.net, PresentViews(batch.present)
         tokens = net._pos_embed(net.patch_embed(self.backbone.normalise(views.pack(batch.images))))

@@ -55,6 +55,10 @@ class MVTSM(GradingModel):
     def no_weight_decay(self) -> set[str]:
         return {"position_embedding", "view_embedding"}
 
+    def cam_layers(self) -> list[nn.Module]:
+        """The end of the last stage, as the backbone's pooling is not run."""
+        return [self.backbone.get_submodule(self.backbone.last_block)]
+
     def grade(self, batch: Batch) -> Output:
         views = PresentViews(batch.present)
         images = views.pack(batch.images)

@@ -94,6 +94,12 @@ class MVGFDR(GradingModel):
             )
             self.reconstructions.append(MaskedReconstruction(network, eta, alpha))
 
+    def cam_layers(self) -> list[nn.Module]:
+        """Graph fusion reads the last block's patch tokens, even where the pooling does not."""
+        if self.graphs and self.backbone.pools_class_token:
+            return [self.backbone.get_submodule(self.backbone.last_block)]
+        return super().cam_layers()
+
     def grade(self, batch: Batch) -> Output:
         views = PresentViews(batch.present)
         features = self.backbone.stem(views.pack(batch.images))

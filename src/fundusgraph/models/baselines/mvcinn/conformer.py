@@ -55,6 +55,7 @@ class Conformer(Trunk):
             strides = (2 if block == depths[0] else 1, 1)
             coupled = self._coupled(block, widths[block - 1], widths[block], strides)
             self.add_module(f"conv_trans_{block + 1}", coupled)
+        self.cam_layer = f"conv_trans_{self.depth}.squeeze_block"
         self.trans_norm = nn.LayerNorm(width)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

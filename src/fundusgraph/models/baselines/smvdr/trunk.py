@@ -83,6 +83,8 @@ class MambaTrunk(Trunk):
     `depths` counts the Mamba blocks, then the attention blocks that follow them.
     """
 
+    cam_layer = "blocks"
+
     def __init__(
         self,
         *,
