@@ -1,4 +1,4 @@
-"""Run every benchmark, and write the figures as JSON."""
+"""Run every benchmark, and write the results as JSON."""
 
 import argparse
 import json
@@ -58,7 +58,7 @@ def main() -> None:
         **{k: v.ratio for k, v in compared.items()},
     }
     on_gpu = hardware.device.type == "cuda"
-    figures = {
+    measured = {
         **ratios,
         "hardware": {**hardware.describe(), "system": platform.system()},
         "peak_memory_mb": peak_memory_mb(),
@@ -70,7 +70,7 @@ def main() -> None:
             **{key: asdict(comparison) for key, comparison in compared.items()},
         },
     }
-    write_text(options.out, json.dumps(figures, indent=1) + "\n")
+    write_text(options.out, json.dumps(measured, indent=1) + "\n")
     for key, ratio in ratios.items():
         print(f"{key:<20}{ratio:7.3f}")
     say(f"Written to {options.out}.")

@@ -23,7 +23,7 @@ VIEWS, EYES = 4, 64
 
 
 def untrained_model(folder: Path, recipe: Recipe, views: int) -> Path:
-    """Speed does not depend on the weights."""
+    """Write a model folder with random weights, on which speed does not depend."""
     weights = build_from_recipe(MVGFDR, recipe, views, len(ICDR), pretrained=False).state_dict()
     settings = {"model": asdict(MVGFDR), "recipe": recipe.settings, "views": [*range(views)]}
     record = {"run": "untrained", "dataset": "none", "training_eyes": 0, "epoch": 0}
@@ -33,7 +33,7 @@ def untrained_model(folder: Path, recipe: Recipe, views: int) -> Path:
 
 
 def folder_of_eyes(folder: Path, files: Sequence[Path], eyes: int, views: int) -> Path:
-    """Links that go round the files."""
+    """Make a folder of eyes, as symbolic links that cycle through `files`."""
     folder.mkdir()
     for n in range(eyes * views):
         link = folder / f"{n // views}_left_{n % views + 1}.jpg"
@@ -42,7 +42,7 @@ def folder_of_eyes(folder: Path, files: Sequence[Path], eyes: int, views: int) -
 
 
 def grade_folder(grader: Grader, source: Path, out: Path) -> list[Result]:
-    """From listing the folder to writing grades.csv."""
+    """Grade a folder, from listing it to writing grades.csv."""
     with claim(out, source, page=False, labelled=False):
         results = grader.grade(read_input(source, grader.model, Reading()))
         write_tables(out, results, grader, None, page=False)
@@ -68,6 +68,6 @@ def grade_efficiency(
 
     def whole() -> None:
         results = grade_folder(grader, source, scratch / "grades")
-        assert [sum(map(bool, it.used)) for it in results] == [VIEWS] * EYES
+        assert [sum(map(bool, result.used)) for result in results] == [VIEWS] * EYES
 
     return compare("grade_efficiency", bare, whole, rounds=7, warm_up=1)

@@ -24,7 +24,7 @@ MFIDDR_SIZE = (2124, 2056)
 
 
 def full_size_photographs(data_root: Path, scratch: Path) -> tuple[list[Path], str]:
-    """Up to 32 files, and what they are."""
+    """Up to 32 full-size photographs, real or synthetic, and a description of them."""
     real = [Path(e.path) for e in walk(data_root / "MFIDDR") if e.name.lower().endswith(SUFFIXES)]
     if real:
         return real[:32], "MFIDDR"
@@ -37,7 +37,7 @@ def full_size_photographs(data_root: Path, scratch: Path) -> tuple[list[Path], s
 
 
 def cached_eyes(files: list[Path], count: int, recipe: Recipe, folder: Path) -> Eyes:
-    """`count` eyes of two views, which go round the files."""
+    """Cache `count` eyes of two views, cycling through `files`."""
     names = [str(file.absolute()) for file in files]
     samples = [
         Sample(
@@ -53,7 +53,7 @@ def cached_eyes(files: list[Path], count: int, recipe: Recipe, folder: Path) -> 
 
 
 class DecodedEachTime(Dataset):
-    """The same augmentation by torchvision. It resizes first, which is the fastest order."""
+    """The usual loader: decode each time, resize first, and augment alike with torchvision."""
 
     def __init__(self, files: list[Path], count: int, recipe: Recipe) -> None:
         self.files, self.count = files, count
@@ -81,7 +81,7 @@ class DecodedEachTime(Dataset):
 
 
 def input_speedup(files: list[Path], eyes: Eyes, recipe: Recipe) -> Comparison:
-    """Both make the same number of pictures on every core."""
+    """The usual loader's time over ours, for the same number of pictures on all cores."""
     loader = DataLoader(
         DecodedEachTime(files, 2 * len(eyes), recipe),
         batch_size=2 * recipe.batch_size,

@@ -29,7 +29,7 @@ EYES, VIEWS = 4, 2
 
 
 def multiply_adds(network: GradingModel, size: int) -> int:
-    """For a picture that is retina to its corners, which no round field exceeds."""
+    """Count them for a picture that is retina to its corners, which no round field exceeds."""
     batch = Batch(("",), torch.ones(1, 1, 3, size, size), torch.ones(1, 1, dtype=torch.bool))
     # The counter does not see into the fused kernel.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
@@ -38,7 +38,7 @@ def multiply_adds(network: GradingModel, size: int) -> int:
 
 
 def whole_command(source: Path, out: Path, *options: str) -> dict[str, float]:
-    """In a process of its own, from its start to its end."""
+    """Time `fundusgraph grade` in a separate process, from its start to its end."""
     command = [sys.executable, "-m", "fundusgraph", "grade", source, "--out", out, *options]
     started = time.time()
     with subprocess.Popen(command) as process:
@@ -81,7 +81,7 @@ def main() -> None:
             rounds=5,
             warm_up=1,
         )
-    figures = {
+    measured = {
         "hardware": hardware.describe(),
         "photographs": source,
         "multiply_adds": multiply_adds(network, preparation.size),
@@ -90,7 +90,7 @@ def main() -> None:
         "photographs_per_second": EYES * VIEWS / ratio.seconds[1],
         **commands,
     }
-    write_text(options.out, text := json.dumps(figures, indent=1) + "\n")
+    write_text(options.out, text := json.dumps(measured, indent=1) + "\n")
     print(text, end="")
 
 

@@ -20,19 +20,24 @@ Change = Callable[[Pixels], np.ndarray]
 
 
 def _hazy(share: float) -> Change:
-    return lambda it: (it.max(axis=2, keepdims=True) > 12) * ((1 - share) * it + share * 200)
+    return lambda pixels: (
+        (pixels.max(axis=2, keepdims=True) > 12) * ((1 - share) * pixels + share * 200)
+    )
 
 
 # Each fault at a strength that the quality check may let pass, and at one that it should not.
 FAULTS: dict[str, Change] = {
-    **{f"blur {sigma}": lambda it, s=sigma: cv2.GaussianBlur(it, (0, 0), s) for sigma in (1, 3)},
-    **{f"exposure {gain}": lambda it, g=gain: it * g for gain in (0.25, 0.5, 1.6, 2.5)},
+    **{
+        f"blur {sigma}": lambda pixels, s=sigma: cv2.GaussianBlur(pixels, (0, 0), s)
+        for sigma in (1, 3)
+    },
+    **{f"exposure {gain}": lambda pixels, g=gain: pixels * g for gain in (0.25, 0.5, 1.6, 2.5)},
     **{f"haze {share}": _hazy(share) for share in (0.4, 0.75)},
 }
 
 
 def graded(files: Sequence[Path], change: Change, suffix: str = "png") -> list[Result]:
-    """Each photograph as an eye of its own, which is the harder case."""
+    """Alter the photographs, and grade each as a separate eye, which is the harder case."""
     with tempfile.TemporaryDirectory() as folder:
         for number, file in enumerate(files):
             pixels = np.rint(change(read_photograph(file))).clip(0, 255).astype(np.uint8)
@@ -53,27 +58,27 @@ def main() -> None:
     tested = [eye for eye in manifest.samples if eye.subset == "validation"]
     eyes = [tested[at] for at in np.random.default_rng(0).permutation(len(tested))[: options.eyes]]
     files = [manifest.root / eye.images[0] for eye in eyes]
-    before = graded(files, lambda it: it)
-    figures: dict[str, object] = {"eyes": len(eyes)}
+    before = graded(files, lambda pixels: pixels)
+    measured: dict[str, object] = {"eyes": len(eyes)}
     for name, after in {
-        "saved_again": graded(files, lambda it: it, "jpg"),
-        "mirrored": graded(files, lambda it: it[:, ::-1]),
+        "saved_again": graded(files, lambda pixels: pixels, "jpg"),
+        "mirrored": graded(files, lambda pixels: pixels[:, ::-1]),
     }.items():
         pairs = zip(before, after, strict=True)
-        figures[f"changed_when_{name}"] = sum(a.prediction != b.prediction for a, b in pairs)
+        measured[f"changed_when_{name}"] = sum(a.prediction != b.prediction for a, b in pairs)
 
     # The mildest disease that was caught is what a fault hides first.
     caught = [n for n, eye in enumerate(eyes) if eye.grade >= 2 and not before[n].cleared]
     mildest = [files[n] for n in sorted(caught, key=lambda n: before[n].p_referable)]
     mildest = mildest[: options.spoilt]
-    figures["spoilt_eyes"] = len(mildest)
+    measured["spoilt_eyes"] = len(mildest)
     for name, change in FAULTS.items():
         results = graded(mildest, change)
-        figures[name] = {
-            "cleared": sum(it.cleared for it in results),
-            "poor": sum(not it.quality or bool(it.quality.fault) for it in results),
+        measured[name] = {
+            "cleared": sum(result.cleared for result in results),
+            "poor": sum(not result.quality or bool(result.quality.fault) for result in results),
         }
-    write_text(options.out, text := json.dumps(figures, indent=1) + "\n")
+    write_text(options.out, text := json.dumps(measured, indent=1) + "\n")
     print(text, end="")
 
 

@@ -25,13 +25,13 @@ LESION_SIZE = 1024
 
 
 def against(name: str, plain: Callable[[], object], other: Callable[[], object]) -> dict:
-    """The first call is timed apart, as it compiles."""
+    """Compare `other` with `plain`. The first call is timed apart, as it compiles."""
     first_call = timed(other)
     return {"first_call": first_call, **asdict(compare(name, plain, other, rounds=8, warm_up=2))}
 
 
 def compiled_training(hardware: Hardware) -> dict:
-    """At its best: every batch has one shape, which dropped views would end."""
+    """Time torch.compile at its best, with one batch shape, which view dropout would end."""
     plain, compiled = (make_learner(MVGFDR, hardware) for _ in range(2))
     compiled.model.compile()
     return against("compiled_training", bare_step(plain), bare_step(compiled))
@@ -61,10 +61,12 @@ def frozen_segmenter(hardware: Hardware) -> dict[str, dict]:
     if find_spec("onnxruntime") and find_spec("onnx"):
         others["onnx_runtime"] = onnx_session(network, picture)
     with torch._inductor.config.patch(freezing=True):
-        return {name: against(name, lambda: network(picture), it) for name, it in others.items()}
+        return {
+            name: against(name, lambda: network(picture), other) for name, other in others.items()
+        }
 
 
 if __name__ == "__main__":
     cpu = set_up_hardware("cpu", "float32")
-    figures = {"training": compiled_training(cpu), "segmenter": frozen_segmenter(cpu)}
-    print(json.dumps({**figures, "hardware": cpu.describe()}, indent=1))
+    measured = {"training": compiled_training(cpu), "segmenter": frozen_segmenter(cpu)}
+    print(json.dumps({**measured, "hardware": cpu.describe()}, indent=1))

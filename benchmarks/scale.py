@@ -28,11 +28,11 @@ from fundusgraph.study.specs import BackboneSpec, LabelTable, Preparation, Recip
 PHOTOGRAPHS = 350_000
 PLANTED = 1000
 
-Figures = dict[str, float]
+Measurements = dict[str, float]
 
 
-def measure_scale() -> dict[str, Figures]:
-    """Each piece of work has a process of its own, so that its peak memory is its own."""
+def measure_scale() -> dict[str, Measurements]:
+    """Run each job in a separate process, so that the peak memory is that job's."""
     work = {
         "read_and_split": (read_and_split, PHOTOGRAPHS),
         "copy_search": (search_copies, PHOTOGRAPHS),
@@ -41,21 +41,21 @@ def measure_scale() -> dict[str, Figures]:
         "grade_100": (grade_with_page, 100),
         "grade_1000": (grade_with_page, 1000),
     }
-    figures = {}
+    measured = {}
     for name, job in work.items():
         say(f"Scale: {name}")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            figures[name] = pool.submit(_in_scratch, *job).result()
-    return figures
+            measured[name] = pool.submit(_in_scratch, *job).result()
+    return measured
 
 
-def _in_scratch(work: Callable[[Path, int], Figures], count: int) -> Figures:
+def _in_scratch(work: Callable[[Path, int], Measurements], count: int) -> Measurements:
     with tempfile.TemporaryDirectory() as scratch:
         return {**work(Path(scratch), count), "peak_memory_mb": peak_memory_mb()}
 
 
-def read_and_split(folder: Path, count: int) -> Figures:
-    """The slowest kind of table: bare ids, which must be looked up among the files."""
+def read_and_split(folder: Path, count: int) -> Measurements:
+    """Time the slowest kind of label table: bare ids, which are looked up among the files."""
     (folder / "images").mkdir()
     for n in range(count):
         (folder / f"images/{n:07}.jpg").touch()
@@ -68,8 +68,8 @@ def read_and_split(folder: Path, count: int) -> Figures:
     return {"photographs": len(manifest.images), "seconds": time.perf_counter() - started}
 
 
-def search_copies(_: Path, count: int) -> Figures:
-    """Random signatures with a cosine of 0.3 to each other, and planted copies with 0.9."""
+def search_copies(_: Path, count: int) -> Measurements:
+    """Time the search among signatures of cosine 0.3, with planted copies of cosine 0.9."""
     rng = np.random.default_rng(0)
     common = 0.65 * rng.standard_normal(LENGTH)
     signatures = {}
@@ -86,7 +86,7 @@ def search_copies(_: Path, count: int) -> Figures:
     return {"seconds": seconds, "recall": found / PLANTED, "false": len(groups) - 2 * found}
 
 
-def cache(folder: Path, count: int) -> Figures:
+def cache(folder: Path, count: int) -> Measurements:
     _phantom(folder / "eye.jpg")
     names = [f"{n}.jpg" for n in range(count)]
     for name in names:
@@ -99,8 +99,8 @@ def cache(folder: Path, count: int) -> Figures:
     return {"seconds": seconds, "cores_busy": (time.process_time() - busy) / seconds}
 
 
-def grade_with_page(folder: Path, count: int) -> Figures:
-    """With a small network, beside which any growth with the folder would show."""
+def grade_with_page(folder: Path, count: int) -> Measurements:
+    """Time grading with a small network, beside which any growth with the folder would show."""
     from benchmarks.grading import folder_of_eyes, untrained_model
     from fundusgraph.grading import grade
 

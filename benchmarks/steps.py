@@ -90,7 +90,7 @@ def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, floa
     """Images a second in a real epoch with its checkpoint, and in as many bare steps.
 
     A bare step runs after each real one, and its time is taken off the epoch's. Validation is
-    work on other images, so it counts only in a figure of its own.
+    work on other images, so it counts only in a separate value.
     """
     learner = make_learner(MVGFDR, hardware)
     bare = bare_step(learner)

@@ -6,17 +6,17 @@ import torch
 
 from fundusgraph.data.findings import NOTHING
 from fundusgraph.explanation.attribution import attribution, integrated_gradients
-from fundusgraph.explanation.cases import Cases
 from fundusgraph.explanation.degradation import (
+    corrupt,
     degradation,
     draw_faults,
     invent,
-    spoil,
     with_invented,
 )
+from fundusgraph.explanation.encoding import EncodedBatch
 from fundusgraph.explanation.faithfulness import Deletions, faithfulness
 from fundusgraph.metrics.analyses import FRACTIONS, faithfulness_scores, shares_by_grade
-from fundusgraph.models.paragraph.graph import Kind
+from fundusgraph.models.paragraph.graph import NodeKind
 from tests.networks import batch_with, evidence_of, paragraph
 from tests.scenes import random_scene
 
@@ -28,9 +28,9 @@ def model():
     return paragraph()
 
 
-def cases_of(model, scenes=SCENES):
+def batches_of(model, scenes=SCENES):
     index = torch.arange(len(scenes))
-    return [Cases(evidence_of(model, scenes), index, index % 5)]
+    return [EncodedBatch(evidence_of(model, scenes), index, index % 5)]
 
 
 @torch.no_grad()
@@ -46,9 +46,12 @@ def probabilities(model, found):
     return model(batch_with([found])).probabilities[0].numpy()
 
 
-def test_curves_and_figures_equal_those_of_grading_each_edit_afresh(model):
+def test_curves_and_scores_equal_those_of_grading_each_edit_afresh(model):
     found = SCENES[0]
-    values = {name: it[0, 0] for name, it in faithfulness(model, cases_of(model, [found])).items()}
+    values = {
+        name: curves[0, 0]
+        for name, curves in faithfulness(model, batches_of(model, [found])).items()
+    }
 
     def without(lesions):
         return probabilities(model, replace(found, lesions=np.delete(found.lesions, lesions)))
@@ -67,7 +70,7 @@ def test_curves_and_figures_equal_those_of_grading_each_edit_afresh(model):
 
 
 def test_deletion_curves_share_their_ends_and_insertion_swaps_them(model):
-    values = faithfulness(model, cases_of(model))
+    values = faithfulness(model, batches_of(model))
     ranked, random, inserted = (
         values[name][..., [0, -1]] for name in ("ranked", "random", "inserted")
     )
@@ -102,14 +105,16 @@ def test_rate_0_is_clean_and_missing_everything_is_a_healthy_eye(most_lesions, m
     model, seen = paragraph(most_lesions=most_lesions), []
     clean, healthy = (
         model(batch_with(scenes)).logits
-        for scenes in (SCENES, [replace(it, lesions=NOTHING.lesions) for it in SCENES])
+        for scenes in (SCENES, [replace(found, lesions=NOTHING.lesions) for found in SCENES])
     )
-    judge = model.judge
-    monkeypatch.setattr(model, "judge", lambda evidence: seen.append(judge(evidence)) or seen[-1])
-    cases = [replace(cases_of(model)[0], invented=invented_in(model, SCENES))]
-    values = degradation(model, cases, len(SCENES), lambda chances: chances.argmax(axis=1))
+    grade_evidence = model.grade_evidence
+    monkeypatch.setattr(
+        model, "grade_evidence", lambda evidence: seen.append(grade_evidence(evidence)) or seen[-1]
+    )
+    batches = [replace(batches_of(model)[0], invented=invented_in(model, SCENES))]
+    values = degradation(model, batches, len(SCENES), lambda chances: chances.argmax(axis=1))
     predictions = values["predictions"]
-    assert all(torch.allclose(verdict.fused, clean, atol=1e-5) for verdict in seen[:4])
+    assert all(torch.allclose(output.fused, clean, atol=1e-5) for output in seen[:4])
     assert torch.allclose(seen[-4].fused, healthy, atol=1e-5)
     assert (values["missed_graph"][-1] == seen[-4].graph.argmax(dim=1).numpy()).all()
     assert (predictions[:, 0] == clean.argmax(dim=1).numpy()).all()
@@ -122,7 +127,7 @@ def test_each_fault_does_what_it_says(model):
     rank, other = draw_faults(evidence, np.random.default_rng(0))
     picked = rank < torch.tensor([[5], [1], [0], [5]])
     missed, confused, invented = (
-        spoil(evidence, fault, picked, other)
+        corrupt(evidence, fault, picked, other)
         for fault in ("missed", "misclassified", "false_positive")
     )
     assert missed.findings.lesions.present.sum(dim=1).tolist() == [5, 1, 0, 0]
@@ -158,12 +163,12 @@ def test_with_many_steps_the_attributions_sum_to_the_change_of_the_logit(model):
 
 
 def test_shares_are_group_means_that_sum_to_one(model):
-    values = attribution(model, cases_of(model))
+    values = attribution(model, batches_of(model))
     graph, h = model.first_states(evidence_of(model, SCENES[:1]))
     strength = integrated_gradients(model, graph, h, torch.tensor(values["predicted"][:1])).norm(
         dim=1
     )
-    means = np.array([strength[graph.kind == kind].mean() for kind in list(Kind)[:4]])
+    means = np.array([strength[graph.kind == kind].mean() for kind in list(NodeKind)[:4]])
     assert values["groups"][0] == pytest.approx(means / means.sum(), abs=1e-4)
     assert values["groups"][2, 2:].tolist() == [0, 0]
     assert np.isnan(values["types"][2]).all()

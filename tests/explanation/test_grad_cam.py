@@ -91,7 +91,7 @@ def test_a_timm_backbone_names_its_last_layer_that_has_places(name, layer):
         assert build_backbone(BackboneSpec(name, "random"), 224).cam_layer == f"net.{layer}"
 
 
-@pytest.mark.parametrize("backbone", [RESNET, PVT, SWIN], ids=lambda it: it.name)
+@pytest.mark.parametrize("backbone", [RESNET, PVT, SWIN], ids=lambda spec: spec.name)
 def test_it_finds_the_last_map_of_each_kind_of_backbone_and_leaves_no_hook(backbone):
     model, eye = frozen(mvgfdr(backbone=backbone)), batch(1, size=128 if backbone is PVT else 64)
     maps = GradCam(model).maps(eye, 1)

@@ -8,8 +8,8 @@ from diffusers import DDPMScheduler
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.formats import GENERATOR
 from fundusgraph.generation import dreambooth
-from fundusgraph.generation.denoising import Task, embed_prompts, noise_schedule
-from fundusgraph.generation.dreambooth import DreamBooth, Material
+from fundusgraph.generation.denoising import NoisedBatch, embed_prompts, noise_schedule
+from fundusgraph.generation.dreambooth import DreamBooth, EncodedImages
 from fundusgraph.generation.tiny import build_tiny
 from fundusgraph.generation.weights import load_generator, tunable_unet, tuned_weights
 from fundusgraph.study.generation import GeneratorSpec, Tuning
@@ -51,7 +51,7 @@ def prepared(base, generators):
         spec = GeneratorSpec(replace(generators, tuning=tuning), 1, 3)
         text = embed_prompts(base, [spec.prompt, spec.class_prompt])
         classes = moments(7, -1) if tuning.prior_weight else moments(0, 0)
-        data = Material(moments(9, 1), classes, moments(3, 1), text)
+        data = EncodedImages(moments(9, 1), classes, moments(3, 1), text)
         unet = tunable_unet(base, tuning, 0).to(hardware.device)
         return DreamBooth(unet, noise_schedule(base), spec, data, hardware), unet, spec
 
@@ -68,7 +68,7 @@ def test_tuning_lowers_the_held_out_loss_and_changes_only_what_it_should(
 ):
     frozen = torch.nn.ModuleList([base.unet, base.vae, base.text_encoder])
     booth, unet, _ = prepared(steps=30, lora_rank=lora_rank)
-    before, frozen_before = (copy.deepcopy(it.state_dict()) for it in (unet, frozen))
+    before, frozen_before = (copy.deepcopy(network.state_dict()) for network in (unet, frozen))
     history = booth.fit(Checkpoint(tmp_path, ""))
     assert [row["step"] for row in history] == [0, 30]
     assert history[-1]["held_out_loss"] < 0.97 * history[0]["held_out_loss"]
@@ -99,18 +99,25 @@ def test_the_loss_is_the_instances_plus_the_weighted_classes_each_under_its_prom
     base, prepared, monkeypatch
 ):
     booth, _, spec = prepared(prior_weight=0.25)
-    tasks, draw = [], Task.draw
-    monkeypatch.setattr(Task, "draw", lambda *it: tasks.append((it[1], draw(*it))) or tasks[-1][1])
+    batches, draw = [], NoisedBatch.draw
+    monkeypatch.setattr(
+        NoisedBatch,
+        "draw",
+        lambda *arguments: batches.append((arguments[1], draw(*arguments))) or batches[-1][1],
+    )
     loss = booth.step(0)
-    ((drawn, task),) = tasks
+    ((drawn, noised),) = batches
     assert drawn[:, 0].mean(dim=(1, 2, 3)).round().tolist() == [1, 1, -1, -1]
     errors = [
-        (base.unet(task.noisy[[n]], task.timesteps[n], embed_prompts(base, [it])).sample - target)
-        for n, (it, target) in enumerate(
-            zip([spec.prompt] * 2 + [spec.class_prompt] * 2, task.target, strict=True)
+        (
+            base.unet(noised.noisy[[n]], noised.timesteps[n], embed_prompts(base, [prompt])).sample
+            - target
+        )
+        for n, (prompt, target) in enumerate(
+            zip([spec.prompt] * 2 + [spec.class_prompt] * 2, noised.target, strict=True)
         )
     ]
-    a, b, c, d = (it.square().mean().item() for it in errors)
+    a, b, c, d = (error.square().mean().item() for error in errors)
     assert loss == pytest.approx((a + b) / 2 + 0.25 * (c + d) / 2, rel=1e-5)
 
 
@@ -118,12 +125,12 @@ def test_the_loss_is_the_instances_plus_the_weighted_classes_each_under_its_prom
 def test_the_target_gives_back_the_latent(kind):
     schedule, clean = DDPMScheduler(prediction_type=kind), moments(5, 1).double()
     clean[:, 1] = 0
-    task = Task.draw(schedule, clean, torch.Generator().manual_seed(0))
-    signal = schedule.alphas_cumprod[task.timesteps].view(-1, 1, 1, 1)
+    noised = NoisedBatch.draw(schedule, clean, torch.Generator().manual_seed(0))
+    signal = schedule.alphas_cumprod[noised.timesteps].view(-1, 1, 1, 1)
     kept, lost = signal.sqrt(), (1 - signal).sqrt()
-    found = (task.noisy - lost * task.target) / kept
+    found = (noised.noisy - lost * noised.target) / kept
     if kind == "v_prediction":
-        found = kept * task.noisy - lost * task.target
+        found = kept * noised.noisy - lost * noised.target
     torch.testing.assert_close(found, clean[:, 0].float(), atol=1e-3, rtol=0)
 
 

@@ -28,7 +28,7 @@ from tests.servers import tree
 
 
 def dataset(project, name):
-    return next(it for it in project.study().datasets.values() if it.name == name)
+    return next(spec for spec in project.study().datasets.values() if spec.name == name)
 
 
 def folder(project, name):
@@ -41,8 +41,10 @@ def manifest(project, name):
 
 def pictures(project, name):
     """The checksum of each eye's generated view."""
-    own = manifest(project, name)
-    return {sample.id: own.contents(sample)[-1] for sample in own.samples}
+    generated_manifest = manifest(project, name)
+    return {
+        sample.id: generated_manifest.contents(sample)[-1] for sample in generated_manifest.samples
+    }
 
 
 def only(name):
@@ -60,22 +62,32 @@ def test_a_generated_dataset_has_the_sources_eyes_photographs_and_splits(generat
         generated.study().protocol(dataset(generated, "graded")),
     )
     for name in ("graded", "free"):
-        own = manifest(generated, name)
-        assert [replace(it, images=()) for it in own.samples] == [
-            replace(it, images=()) for it in source.samples
+        generated_manifest = manifest(generated, name)
+        assert [replace(sample, images=()) for sample in generated_manifest.samples] == [
+            replace(sample, images=()) for sample in source.samples
         ]
-        for ours, theirs in zip(own.samples, source.samples, strict=True):
-            assert (own.root / ours.images[0]).samefile(source.root / theirs.images[0])
+        for ours, theirs in zip(generated_manifest.samples, source.samples, strict=True):
+            assert (generated_manifest.root / ours.images[0]).samefile(
+                source.root / theirs.images[0]
+            )
             assert ours.images[1].startswith(f"v2l{ours.grade}-" if name == "graded" else "v2-")
-        assert all(file_digest(own.root / it) == own.checksums[it] for it in own.images)
+        assert all(
+            file_digest(generated_manifest.root / image) == generated_manifest.checksums[image]
+            for image in generated_manifest.images
+        )
         assert len(set(pictures(generated, name).values())) == 130
         for seed in (1, 2):
-            assert draw_split(own, protocol, seed) == draw_split(source, protocol, seed)
+            assert draw_split(generated_manifest, protocol, seed) == draw_split(
+                source, protocol, seed
+            )
 
 
 def test_the_probe_has_no_photograph_and_is_labelled_with_its_generators_grade(generated):
     probe, source = manifest(generated, "probe").samples, manifest(generated, "source").samples
-    assert all(len(it.images) == 1 and it.images[0].startswith(f"v2l{it.grade}-") for it in probe)
+    assert all(
+        len(sample.images) == 1 and sample.images[0].startswith(f"v2l{sample.grade}-")
+        for sample in probe
+    )
     assert Counter((s.subset, s.grade) for s in probe) == Counter(
         (s.subset, s.grade) for s in source
     )
@@ -117,12 +129,12 @@ def test_sharding_and_interruption_change_no_picture(generated, monkeypatch):
 
 def test_a_pictures_seed_is_its_photographs_whatever_its_batch(generated):
     files = sorted(folder(generated, "free").glob("*/*.png"))[:6]
-    before = np.array([Image.open(it) for it in files], dtype=int)
+    before = np.array([Image.open(file) for file in files], dtype=int)
     for file in files:
         file.unlink()
     generated.write_generation_study({"sampling": {"batch_size": 1}})
     assert generated.run("generate") == [0]
-    assert np.abs(np.array([Image.open(it) for it in files]) - before).max() <= 1
+    assert np.abs(np.array([Image.open(file) for file in files]) - before).max() <= 1
 
 
 def test_a_missing_picture_is_made_again_and_its_batch_is_left_alone(generated):
@@ -151,21 +163,25 @@ def test_no_test_eye_reaches_a_generator_nor_does_a_patient_who_has_a_copy_of_on
     generated, monkeypatch
 ):
     teacher, source = manifest(generated, "teacher"), manifest(generated, "source")
-    tested = next(it for it in source.samples if it.subset == "test" and it.grade == 3)
-    leaky = [own.samples[0] for own in (teacher, source)]
-    for own, eye, size in zip((teacher, source), leaky, (96, 72), strict=True):
+    tested = next(
+        sample for sample in source.samples if sample.subset == "test" and sample.grade == 3
+    )
+    leaky = [dataset_manifest.samples[0] for dataset_manifest in (teacher, source)]
+    for dataset_manifest, eye, size in zip((teacher, source), leaky, (96, 72), strict=True):
         copy = Image.open(source.root / tested.images[0]).resize((size, size), Image.LANCZOS)
-        copy.save(own.root / eye.images[0])
+        copy.save(dataset_manifest.root / eye.images[0])
     assert generated.run("manifest") == [0]
     read = set()
-    monkeypatch.setattr(denoising, "prepare", lambda it, how: read.add(it) or prepare(it, how))
+    monkeypatch.setattr(
+        denoising, "prepare", lambda path, how: read.add(path) or prepare(path, how)
+    )
     assert generated.run("base", "generator") == [0, 0]
     assert read == {
-        own.root / image
-        for own, eye in zip((teacher, source), leaky, strict=True)
-        for it in own.samples
-        for image in it.images
-        if it.subset == "train" and it.patient != eye.patient
+        dataset_manifest.root / image
+        for dataset_manifest, eye in zip((teacher, source), leaky, strict=True)
+        for sample in dataset_manifest.samples
+        for image in sample.images
+        if sample.subset == "train" and sample.patient != eye.patient
     }
     # The pictures of the generators that have been replaced go with them.
     assert generated.run("generate", "assemble") == [0, 0]
@@ -191,7 +207,9 @@ def test_lora_and_guidance_run_from_end_to_end(generated):
     generated.write_generation_study(settings, **only("free"))
     assert not any(generated.run("generator", "generate", "assemble"))
     assert not pictures(generated, "free").items() & before.items()
-    sizes = sorted(it.stat().st_size for it in generated.output.glob("generators/v2-*/weights*"))
+    sizes = sorted(
+        path.stat().st_size for path in generated.output.glob("generators/v2-*/weights*")
+    )
     assert 20 * sizes[0] < sizes[1]
 
 

@@ -7,7 +7,7 @@ import torch
 
 from fundusgraph.models import Findings
 from fundusgraph.models.baselines.lesion_counts import LesionCounts
-from fundusgraph.models.paragraph.graph import Kind, Tiers, build_graph
+from fundusgraph.models.paragraph.graph import NodeKind, Tiers, build_graph
 from tests.networks import batch_with, context, evidence_of, paragraph
 from tests.scenes import scene
 
@@ -18,18 +18,20 @@ SCALED = [math.log(3), 0, math.log(2), 0, math.log(4) / 2, 0, math.log(8) / 2, 0
 
 def test_the_disc_has_all_lesions_and_a_group_its_members():
     graph = build_graph(Findings.stack([THREE]), Tiers())
-    assert graph.amounts[graph.kind == Kind.DISC][0].tolist() == pytest.approx(SCALED, abs=1e-5)
-    for kind in (Kind.CATEGORY, Kind.REGION):
+    assert graph.amounts[graph.kind == NodeKind.DISC][0].tolist() == pytest.approx(SCALED, abs=1e-5)
+    for kind in (NodeKind.CATEGORY, NodeKind.REGION):
         counts = graph.amounts[graph.kind == kind][:, :4].expm1().sum(dim=0)
         assert counts.tolist() == pytest.approx([2, 0, 1, 0], abs=1e-5)
-    assert not graph.amounts[(graph.kind == Kind.LESION) | (graph.kind == Kind.GLOBAL)].any()
+    assert not graph.amounts[
+        (graph.kind == NodeKind.LESION) | (graph.kind == NodeKind.GLOBAL)
+    ].any()
 
 
 @pytest.mark.parametrize("amounts", [False, True])
 def test_only_with_amounts_does_the_graph_tell_few_like_lesions_from_many(amounts):
     model = paragraph(amounts=amounts, regions=False)
     few, many = (
-        model.judge(evidence_of(model, [scene([(1, 0.7, 0.3)] * count)])).graph
+        model.grade_evidence(evidence_of(model, [scene([(1, 0.7, 0.3)] * count)])).graph
         for count in (20, 90)
     )
     assert ((few - many).abs().max() > 0.02) == amounts

@@ -6,7 +6,7 @@ from fundusgraph.models.layers import attend
 
 def direct(q, kv, heads, bias):
     k, v = kv.chunk(2, dim=2)
-    parts = zip(*(it.chunk(heads, dim=2) for it in (q, k, v)), strict=True)
+    parts = zip(*(tensor.chunk(heads, dim=2) for tensor in (q, k, v)), strict=True)
     read = [(q @ k.mT / q.shape[2] ** 0.5 + bias).softmax(dim=2) @ v for q, k, v in parts]
     return torch.cat(read, dim=2)
 
@@ -25,5 +25,5 @@ def test_values_and_gradients_are_those_of_a_softmax_for_each_head(mask, dtype, 
     expected = direct(q.float(), kv.float(), 2, bias.float())
     assert read.dtype == dtype
     torch.testing.assert_close(read.float(), expected, atol=error, rtol=error)
-    found, wanted = (torch.autograd.grad(it.sum(), (q, kv)) for it in (read, expected))
+    found, wanted = (torch.autograd.grad(output.sum(), (q, kv)) for output in (read, expected))
     torch.testing.assert_close(found, wanted, atol=error, rtol=error)

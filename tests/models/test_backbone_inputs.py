@@ -39,9 +39,9 @@ def test_retfound_green_gives_the_features_of_its_authors_recipe(tmp_path):
     ours = build_backbone(spec, 392).eval()
     torch.testing.assert_close(ours(picture(392)), theirs((picture(392) - 0.5) / 0.5))
 
-    own = build_backbone(replace(spec, mean=[0.1, 0.2, 0.3], pooling="token"), 56)
-    assert own.mean.flatten().tolist() == pytest.approx([0.1, 0.2, 0.3])
-    assert (own.std.flatten().tolist(), own.net.global_pool) == ([0.5] * 3, "token")
+    overridden = build_backbone(replace(spec, mean=[0.1, 0.2, 0.3], pooling="token"), 56)
+    assert overridden.mean.flatten().tolist() == pytest.approx([0.1, 0.2, 0.3])
+    assert (overridden.std.flatten().tolist(), overridden.net.global_pool) == ([0.5] * 3, "token")
 
 
 def test_other_weights_of_that_architecture_keep_timms_settings(tmp_path):

@@ -100,6 +100,6 @@ def test_fusion_follows_equations_8_to_10(reprojection):
     nodes, q = functional.normalize(torch.randn(1, 3, 2, 6), dim=3), torch.rand(1, 3, 5, 2)
     v = torch.cat(list(nodes[0]))
     z = functional.gelu((v @ v.T).softmax(dim=1) @ v @ fusion.convolution.weight.weight.T)
-    own = torch.stack([q[0, k] @ z[2 * k : 2 * k + 2] for k in range(3)])
-    expected = own.sum(dim=0, keepdim=True) if reprojection == "shared" else own
+    per_view = torch.stack([q[0, k] @ z[2 * k : 2 * k + 2] for k in range(3)])
+    expected = per_view.sum(dim=0, keepdim=True) if reprojection == "shared" else per_view
     torch.testing.assert_close(fusion(nodes, q, torch.ones(1, 3, dtype=torch.bool))[0], expected)

@@ -86,8 +86,8 @@ def pytest_generate_tests(metafunc):
         slow = "not slow" not in metafunc.config.option.markexpr
         study = shipped("paper") if slow else None
         networks = networks_of(study, Census(study.layout)) if slow else []
-        networks = [it for it in networks if it.kind in ("grader", "segmenter")]
-        metafunc.parametrize("network", networks, ids=[it.label for it in networks])
+        networks = [network for network in networks if network.kind in ("grader", "segmenter")]
+        metafunc.parametrize("network", networks, ids=[network.label for network in networks])
 
 
 @pytest.mark.slow

@@ -137,7 +137,9 @@ def test_no_node_is_empty_on_real_photographs_with_imagenet_weights(data_root):
 
 def test_the_cosine_is_the_mean_over_pairs_of_different_nodes():
     nodes = torch.nn.functional.normalize(torch.randn(3, 5, 7), dim=2)
-    pairs = [it[i] @ it[j] for it in nodes for i in range(5) for j in range(5) if i != j]
+    pairs = [
+        vectors[i] @ vectors[j] for vectors in nodes for i in range(5) for j in range(5) if i != j
+    ]
     torch.testing.assert_close(mean_cosine(nodes), torch.stack(pairs).mean())
 
 

@@ -18,7 +18,10 @@ def grader(grades=5, backbone=TINY_TRANSFORMER, layers=(1, 2)):
 
 
 def pictures(*seeds):
-    return torch.from_numpy(np.stack([drawn_eye(it, 64) for it in seeds])).permute(0, 3, 1, 2) / 255
+    return (
+        torch.from_numpy(np.stack([drawn_eye(seed, 64) for seed in seeds])).permute(0, 3, 1, 2)
+        / 255
+    )
 
 
 def graded(model, images, present=None):
@@ -32,7 +35,7 @@ def test_the_features_of_a_full_picture_are_timms():
     blocks = encoder.net.forward_intermediates(
         encoder.normalise(image), indices=[0, 1], output_fmt="NLC", intermediates_only=True
     )
-    expected = torch.cat([torch.nn.functional.layer_norm(it, (16,)) for it in blocks], dim=2)
+    expected = torch.cat([torch.nn.functional.layer_norm(block, (16,)) for block in blocks], dim=2)
     assert torch.allclose(encoder.patches(image).flatten(1, 2).float(), expected, atol=3e-3)
 
 
@@ -48,7 +51,9 @@ def test_the_surround_has_no_features_and_no_evidence():
 def test_a_mirror_image_gets_the_same_grade_and_the_mirrored_map():
     model, images = grader(), pictures(1, 2)
     assert torch.allclose(graded(model, images), graded(model, images.flip(3)), atol=1e-6)
-    ours, mirrored = (model.evidence(model.encoder.patches(it)) for it in (images, images.flip(3)))
+    ours, mirrored = (
+        model.evidence(model.encoder.patches(pictures)) for pictures in (images, images.flip(3))
+    )
     assert torch.allclose(ours, mirrored.flip(2), atol=1e-6)
 
 

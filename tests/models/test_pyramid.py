@@ -49,7 +49,9 @@ def test_a_transformer_of_three_blocks_is_refused():
 def test_frozen_stages_hold_a_transformers_embeddings_and_first_blocks():
     model = mvgfdr(backbone=VIT)
     Freezer(model, Recipe(frozen_stages=2))
-    learning = {name for name, it in model.backbone.net.named_parameters() if it.requires_grad}
+    learning = {
+        name for name, parameter in model.backbone.net.named_parameters() if parameter.requires_grad
+    }
     parts = {".".join(name.split(".")[:2]) for name in learning}
     assert parts == {"blocks.3", "blocks.4", "blocks.5", "norm.weight", "norm.bias"}
 
@@ -61,11 +63,13 @@ def test_the_graph_models_train_on_them(build, spec):
     output = model(batch_with([random_scene(5, seed) for seed in range(6)], views=2))
     (output.logits[:, 0].sum() + sum(output.losses.values())).backward()
     first = "project.weight" if spec is PYRAMID else "patch_embed.proj.weight"
-    gradient = next(it.grad for name, it in model.named_parameters() if name.endswith(first))
+    gradient = next(
+        parameter.grad for name, parameter in model.named_parameters() if name.endswith(first)
+    )
     assert gradient.isfinite().all()
     assert gradient.any()
     if encoder := frozen_encoder(model):
-        assert all(it.grad is None for it in encoder.parameters())
+        assert all(parameter.grad is None for parameter in encoder.parameters())
 
 
 def some_eyes(pixels, findings):
@@ -79,18 +83,18 @@ def some_eyes(pixels, findings):
         mvgfdr,
         paragraph,
         eyegraph,
-        *(lambda backbone, it=it: it(context(2, backbone)) for it in (CABNet, ETMC)),
+        *(lambda backbone, kind=kind: kind(context(2, backbone)) for kind in (CABNet, ETMC)),
     ],
 )
 def test_cached_features_give_the_grades_that_pictures_give(build, tmp_path):
     model = build(backbone=PYRAMID).eval()
     encoder = frozen_encoder(model)
-    for other in (it for it in model.modules() if type(it) is type(encoder)):
+    for other in (module for module in model.modules() if type(module) is type(encoder)):
         other.load_state_dict(encoder.state_dict())
     pixels = np.stack([drawn_eye(seed, 64) for seed in range(3)])
     eyes = some_eyes(pixels, [random_scene(4, seed) for seed in range(3)])
     cached = FeatureCache(tmp_path, encoder, Augmentation()).attach(eyes)
-    fresh, stored = (model(next(evaluation_batches(it, 2, CPU))) for it in (eyes, cached))
+    fresh, stored = (model(next(evaluation_batches(data, 2, CPU))) for data in (eyes, cached))
     torch.testing.assert_close(stored.probabilities, fresh.probabilities, atol=1e-4, rtol=0)
 
 
@@ -113,10 +117,11 @@ def test_a_lesion_follows_its_picture_into_a_cached_copy(tmp_path):
     )
     seen = set()
     for seed in range(4):
-        (own,) = training_batches(eyes, recipe, CPU, seed)
-        spots = (own.findings.lesions.position[own.present][:, 0] * 64).long().tolist()
+        (augmented,) = training_batches(eyes, recipe, CPU, seed)
+        spots = (augmented.findings.lesions.position[augmented.present][:, 0] * 64).long().tolist()
         assert all(
-            it[0, y, x] > 0.45 for it, (x, y) in zip(own.images[own.present], spots, strict=True)
+            picture[0, y, x] > 0.45
+            for picture, (x, y) in zip(augmented.images[augmented.present], spots, strict=True)
         )
         seen |= set(map(tuple, spots))
     assert len(seen) > len(places)

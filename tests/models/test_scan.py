@@ -37,7 +37,7 @@ def test_values_and_gradients_equal_the_closed_form(length):
     given = [tensor.requires_grad_() for tensor in inputs(length)]
     y, expected = selective_scan(*given), closed_form(*given)
     torch.testing.assert_close(y, expected, rtol=1e-4, atol=1e-4)
-    ours, theirs = (torch.autograd.grad(it.square().sum(), given) for it in (y, expected))
+    ours, theirs = (torch.autograd.grad(output.square().sum(), given) for output in (y, expected))
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
@@ -50,7 +50,7 @@ def test_autocast_leaves_the_recurrence_in_float32():
 
 def test_the_states_are_not_kept_for_the_backward_pass():
     given, kept = [tensor.requires_grad_() for tensor in inputs(128, width=32, state=16)], []
-    with torch.autograd.graph.saved_tensors_hooks(lambda it: kept.append(it.numel()), id):
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.numel()), id):
         selective_scan(*given)
     assert sum(kept) < given[0].numel() * 16 / 2
 
@@ -71,9 +71,9 @@ def test_the_fused_kernel_is_chosen_only_on_cuda_and_if_installed(monkeypatch, f
 
 def test_the_fused_kernel_gets_the_order_and_types_that_it_demands(monkeypatch):
     def kernel(u, delta, a, b, c, d):
-        assert {it.dtype for it in (u, delta, b, c)} == {torch.bfloat16}
+        assert {tensor.dtype for tensor in (u, delta, b, c)} == {torch.bfloat16}
         assert a.dtype == d.dtype == torch.float32
-        return closed_form(*(it.float() for it in (u, delta, a, b, c, d)))
+        return closed_form(*(tensor.float() for tensor in (u, delta, a, b, c, d)))
 
     u, *rest = inputs(5)
     plain = selective_scan(u, *rest)

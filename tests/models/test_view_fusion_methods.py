@@ -33,7 +33,7 @@ def test_combining_evidence_is_dempsters_rule_on_beliefs():
 
 def test_the_evidence_losses_by_hand_and_by_torchs_dirichlet():
     by_hand = evidence_losses(torch.ones(2), torch.tensor([1, 0]))
-    assert [it.item() for it in by_hand] == pytest.approx([0.8333, 0.1931], abs=1e-4)
+    assert [term.item() for term in by_hand] == pytest.approx([0.8333, 0.1931], abs=1e-4)
     evidence, truth = 10 * torch.rand(5, 5), torch.eye(5)
     expected = kl_divergence(Dirichlet(evidence * (1 - truth) + 1), Dirichlet(torch.ones(5)))
     torch.testing.assert_close(evidence_losses(evidence, truth)[1], expected)
@@ -75,7 +75,7 @@ def test_tmc_gives_each_view_its_own_encoder_and_returns_log_probabilities():
     alpha = combine(first, last) + 1
     output = model(replace(eyes, labels=None))
     torch.testing.assert_close(output.logits[:1].exp(), alpha / alpha.sum())
-    assert not torch.equal(*(next(it.parameters()) for it in model.backbones[:2]))
+    assert not torch.equal(*(next(backbone.parameters()) for backbone in model.backbones[:2]))
 
 
 def test_mutual_distillation_by_hand_and_without_a_gradient_through_the_teacher():
@@ -83,7 +83,7 @@ def test_mutual_distillation_by_hand_and_without_a_gradient_through_the_teacher(
     loss = mutual_distillation(joint, torch.zeros(1, 2))
     assert loss.item() == pytest.approx(0.1848, abs=1e-4)
     loss.backward()
-    # As a pupil only: 0.1 T (p - q) / 2.
+    # As the student only: 0.1 T (p - q) / 2.
     assert joint.grad[0].tolist() == pytest.approx([0.04621, -0.04621], abs=1e-5)
 
 

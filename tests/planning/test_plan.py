@@ -32,7 +32,7 @@ def test_its_estimate_of_the_disk_is_what_the_study_then_writes(finished, capsys
     shutil.rmtree(finished.output)
     ahead = plan(finished, capsys)
     assert [
-        (it["name"], len(it["runs"]), it["done"]) for it in ahead["tables"]["main"]["rows"]
+        (row["name"], len(row["runs"]), row["done"]) for row in ahead["tables"]["main"]["rows"]
     ] == [
         ("single_view", 4, 0),
         ("mvgfdr", 2, 0),
@@ -89,6 +89,6 @@ def test_segmenters_and_generators_are_measured_too(tmp_path, write):
 def test_the_work_of_the_paper_study_follows_from_the_published_counts(tmp_path):
     settings = {"study": "paper", "results": str(tmp_path), "data_root": str(tmp_path)}
     study = load_study(Settings.load({**settings, "protocol": "paper"}), whole=True)
-    items = {it.label: it.items for it in networks_of(study, Census(study.layout))}
+    items = {network.label: network.items for network in networks_of(study, Census(study.layout))}
     assert items["MVGFDR, 224 px, 4 views"] == 5 * 100 * (6462 + 2 * 8763)
     assert items["DreamBooth, 512 px"] == 18 * 15_000 * 8

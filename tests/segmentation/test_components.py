@@ -42,7 +42,7 @@ def test_a_faint_disc_keeps_its_size_until_it_is_not_in_view():
     assert not disc_mask(0.4 * soft).any()
 
 
-def test_a_speck_is_no_disc_and_a_ragged_one_is_doubted():
+def test_a_speck_is_no_disc_and_a_ragged_one_has_low_confidence():
     assert not disc_of(disc_mask(circle(300, 500, 12).astype(np.float32)))["found"]
     assert disc_of(circle(300, 500, 80) & ~circle(330, 500, 70))["confidence"] < 0.5
 

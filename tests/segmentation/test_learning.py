@@ -30,7 +30,7 @@ def sampler(task, masked, **method):
     marked = replace(example, masks=None, spots=[spots[0][:0]], areas=np.array([0]))
     moves = Augmentation(rotation=180, zoom=0.3, shift=0.6)
     recipe = Recipe(preparation=Preparation(128), augmentation=moves)
-    examples = [example if it else marked for it in masked]
+    examples = [example if picture else marked for picture in masked]
     return Sampler(examples, SegmenterSpec(task, Method(**method), recipe, ()))
 
 
@@ -59,7 +59,9 @@ def test_even_lighting_cancels_the_camera_and_keeps_a_lesion():
     eye = fundus((128, 128), (64, 64), (62, 62)).astype(float)
     eye[60:64, 60:64] *= 0.6
     dim = eye * [0.8, 1.2, 0.9] * np.linspace(0.9, 1.1, 128)[:, None]
-    first, second = (even_lighting(it.astype(np.uint8)).astype(int) for it in (eye, dim))
+    first, second = (
+        even_lighting(annotation.astype(np.uint8)).astype(int) for annotation in (eye, dim)
+    )
     assert np.abs(first - second).max() <= 5
     assert first[61, 61, 1] < NEUTRAL - 40
     first[60:64, 60:64] = NEUTRAL
@@ -76,7 +78,7 @@ def test_the_losses_worked_by_hand():
 
 
 @pytest.mark.parametrize("name", ["bce_dice", "bce_mse", "focal_dice"])
-def test_an_unknown_pixel_teaches_nothing(name):
+def test_an_unknown_pixel_has_no_gradient(name):
     logits = torch.zeros(1, 1, 1, 3, requires_grad=True)
     segmentation_loss(name, logits, torch.tensor([[[[1, torch.nan, 0]]]]), 2).backward()
     assert logits.grad.sign().flatten().tolist() == [-1, 0, 1]

@@ -53,15 +53,15 @@ def test_ready_masks_are_stored_in_the_prepared_frame(segmented):
     assert not any(segmented.run("manifest", "findings"))
     data = data_of(segmented)
     eyes, root = data.eyes("test"), data.manifest.root
-    annotations = {it.image: it for it in data.manifest.annotations}
+    annotations = {individual.image: individual for individual in data.manifest.annotations}
     samples = data.split.samples(data.manifest, "test")
     masks = eyes.gather_masks(np.arange(len(eyes)))[:, 0]
     assert masks.any()
     for sample, mask in zip(samples, masks, strict=True):
-        own, union = annotations[sample.images[0]], np.zeros((64, 64), bool)
-        for file in filter(None, map(own.masks.get, LESIONS)):
+        annotation, union = annotations[sample.images[0]], np.zeros((64, 64), bool)
+        for file in filter(None, map(annotation.masks.get, LESIONS)):
             union |= read_mask(root / file)
-        covered = frame_mask(union, take_shot(root / own.image, crop=True).box, 32)
+        covered = frame_mask(union, take_shot(root / annotation.image, crop=True).box, 32)
         assert mask[covered > 160].all()
         assert not mask[covered == 0].any()
 

@@ -1,4 +1,4 @@
-"""No photograph of a test set teaches a segmenter that is used on it."""
+"""A segmenter is never trained on a test photograph of a dataset that it is used on."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from fundusgraph.data.check.signature import LENGTH
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.train_only import seen_by
-from fundusgraph.segmentation.splits import draw_syllabus
+from fundusgraph.segmentation.splits import draw_segmentation_split
 from fundusgraph.study.specs import Method, Recipe, SegmenterSpec, SplitProtocol
 
 OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",))
@@ -22,8 +22,8 @@ OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",)
 
 def signature(name):
     """Names with the same first letter are near copies."""
-    own, shared = (np.random.default_rng(int(short_digest(it), 16)) for it in (name, name[0]))
-    return (shared.integers(-99, 99, LENGTH) + own.integers(-9, 9, LENGTH)).astype("i1").tobytes()
+    key, shared = (np.random.default_rng(int(short_digest(seed), 16)) for seed in (name, name[0]))
+    return (shared.integers(-99, 99, LENGTH) + key.integers(-9, 9, LENGTH)).astype("i1").tobytes()
 
 
 def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, problems=()):
@@ -41,59 +41,61 @@ def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, pro
     return Checked("Some", manifest, protocol, {name: signature(name) for name in names})
 
 
-def syllabus(teacher, *graded, validation_fraction=0, healthy=0):
+def split_of(source, *graded, validation_fraction=0, healthy=0):
     method = Method(validation_fraction=validation_fraction, healthy=healthy)
     spec = SegmenterSpec("lesions", method, Recipe(), ())
-    return draw_syllabus(spec, [teacher], graded)
+    return draw_segmentation_split(spec, [source], graded)
 
 
-def names(lessons):
-    return [lesson.annotation.id for lesson in lessons]
+def names(images):
+    return [image.annotation.id for image in images]
 
 
-def test_copies_of_any_test_photograph_are_withheld():
-    teacher = dataset(train="a2", test="b2", masked="a1 b1 c1 d1 e1", masked_test="c2")
-    drawn = syllabus(teacher, dataset(train="e2", test="d2"))
-    assert (names(drawn.train), names(drawn.withheld)) == (["a1", "e1"], ["b1", "c1", "d1"])
+def test_copies_of_any_test_photograph_are_excluded():
+    source = dataset(train="a2", test="b2", masked="a1 b1 c1 d1 e1", masked_test="c2")
+    drawn = split_of(source, dataset(train="e2", test="d2"))
+    assert (names(drawn.train), names(drawn.excluded)) == (["a1", "e1"], ["b1", "c1", "d1"])
 
 
 def test_where_test_sets_are_drawn_every_graded_photograph_is_barred():
-    teacher = dataset(train="a1 b1", masked="a1 b1", protocol=DRAWN)
-    assert names(syllabus(teacher).train) == ["a1", "b1"]
-    assert names(syllabus(teacher, dataset(train="b2", protocol=DRAWN)).train) == ["a1"]
+    source = dataset(train="a1 b1", masked="a1 b1", protocol=DRAWN)
+    assert names(split_of(source).train) == ["a1", "b1"]
+    assert names(split_of(source, dataset(train="b2", protocol=DRAWN)).train) == ["a1"]
     with pytest.raises(DataError, match="2 annotated photographs can be in a test set"):
-        syllabus(teacher, teacher)
+        split_of(source, source)
 
 
 def test_copies_stay_on_one_side_of_the_validation_split():
     masked = " ".join(f"{letter}{n}" for letter in "abcdefgh" for n in (1, 2))
-    drawn = syllabus(dataset(masked=masked), validation_fraction=0.25)
+    drawn = split_of(dataset(masked=masked), validation_fraction=0.25)
     assert len(drawn.validation) == 4
-    assert not {name[0] for name in names(drawn.train)} & {it[0] for it in names(drawn.validation)}
+    assert not {name[0] for name in names(drawn.train)} & {
+        image[0] for image in names(drawn.validation)
+    }
 
 
 def test_another_dataset_changes_the_checksum_only_if_it_bars_a_photograph():
-    teacher = dataset(masked="a1 b1")
-    assert syllabus(teacher).checksum == syllabus(teacher, dataset(test="z1")).checksum
-    assert syllabus(teacher).checksum != syllabus(teacher, dataset(test="b2")).checksum
+    source = dataset(masked="a1 b1")
+    assert split_of(source).checksum == split_of(source, dataset(test="z1")).checksum
+    assert split_of(source).checksum != split_of(source, dataset(test="b2")).checksum
 
 
-def test_a_finished_segmenter_knows_what_it_has_seen(tmp_path):
-    save_signatures(tmp_path / TAUGHT, syllabus(dataset(masked="a1 b1")).signatures)
+def test_a_finished_segmenter_recognises_its_training_images(tmp_path):
+    save_signatures(tmp_path / TAUGHT, split_of(dataset(masked="a1 b1")).signatures)
     assert seen_by(tmp_path, {name: signature(name) for name in ("b2", "c2")}) == {"b2"}
 
 
-def test_a_teacher_without_its_masks_names_the_missing_folder():
+def test_a_dataset_without_its_masks_names_the_missing_folder():
     with pytest.raises(DataError, match=r"lacks 'A\. Segmentation'"):
-        syllabus(dataset(train="a1", problems=[Problem("no_masks", "It lacks 'A. Segmentation'.")]))
+        split_of(dataset(train="a1", problems=[Problem("no_masks", "It lacks 'A. Segmentation'.")]))
 
 
-def test_healthy_eyes_teach_only_from_a_part_that_is_never_tested_on():
-    teacher = dataset(train="a1 b1 c1 d1", test="b2 t1", masked="m1")
-    drawn = syllabus(teacher, healthy=9)
-    assert names(it for it in drawn.train if it.healthy) == ["a1", "c1", "d1"]
+def test_healthy_eyes_are_trained_on_only_from_a_part_that_is_never_tested_on():
+    source = dataset(train="a1 b1 c1 d1", test="b2 t1", masked="m1")
+    drawn = split_of(source, healthy=9)
+    assert names(task for task in drawn.train if task.healthy) == ["a1", "c1", "d1"]
     assert drawn.signatures.keys() == {"m1", "a1", "c1", "d1"}
-    assert names(syllabus(teacher, healthy=1).train) == ["m1", "a1"]
-    assert names(syllabus(dataset(train="a1", masked="m1", protocol=DRAWN), healthy=9).train) == [
+    assert names(split_of(source, healthy=1).train) == ["m1", "a1"]
+    assert names(split_of(dataset(train="a1", masked="m1", protocol=DRAWN), healthy=9).train) == [
         "m1"
     ]

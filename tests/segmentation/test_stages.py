@@ -16,9 +16,9 @@ from fundusgraph.data.checked import load_checked
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.findings import load_findings
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.segmentation import stages, syllabus
+from fundusgraph.segmentation import splits, stages
 from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.scoring import Exam
+from fundusgraph.segmentation.scoring import SegmentationTestSet
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.study.specs import Preparation
@@ -62,25 +62,25 @@ def test_finished_work_is_left_alone(segmented):
     assert [segmented.times(pattern) for pattern in patterns] == before
 
 
-def test_only_training_photographs_teach(segmented):
+def test_only_training_photographs_are_trained_on(segmented):
     data = RunData(segmented.study().layout, only(segmented.study().runs))
     tested = {
         c for eye in data.split.samples(data.manifest, "test") for c in data.manifest.contents(eye)
     }
-    taught = {
+    trained_on = {
         key.decode() for key in np.load(folder_of(segmented, "lesions") / "taught.npz")["sha256"]
     }
-    assert (len(taught), len(tested), len(taught & tested)) == (20, 10, 0)
+    assert (len(trained_on), len(tested), len(trained_on & tested)) == (20, 10, 0)
 
 
 def test_segmenting_and_training_a_grader_leave_the_segmenters_unchanged(segmented):
     study, files = segmented.study(), segmented.times("segmenters/*/*")
-    finder = Finder(study.layout, only(study.segmenter_sets), CPU)
-    finder.find(take_shot(next(segmented.output.glob("data/phantoms/*/images/*")), crop=True))
+    predictor = Finder(study.layout, only(study.segmenter_sets), CPU)
+    predictor.find(take_shot(next(segmented.output.glob("data/phantoms/*/images/*")), crop=True))
     shutil.rmtree(segmented.output / "models")
     assert segmented.run("train") == [0]
     assert segmented.times("segmenters/*/*") == files
-    for task, segmenter in finder.segmenters.items():
+    for task, segmenter in predictor.segmenters.items():
         stored = load_file(folder_of(segmented, task) / "weights.safetensors")
         assert all(torch.equal(v, stored[k]) for k, v in segmenter.network.state_dict().items())
         assert not any(parameter.requires_grad for parameter in segmenter.network.parameters())
@@ -88,7 +88,8 @@ def test_segmenting_and_training_a_grader_leave_the_segmenters_unchanged(segment
 
 def test_a_borrowed_encoder_stays_as_it_was_with_its_batch_statistics(segmented):
     disc, fovea = (
-        load_file(folder_of(segmented, it) / "weights.safetensors") for it in ("disc", "fovea")
+        load_file(folder_of(segmented, score) / "weights.safetensors")
+        for score in ("disc", "fovea")
     )
     same = {name for name in disc if torch.equal(disc[name], fovea[name])}
     assert {name for name in disc if name.startswith("encoder.")} <= same
@@ -138,20 +139,23 @@ def test_a_perfect_segmenter_gets_full_marks_and_a_displaced_fovea_its_distance(
     truths = {root / annotation.image: annotation for annotation in checked.manifest.annotations}
 
     class Oracle(Finder):
-        def maps(self, shot, task):
-            truth = truths[shot.path]
+        def maps(self, fundus, task):
+            truth = truths[fundus.path]
             masks = {name: root / file for name, file in truth.masks.items() if file}
             if task == "lesions":
-                return shot.lesion_maps(masks)
+                return fundus.lesion_maps(masks)
             if task == "disc":
-                return shot.framed(masks["disc"], 64)[None].astype(np.float32)
-            start, end = np.reshape(shot.box, (2, 2))
+                return fundus.framed(masks["disc"], 64)[None].astype(np.float32)
+            start, end = np.reshape(fundus.box, (2, 2))
             x, y = (np.array(truth.points["fovea"]) / 64 - start) / (end - start) + [0, 0.13]
             axis = (np.arange(64, dtype=np.float32) + 0.5) / 64
             return np.exp(-((axis - x) ** 2 + (axis[:, None] - y) ** 2) / 0.005)[None]
 
     oracle = Oracle(study.layout, only(study.segmenter_sets), CPU)
-    scores = {name: it["value"] for name, it in Exam(checked, crop=True).take(oracle).items()}
+    scores = {
+        name: given["value"]
+        for name, given in SegmentationTestSet(checked, crop=True).score(oracle).items()
+    }
     assert scores["aupr_mean"] == 1
     assert min(scores["aupr_full_size_mean"], scores["disc_dice"]) > 0.9
     # A phantom's disc is 0.13 of the field across.
@@ -167,8 +171,8 @@ def test_a_users_own_weights_give_the_same_findings_without_training(segmented, 
         shutil.move(folder_of(segmented, task), segmented.folder / task)
         if name:
             (segmented.folder / task / "segmenter.json").unlink()
-    own = {task: {"weights": f"{task}/{name}"} for task in ("lesions", "disc", "fovea")}
-    segmented.write_lesion_study(segmenters={"default": {"datasets": ["idrid"], **own}})
+    data = {task: {"weights": f"{task}/{name}"} for task in ("lesions", "disc", "fovea")}
+    segmented.write_lesion_study(segmenters={"default": {"datasets": ["idrid"], **data}})
     assert list(segmented.study().datasets.values()) == [only(segmented.study().runs).dataset]
     assert not any(segmented.run("manifest", "segmenter", "score", "findings"))
     assert not any(segmented.output.glob("segmenters/*"))
@@ -206,17 +210,19 @@ def test_train_only_lets_folds_use_weights_that_have_seen_some_eyes(segmented, c
     assert segmented.run("split", "findings") == [0, 0]
     study = segmented.study()
     every = [RunData(study.layout, run) for run in study.runs.values()]
-    tested = [eye.subset for it in every for eye in it.split.samples(it.manifest, "test")]
+    tested = [
+        eye.subset for network in every for eye in network.split.samples(network.manifest, "test")
+    ]
     assert tested == ["test"] * 10
 
 
 def test_a_segmenter_is_trained_again_for_a_new_leak_but_not_when_one_goes(segmented, monkeypatch):
-    study, tested = segmented.study(), syllabus.tested_contents
-    spec = next(it for it in study.segmenters.values() if it.task == "disc")
+    study, tested = segmented.study(), splits.tested_contents
+    spec = next(kind for kind in study.segmenters.values() if kind.task == "disc")
     path = folder_of(segmented, "disc") / "taught.npz"
     leak = min(load_signatures(path))
     with monkeypatch.context() as patch:
-        patch.setattr(syllabus, "tested_contents", lambda dataset: {**tested(dataset), leak: ""})
+        patch.setattr(splits, "tested_contents", lambda dataset: {**tested(dataset), leak: ""})
         stages.make_segmenter(study, spec, CPU)
     assert leak not in load_signatures(path)
     stages.make_segmenter(study, spec, CPU)
@@ -249,8 +255,8 @@ def test_ready_masks_take_the_lesion_segmenters_place(segmented):
     data, findings = RunData(study.layout, only(study.runs)), findings_of(segmented)
     for annotation in data.manifest.annotations:
         found = findings[data.manifest.checksums[annotation.image]]
-        assert {LESIONS[it] for it in found.lesions["type"]} == {
-            it for it in LESIONS if annotation.masks[it]
+        assert {LESIONS[name] for name in found.lesions["type"]} == {
+            name for name in LESIONS if annotation.masks[name]
         }
         assert found.disc["diameter"] == pytest.approx(0.13, abs=0.02)
 

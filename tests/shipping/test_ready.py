@@ -79,7 +79,11 @@ def test_a_backbone_that_is_placed_by_hand_is_checked(tmp_path, monkeypatch, cap
 
 def test_segment_needs_no_study_and_finds_a_real_disc(data_root, tmp_path, monkeypatch):
     manifest = read_idrid(data_root.absolute() / "IDRiD")
-    eye = next(it for it in manifest.annotations if it.points and not it.teaches)
+    eye = next(
+        annotation
+        for annotation in manifest.annotations
+        if annotation.points and not annotation.teaches
+    )
     monkeypatch.chdir(tmp_path)
     assert main(["segment", str(manifest.root / eye.image), "--out", "out", "--threads=1"]) == 0
     (row,) = read_csv(tmp_path / "out/photographs.csv")
@@ -100,10 +104,13 @@ def test_a_study_can_start_from_the_grader_and_borrow_the_segmenters(backbone, t
         figures={"map": None},
     )
     study = project.study()
-    assert (study.segmenters, [it.name for it in study.datasets.values()]) == ({}, ["phantom"])
+    assert (study.segmenters, [dataset.name for dataset in study.datasets.values()]) == (
+        {},
+        ["phantom"],
+    )
     assert not any(
-        main([it, *project.options, "--rows=tuned"])
-        for it in ("manifest", "split", "cache", "train")
+        main([stage, *project.options, "--rows=tuned"])
+        for stage in ("manifest", "split", "cache", "train")
     )
     (tuned,) = project.output.glob("models/*/weights.safetensors")
     ours, ready = load_file(tuned), load_file(ready_grader() / "weights.safetensors")

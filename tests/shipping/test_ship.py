@@ -48,8 +48,8 @@ def test_the_shipped_grader_gives_the_predictions_that_cached_features_gave(ship
     test = RunPredictions.load(study.layout.predictions(run)).test
     folder, source = study.layout.shipment / "ready", study.layout.source(run.dataset)
     results = grade(folder, source, tmp_path, reading=Reading(subset="test"), threads=1)
-    assert [it.probabilities for it in results] == pytest.approx(test.screened[0], abs=1e-4)
-    assert [it.prediction for it in results] == test.grades.tolist()
+    assert [result.probabilities for result in results] == pytest.approx(test.screened[0], abs=1e-4)
+    assert [result.prediction for result in results] == test.grades.tolist()
     assert len(list(tmp_path.glob("pictures/*heat.svg"))) == len(results)
     assert "The grade rests on the white contours" in (tmp_path / "index.html").read_text()
 
@@ -83,11 +83,11 @@ def test_a_shipped_segmenter_is_smaller_gives_the_same_maps_and_guards_against_l
     maps = [Segmenter.load(folder, spec).segment(picture) for folder in (whole, slim)]
     assert maps[1] == pytest.approx(maps[0], abs=1e-3)
 
-    (teacher,) = spec.teachers
-    _require_unseen(slim, load_checked(study.layout, teacher.dataset, teacher.protocol))
+    (source,) = spec.teachers
+    _require_unseen(slim, load_checked(study.layout, source.dataset, source.protocol))
     swapped = SplitProtocol(("test",), ("train",))
     with pytest.raises(DataError, match="was trained on copies of 20 photographs"):
-        _require_unseen(slim, load_checked(study.layout, teacher.dataset, swapped))
+        _require_unseen(slim, load_checked(study.layout, source.dataset, swapped))
 
 
 def test_only_the_masks_of_training_eyes_are_learnt_from(shipped):
@@ -95,7 +95,7 @@ def test_only_the_masks_of_training_eyes_are_learnt_from(shipped):
     data = RunData(study.layout, study.shipment.grader)
     train = data.split.samples(data.manifest, "train")
     expected = {eye.images[0] for eye in train if eye.id.startswith("lesion_phantom/")}
-    assert {str(it.path) for it in data.annotated()} == expected
+    assert {str(image.path) for image in data.annotated()} == expected
     history = (study.layout.model(data.run) / "history.csv").read_text().splitlines()[0]
     assert {"ordinal_loss", "lesion_loss"} <= {*history.split(",")}
 

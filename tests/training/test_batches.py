@@ -67,7 +67,8 @@ def test_masks_move_with_their_pictures_and_keep_their_values(seed):
     colours = replace(moves, brightness=0.5, tint=0.5, contrast=0.3, noise=0.1, blur=1)
     eyes = masked(spotted_eyes([[0, 1], [2, ABSENT], [ABSENT, 2]], [0, 1, 2]))
     (plain,), (coloured,) = (
-        training_batches(eyes, Recipe(augmentation=it), CPU, seed) for it in (moves, colours)
+        training_batches(eyes, Recipe(augmentation=augmentation), CPU, seed)
+        for augmentation in (moves, colours)
     )
     torch.testing.assert_close(plain.masks, plain.images[:, :, :1])
     assert torch.equal(coloured.masks, plain.masks)
@@ -80,7 +81,7 @@ def test_masks_change_nothing_else_in_a_batch():
         spotted_eyes([[0, 1], [2, 0], [1, 2], [0, 2]], [0, 1, 2, 3]),
         Recipe(batch_size=2),
     )
-    epochs = (training_batches(it, recipe, CPU, 0) for it in (eyes, masked(eyes)))
+    epochs = (training_batches(data, recipe, CPU, 0) for data in (eyes, masked(eyes)))
     for without, batch in zip(*epochs, strict=True):
         assert without.masks is None
         assert without.ids == batch.ids

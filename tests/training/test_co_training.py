@@ -78,8 +78,8 @@ def pointing_at(grades, width, seed):
 
 
 def test_targets_by_hand():
-    own, other = torch.tensor([[0.25, 0.75]] * 2), torch.tensor([[0.25, 0.75], [0.55, 0.45]])
-    targets = refined_targets(own, other, torch.tensor([0, 0]), division([2 / 3, 0.1]))
+    guess, other = torch.tensor([[0.25, 0.75]] * 2), torch.tensor([[0.25, 0.75], [0.55, 0.45]])
+    targets = refined_targets(guess, other, torch.tensor([0, 0]), division([2 / 3, 0.1]))
     # (3/4, 1/4) and (2/5, 3/5), before they are squared.
     torch.testing.assert_close(targets, torch.tensor([[0.9, 0.1], [4 / 13, 9 / 13]]))
 
@@ -120,7 +120,7 @@ def test_three_candidates_of_five_grades_leave_nothing_to_contrast():
     model = small(PLReMix)
     logits, q = pointing_at(LABELS, 5, 0), functional.normalize(pointing_at(LABELS, 128, 1))
     tags = {epoch: model.divide(0, logits, q, LABELS, epoch).tags for epoch in (14, 15, 29, 30)}
-    assert [it.sum(dim=1).unique().item() for it in tags.values()] == [3, 2, 2, 1]
+    assert [candidates.sum(dim=1).unique().item() for candidates in tags.values()] == [3, 2, 2, 1]
     assert model.negatives(tags[30]).equal(LABELS[:, None] != LABELS)
 
     q = torch.cat([q, -q]).requires_grad_()
@@ -165,9 +165,9 @@ def test_qmix_gives_three_planted_clusters_their_roles(order):
 
 @both_methods
 def test_a_single_eye_cannot_be_divided_and_is_trusted(kind):
-    figures = train(build_learner(small(kind), RECIPE, CPU), coloured_eyes(1), epoch=1)
-    assert (figures["clean_share"], figures["noisy_loss"], figures["contrastive_loss"]) == (1, 0, 0)
-    assert math.isfinite(figures["loss"])
+    values = train(build_learner(small(kind), RECIPE, CPU), coloured_eyes(1), epoch=1)
+    assert (values["clean_share"], values["noisy_loss"], values["contrastive_loss"]) == (1, 0, 0)
+    assert math.isfinite(values["loss"])
 
 
 def test_each_network_learns_by_the_others_division():
@@ -203,9 +203,9 @@ def test_running_out_of_memory_changes_no_gradient(kind, epoch):
 
         learner = build_learner(small(kind), RECIPE, CPU)
         learner.model.second.register_forward_hook(run_out)
-        figures = train(learner, eyes, epoch)
-        assert figures["contrastive_loss"] > 0
-        return figures, [p.grad for p in learner.model.parameters()], learner.batcher.size
+        values = train(learner, eyes, epoch)
+        assert values["contrastive_loss"] > 0
+        return values, [p.grad for p in learner.model.parameters()], learner.batcher.size
 
     whole, cut = gradients(20), gradients(4)
     assert (whole[2], cut[2]) == (20, 3)

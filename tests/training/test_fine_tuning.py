@@ -12,7 +12,7 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.models import ModelContext
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.preflight import require_inputs
-from fundusgraph.training.fine_tuning import take_weights
+from fundusgraph.training.fine_tuning import load_matching_weights
 from tests.networks import RESNET
 
 STAGES = ("manifest", "split", "cache", "train", "predict")
@@ -44,7 +44,7 @@ def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
     assert not any(finished.run(*STAGES))
     assert main(["table", *finished.options]) == 0
     folder = finished.study().layout.model(run)
-    before, after = (load_file(it / "weights.safetensors") for it in (parent, folder))
+    before, after = (load_file(path / "weights.safetensors") for path in (parent, folder))
     for name in (name for name in before if name.endswith("weight")):
         assert torch.allclose(before[name], after[name], atol=1e-6)
     assert "fine-tuned from p" in (finished.output / "tables/main.md").read_text()
@@ -64,14 +64,14 @@ def test_pictures_unlike_those_of_the_parent_are_pointed_out(finished, parent, c
 
 
 def test_two_folders_of_one_name_are_two_runs(finished):
-    models = {it: {"extends": "mvgfdr", "start_from": f"{it}/model"} for it in "ab"}
+    models = {name: {"extends": "mvgfdr", "start_from": f"{name}/model"} for name in "ab"}
     finished.write_study(models=models, tables={"main": {"rows": ["a", "b"]}})
     assert len(finished.study(rows="a,b", splits=1).runs) == 2
 
 
 def test_a_head_for_other_grades_starts_anew(parent, capsys):
     model = ViewConcat(ModelContext(3, 2, 32, RESNET))
-    take_weights(model, parent)
+    load_matching_weights(model, parent)
     stored = load_file(parent / "weights.safetensors")
     assert torch.equal(model.backbone.net.conv1[0].weight, stored["backbone.net.conv1.0.weight"])
     assert "start anew:\n  head\n" in capsys.readouterr().err

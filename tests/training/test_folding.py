@@ -14,7 +14,7 @@ NARROW = {"layers": [1, 1, 1, 1], "channels": [8, 8, 16, 16]}
 @pytest.mark.parametrize(
     "backbone",
     [RESNET, PVT, *(BackboneSpec(name, "random", NARROW) for name in ("resnet18", "resnet50"))],
-    ids=lambda it: it.name,
+    ids=lambda spec: spec.name,
 )
 def test_a_folded_network_gives_the_same_logits_and_leaves_the_original(backbone, decoder):
     network = as_if_trained(UNet("lesions", Method(decoder, (8, 8, 8, 8)), backbone, 64))

@@ -28,8 +28,8 @@ def learner(fits=None, **recipe):
 
 
 def gradients(learner):
-    figures = learner.step(batch(7), rate=0.0)
-    return figures, [parameter.grad for parameter in learner.model.parameters()]
+    values = learner.step(batch(7), rate=0.0)
+    return values, [parameter.grad for parameter in learner.model.parameters()]
 
 
 def test_accumulated_gradients_equal_those_of_the_whole_batch():
@@ -100,7 +100,7 @@ def test_the_rate_falls_to_the_final_one():
     assert [learning_rate(recipe, step, 2) for step in range(3)] == pytest.approx([1, 0.6, 0.2])
 
 
-def test_gradients_are_clipped_and_the_backbone_keeps_its_own_pace():
+def test_gradients_are_clipped_and_the_backbone_has_its_rate_factor():
     subject = learner(clip_norm=1e-3, backbone_rate_factor=0.0)
     before = {name: value.clone() for name, value in subject.model.named_parameters()}
     subject.step(batch(7), 0.1)

@@ -159,10 +159,12 @@ def test_layer_decay_is_timms(pool):
     net = model.backbone.net
     assert [ours[p] for p in (model.head.weight, net.blocks[1].norm1.bias)] == [1, 0.05]
 
-    own = set(net.parameters())
+    in_backbone = set(net.parameters())
     net.reset_classifier(5)
     for group in param_groups_layer_decay(net, layer_decay=0.5):
-        assert all(ours[p] == 0.1 * group["lr_scale"] for p in own.intersection(group["params"]))
+        assert all(
+            ours[p] == 0.1 * group["lr_scale"] for p in in_backbone.intersection(group["params"])
+        )
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,11 @@ def moved_in(learner, epoch):
     before = {name: value.clone() for name, value in learner.model.state_dict().items()}
     learner.start_epoch(eyes_of([0]), epoch, 0)
     learner.step(batch(size=32), 0.1)
-    return {name for name, it in learner.model.state_dict().items() if not it.equal(before[name])}
+    return {
+        name
+        for name, tensor in learner.model.state_dict().items()
+        if not tensor.equal(before[name])
+    }
 
 
 @pytest.mark.parametrize(
@@ -236,8 +242,8 @@ def test_balanced_class_weights_count_each_grade_of_the_training_eyes_alike():
     entropy = -np.log(infer(model, eyes, 7)[0][np.arange(7), eyes.labels])
     expected = np.mean([entropy[:3].mean(), entropy[3], entropy[4:6].mean()])
     recipe = Recipe(augmentation=PLAIN, focal_gamma=0, micro_batch_size=4, class_weights="balanced")
-    figures = loop.train_epoch(build_learner(model, recipe, CPU), eyes, 0, 0, Progress("", None))
-    assert figures["loss"] == pytest.approx(expected, rel=1e-5)
+    values = loop.train_epoch(build_learner(model, recipe, CPU), eyes, 0, 0, Progress("", None))
+    assert values["loss"] == pytest.approx(expected, rel=1e-5)
 
 
 def test_mixup_blends_whole_eyes_and_their_masks_with_eyes_of_the_same_views():

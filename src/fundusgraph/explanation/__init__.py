@@ -1,1 +1,1 @@
-"""Looking into a trained lesion graph: which lesions and nodes its grade rests on."""
+"""Explanations of trained models: analyses of lesion graphs, and Grad-CAM."""

@@ -1,4 +1,4 @@
-"""Grading with masks that miss, confuse or invent lesions."""
+"""The degradation analysis: grading with masks that miss, confuse or invent lesions."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fundusgraph.data.masks import LESIONS
-from fundusgraph.explanation.cases import Cases
+from fundusgraph.explanation.encoding import EncodedBatch
 from fundusgraph.metrics.analyses import FAULTS, FURTHER_CURVES, RATES, Values
 from fundusgraph.models.findings import Findings, Lesions
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.models.paragraph.encoder import Evidence
 from fundusgraph.models.paragraph.frame import DiscFrame
 
-# A spoilt lesion has a logit of 10, so that the gates cannot tell it from a true one.
+# A corrupted lesion has a logit of 10, so that the gates cannot tell it from a true one.
 _SURE = 1 / (1 + np.exp(-10))
 # A photograph with fewer lesions gets as many invented ones as if it had these.
 _LEAST_INVENTED = 10
@@ -29,35 +29,43 @@ Decide = Callable[[NDArray[np.float32]], NDArray[np.int64]]
 
 
 @torch.no_grad()
-def degradation(model: PARAGraph, batches: Iterable[Cases], eyes: int, decide: Decide) -> Values:
-    """`predictions` is (faults, rates, eyes), and each further curve (rates, eyes).
+def degradation(
+    model: PARAGraph, batches: Iterable[EncodedBatch], eyes: int, decide: Decide
+) -> Values:
+    """Predict the eyes' grades at each rate of each kind of segmentation error.
 
-    An eye's views are averaged, and `decide` grades its probabilities, as in predicting. The graph
+    `predictions` is (faults, rates, eyes), and each further curve (rates, eyes). An eye's views are
+    averaged, and `decide` turns its probabilities into a grade, as in prediction. The graph's head
     alone gives its most probable grade, as nothing was calibrated for it.
     """
     rng = np.random.default_rng(0)
     totals = torch.zeros(len(FAULTS) + len(FURTHER_CURVES), len(RATES), eyes, model.context.grades)
-    for cases in batches:
-        assert cases.invented is not None
-        rank, other = draw_faults(cases.evidence, rng)
-        counts = cases.evidence.findings.lesions.present.sum(dim=1, keepdim=True)
+    for batch in batches:
+        assert batch.invented is not None
+        rank, other = draw_faults(batch.evidence, rng)
+        counts = batch.evidence.findings.lesions.present.sum(dim=1, keepdim=True)
         for column, rate in enumerate(RATES):
-            # Each rate spoils the lesions of the one before, and more.
+            # Each rate corrupts the lesions of the one before, and more.
             picked = rank < (rate * counts.double()).round()
-            spoilt = [spoil(cases.evidence, fault, picked, other) for fault in FAULTS]
-            spoilt.append(with_invented(cases.evidence, cases.invented, rate))
-            verdicts = list(map(model.judge, spoilt))
-            missed = verdicts[FAULTS.index("missed")]
-            for row, logits in enumerate([*(verdict.fused for verdict in verdicts), missed.graph]):
-                totals[row, column].index_add_(0, cases.eyes.cpu(), logits.softmax(dim=1).cpu())
+            corrupted = [corrupt(batch.evidence, fault, picked, other) for fault in FAULTS]
+            corrupted.append(with_invented(batch.evidence, batch.invented, rate))
+            outputs = list(map(model.grade_evidence, corrupted))
+            missed = outputs[FAULTS.index("missed")]
+            for row, logits in enumerate([*(output.fused for output in outputs), missed.graph]):
+                totals[row, column].index_add_(0, batch.eyes.cpu(), logits.softmax(dim=1).cpu())
     *fused, graph = (totals / totals.sum(dim=3, keepdim=True).clamp_min(1e-6)).numpy()
-    grades = np.array([*([decide(own) for own in rates] for rates in fused), graph.argmax(axis=2)])
+    grades = np.array(
+        [
+            *([decide(probabilities) for probabilities in rates] for rates in fused),
+            graph.argmax(axis=2),
+        ]
+    )
     papers, further = np.split(grades.astype(np.int16), [len(FAULTS)])
     return {"predictions": papers, **dict(zip(FURTHER_CURVES, further, strict=True))}
 
 
 def invent(findings: Findings, rng: np.random.Generator) -> Findings:
-    """In place of its lesions, each photograph has false ones of any type, at random places.
+    """Replace each photograph's lesions with false ones of random types, at random places.
 
     The paper's false positives are copies of lesions, so none of them lands in a clean eye.
     """
@@ -79,7 +87,7 @@ def invent(findings: Findings, rng: np.random.Generator) -> Findings:
 
 
 def with_invented(evidence: Evidence, invented: Evidence, rate: float) -> Evidence:
-    """With this share of each photograph's invented lesions, after its own."""
+    """Append the share `rate` of each photograph's invented lesions to its real ones."""
     present = invented.findings.lesions.present
     wanted = (rate * present.sum(dim=1, keepdim=True).double()).round()
     added = replace(invented.findings.lesions, present=present & (present.cumsum(dim=1) <= wanted))
@@ -90,7 +98,7 @@ def with_invented(evidence: Evidence, invented: Evidence, rate: float) -> Eviden
 
 
 def draw_faults(evidence: Evidence, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """For each slot, its place in a random order, with padding last, and a type not its own."""
+    """Draw each lesion slot's rank in a random order (padding last), and a wrong type for it."""
     lesions = evidence.findings.lesions
     present = lesions.present.cpu().numpy()
     # Drawn for the lesions alone, so that padding, and so the batch size, changes nothing.
@@ -101,7 +109,7 @@ def draw_faults(evidence: Evidence, rng: np.random.Generator) -> tuple[Tensor, T
     return order.argsort(dim=1).argsort(dim=1), (lesions.type + step) % len(LESIONS)
 
 
-def spoil(evidence: Evidence, fault: str, picked: Tensor, other: Tensor) -> Evidence:
+def corrupt(evidence: Evidence, fault: str, picked: Tensor, other: Tensor) -> Evidence:
     """Erase the picked lesions, give them the `other` type, or add a copy of that type."""
     lesions = evidence.findings.lesions
     if fault == "missed":

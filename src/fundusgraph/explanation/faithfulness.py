@@ -1,4 +1,4 @@
-"""Whether the lesions that a model ranks first are those that its grade rests on."""
+"""The faithfulness analysis: deletion and insertion curves of the lesions that a model ranks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fundusgraph.explanation.cases import Cases
+from fundusgraph.explanation.encoding import EncodedBatch
 from fundusgraph.metrics.analyses import FRACTIONS, HEADS, Values
 from fundusgraph.models.findings import Lesions
 from fundusgraph.models.paragraph import PARAGraph
@@ -18,17 +18,17 @@ FEWEST_LESIONS = 3
 MOST_CANDIDATES = 40
 
 
-def faithfulness(model: PARAGraph, batches: Iterable[Cases]) -> Values:
-    """For each photograph with enough lesions, and each of `HEADS`:
+def faithfulness(model: PARAGraph, batches: Iterable[EncodedBatch]) -> Values:
+    """Deletion and insertion results for each photograph with enough lesions, and each head.
 
     ranked, random, inserted: (photographs, heads, fractions), the expected grade
     deleting_top, keeping_top: (photographs, heads), the fall in the first answer's probability
     """
     rng = np.random.default_rng(0)
     rows = defaultdict(list)
-    for cases in batches:
-        for index in range(len(cases.evidence)):
-            evidence = model.admitted(cases.evidence[index : index + 1])
+    for batch in batches:
+        for index in range(len(batch.evidence)):
+            evidence = model.admitted(batch.evidence[index : index + 1])
             if evidence.findings.lesions.present.sum() >= FEWEST_LESIONS:
                 for name, values in Deletions(model, evidence).measure(rng).items():
                     rows[name].append(values)
@@ -36,14 +36,14 @@ def faithfulness(model: PARAGraph, batches: Iterable[Cases]) -> Values:
 
 
 def candidates(lesions: Lesions) -> Tensor:
-    """The slots of one photograph's most confident lesions."""
+    """The slots of one photograph's most confident lesions, which are those to be deleted."""
     # True masks are all equally sure, and then the larger go first.
     order = sort_by((~lesions.present).byte(), -lesions.confidence, -lesions.area)[0]
     return order[: min(MOST_CANDIDATES, int(lesions.present.sum()))]
 
 
 class Deletions:
-    """Experiments on one photograph. The most confident lesions are candidates; others stay."""
+    """Grades one photograph again with some of its most confident lesions deleted."""
 
     def __init__(self, model: PARAGraph, evidence: Evidence) -> None:
         self._model, self._evidence = model, evidence
@@ -51,21 +51,22 @@ class Deletions:
 
     @torch.no_grad()
     def probabilities(self, deleted: Tensor) -> Tensor:
-        """(heads, edits, grades), given which candidates each edit lacks: (edits, candidates)."""
+        """Probabilities (heads, edits, grades), given the deletions (edits, candidates)."""
         copies = self._evidence[self.candidates.new_zeros(len(deleted))]
         present = copies.findings.lesions.present.clone()
         present[:, self.candidates] = ~deleted.to(present.device)
-        verdict = self._model.judge(copies.edited(present=present))
-        return torch.stack([getattr(verdict, head) for head in HEADS]).softmax(dim=2).cpu()
+        output = self._model.grade_evidence(copies.edited(present=present))
+        return torch.stack([getattr(output, head) for head in HEADS]).softmax(dim=2).cpu()
 
     def importance(self) -> Tensor:
-        """(heads, candidates): how far the expected grade moves without each."""
+        """How far the expected grade moves without each lesion, as (heads, candidates)."""
         count = len(self.candidates)
         one_out = torch.cat([torch.zeros(1, count), torch.eye(count)]).bool()
         grades = _expected(self.probabilities(one_out))
         return (grades[:, 1:] - grades[:, :1]).abs()
 
     def measure(self, rng: np.random.Generator) -> Values:
+        """The photograph's values for `faithfulness`."""
         count = len(self.candidates)
         steps, top = torch.arange(count + 1)[:, None], max(1, count // 5)
         ranks = self.importance().argsort(dim=1, descending=True, stable=True).argsort(dim=1)

@@ -1,4 +1,4 @@
-"""Where MVGFDR's high nodes look, in each view of one test eye."""
+"""Maps of the tokens that MVGFDR assigns to its high-frequency nodes, for one test eye."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The workflow's stage for one analysis. It leaves alone what is already up to date."""
+"""The workflow's stage for one analysis. It skips work that is already up to date."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,8 +15,8 @@ from fundusgraph.data.checked import load_checked
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.preparation import prepare
 from fundusgraph.explanation.attribution import attribution
-from fundusgraph.explanation.cases import encode
 from fundusgraph.explanation.degradation import degradation, invent
+from fundusgraph.explanation.encoding import encode
 from fundusgraph.explanation.faithfulness import faithfulness
 from fundusgraph.explanation.high_nodes import high_node_maps
 from fundusgraph.metrics.analyses import Values, save_analysis
@@ -27,7 +27,7 @@ from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.segmentation.components import lesions_of
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.segmentation.splits import Lesson, lessons_checksum, lessons_for
+from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images, annotations_checksum
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.specs import AnalysisSpec
@@ -41,10 +41,11 @@ Model = TypeVar("Model", bound=GradingModel)
 
 @explain_lack_of_memory()
 def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
+    """Run one analysis of a trained model on its test set, and save the values."""
     data, folder = RunData(study.layout, spec.run), study.layout.analysis(spec)
     truths = {"annotated": _annotated, "unseen": _unseen}.get(spec.lesions, lambda _: None)(data)
     predictions = data.prediction_checksum()
-    checksum = digest([predictions, truths and lessons_checksum(truths.values())])
+    checksum = digest([predictions, truths and annotations_checksum(truths.values())])
     if ANALYSIS.is_current(folder, checksum):
         return
     model = hardware.place(load_model(study.layout.model(spec.run)))
@@ -73,6 +74,7 @@ def _required(kind: type[Model], model: GradingModel, spec: AnalysisSpec) -> Mod
 
 
 def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec, layout: Layout) -> Values:
+    """Run the faithfulness, attribution or degradation analysis."""
     encoded = partial(
         encode, model, eyes, spec.run.recipe.batch_size, f"{spec.run.id}, {spec.kind}"
     )
@@ -80,30 +82,33 @@ def _edit_graphs(model: PARAGraph, eyes: Eyes, spec: AnalysisSpec, layout: Layou
         return faithfulness(model, encoded())
     if spec.kind == "attribution":
         return attribution(model, encoded())
-    # The run's own rule gives the grades, so that the curves start at the table's score.
+    # The run's decision rule gives the grades, so that the curves start at the table's score.
     test = RunPredictions.load(layout.predictions(spec.run), embeddings=False).test
-    cases = encoded(partial(invent, rng=np.random.default_rng(1)))
+    batches = encoded(partial(invent, rng=np.random.default_rng(1)))
     faulty = degradation(
-        model, cases, len(eyes), lambda own: replace(test, probabilities=own).grades
+        model,
+        batches,
+        len(eyes),
+        lambda probabilities: replace(test, probabilities=probabilities).grades,
     )
     return {"labels": eyes.labels, **faulty}
 
 
-def _masked(data: RunData) -> dict[str, Lesson]:
+def _masked(data: RunData) -> dict[str, AnnotatedImage]:
     """The dataset's photographs that have lesion masks, by a key that copies share."""
     manifest, split = data.manifest, data.run.split
     manifest.segmentations()
-    lessons = lessons_for("lesions", [load_checked(data.layout, split.dataset, split.protocol)])
-    return {manifest.picture(lesson.annotation.image): lesson for lesson in lessons}
+    images = annotated_images("lesions", [load_checked(data.layout, split.dataset, split.protocol)])
+    return {manifest.picture(image.annotation.image): image for image in images}
 
 
-def _unseen(data: RunData) -> dict[str, Lesson]:
-    """Those of which the grader has met no copy, whether or not they have a grade."""
+def _unseen(data: RunData) -> dict[str, AnnotatedImage]:
+    """The photographs with masks, graded or not, of which the model's training had no copy."""
     met = (
         eye for part in ("train", "validation") for eye in data.split.samples(data.manifest, part)
     )
     seen = {data.manifest.picture(image) for eye in met for image in eye.images if image}
-    if not (truths := {key: it for key, it in _masked(data).items() if key not in seen}):
+    if not (truths := {key: image for key, image in _masked(data).items() if key not in seen}):
         raise DataError(
             f"{data.run.id} has learnt from every photograph that has lesion masks. Set the "
             "figure's 'lesions' to segmented."
@@ -111,25 +116,27 @@ def _unseen(data: RunData) -> dict[str, Lesson]:
     return truths
 
 
-def _as_eyes(data: RunData, lessons: list[Lesson], hardware: Hardware) -> Eyes:
-    """One for each photograph, with its true masks and without a label."""
+def _as_eyes(data: RunData, images: list[AnnotatedImage], hardware: Hardware) -> Eyes:
+    """An unlabelled eye for each annotated image, with findings from its true masks."""
     assert data.run.findings
     preparation = data.run.recipe.preparation
-    finder = Finder(data.layout, data.run.findings.segmenters, hardware)
+    predictor = Finder(data.layout, data.run.findings.segmenters, hardware)
     findings, pixels = {}, []
-    for row, lesson in enumerate(Progress("Reading masks", len(lessons)).counting(lessons)):
-        findings[row] = finder.find(
-            take_shot(lesson.path, preparation.crop), lesson.mask_paths
+    for row, image in enumerate(Progress("Reading masks", len(images)).counting(images)):
+        findings[row] = predictor.find(
+            take_shot(image.path, preparation.crop), image.mask_paths
         ).found
-        pixels.append(prepare(lesson.path, preparation).pixels)
-    ids, rows = tuple(map(str, findings)), np.arange(len(lessons))
+        pixels.append(prepare(image.path, preparation).pixels)
+    ids, rows = tuple(map(str, findings)), np.arange(len(images))
     return Eyes(ids, ids, np.zeros_like(rows), rows[:, None], np.stack(pixels), findings)
 
 
-def _annotated(data: RunData) -> dict[str, Lesson]:
+def _annotated(data: RunData) -> dict[str, AnnotatedImage]:
     """The masks of each test photograph, or of a copy of it, by the photograph's checksum."""
     manifest, split, by_picture = data.manifest, data.run.split, _masked(data)
-    images = (it for eye in data.split.samples(manifest, "test") for it in eye.images if it)
+    images = (
+        image for eye in data.split.samples(manifest, "test") for image in eye.images if image
+    )
     truths = {
         manifest.checksums[image]: by_picture[manifest.picture(image)]
         for image in images
@@ -143,13 +150,13 @@ def _annotated(data: RunData) -> dict[str, Lesson]:
     return truths
 
 
-def _with_true_lesions(data: RunData, truths: dict[str, Lesson]) -> Eyes:
-    """The test eyes, with only their annotated views. Disc and fovea stay the segmenters'."""
+def _with_true_lesions(data: RunData, truths: dict[str, AnnotatedImage]) -> Eyes:
+    """The test eyes' annotated views, with true lesions. The disc and fovea stay as predicted."""
     eyes, index = data.eyes("test"), ImageCache(data.layout.cache(data.run.cache)).index
     assert eyes.findings is not None
     findings = {}
-    for content, lesson in truths.items():
-        shot = take_shot(lesson.path, data.run.recipe.preparation.crop)
-        lesions, _ = lesions_of(shot.lesion_maps(lesson.mask_paths))
+    for content, image in truths.items():
+        fundus = take_shot(image.path, data.run.recipe.preparation.crop)
+        lesions, _ = lesions_of(fundus.lesion_maps(image.mask_paths))
         findings[index[content]] = replace(eyes.findings[index[content]], lesions=lesions)
     return replace(eyes.keeping(np.isin(eyes.rows, list(findings))), findings=findings)

@@ -1,4 +1,4 @@
-"""The base model: a Stable Diffusion pipeline in a folder."""
+"""The base model of view generation: a Stable Diffusion pipeline in a folder."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ _CURE = "Set it to a diffusers folder of Stable Diffusion 1 or 2, with safetenso
 
 
 def fetch(generators: GeneratorSet) -> Path:
-    """The user's folder, or the hub's model in its cache."""
+    """The base model's folder: the user's, or the hub's model after downloading it to the cache."""
     if generators.base_folder:
         return generators.base_folder.absolute()
     say(f"Fetching {generators.base}, unless it is in the hub's cache.")
@@ -42,9 +42,9 @@ def fetch(generators: GeneratorSet) -> Path:
 
 
 def open_pipeline(folder: Path, generators: GeneratorSet) -> Pipeline:
-    """In float32 on the CPU, and frozen."""
+    """Load and check a Stable Diffusion pipeline: frozen, in float32 and on the CPU."""
     setting = generators.key("base")
-    if lacking := [it for it in ("model_index.json", *_PARTS) if not (folder / it).exists()]:
+    if lacking := [path for path in ("model_index.json", *_PARTS) if not (folder / path).exists()]:
         raise ConfigError(f"{setting}: {folder} has no {lacking[0]}. {_CURE}.")
     hide_progress_bars()
     try:
@@ -66,13 +66,13 @@ def open_pipeline(folder: Path, generators: GeneratorSet) -> Pipeline:
 
 
 def hide_progress_bars() -> None:
-    """Those of loading and saving, which would fill a log."""
+    """Turn off Hugging Face's progress bars, which would fill a log."""
     for library in (diffusers, transformers):
         library.utils.logging.disable_progress_bar()
 
 
 def write_record(target: Path, folder: Path, record: Mapping[str, Any]) -> None:
-    """Say in `target` that the model is in `folder`, which may be `target` itself."""
+    """Record in `target` that the base model is in `folder`, which may be `target` itself."""
     files = _files(folder)
     elsewhere = folder != target
     write_path_list(target / BASE_MODEL.files[0], map(str, files if elsewhere else ()))
@@ -83,20 +83,22 @@ def write_record(target: Path, folder: Path, record: Mapping[str, Any]) -> None:
     BASE_MODEL.write(target, {**record, **about})
 
 
-def is_whole(target: Path) -> bool:
+def is_intact(target: Path) -> bool:
+    """Whether the base model's files still have their recorded checksum."""
     record = BASE_MODEL.read(target)
     return record["files_sha256"] == digest([*map(file_digest, _files(target / record["folder"]))])
 
 
 def load_base(layout: Layout, generators: GeneratorSet) -> Pipeline:
+    """Load the base model that the study has recorded."""
     target = layout.base_model(generators)
     return open_pipeline(target / BASE_MODEL.read(target)["folder"], generators)
 
 
 def _files(folder: Path) -> list[Path]:
-    """A clone of the hub's folder has each network in several forms, and we load one."""
+    """The files that we load. A clone of the hub's folder also has each network in other forms."""
     files = (path for part in _PARTS for path in (folder / part).glob("*.*"))
-    loaded = (it for it in files if it.suffix != ".bin" and len(it.suffixes) == 1)
+    loaded = (path for path in files if path.suffix != ".bin" and len(path.suffixes) == 1)
     return sorted([*loaded, *folder.glob("model_index.json")])
 
 

@@ -1,4 +1,4 @@
-"""Latents, and the loss that a diffusion model learns by."""
+"""Encoding pictures and prompts, and the denoising loss of a diffusion model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,20 +18,22 @@ from fundusgraph.study.specs import Preparation
 
 
 def read_pictures(paths: Sequence[Path], preparation: Preparation) -> Tensor:
-    """(n, 3, size, size), from -1 to 1, framed as a grading model sees them."""
-    pixels = ordered_map(lambda it: prepare(it, preparation).pixels, paths, torch.get_num_threads())
+    """Read photographs as (n, 3, size, size) in [-1, 1], framed as a grading model sees them."""
+    pixels = ordered_map(
+        lambda tensor: prepare(tensor, preparation).pixels, paths, torch.get_num_threads()
+    )
     return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2) / 127.5 - 1
 
 
 @torch.no_grad()
 def encode(vae: Any, pictures: Tensor) -> Tensor:
-    """(n, 2, channels, height, width) on the CPU: each latent's mean and deviation, scaled."""
+    """Encode pictures to their latents' scaled mean and deviation, (n, 2, channels, h, w)."""
     posterior = vae.encode(pictures.to(vae.device)).latent_dist
     return (vae.config.scaling_factor * torch.stack([posterior.mean, posterior.std], 1)).cpu()
 
 
 def encode_files(vae: Any, paths: Sequence[Path], preparation: Preparation, batch: int) -> Tensor:
-    """As `encode`, in float16: at 512 px, 15,000 photographs take a gigabyte."""
+    """Read and `encode` photographs to float16, in which 15,000 at 512 px take a gigabyte."""
     parts, progress = [], Progress("Encoding photographs", len(paths))
     for start in range(0, len(paths), batch):
         parts.append(encode(vae, read_pictures(paths[start : start + batch], preparation)).half())
@@ -40,23 +42,25 @@ def encode_files(vae: Any, paths: Sequence[Path], preparation: Preparation, batc
 
 
 def sample_latents(moments: Tensor, generator: torch.Generator) -> Tensor:
+    """Sample latents from the means and deviations that `encode` gives."""
     mean, deviation = moments.float().unbind(1)
     return mean + deviation * torch.randn(mean.shape, generator=generator)
 
 
 @torch.no_grad()
 def embed_prompts(pipeline: Pipeline, prompts: list[str]) -> Tensor:
-    """(prompts, tokens, width)"""
+    """Embed prompts with the text encoder, as (prompts, tokens, width)."""
     return pipeline.encode_prompt(prompts, pipeline.text_encoder.device, 1, False)[0]
 
 
 def noise_schedule(pipeline: Pipeline) -> Any:
+    """The DDPM schedule that adds noise in training."""
     return DDPMScheduler.from_config(pipeline.scheduler.config)
 
 
 @dataclass(frozen=True)
-class Task:
-    """Noisy latents, and what the U-Net should answer: the noise, or the velocity."""
+class NoisedBatch:
+    """Noisy latents with their timesteps, and the U-Net's target: the noise, or the velocity."""
 
     noisy: Tensor
     timesteps: Tensor
@@ -64,7 +68,7 @@ class Task:
 
     @classmethod
     def draw(cls, schedule: Any, moments: Tensor, generator: torch.Generator) -> Self:
-        """On the CPU, so that neither the device nor the parts of a batch change the draws."""
+        """Sample latents and add noise, on the CPU so that the device does not change the draws."""
         latents = sample_latents(moments, generator)
         noise = torch.randn(latents.shape, generator=generator)
         last = schedule.config.num_train_timesteps
@@ -77,7 +81,8 @@ class Task:
     def errors(self, unet: nn.Module, text: Tensor, rows: slice = slice(None)) -> Tensor:
         """Each row's mean squared error. `text` has an embedded prompt for every row."""
         noisy, timesteps, target = (
-            it[rows].to(text.device) for it in (self.noisy, self.timesteps, self.target)
+            parameter[rows].to(text.device)
+            for parameter in (self.noisy, self.timesteps, self.target)
         )
         answer = unet(noisy, timesteps, text[rows]).sample
         return (answer.float() - target).square().mean(dim=(1, 2, 3))

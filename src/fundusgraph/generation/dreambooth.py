@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fundusgraph.core.errors import ConfigError, TrainingError
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.progress import Progress, say
-from fundusgraph.generation.denoising import Task
+from fundusgraph.generation.denoising import NoisedBatch
 from fundusgraph.metrics.history import History
 from fundusgraph.study.generation import GeneratorSet, GeneratorSpec
 from fundusgraph.training.checkpoint import Checkpoint
@@ -25,8 +25,8 @@ _HELD_OUT_DRAWS = 64
 
 
 @dataclass(frozen=True)
-class Material:
-    """Encoded `Lessons`. `text` has the embedded prompt, and then the class prompt."""
+class EncodedImages:
+    """The latents of a generator's images, and in `text` its embedded prompt and class prompt."""
 
     instances: Tensor
     classes: Tensor
@@ -35,25 +35,27 @@ class Material:
 
 
 class DreamBooth:
-    """Tunes the parameters of `unet` that require a gradient."""
+    """Fine-tunes the parameters of `unet` that require a gradient."""
 
     def __init__(
         self,
         unet: nn.Module,
         schedule: Any,
         spec: GeneratorSpec,
-        data: Material,
+        data: EncodedImages,
         hardware: Hardware,
     ) -> None:
         self._unet, self._schedule, self._spec, self._data = unet, schedule, spec, data
         self._hardware, self._tuning = hardware, spec.set.tuning
         self._text = data.text.to(hardware.device)
-        self._tuned = {name: it for name, it in unet.named_parameters() if it.requires_grad}
+        self._tuned = {
+            name: group for name, group in unet.named_parameters() if group.requires_grad
+        }
         self._optimiser = build_optimiser(list(self._tuned.values()), spec.set)
         self._scaler = hardware.scaler()
 
     def fit(self, checkpoint: Checkpoint) -> History:
-        """Train, or go on from `checkpoint`. Each step seeds itself, so a break changes nothing."""
+        """Train, resuming from `checkpoint`. Each step is seeded, so resuming changes nothing."""
         steps, name = self._tuning.steps, self._spec.id
         history: History = []
         losses: list[float] = []
@@ -80,13 +82,14 @@ class DreamBooth:
         return history
 
     def step(self, number: int) -> float:
-        """The instance images' mean loss, plus `prior_weight` times the class images'."""
+        """Take one step. The loss is the instance images' plus `prior_weight` times the class's."""
         tuning, generator = self._tuning, self._generator(number)
-        groups = [it for it in (self._data.instances, self._data.classes) if len(it)]
+        groups = [group for group in (self._data.instances, self._data.classes) if len(group)]
         drawn = [
-            it[torch.randint(len(it), (tuning.batch_size,), generator=generator)] for it in groups
+            parameter[torch.randint(len(parameter), (tuning.batch_size,), generator=generator)]
+            for parameter in groups
         ]
-        task = Task.draw(self._schedule, torch.cat(drawn), generator)
+        noised = NoisedBatch.draw(self._schedule, torch.cat(drawn), generator)
         group = torch.arange(len(groups)).repeat_interleave(tuning.batch_size)
         weights = (torch.tensor([1, tuning.prior_weight])[group] / tuning.batch_size).to(self._text)
         text, total = self._text[group], 0.0
@@ -94,7 +97,7 @@ class DreamBooth:
         self._optimiser.zero_grad()
         for rows in self._parts(len(group)):
             with self._hardware.autocast():
-                loss = (weights[rows] * task.errors(self._unet, text, rows)).sum()
+                loss = (weights[rows] * noised.errors(self._unet, text, rows)).sum()
             self._scaler.scale(loss).backward()
             total += loss.item()
         if not math.isfinite(total):
@@ -107,15 +110,15 @@ class DreamBooth:
 
     @torch.no_grad()
     def held_out_loss(self) -> float | None:
-        """With the same noise every time, so that two values can be compared."""
+        """The loss on the held-out images, always with the same noise so that values compare."""
         if not len(held_out := self._data.held_out):
             return None
         moments = held_out[torch.arange(_HELD_OUT_DRAWS) % len(held_out)]
-        task = Task.draw(self._schedule, moments, self._generator("held out"))
+        noised = NoisedBatch.draw(self._schedule, moments, self._generator("held out"))
         text = self._text[:1].expand(len(moments), -1, -1)
         self._unet.eval()
         with self._hardware.autocast():
-            errors = [task.errors(self._unet, text, rows) for rows in self._parts(len(moments))]
+            errors = [noised.errors(self._unet, text, rows) for rows in self._parts(len(moments))]
         return torch.cat(errors).mean().item()
 
     def _parts(self, rows: int) -> list[slice]:
@@ -128,13 +131,14 @@ class DreamBooth:
 
     def _state(self) -> dict[str, Any]:
         return {
-            "weights": {name: it.detach() for name, it in self._tuned.items()},
+            "weights": {name: generators.detach() for name, generators in self._tuned.items()},
             "optimiser": self._optimiser.state_dict(),
             "scaler": self._scaler.state_dict(),
         }
 
 
 def require_optimiser(generators: GeneratorSet, device: torch.device) -> None:
+    """Raise if the chosen optimiser cannot run on `device`."""
     if generators.tuning.optimiser == "adamw_8bit" and device.type != "cuda":
         raise ConfigError(
             f"8-bit Adam needs CUDA, and this job runs on the {device.type.upper()}. Set "
@@ -142,18 +146,19 @@ def require_optimiser(generators: GeneratorSet, device: torch.device) -> None:
         )
 
 
-def build_optimiser(parameters: list[nn.Parameter], own: GeneratorSet) -> torch.optim.Optimizer:
+def build_optimiser(parameters: list[nn.Parameter], use: GeneratorSet) -> torch.optim.Optimizer:
+    """Build AdamW, or bitsandbytes' 8-bit AdamW."""
     settings: dict[str, Any] = {
-        "lr": own.tuning.learning_rate,
-        "weight_decay": own.tuning.weight_decay,
+        "lr": use.tuning.learning_rate,
+        "weight_decay": use.tuning.weight_decay,
     }
-    if own.tuning.optimiser == "adamw":
+    if use.tuning.optimiser == "adamw":
         return torch.optim.AdamW(parameters, **settings, fused=True)
     try:
         from bitsandbytes.optim import AdamW8bit
     except ImportError:
         raise ConfigError(
             "8-bit Adam needs bitsandbytes. Install it, or set "
-            f"{own.key('tuning.optimiser')} to adamw."
+            f"{use.key('tuning.optimiser')} to adamw."
         ) from None
     return AdamW8bit(parameters, **settings)

@@ -1,4 +1,4 @@
-"""Which photographs teach a generator."""
+"""Choosing the photographs that a generator is trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,9 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 16
 
 
 @dataclass(frozen=True)
-class Photograph:
+class GeneratorImage:
+    """A candidate training photograph. `content` is its checksum, and `view` counts from 0."""
+
     content: str
     path: Path
     view: int
@@ -26,80 +28,103 @@ class Photograph:
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """DreamBooth's instance and class images, and the instance images that only measure it."""
+class TrainingImages:
+    """DreamBooth's instance and class images, and the instance images held out for validation."""
 
-    instances: Sequence[Photograph]
-    classes: Sequence[Photograph]
-    held_out: Sequence[Photograph]
+    instances: Sequence[GeneratorImage]
+    classes: Sequence[GeneratorImage]
+    held_out: Sequence[GeneratorImage]
 
 
 @dataclass(frozen=True)
-class Pool:
-    """The photographs that may teach: none is of a patient who can be in a test set."""
+class ImagePool:
+    """The photographs that generators may train on: none of a patient who can be in a test set.
 
-    teacher: Sequence[Photograph]
-    source: Sequence[Photograph]
+    `multi_view` are those of the config's `teacher` dataset, and give the instance images. `source`
+    are those of the dataset that gets new views, and give the class images.
+    """
+
+    multi_view: Sequence[GeneratorImage]
+    source: Sequence[GeneratorImage]
 
     @classmethod
-    def load(cls, layout: Layout, generators: GeneratorSet) -> "Pool":
+    def load(cls, layout: Layout, generators: GeneratorSet) -> "ImagePool":
+        """Read both datasets, leaving out every patient with a test image or a copy of one."""
         uses = (generators.teacher, generators.source)
-        teacher, source = (load_checked(layout, it.dataset, it.protocol) for it in uses)
-        copies = group_copies({**teacher.signatures, **source.signatures})
-        # Nothing generated is tested on the teacher, so only its official test set is held back.
-        examined = [source, teacher] if _has_test_set(teacher) else [source]
-        tested = {copies.get(it, it) for own in examined for it in tested_contents(own)}
+        multi_view, source = (
+            load_checked(layout, content.dataset, content.protocol) for content in uses
+        )
+        copies = group_copies({**multi_view.signatures, **source.signatures})
+        # Nothing generated is tested on the multi-view data, so only its official test set counts.
+        examined = [source, multi_view] if _has_test_set(multi_view) else [source]
+        tested = {
+            copies.get(content, content)
+            for dataset in examined
+            for content in tested_contents(dataset)
+        }
         barred = tested | {content for content, group in copies.items() if group in tested}
-        return cls(_allowed(teacher, barred), _allowed(source, barred))
+        return cls(_allowed(multi_view, barred), _allowed(source, barred))
 
-    def lessons(self, spec: GeneratorSpec) -> Lessons:
-        """Without a grade of its own, a generator's lessons do not depend on any."""
-        own, tuning = spec.set, spec.set.tuning
+    def training_images(self, spec: GeneratorSpec) -> TrainingImages:
+        """Choose one generator's images. For a label-free generator, no grade plays a part."""
+        generators, tuning = spec.set, spec.set.tuning
         shown = [
-            it for it in self.teacher if it.view == spec.view and spec.grade in (None, it.grade)
+            image
+            for image in self.multi_view
+            if image.view == spec.view and spec.grade in (None, image.grade)
         ]
-        classes = [it for it in self.source if spec.grade in (None, it.grade)]
+        classes = [image for image in self.source if spec.grade in (None, image.grade)]
         what = "" if spec.grade is None else f" of grade {spec.grade}"
         if not shown:
             raise DataError(
-                f"{own.teacher.dataset.title} has no training eye{what} with view {spec.view + 1}, "
-                f"so the generator {spec.name} has nothing to learn from. Add some, or change "
-                f"{own.key('teacher')}."
+                f"{generators.teacher.dataset.title} has no training eye{what} with view "
+                f"{spec.view + 1}, so the generator {spec.name} has no training images. Add some, "
+                f"or change {generators.key('teacher')}."
             )
         if tuning.prior_weight and not classes:
             raise DataError(
-                f"{own.source.dataset.title} has no photograph{what} that stays out of every test "
-                "set, as the class-preserving loss needs. Give the dataset a fixed test set, or "
-                f"set {own.key('tuning.prior_weight')} to 0."
+                f"{generators.source.dataset.title} has no photograph{what} that stays out of "
+                "every test set, as the class-preserving loss needs. Give the dataset a fixed test "
+                f"set, or set {generators.key('tuning.prior_weight')} to 0."
             )
-        patients = sorted({it.patient for it in shown}, key=digest)
+        patients = sorted({image.patient for image in shown}, key=digest)
         held = set(patients[: min(round(_HELD_OUT_SHARE * len(patients)), _MOST_HELD_OUT)])
-        return Lessons(
-            [it for it in shown if it.patient not in held],
+        return TrainingImages(
+            [image for image in shown if image.patient not in held],
             classes if tuning.prior_weight else [],
-            [it for it in shown if it.patient in held],
+            [image for image in shown if image.patient in held],
         )
 
 
-def checksum(*groups: Sequence[Photograph]) -> str:
-    return digest([[it.content for it in group] for group in groups])
+def checksum(*groups: Sequence[GeneratorImage]) -> str:
+    """A checksum of the photographs in each group."""
+    return digest([[image.content for image in group] for group in groups])
 
 
 def _has_test_set(dataset: Checked) -> bool:
-    return bool(dataset.protocol.given({it.subset for it in dataset.manifest.samples}).test_on)
+    return bool(
+        dataset.protocol.given({sample.subset for sample in dataset.manifest.samples}).test_on
+    )
 
 
-def _allowed(dataset: Checked, barred: set[str]) -> list[Photograph]:
+def _allowed(dataset: Checked, barred: set[str]) -> list[GeneratorImage]:
+    """The dataset's training photographs, without the patients who have a `barred` one."""
     manifest = dataset.manifest
     undrawn = replace(
         dataset.protocol, validation_fraction=0, test_fraction=0, train_fraction=1, folds=None
     )
     eyes = draw_split(manifest, undrawn, 0).samples(manifest, "train")
-    patients = {it.patient for it in manifest.samples if barred.intersection(manifest.contents(it))}
+    patients = {
+        sample.patient
+        for sample in manifest.samples
+        if barred.intersection(manifest.contents(sample))
+    }
     photographs = (
-        Photograph(manifest.checksums[image], manifest.root / image, view, eye.grade, eye.patient)
+        GeneratorImage(
+            manifest.checksums[image], manifest.root / image, view, eye.grade, eye.patient
+        )
         for eye in eyes
         for view, image in enumerate(eye.images)
         if image and eye.patient not in patients
     )
-    return sorted(photographs, key=lambda it: it.content)
+    return sorted(photographs, key=lambda image: image.content)

@@ -1,4 +1,4 @@
-"""From a photograph to another view of it, by image-to-image diffusion."""
+"""Generating another view of a photograph, by image-to-image diffusion."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from fundusgraph.training.hardware import Hardware
 
 
 class Synthesiser:
-    """`pipeline` holds the generator's weights, and lies on the device."""
+    """Generates views with a `pipeline` that holds one generator's weights, on the device."""
 
     def __init__(self, pipeline: Pipeline, spec: GeneratorSpec, hardware: Hardware) -> None:
         self._pipeline, self._spec, self._hardware = pipeline, spec, hardware
@@ -23,9 +23,12 @@ class Synthesiser:
 
     @torch.no_grad()
     def write(self, pictures: Sequence[Picture]) -> None:
-        own, vae = self._spec.set, self._pipeline.vae
+        """Generate a batch of pictures, and write those whose files do not exist."""
+        settings, vae = self._spec.set, self._pipeline.vae
         generators = [torch.Generator().manual_seed(picture.seed) for picture in pictures]
-        moments = encode(vae, read_pictures([it.photograph for it in pictures], own.preparation))
+        moments = encode(
+            vae, read_pictures([picture.photograph for picture in pictures], settings.preparation)
+        )
         starts = map(sample_latents, moments.split(1), generators)
         prompt, no_prompt = (text.expand(len(pictures), -1, -1) for text in self._text)
         # The autoencoder stays in float32: a narrower type shows as bands, or overflows.
@@ -34,9 +37,9 @@ class Synthesiser:
                 image=torch.cat(list(starts)),
                 prompt_embeds=prompt,
                 negative_prompt_embeds=no_prompt,
-                strength=own.sampling.strength,
-                num_inference_steps=own.sampling.steps,
-                guidance_scale=own.sampling.guidance,
+                strength=settings.sampling.strength,
+                num_inference_steps=settings.sampling.steps,
+                guidance_scale=settings.sampling.guidance,
                 generator=generators,
                 output_type="latent",
             ).images
@@ -44,11 +47,11 @@ class Synthesiser:
         if not decoded.isfinite().all():
             raise TrainingError(
                 f"{self._spec.id} gives pictures that are not finite. Set precision=float32, or "
-                f"lower {own.key('tuning.learning_rate')}."
+                f"lower {settings.key('tuning.learning_rate')}."
             )
         levels = ((decoded.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1)
         for picture, pixels in zip(pictures, levels.cpu().numpy(), strict=True):
-            # One that is there may have rounded otherwise, and models have been trained on it.
+            # An existing file may differ by rounding, and models have been trained on it.
             if not picture.file.exists():
                 with atomic_file(picture.file) as partial:
                     Image.fromarray(pixels).save(partial, "PNG")

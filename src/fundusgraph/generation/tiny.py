@@ -1,4 +1,4 @@
-"""A tiny pipeline of Stable Diffusion's own classes, pretrained in a minute. For phantoms."""
+"""A tiny Stable Diffusion pipeline for phantoms, which is pretrained in a minute."""
 
 import string
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from fundusgraph.core.progress import Progress
 from fundusgraph.generation.base import Pipeline
-from fundusgraph.generation.denoising import Task, embed_prompts, encode, noise_schedule
+from fundusgraph.generation.denoising import NoisedBatch, embed_prompts, encode, noise_schedule
 from fundusgraph.study.generation import Pretraining
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.optimisation import learning_rate, update
@@ -28,7 +28,7 @@ _BATCH = 4
 
 
 def build_tiny(size: int) -> Pipeline:
-    """With random weights. Its tokens are single characters, so it needs no download."""
+    """Build the pipeline with random weights. Its tokens are characters, to need no download."""
     characters = string.ascii_lowercase + string.digits
     tokens = ["<|startoftext|>", "<|endoftext|>", *characters, *(f"{c}</w>" for c in characters)]
     vocabulary = {token: number for number, token in enumerate(tokens)}
@@ -80,7 +80,7 @@ def build_tiny(size: int) -> Pipeline:
 
 
 def pretrain(pipeline: Pipeline, pictures: Tensor, settings: Pretraining) -> dict[str, float]:
-    """The autoencoder and then the U-Net, on the CPU. Returns their last losses."""
+    """Train the autoencoder and then the U-Net on the CPU, and return their last losses."""
     vae, unet = pipeline.vae, pipeline.unet.to(memory_format=torch.channels_last)
 
     def reconstruction() -> Tensor:
@@ -99,13 +99,14 @@ def pretrain(pipeline: Pipeline, pictures: Tensor, settings: Pretraining) -> dic
 
     def denoising() -> Tensor:
         batch = moments[torch.randint(len(moments), (_BATCH,))] / spread
-        task = Task.draw(schedule, batch, torch.default_generator)
-        return task.errors(unet, text[torch.randint(len(text), (_BATCH,))]).mean()
+        noised = NoisedBatch.draw(schedule, batch, torch.default_generator)
+        return noised.errors(unet, text[torch.randint(len(text), (_BATCH,))]).mean()
 
     return {**losses, "unet": _fit(unet, denoising, settings.steps, 1.5e-2)}
 
 
 def _fit(network: nn.Module, loss_of_batch: Callable[[], Tensor], steps: int, rate: float) -> float:
+    """Train with Adam for `steps`, and return the mean of the last 20 losses."""
     optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.98), fused=True)
     scaler = torch.GradScaler("cpu", enabled=False)
     progress, losses = Progress(f"Pretraining {type(network).__name__}", steps), []

@@ -1,4 +1,4 @@
-"""What a generator changes in the base model: its whole U-Net, or a LoRA adapter."""
+"""Saving and loading a generator's weights: a whole U-Net, or a LoRA adapter."""
 
 import copy
 from pathlib import Path
@@ -20,7 +20,7 @@ _ADAPTED = ["to_q", "to_k", "to_v", "to_out.0"]
 
 
 def tunable_unet(base: Pipeline, tuning: Tuning, seed: int) -> Any:
-    """A copy of the base model's, in which only what is to be tuned requires a gradient."""
+    """Copy the base model's U-Net, with gradients only for the parameters to be fine-tuned."""
     unet, rank = copy.deepcopy(base.unet), tuning.lora_rank
     if rank:
         torch.manual_seed(seed)
@@ -34,21 +34,22 @@ def tunable_unet(base: Pipeline, tuning: Tuning, seed: int) -> Any:
 
 
 def tuned_weights(unet: Any, tuning: Tuning) -> dict[str, Tensor]:
-    """An adapter has the names that diffusers' `load_lora_weights` reads."""
+    """The weights to save. An adapter gets the names that diffusers' `load_lora_weights` reads."""
     if not tuning.lora_rank:
         return unet.state_dict()
     adapter = convert_state_dict_to_diffusers(get_peft_model_state_dict(unet))
     return {f"unet.{name}": tensor for name, tensor in adapter.items()}
 
 
-def is_whole(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
+    """Whether the generator's weights exist and have their recorded checksum."""
     file = folder / "weights.safetensors"
     return file.exists() and GENERATOR.read(folder)["weights_sha256"] == file_digest(file)
 
 
 def load_generator(folder: Path, base: Pipeline) -> Pipeline:
-    """A pipeline with a U-Net of its own, which shares the rest with `base`."""
-    if not is_whole(folder):
+    """Load a generator as a pipeline that shares all but the U-Net with `base`."""
+    if not is_intact(folder):
         raise FormatError(f"{folder} is damaged. Run the workflow, which trains it again.")
     parts = {**base.components, "unet": copy.deepcopy(base.unet)}
     pipeline = type(base)(**parts, requires_safety_checker=False)

@@ -1,4 +1,4 @@
-"""What all models have in common."""
+"""The interface of all grading models: `GradingModel`, its input `Batch` and its `Output`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -15,14 +15,16 @@ from fundusgraph.study.specs import BackboneSpec
 
 @dataclass(frozen=True)
 class Batch:
-    """Shapes:
-    images:   (eyes, views, 3, size, size), RGB from 0 to 1; with the recipe's cached_copies, a
-              frozen transformer's features in their place, as (eyes, views, width, rows, columns)
-    present:  (eyes, views), false where an eye lacks a view
-    labels:   (eyes,), given in training only
-    findings: (eyes, views, ...), given if the model's entry names segmenters
-    masks:    (eyes, views, 1, size, size), from 0 to 1 where there is a lesion; given if the
-              model's entry sets lesion_masks
+    """A batch of eyes, each with a slot for every view.
+
+    Shapes:
+        images:   (eyes, views, 3, size, size), RGB from 0 to 1; with the recipe's cached_copies, a
+                  frozen transformer's features instead, as (eyes, views, width, rows, columns)
+        present:  (eyes, views), false where an eye lacks a view
+        labels:   (eyes,), given in training only
+        findings: (eyes, views, ...), given if the model's entry names segmenters
+        masks:    (eyes, views, 1, size, size), from 0 to 1 where there is a lesion; given if the
+                  model's entry sets lesion_masks
     """
 
     ids: tuple[str, ...]
@@ -45,9 +47,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Output:
-    """`losses` are added to the recipe's loss; `statistics` only go into the history.
+    """A model's prediction for a batch.
 
-    Both are scalars, and means over the eyes.
+    `losses` are added to the recipe's loss, and `statistics` only go into the history. Both are
+    scalars, and means over the eyes.
 
     Shapes:
         logits, probabilities: (eyes, grades)
@@ -68,12 +71,23 @@ class Output:
         losses: dict[str, Tensor] | None = None,
         statistics: dict[str, Tensor] | None = None,
     ) -> Self:
+        """Build an output whose probabilities are the softmax of `logits`.
+
+        Args:
+            logits: (eyes, grades).
+            embedding: (eyes, any), the features behind the logits, for the embedding figures.
+            losses: Further losses by name, which are added to the recipe's.
+            statistics: Values by name to log in the history.
+
+        Example:
+            >>> Output.from_logits(self.head(embedding), embedding, {"sparsity": gates.mean()})
+        """
         return cls(logits, logits.float().softmax(dim=1), embedding, losses or {}, statistics or {})
 
 
 @dataclass(frozen=True)
 class ModelContext:
-    """What the dataset and the recipe decide about a model."""
+    """What the dataset and the recipe decide about a model. `size` is the pictures' side."""
 
     views: int
     grades: int
@@ -82,12 +96,28 @@ class ModelContext:
 
 
 class GradingModel(nn.Module, ABC):
-    """Subclasses take a context, then their settings as keywords, and implement `grade`.
+    """The base class of all grading models.
 
-    With `own_loss`, the output's `losses` are the whole loss, and the recipe's is not added.
-    With `reads_batch`, an eye's grade depends on the others in its batch, so eyes are shuffled
-    before they are graded: in a file's order, neighbours often share their label.
-    With `any_views`, `grade` takes any number of views, in any order.
+    A subclass takes a context, then its settings as keywords, and implements `grade`.
+
+    Args:
+        context: The numbers of views and grades, the picture size and the backbone.
+
+    Attributes:
+        own_loss: The output's `losses` are the whole loss, and the recipe's is not added.
+        reads_batch: An eye's grade depends on the others in its batch. Eyes are then shuffled
+            before they are graded, as neighbours in a file often share their label.
+        any_views: `grade` takes any number of views, in any order.
+
+    Example:
+        >>> class MeanColour(GradingModel):
+        ...     def __init__(self, context):
+        ...         super().__init__(context)
+        ...         self.head = nn.Linear(3 * context.views, context.grades)
+        ...
+        ...     def grade(self, batch):
+        ...         colours = batch.images.mean(dim=(3, 4)).flatten(1)
+        ...         return Output.from_logits(self.head(colours), colours)
     """
 
     own_loss = False
@@ -120,7 +150,10 @@ class GradingModel(nn.Module, ABC):
         """Grade a batch that has exactly `context.views` views, of which some may be absent."""
 
     def forward(self, batch: Batch) -> Output:
-        """Fewer views than the model's count as absent. More are graded in groups and averaged."""
+        """Grade a batch of any number of views.
+
+        Fewer views than the model's count as absent. More are graded in groups, and averaged.
+        """
         if self.any_views:
             return self.grade(batch)
         groups = [
@@ -146,6 +179,8 @@ class GradingModel(nn.Module, ABC):
         )
 
     def _group(self, batch: Batch, first: int) -> Batch:
+        """The model's number of views from `first` on, padded with absent ones."""
+
         def views(tensor: Tensor) -> Tensor:
             chosen = tensor[:, first : first + self.context.views]
             if lacking := self.context.views - chosen.shape[1]:

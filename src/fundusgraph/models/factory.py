@@ -16,6 +16,7 @@ from fundusgraph.study.specs import BackboneSpec, ModelSpec, Recipe
 
 
 def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
+    """Instantiate the model's class with its settings, which are checked first."""
     model = find_class(spec.target)
     signature = inspect.signature(model)
     try:
@@ -34,6 +35,7 @@ def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:
 
 
 def _require_settable(model: GradingModel, spec: BackboneSpec) -> None:
+    """Refuse a `mean`, `std` or `pooling` that the model's backbone would ignore."""
     for backbone in backbones(model):
         fixed = ["mean", "std"] * isinstance(backbone, Trunk)
         fixed += ["pooling"] * (not isinstance(backbone, TimmBackbone))
@@ -44,6 +46,7 @@ def _require_settable(model: GradingModel, spec: BackboneSpec) -> None:
 
 
 def set_normalisation(model: GradingModel, spec: BackboneSpec) -> None:
+    """Give all of the model's backbones the recipe's mean and standard deviation."""
     for backbone in backbones(model):
         backbone.set_normalisation(spec)
 
@@ -51,17 +54,19 @@ def set_normalisation(model: GradingModel, spec: BackboneSpec) -> None:
 def build_from_recipe(
     spec: ModelSpec, recipe: Recipe, views: int, grades: int, pretrained: bool = True
 ) -> GradingModel:
-    """If not `pretrained`, its weights are random, and nothing is downloaded."""
+    """Build a run's model. Unless `pretrained`, its weights are random and nothing is fetched."""
     backbone = recipe.backbone
     if not pretrained:
         # With this option, timm would open whichever file a model's record names.
-        options = {key: it for key, it in backbone.options.items() if key != "checkpoint_path"}
+        options = {
+            key: value for key, value in backbone.options.items() if key != "checkpoint_path"
+        }
         backbone = replace(backbone, weights="random", options=options)
     return build_model(spec, ModelContext(views, grades, recipe.preparation.size, backbone))
 
 
 def find_class(target: str) -> type[GradingModel]:
-    """Imports the module of "module:Class", so the user must have named it."""
+    """Import the class "module:Class". This runs the module, so the user must have named it."""
     module_name, _, name = target.partition(":")
     if not is_shipped(target):
         # `python -m fundusgraph` has the working folder on its path, and the command does not.

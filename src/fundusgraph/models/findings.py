@@ -15,9 +15,11 @@ Change = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Landmark:
-    """Shapes, where ... is (photographs,) or (eyes, views):
-    found, diameter, confidence: (...)
-    position:                    (..., 2)
+    """The optic disc or the fovea of each photograph.
+
+    Shapes, where ... is (photographs,) or (eyes, views):
+        found, diameter, confidence: (...)
+        position:                    (..., 2)
     """
 
     found: Tensor
@@ -31,7 +33,7 @@ class Landmark:
 
 @dataclass(frozen=True)
 class Lesions:
-    """Padded to the most that a photograph has.
+    """The lesions of each photograph, padded to the largest number in the batch.
 
     Shapes:
         present, type, area, confidence: (..., slots)
@@ -50,13 +52,15 @@ class Lesions:
 
 @dataclass(frozen=True)
 class Findings:
+    """The disc, fovea and lesions that the segmenters detected, as tensors."""
+
     disc: Landmark
     fovea: Landmark
     lesions: Lesions
 
     @classmethod
     def stack(cls, photographs: Sequence[Found]) -> Self:
-        """With the leading shape (photographs,)."""
+        """Collate photographs' findings into tensors with the leading shape (photographs,)."""
         counts = np.array([len(found.lesions) for found in photographs])
         present = np.arange(max(1, counts.max())) < counts[:, None]
         rows = np.zeros(present.shape, LESION)
@@ -75,7 +79,7 @@ class Findings:
         return type(self)(self.disc.map(change), self.fovea.map(change), self.lesions.map(change))
 
     def moved(self, matrix: Tensor) -> Self:
-        """After a flip, turn, zoom and shift (photographs, 2, 3). What leaves the view is lost."""
+        """Apply affine transforms (photographs, 2, 3). Findings that leave the picture are lost."""
         linear, shift = matrix[:, :, :2], matrix[:, None, :, 2]
         growth = (linear[:, 0, 0] * linear[:, 1, 1] - linear[:, 0, 1] * linear[:, 1, 0]).abs()
 

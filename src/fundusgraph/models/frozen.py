@@ -11,20 +11,23 @@ from fundusgraph.models.views import PresentViews
 
 
 class FrozenModel(GradingModel):
-    """Lesion masks can train it, and the page shows its own map of evidence."""
+    """The base class of models on a frozen transformer's patches.
+
+    Lesion masks can supervise such a model, and the page of grades shows its `evidence` map.
+    """
 
     def __init__(self, context: ModelContext, layers: Sequence[int]) -> None:
         super().__init__(context)
         self.encoder = PatchEncoder(context.backbone, context.size, layers)
 
     def features(self, batch: Batch) -> Tensor:
-        """Of the views that are present, as (photographs, rows, columns, width)."""
+        """The present views' patch features, (photographs, rows, columns, width)."""
         return self.encoder.patches(PresentViews(batch.present).pack(batch.images))
 
     @abstractmethod
     def lesion_logits(self, features: Tensor) -> Tensor:
-        """(photographs, rows, columns, heads, lesion types), which `lesion_weight` trains."""
+        """Logits (photographs, rows, columns, heads, lesion types), trained by `lesion_weight`."""
 
     @abstractmethod
     def evidence(self, features: Tensor) -> Tensor:
-        """(photographs, rows, columns): how much each patch raises its photograph's grade."""
+        """How much each patch raises its photograph's grade, as (photographs, rows, columns)."""

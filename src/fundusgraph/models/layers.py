@@ -1,4 +1,4 @@
-"""A linear layer for many tokens."""
+"""Small layers that several models share."""
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,10 @@ class TokenLinear(nn.Linear):
 
 
 def attend(q: Tensor, kv: Tensor, heads: int, allowed: Tensor | None = None) -> Tensor:
-    """`q` is (n, queries, width), as is the result. `kv` is (n, keys, 2 * width), keys first."""
+    """Multi-head attention on projected inputs.
+
+    `q` is (n, queries, width), as is the result. `kv` is (n, keys, 2 * width), keys first.
+    """
     q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (q, *kv.chunk(2, dim=2)))
     if q.is_cpu and q.dtype == torch.bfloat16:
         # On a CPU, torch's kernel takes up to six times as long in bfloat16 as in float32.
@@ -35,7 +38,7 @@ def attend(q: Tensor, kv: Tensor, heads: int, allowed: Tensor | None = None) -> 
 
 
 def node_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
-    """Glorot's weights and a zero bias, as in graph attention networks.
+    """A linear layer with Glorot's weights and a zero bias, as in graph attention networks.
 
     A lesion reaches the readout through five such layers and two gates. From torch's default start
     it arrives fainter than their biases, and the graph learns only whether there is some lesion.
@@ -48,7 +51,10 @@ def node_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
 
 
 def normalised_adjacency(edges: Tensor) -> Tensor:
-    """D^-1/2 A D^-1/2, where A = edges + I and D holds A's row sums. `edges` is (nodes, nodes)."""
+    """The propagation matrix of a graph convolution (Kipf and Welling, ICLR 2017).
+
+    D^-1/2 A D^-1/2, where A = edges + I and D holds A's row sums. `edges` is (nodes, nodes).
+    """
     adjacency = edges + torch.eye(len(edges), device=edges.device)
     scale = adjacency.sum(dim=1).rsqrt()
     return scale[:, None] * adjacency * scale

@@ -24,10 +24,12 @@ _SOFTNESS = 2.0
 
 
 class PatchGrader(FrozenModel):
-    """Ours, and in neither paper. It takes any number of photographs of an eye, in any order.
+    """A multiple-instance grader on the patch features of a frozen vision transformer.
+
+    Ours, and in neither paper. It takes any number of photographs of an eye, in any order.
 
     Each patch is compared with its photograph's mean patch, which cancels much of the camera. A
-    small network then looks in it for a few `signs`, of which the first four can be taught to be
+    small network then looks in it for a few `signs`, of which the first four can be trained to be
     the types of lesion. A photograph's severity is a sum, with positive weights, of how much there
     is of each sign and how strong it is. So nothing but patches with signs raises a grade, and the
     map of evidence is the model's own arithmetic. An eye's severity is a soft maximum of its
@@ -80,12 +82,12 @@ class PatchGrader(FrozenModel):
         """Each sign's part of the severity, shared among the patches by how surely they show it."""
         signs = self._signs(features)
         parts = (self._measures(signs) * self._weights()).sum(dim=2)
-        # Squared, so that the faint doubt of a thousand plain patches does not hide the few.
+        # Squared, so that the low probabilities of a thousand plain patches do not hide the few.
         shares = functional.normalize(signs.sigmoid().square(), p=1, dim=1, eps=1e-30)
         return (shares * parts[:, None]).sum(dim=3).mean(dim=2).unflatten(1, features.shape[1:3])
 
     def _signs(self, features: Tensor) -> Tensor:
-        """Logits (photographs, patches, heads, signs)."""
+        """Each sign's logit in each patch, as (photographs, patches, heads, signs)."""
         heads, width, signs = self.detect.shape
         retina = on_retina(features).flatten(1)
         patches, owners = features.flatten(1, 2)[retina].float(), retina.nonzero()[:, 0]
@@ -107,7 +109,7 @@ class PatchGrader(FrozenModel):
         return logits
 
     def _measures(self, signs: Tensor) -> Tensor:
-        """(photographs, heads, 2, signs): each sign's amount and strength, both from 0."""
+        """Each sign's amount and strength, both 0 or more, as (photographs, heads, 2, signs)."""
         amount = signs.sigmoid().sum(dim=1).log1p()
         strongest = signs.topk(min(_STRONGEST, signs.shape[1]), dim=1).values.mean(dim=1)
         return torch.stack([amount, functional.softplus(strongest)], dim=2)

@@ -1,4 +1,4 @@
-"""How many eyes a dataset has: as counted by its check, or until then by its publisher."""
+"""Counting a dataset's eyes: from its manifest, or until that exists, from published numbers."""
 
 from collections import Counter
 
@@ -10,7 +10,7 @@ from fundusgraph.study.specs import DatasetSpec, SplitProtocol
 
 
 class Census:
-    """A count is None where neither is known."""
+    """The number of eyes in each dataset. A count is None if unknown, as listed in `unknown`."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -18,9 +18,11 @@ class Census:
         self.unknown: set[str] = set()
 
     def eyes(self, dataset: DatasetSpec) -> int | None:
+        """The number of eyes in the whole dataset."""
         return sum(self._by_subset(dataset).values()) or None
 
     def training_eyes(self, dataset: DatasetSpec, protocol: SplitProtocol) -> int | None:
+        """The expected number of training eyes in one split."""
         subsets = self._by_subset(dataset)
         protocol = protocol.given(subsets)
         share = protocol.train_fraction

@@ -1,4 +1,4 @@
-"""Measuring each network in a process of its own, whose peak memory is then the network's."""
+"""Profiling each network in a separate process, whose peak memory is then the network's."""
 
 import multiprocessing
 import resource
@@ -15,7 +15,7 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.formats import MEASUREMENT, Record
 from fundusgraph.core.progress import say
 from fundusgraph.planning.networks import Network
-from fundusgraph.planning.trials import Trial, try_grader, try_segmenter
+from fundusgraph.planning.trials import Profile, profile_grader, profile_segmenter
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute
 from fundusgraph.study.specs import RunSpec, SegmenterSpec
@@ -28,9 +28,9 @@ _KILLED = "Its process was killed, most likely for lack of memory."
 def measure_all(
     networks: Sequence[Network], layout: Layout, compute: Compute, threads: int, steps: int
 ) -> None:
-    """Store a record for each, unless it has been measured on this hardware."""
+    """Profile each network and store the result, unless one exists for this hardware."""
     threads = min(threads, compute.threads or threads)
-    hardware = _apart(_describe, compute, threads)
+    hardware = _in_subprocess(_describe, compute, threads)
     for number, network in enumerate(networks, 1):
         folder = layout.measurement(network.id)
         before = MEASUREMENT.read(folder) if MEASUREMENT.path(folder).exists() else {}
@@ -38,7 +38,7 @@ def measure_all(
             continue
         say(f"Measuring {number} of {len(networks)}: {network.label}")
         try:
-            record = _apart(measure, network, layout, compute, threads, steps)
+            record = _in_subprocess(measure, network, layout, compute, threads, steps)
         except FundusgraphError as error:
             record = {"failure": str(error)}
         except BrokenProcessPool:
@@ -48,21 +48,22 @@ def measure_all(
 
 @explain_lack_of_memory()
 def measure(network: Network, layout: Layout, compute: Compute, threads: int, steps: int) -> Record:
+    """Profile one network in this process, and add the peak memory."""
     hardware = set_up_hardware(compute.device, compute.precision, threads, job=True)
     torch.manual_seed(0)
-    return {**asdict(_try(network, layout, hardware, steps)), "peak_bytes": _peak(hardware)}
+    return {**asdict(_profile(network, layout, hardware, steps)), "peak_bytes": _peak(hardware)}
 
 
-def _try(network: Network, layout: Layout, hardware: Hardware, steps: int) -> Trial:
+def _profile(network: Network, layout: Layout, hardware: Hardware, steps: int) -> Profile:
     if isinstance(network.spec, RunSpec):
-        return try_grader(network.spec, hardware, steps)
+        return profile_grader(network.spec, hardware, steps)
     if isinstance(network.spec, SegmenterSpec):
-        return try_segmenter(network.spec, hardware, steps)
+        return profile_segmenter(network.spec, hardware, steps)
     try:
-        from fundusgraph.planning.diffusion_profiling import try_sampling, try_tuning
+        from fundusgraph.planning.diffusion_profiling import profile_sampling, profile_tuning
     except ModuleNotFoundError as error:
         raise FundusgraphError(f"It needs {error.name}, of the extra 'generate'.") from None
-    attempt = try_tuning if network.kind == "tuning" else try_sampling
+    attempt = profile_tuning if network.kind == "tuning" else profile_sampling
     return attempt(network.spec, layout, hardware, steps)
 
 
@@ -77,8 +78,11 @@ def _peak(hardware: Hardware) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def _apart(function: Callable[..., Record], *arguments: Any) -> Record:
-    """The server imports torch once for all. It never touches CUDA, which a fork would break."""
+def _in_subprocess(function: Callable[..., Record], *arguments: Any) -> Record:
+    """Call `function` in a fresh process.
+
+    The fork server imports torch only once. It never touches CUDA, which a fork would break.
+    """
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     with ProcessPoolExecutor(1, context) as pool:

@@ -1,4 +1,4 @@
-"""The distinct networks of a study, each with the work that it has left."""
+"""The distinct networks that a study trains or runs, each with its remaining work."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ from fundusgraph.study.specs import RunSpec, SegmenterSpec
 
 @dataclass(frozen=True)
 class Network:
-    """`kind` is grader, segmenter, tuning or sampling, and `spec` is one use of it.
+    """A network's remaining work. `kind` is grader, segmenter, tuning or sampling.
 
-    `items` are the eyes or pictures that it has yet to take, over all epochs, or None if a
-    dataset's size is unknown. `unfinished` counts the sets of weights that it has yet to store.
+    `spec` is one use of the network. `items` counts the eyes or pictures left over all epochs, or
+    is None if a dataset's size is unknown. `unfinished` counts the sets of weights left to store.
     """
 
     id: str
@@ -28,10 +28,10 @@ class Network:
     unfinished: int
 
 
-def networks_of(study: Study, census: Census) -> list[Network]:
-    """Runs that differ only in their split or view share one."""
+def networks_of(study: Study, counts: Census) -> list[Network]:
+    """List the study's networks. Runs that differ only in their split or view share one."""
     found: dict[str, Network] = {}
-    for use in (*_segmenters(study, census), *_generators(study, census), *_graders(study, census)):
+    for use in (*_segmenters(study, counts), *_generators(study, counts), *_graders(study, counts)):
         if before := found.get(use.id):
             items = None if before.items is None or use.items is None else before.items + use.items
             use = replace(before, items=items, unfinished=before.unfinished + use.unfinished)
@@ -39,42 +39,44 @@ def networks_of(study: Study, census: Census) -> list[Network]:
     return list(found.values())
 
 
-def _graders(study: Study, census: Census) -> Iterator[Network]:
+def _graders(study: Study, counts: Census) -> Iterator[Network]:
     owners = {name: row for row in reversed(study.rows) for name in runs_of([row])}
     for name, run in study.trained.items():
         settings = {key: run.settings[key] for key in ("model", "recipe")}
         settings |= {"code": run.code} if run.code else {}
-        own = short_digest([settings, len(run.views), len(run.dataset.grades)])
+        network_id = short_digest([settings, len(run.views), len(run.dataset.grades)])
         views = f", {len(run.views)} views" * (len(run.views) > 1)
         label = f"{owners[name].label}, {run.recipe.preparation.size} px{views}"
-        eyes = census.training_eyes(run.dataset, run.split.protocol)
+        eyes = counts.training_eyes(run.dataset, run.split.protocol)
         items, done = eyes and eyes * run.recipe.epochs, MODEL.path(study.layout.model(run))
-        yield _use("grader", own, label, run, items, done)
+        yield _use("grader", network_id, label, run, items, done)
 
 
-def _segmenters(study: Study, census: Census) -> Iterator[Network]:
+def _segmenters(study: Study, counts: Census) -> Iterator[Network]:
     for name, spec in study.segmenters.items():
         # Only some photographs have masks, so before the check this is an upper bound.
-        counts = [census.training_eyes(it.dataset, it.protocol) for it in study.teachers(spec)]
-        pictures = spec.method.samples or (sum(filter(None, counts)) if all(counts) else None)
+        eyes = [
+            counts.training_eyes(source.dataset, source.protocol) for source in study.teachers(spec)
+        ]
+        pictures = spec.method.samples or (sum(filter(None, eyes)) if all(eyes) else None)
         label = f"The {spec.task} segmenter, {spec.recipe.preparation.size} px"
         items, done = pictures and pictures * spec.recipe.epochs, study.layout.segmenter(spec)
         yield _use("segmenter", name, label, spec, items, SEGMENTER.path(done))
 
 
-def _generators(study: Study, census: Census) -> Iterator[Network]:
+def _generators(study: Study, counts: Census) -> Iterator[Network]:
     for spec in study.generators.values():
-        own, done = spec.set, GENERATOR.path(study.layout.generator(spec))
-        name = short_digest([own.base_id, own.size, repr(own.tuning)])
-        items = own.tuning.steps * 2 * own.tuning.batch_size
-        yield _use("tuning", name, f"DreamBooth, {own.size} px", own, items, done)
+        generators, done = spec.set, GENERATOR.path(study.layout.generator(spec))
+        name = short_digest([generators.base_id, generators.size, repr(generators.tuning)])
+        items = generators.tuning.steps * 2 * generators.tuning.batch_size
+        yield _use("tuning", name, f"DreamBooth, {generators.size} px", generators, items, done)
     for shard in study.shards.values():
-        own, views = shard.generated.set, len(shard.generated.views)
-        name = short_digest([own.base_id, own.size, repr(own.sampling)])
-        eyes = census.eyes(own.source.dataset)
-        pictures = eyes and round(eyes * views / own.sampling.shards)
-        label, done = f"Generating views, {own.size} px", study.layout.shard(shard)
-        yield replace(_use("sampling", name, label, own, pictures, done), unfinished=0)
+        generators, views = shard.generated.set, len(shard.generated.views)
+        name = short_digest([generators.base_id, generators.size, repr(generators.sampling)])
+        eyes = counts.eyes(generators.source.dataset)
+        pictures = eyes and round(eyes * views / generators.sampling.shards)
+        label, done = f"Generating views, {generators.size} px", study.layout.shard(shard)
+        yield replace(_use("sampling", name, label, generators, pictures, done), unfinished=0)
 
 
 def _use(

@@ -21,16 +21,19 @@ _CHECKPOINT = 4
 def survey(
     study: Study,
     networks: Sequence[Network],
-    census: Census,
+    counts: Census,
     size_of: Callable[[Network], int | None],
     to_fetch: Iterable[Absence] | None,
 ) -> Record:
-    """`study` must be whole. `to_fetch` is None if the weights could not be looked for."""
+    """Describe a whole study's runs, missing inputs, disk space and hours.
+
+    `to_fetch` lists the pretrained weights to download, or is None if they could not be looked for.
+    """
     assert study.settings
     availability = Availability(study.settings, study.layout)
-    absent = {(it.dataset.name, it.name): availability.of_row(it) for it in study.rows}
+    absent = {(row.dataset.name, row.name): availability.of_row(row) for row in study.rows}
 
-    def exhibit(rows: Sequence[Row]) -> Record:
+    def progress_of(rows: Sequence[Row]) -> Record:
         waiting = [row for row in rows if absent[row.dataset.name, row.name]]
         done = _done(study, rows)
         return {
@@ -53,35 +56,37 @@ def survey(
         for shown in figure.pictured:
             availability.of_dataset(shown.dataset)
     costs = [_cost(study, network, size_of) for network in networks]
-    fetched = None if to_fetch is None else {it.name: asdict(it) for it in to_fetch}
+    fetched = None if to_fetch is None else {absence.name: asdict(absence) for absence in to_fetch}
     return {
         "study": study.name,
         "synthetic": study.synthetic,
-        **{key: value for key, value in exhibit(study.rows).items() if key != "rows"},
+        **{key: value for key, value in progress_of(study.rows).items() if key != "rows"},
         "segmenters": len(study.segmenters),
         "generators": len(study.generators),
-        "tables": {name: exhibit(it.all_rows) for name, it in study.tables.items()},
-        "figures": {name: exhibit(it.all_rows) for name, it in study.figures.items()},
+        "tables": {name: progress_of(table.all_rows) for name, table in study.tables.items()},
+        "figures": {name: progress_of(figure.all_rows) for name, figure in study.figures.items()},
         "absent": list(map(asdict, availability.absences.values())),
         "without_pretraining": [
             {"name": row.label, "cure": row.obtain_weights}
-            for row in {it.name: it for it in study.rows}.values()
+            for row in {row.name: row for row in study.rows}.values()
             if row.obtain_weights and UNTRAINED in row.departures and "tiny" not in row.departures
         ],
         "weights_to_fetch": None if fetched is None else list(fetched.values()),
-        "disk": _disk(study, census, costs),
+        "disk": _disk(study, counts, costs),
         "free_bytes": shutil.disk_usage(_existing(study.layout.root)).free,
-        "unknown_sizes": sorted(census.unknown),
+        "unknown_sizes": sorted(counts.unknown),
         "networks": costs,
     }
 
 
 def _done(study: Study, rows: Iterable[Row]) -> set[str]:
+    """The ids of the rows' runs that have predictions."""
     folders = {name: study.layout.predictions(run) for name, run in runs_of(rows).items()}
     return {name for name, folder in folders.items() if PREDICTIONS.path(folder).exists()}
 
 
 def _cost(study: Study, network: Network, size_of: Callable[[Network], int | None]) -> Record:
+    """A network's stored size, and if it has been profiled, its hours and memory."""
     folder = study.layout.measurement(network.id)
     measured = MEASUREMENT.read(folder) if MEASUREMENT.path(folder).exists() else {}
     known = "seconds" in measured and network.items is not None
@@ -95,25 +100,29 @@ def _cost(study: Study, network: Network, size_of: Callable[[Network], int | Non
     }
 
 
-def _disk(study: Study, census: Census, costs: Sequence[Record]) -> dict[str, int]:
+def _disk(study: Study, counts: Census, costs: Sequence[Record]) -> dict[str, int]:
     """Bytes that are yet to be written, as far as they are known."""
     layout = study.layout
     caches = study.caches.values()
     cached = sum(
-        (census.eyes(it.dataset) or 0) * it.dataset.views * 3 * it.preparation.size**2
-        for it in caches
-        if not CACHE.path(layout.cache(it)).exists()
+        (counts.eyes(cache.dataset) or 0) * cache.dataset.views * 3 * cache.preparation.size**2
+        for cache in caches
+        if not CACHE.path(layout.cache(cache)).exists()
     )
-    shards = (it.generated for it in study.shards.values() if not layout.shard(it).exists())
+    shards = (
+        shard.generated for shard in study.shards.values() if not layout.shard(shard).exists()
+    )
     generated = sum(
-        (census.eyes(it.set.source.dataset) or 0)
-        * len(it.views)
+        (counts.eyes(generated.set.source.dataset) or 0)
+        * len(generated.views)
         * 3
-        * it.set.size**2
-        / it.set.sampling.shards
-        for it in shards
+        * generated.set.size**2
+        / generated.set.sampling.shards
+        for generated in shards
     )
-    sizes = [(it["stored_bytes"] or 0, it["unfinished"]) for it in costs if it["unfinished"]]
+    sizes = [
+        (cost["stored_bytes"] or 0, cost["unfinished"]) for cost in costs if cost["unfinished"]
+    ]
     return {
         "image_caches": cached,
         "generated_views": round(_PACKED * generated),
@@ -123,4 +132,4 @@ def _disk(study: Study, census: Census, costs: Sequence[Record]) -> dict[str, in
 
 
 def _existing(path: Path) -> Path:
-    return next(it for it in (path.absolute(), *path.absolute().parents) if it.exists())
+    return next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())

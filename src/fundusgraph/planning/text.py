@@ -1,4 +1,4 @@
-"""The plan for people."""
+"""Formatting a study's plan as text."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,6 +7,7 @@ from fundusgraph.core.formats import Record
 
 
 def as_text(plan: Record) -> str:
+    """The plan as `fundusgraph plan` prints it."""
     parts = [_runs(plan), _lacks(plan), _disk(plan), _time(plan)]
     return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
 
@@ -19,8 +20,8 @@ def _runs(plan: Record) -> Iterator[str]:
     )
     yield f"It also trains {plan['segmenters']} segmenters and {plan['generators']} generators.\n"
     lines = [
-        [name, str(len(it["rows"])), *(f"{it[key]:,}" for key in ("runs", "done", "waiting"))]
-        for name, it in (*plan["tables"].items(), *plan["figures"].items())
+        [name, str(len(entry["rows"])), *(f"{entry[key]:,}" for key in ("runs", "done", "waiting"))]
+        for name, entry in (*plan["tables"].items(), *plan["figures"].items())
     ]
     yield from _columns(["Table or figure", "Rows", "Runs", "Done", "Waiting"], lines)
     yield "A run that several of them show is trained once. --json names each row's runs."
@@ -29,15 +30,15 @@ def _runs(plan: Record) -> Iterator[str]:
 def _lacks(plan: Record) -> Iterator[str]:
     if plan["absent"]:
         yield "Data and files that are not on this machine:"
-        yield from _items((it["name"], it["cure"]) for it in plan["absent"])
+        yield from _items((entry["name"], entry["cure"]) for entry in plan["absent"])
     if plan["without_pretraining"]:
         yield "Rows that start from random weights, unless you bring their own:"
-        yield from _items((it["name"], it["cure"]) for it in plan["without_pretraining"])
+        yield from _items((entry["name"], entry["cure"]) for entry in plan["without_pretraining"])
     if plan["weights_to_fetch"] is None:
         yield "Without torch, pretrained weights are neither looked for nor counted."
     elif plan["weights_to_fetch"]:
         yield "Pretrained weights that are not on this machine:"
-        yield from _items((it["name"], it["cure"]) for it in plan["weights_to_fetch"])
+        yield from _items((entry["name"], entry["cure"]) for entry in plan["weights_to_fetch"])
     elif not (plan["absent"] or plan["without_pretraining"]):
         yield "No data or weights are missing."
 
@@ -51,7 +52,7 @@ def _disk(plan: Record) -> Iterator[str]:
     )
     for name, size in disk.items():
         yield f"  {name.replace('_', ' ').capitalize()}: {_bytes(size)}"
-    unsized = [it["label"] for it in plan["networks"] if it["stored_bytes"] is None]
+    unsized = [network["label"] for network in plan["networks"] if network["stored_bytes"] is None]
     if plan["weights_to_fetch"] is not None and unsized:
         yield from _items([("Not counted until it is measured", "; ".join(unsized) + ".")])
     if plan["unknown_sizes"]:
@@ -61,24 +62,34 @@ def _disk(plan: Record) -> Iterator[str]:
 
 
 def _time(plan: Record) -> Iterator[str]:
-    tried = [it for it in plan["networks"] if it["hardware"]]
+    tried = [network for network in plan["networks"] if network["hardware"]]
     if not tried:
         yield "For hours and memory, add --measure on the machine that will train."
         return
-    measured = [it for it in tried if not it["failure"]]
-    devices = {"{device}, {precision}, {threads} threads".format(**it["hardware"]) for it in tried}
-    hours = [it["hours"] for it in measured if it["hours"] is not None]
+    measured = [network for network in tried if not network["failure"]]
+    devices = {
+        "{device}, {precision}, {threads} threads".format(**network["hardware"])
+        for network in tried
+    }
+    hours = [network["hours"] for network in measured if network["hours"] is not None]
     yield (
         f"Time: about {_hours(sum(hours))} hours for {len(hours)} of {len(plan['networks'])} "
         f"networks, one after another, on {' and '.join(sorted(devices))}."
     )
     yield "That leaves out validation, checkpoints and segmenting, and any early stop.\n"
     lines = [
-        [it["label"], _hours(it["hours"]), _bytes(it["peak_bytes"]), str(it["at_once"])]
-        for it in measured
+        [
+            network["label"],
+            _hours(network["hours"]),
+            _bytes(network["peak_bytes"]),
+            str(network["at_once"]),
+        ]
+        for network in measured
     ]
     yield from _columns(["Network", "Hours left", "Memory", "At once"], lines)
-    if failed := [(it["label"], it["failure"]) for it in tried if it["failure"]]:
+    if failed := [
+        (network["label"], network["failure"]) for network in tried if network["failure"]
+    ]:
         yield "Not measured:"
         yield from _items(failed)
 

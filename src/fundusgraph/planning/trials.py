@@ -1,4 +1,4 @@
-"""A few training steps of a network on random pictures, by the code that will train it."""
+"""Profiling a network: timing a few real training steps on random pictures."""
 
 import time
 from collections.abc import Callable
@@ -28,8 +28,8 @@ _CPU_PIXELS = 2 * 512**2
 
 
 @dataclass(frozen=True)
-class Trial:
-    """`seconds` are for one eye or picture, and `at_once` went through the network together."""
+class Profile:
+    """A network's `seconds` per eye or picture, its micro-batch size, and its weights' bytes."""
 
     seconds: float
     at_once: int
@@ -37,7 +37,7 @@ class Trial:
 
 
 def build_grader(run: RunSpec) -> GradingModel:
-    """With random weights, which take as long and need no download."""
+    """Build a run's model with random weights, which are as fast and need no download."""
     return build_from_recipe(run.model, run.recipe, len(run.views), len(run.dataset.grades), False)
 
 
@@ -46,7 +46,7 @@ def stored_bytes(network: nn.Module) -> int:
 
 
 def timed(step: Callable[[int], object], steps: int, hardware: Hardware) -> float:
-    """The seconds of one step. `step(0)` warms up, unless only one is asked for."""
+    """The mean seconds of a step. `step(0)` is a warm-up, unless only one step is asked for."""
     if steps > 1:
         step(0)
     if hardware.device.type == "cuda":
@@ -59,7 +59,8 @@ def timed(step: Callable[[int], object], steps: int, hardware: Hardware) -> floa
     return (time.perf_counter() - started) / max(steps - 1, 1)
 
 
-def try_grader(run: RunSpec, hardware: Hardware, steps: int) -> Trial:
+def profile_grader(run: RunSpec, hardware: Hardware, steps: int) -> Profile:
+    """Time `steps` training steps of a grading model, after its warm-up epochs."""
     recipe = _for_device(run.recipe, len(run.views), hardware)
     learner = build_learner(build_grader(run), recipe, hardware)
     eyes, first = random_eyes(run, recipe.batch_size), learner.warm_up_epochs
@@ -69,10 +70,11 @@ def try_grader(run: RunSpec, hardware: Hardware, steps: int) -> Trial:
         train_epoch(learner, eyes, first + number, 0, Progress(run.id, None))
 
     seconds = timed(step, steps, hardware) / len(eyes)
-    return Trial(seconds, min(learner.batcher.size, len(eyes)), stored_bytes(learner.model))
+    return Profile(seconds, min(learner.batcher.size, len(eyes)), stored_bytes(learner.model))
 
 
-def try_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Trial:
+def profile_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Profile:
+    """Time `steps` training steps of a segmenter."""
     recipe = _for_device(spec.recipe, 1, hardware)
     learner = SegmenterLearner(Segmenter.build(spec, pretrained=False), hardware)
     network = learner.network.train()
@@ -84,11 +86,11 @@ def try_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Trial:
     def step(_: int) -> None:
         learner.step(SegmentationBatch(pictures, targets), recipe.learning_rate)
 
-    return Trial(timed(step, steps, hardware) / count, count, stored_bytes(network))
+    return Profile(timed(step, steps, hardware) / count, count, stored_bytes(network))
 
 
 def random_eyes(run: RunSpec, count: int) -> Eyes:
-    """Of every grade in turn, with findings and masks if the run takes them."""
+    """Random eyes of every grade in turn, with findings and masks if the run takes them."""
     rng, size = np.random.default_rng(0), run.recipe.preparation.size
     rows = np.arange(count * len(run.views)).reshape(count, -1)
     pixels = rng.integers(0, 256, (rows.size, size, size, 3), np.uint8)
@@ -110,6 +112,7 @@ def _random_findings(rng: np.random.Generator) -> Found:
 
 
 def _for_device(recipe: Recipe, views: int, hardware: Hardware) -> Recipe:
+    """The recipe, with a batch that is small enough to profile on a CPU."""
     if hardware.device.type != "cpu":
         return recipe
     fitting = _CPU_PIXELS // (views * recipe.preparation.size**2)

@@ -20,7 +20,7 @@ _ADAPTER_BYTES = 4 * 200_000
 
 
 def weights_to_fetch(networks: Iterable[Network]) -> Iterator[Absence]:
-    """Those that a run would download. A file that the user must bring is the study's absence."""
+    """The pretrained weights that the study would download, without files that users bring."""
     for spec in (network.spec for network in networks):
         if isinstance(spec, GeneratorSet):
             on_hub = spec.base != TINY and not spec.base_folder
@@ -33,12 +33,13 @@ def weights_to_fetch(networks: Iterable[Network]) -> Iterator[Absence]:
 
 
 class Sizes:
-    """Counts a network's bytes without allocating them. Few settings change them by much."""
+    """Counts the bytes of networks' weights, without allocating them."""
 
     def __init__(self) -> None:
         self._known: dict[str, int | None] = {}
 
     def of(self, network: Network) -> int | None:
+        """The network's bytes, or None if unknown. Similar networks share one count."""
         spec = network.spec
         if isinstance(spec, GeneratorSet):
             rank = spec.tuning.lora_rank

@@ -1,4 +1,4 @@
-"""From square maps of probabilities to findings. Pixel constants scale with the map's size."""
+"""Post-processing: from a segmenter's probability maps to the disc, fovea and lesions."""
 
 import math
 
@@ -11,7 +11,7 @@ from fundusgraph.data.framing import Plane
 
 Mask = NDArray[np.bool_]
 
-# Pixel constants are those of a picture of this size.
+# The pixel constants below are for a map of this size, and are scaled to others.
 REFERENCE_SIZE = 1024
 _DISC_CLOSING, _DISC_OPENING, _LEAST_DISC = 15, 5, 500
 # In the order of `LESIONS`: a microaneurysm can be a single pixel.
@@ -21,7 +21,7 @@ FOVEA_IN_VIEW = 0.1
 
 
 def disc_mask(probabilities: Plane) -> Mask:
-    """The largest component, after smoothing. Empty if the disc is not in view."""
+    """The optic disc's mask: the largest component after smoothing, or empty if there is none."""
     scale = len(probabilities) / REFERENCE_SIZE
     # At half the peak: in a hazy photograph, only the disc's middle gets above one half.
     peak = float(probabilities.max())
@@ -38,7 +38,7 @@ def disc_mask(probabilities: Plane) -> Mask:
 
 
 def disc_of(mask: Mask) -> Rows:
-    """Its confidence says how convex and round the outline is."""
+    """The disc's centre and diameter. Its confidence says how convex and round the mask is."""
     if not mask.any():
         return landmark()
     size, pixels = len(mask), np.argwhere(mask)[:, ::-1]
@@ -53,7 +53,7 @@ def disc_of(mask: Mask) -> Rows:
 
 
 def fovea_of(heat: Plane, least: float = FOVEA_IN_VIEW) -> Rows:
-    """The centroid of the highest peak's upper half.
+    """Locate the fovea at the centroid of the upper half of the heat map's highest peak.
 
     The authors' code takes the mean under a softmax of the whole map. That drifts to the middle of
     the picture, lands between two peaks, and can never say that the fovea is not in view.
@@ -70,9 +70,10 @@ def fovea_of(heat: Plane, least: float = FOVEA_IN_VIEW) -> Rows:
 def lesions_of(
     probabilities: Plane, threshold: float = 0.5, least_peak: float | None = None
 ) -> tuple[Rows, Mask]:
-    """From (types, size, size): the 8-connected components of some size, and their mask.
+    """Turn probabilities (types, size, size) into a table of lesions, and their masks.
 
-    `least_peak` drops the doubtful ones, where a higher threshold would shrink the others too.
+    A lesion is an 8-connected component that is large enough for its type. `least_peak` drops those
+    without one confident pixel, where a higher threshold would also shrink the rest.
     """
     size = probabilities.shape[1]
     found, masks = [], np.zeros(probabilities.shape, bool)
@@ -88,7 +89,8 @@ def lesions_of(
             kept &= np.bincount(owners[values > least_peak], minlength=count) > 0
         down, across = np.divmod(places, size)
         x, y, confidence = (
-            np.bincount(owners, it, count)[kept] / areas[kept] for it in (across, down, values)
+            np.bincount(owners, weights, count)[kept] / areas[kept]
+            for weights in (across, down, values)
         )
         rows = np.zeros(kept.sum(), LESION)
         rows["type"], rows["confidence"] = kind, confidence

@@ -28,7 +28,7 @@ from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.data.outputs import is_output
 from fundusgraph.segmentation.finder import Finder, Segmented
 from fundusgraph.segmentation.overlays import draw_overlay
-from fundusgraph.segmentation.shot import Shot, take_shot
+from fundusgraph.segmentation.shot import FundusImage, take_shot
 
 Row = list[object]
 
@@ -41,7 +41,7 @@ _PICTURES = ("masks", "overlays")
 
 
 def list_photographs(source: Path, out: Path) -> dict[str, Path]:
-    """By their paths from `source`, less the pictures that we wrote before, to `out` or not."""
+    """The photographs under `source` by relative path, without those that fundusgraph wrote."""
     if source.is_file():
         return {source.name: source}
     if not source.is_dir():
@@ -57,10 +57,13 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
     return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
 
 
-def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
-    """A photograph that cannot be used is an error, once all the others are written."""
+def export(predictor: Finder, photographs: dict[str, Path], out: Path) -> None:
+    """Segment the photographs, and write their masks, overlays and tables into `out`.
+
+    If some photographs cannot be used, the error is raised after all the others are written.
+    """
     with _claim(out) as files:
-        faults = _export(finder, photographs, files)
+        faults = _export(predictor, photographs, files)
     say(f"Photographs segmented: {len(photographs) - len(faults):,}. The results are in {out}.")
     if files.kept:
         say(
@@ -73,9 +76,11 @@ def export(finder: Finder, photographs: dict[str, Path], out: Path) -> None:
         )
 
 
-def _export(finder: Finder, photographs: dict[str, Path], files: OwnedFiles) -> list[str]:
-    """Returns what is wrong with the photographs that cannot be used."""
-    crop = all(it.spec.recipe.preparation.crop for it in finder.segmenters.values())
+def _export(predictor: Finder, photographs: dict[str, Path], files: OwnedFiles) -> list[str]:
+    """Write all the files, and return the error message of each unusable photograph."""
+    crop = all(
+        segmenter.spec.recipe.preparation.crop for segmenter in predictor.segmenters.values()
+    )
     stems = _stems(list(photographs))
     rows: list[Row] = []
     lesions: list[Row] = []
@@ -84,15 +89,15 @@ def _export(finder: Finder, photographs: dict[str, Path], files: OwnedFiles) -> 
     for name, path in photographs.items():
         shown = os.fsencode(name).decode(errors="replace")
         try:
-            shot = take_shot(path, crop, finder.size)
+            fundus = take_shot(path, crop, predictor.size)
         except DataError as error:
             faults.append(str(error))
             rows.append([shown, "unusable", *[None] * (len(_PHOTOGRAPHS) - 2)])
         else:
-            segmented = finder.find(shot)
-            _write_pictures(files, stems[name], shot, segmented, finder)
-            rows.append([shown, "ok", *_summary(shot, segmented, finder)])
-            lesions += ([shown, *row] for row in _lesion_rows(shot, segmented.found.lesions))
+            segmented = predictor.find(fundus)
+            _write_pictures(files, stems[name], fundus, segmented, predictor)
+            rows.append([shown, "ok", *_summary(fundus, segmented, predictor)])
+            lesions += ([shown, *row] for row in _lesion_rows(fundus, segmented.found.lesions))
         progress.advance()
     _write_table(files, "photographs", csv_bytes(_PHOTOGRAPHS, rows))
     _write_table(files, "lesions", csv_bytes(_LESIONS, lesions))
@@ -101,7 +106,7 @@ def _export(finder: Finder, photographs: dict[str, Path], files: OwnedFiles) -> 
 
 @contextmanager
 def _claim(out: Path) -> Iterator[OwnedFiles]:
-    """A user's own masks can have the very names of ours."""
+    """Lock `out` and track the files written there, as a user's masks can have our names."""
     if not SEGMENTATION.path(out).exists():
         for name in (*_PICTURES, *SEGMENTATION.files):
             if (out / name).exists():
@@ -124,7 +129,7 @@ def _claim(out: Path) -> Iterator[OwnedFiles]:
 
 
 def _write_table(files: OwnedFiles, stem: str, content: bytes) -> None:
-    """Beside the user's, if that has been edited."""
+    """Write `<stem>.csv`, or `<stem>.new.csv` if the user has edited the former."""
     if files.write(f"{stem}.csv", content):
         return
     names = (f"{stem}.new{number if number > 1 else ''}.csv" for number in count(1))
@@ -133,26 +138,28 @@ def _write_table(files: OwnedFiles, stem: str, content: bytes) -> None:
 
 
 def _stems(names: Sequence[str]) -> dict[str, str]:
-    """Without the extension, unless that alone tells two photographs apart."""
+    """Each photograph's output name: without its extension, unless two would then clash."""
     stems = {name: re.sub(r"(?<=[^/])\.([a-z]+|jp2)$", "", name, flags=re.I) for name in names}
     counts = Counter(stem.lower() for stem in stems.values())
     return {name: stem if counts[stem.lower()] == 1 else name for name, stem in stems.items()}
 
 
 def _write_pictures(
-    files: OwnedFiles, stem: str, shot: Shot, segmented: Segmented, finder: Finder
+    files: OwnedFiles, stem: str, fundus: FundusImage, segmented: Segmented, predictor: Finder
 ) -> None:
     masks = (
-        dict(zip(LESIONS, segmented.lesions, strict=True)) if "lesions" in finder.segmenters else {}
+        dict(zip(LESIONS, segmented.lesions, strict=True))
+        if "lesions" in predictor.segmenters
+        else {}
     )
-    if "disc" in finder.segmenters:
+    if "disc" in predictor.segmenters:
         masks["disc"] = segmented.disc
     for structure, mask in masks.items():
-        placed = unframe(mask.astype(np.float32), shot.box, shot.shape) > 0.5
+        placed = unframe(mask.astype(np.float32), fundus.box, fundus.shape) > 0.5
         files.write(
             f"masks/{stem}_{CODES[structure]}.png", _encoded(Image.fromarray(placed), "PNG")
         )
-    overlay = Image.fromarray(draw_overlay(shot, segmented))
+    overlay = Image.fromarray(draw_overlay(fundus, segmented))
     files.write(f"overlays/{stem}.jpg", _encoded(overlay, "JPEG", quality=90, subsampling=0))
 
 
@@ -161,33 +168,35 @@ def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
     return content.getvalue()
 
 
-def _summary(shot: Shot, segmented: Segmented, finder: Finder) -> Row:
+def _summary(fundus: FundusImage, segmented: Segmented, predictor: Finder) -> Row:
+    """A photograph's cells in photographs.csv, after its name and status."""
     disc, fovea, lesions = segmented.found.disc, segmented.found.fovea, segmented.found.lesions
-    diameter = round(float(disc["diameter"]) * _area(shot) ** 0.5, 1)
+    diameter = round(float(disc["diameter"]) * _area(fundus) ** 0.5, 1)
     counts = np.bincount(lesions["type"], minlength=len(LESIONS)).tolist()
     cells: list[tuple[object, list[float]]] = [
-        (disc["found"], [*_place(shot, disc), diameter, _confidence(disc)]),
-        (fovea["found"], [*_place(shot, fovea), _confidence(fovea)]),
-        ("lesions" in finder.segmenters, counts),
+        (disc["found"], [*_place(fundus, disc), diameter, _confidence(disc)]),
+        (fovea["found"], [*_place(fundus, fovea), _confidence(fovea)]),
+        ("lesions" in predictor.segmenters, counts),
     ]
     return [value if known else None for known, values in cells for value in values]
 
 
-def _lesion_rows(shot: Shot, lesions: Rows) -> Iterator[Row]:
+def _lesion_rows(fundus: FundusImage, lesions: Rows) -> Iterator[Row]:
     for lesion in lesions:
-        area = round(float(lesion["area"]) * _area(shot), 1)
-        yield [LESIONS[lesion["type"]], *_place(shot, lesion), area, _confidence(lesion)]
+        area = round(float(lesion["area"]) * _area(fundus), 1)
+        yield [LESIONS[lesion["type"]], *_place(fundus, lesion), area, _confidence(lesion)]
 
 
-def _place(shot: Shot, finding: Rows) -> list[float]:
-    return unframe_point(finding["position"], shot.box, shot.shape).round(1).tolist()
+def _place(fundus: FundusImage, finding: Rows) -> list[float]:
+    """A finding's (x, y) in the photograph's pixels."""
+    return unframe_point(finding["position"], fundus.box, fundus.shape).round(1).tolist()
 
 
 def _confidence(finding: Rows) -> float:
     return round(float(finding["confidence"]), 3)
 
 
-def _area(shot: Shot) -> float:
-    """Of the prepared picture, in the photograph's pixels."""
-    left, top, right, bottom = shot.box
-    return (right - left) * (bottom - top) * shot.shape[0] * shot.shape[1]
+def _area(fundus: FundusImage) -> float:
+    """The area of the prepared picture, in the photograph's pixels."""
+    left, top, right, bottom = fundus.box
+    return (right - left) * (bottom - top) * fundus.shape[0] * fundus.shape[1]

@@ -1,4 +1,4 @@
-"""A set of frozen segmenters, applied to a photograph."""
+"""Applying a set of frozen segmenters to a photograph."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from fundusgraph.segmentation.components import (
 )
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import Shot
+from fundusgraph.segmentation.shot import FundusImage
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.ready import PACKAGED, ready_segmenters
 from fundusgraph.study.specs import SegmenterSet
@@ -31,7 +31,7 @@ from fundusgraph.training.hardware import Hardware
 
 @dataclass(frozen=True)
 class Segmented:
-    """`lesions` (types, size, size) and `disc` are the masks that the findings stand for."""
+    """A photograph's detections, with the masks of its `lesions` (types, size, size) and `disc`."""
 
     found: Found
     lesions: Mask
@@ -39,6 +39,8 @@ class Segmented:
 
 
 class Finder:
+    """Detects lesions, the optic disc and the fovea with a set of frozen segmenters."""
+
     def __init__(self, layout: Layout, spec: SegmenterSet, hardware: Hardware) -> None:
         self.spec = spec
         self.segmenters: dict[str, Segmenter] = {}
@@ -51,35 +53,35 @@ class Finder:
             stored = Segmenter.load(path, network)
             folded = hardware.place(fold_norms(hardware.place(stored.network)))
             self.segmenters[network.task] = replace(stored, folded=folded)
-        sizes = [it.spec.recipe.preparation.size for it in self.segmenters.values()]
+        sizes = [segmenter.spec.recipe.preparation.size for segmenter in self.segmenters.values()]
         self.size = max(sizes, default=REFERENCE_SIZE)
 
-    def maps(self, shot: Shot, task: str) -> Plane:
-        """Probabilities (structures, size, size). Without a network, nothing is there."""
+    def maps(self, fundus: FundusImage, task: str) -> Plane:
+        """One task's probabilities (structures, size, size), or zeros if it has no segmenter."""
         if task not in self.segmenters:
             return np.zeros((len(STRUCTURES[task]), 1, 1), np.float32)
         segmenter = self.segmenters[task]
-        preparation = replace(segmenter.spec.recipe.preparation, crop=shot.crop)
-        pixels = cut_out(shot.pixels, shot.field, preparation).pixels
+        preparation = replace(segmenter.spec.recipe.preparation, crop=fundus.crop)
+        pixels = cut_out(fundus.pixels, fundus.field, preparation).pixels
         return segmenter.segment(pixels, self.spec.half_turn and task == "lesions")
 
-    def disc(self, shot: Shot) -> Mask:
-        """At the finest working size, which gives a coarse network's outline a smooth edge."""
-        probabilities = cv2.resize(self.maps(shot, "disc")[0], (self.size, self.size))
+    def disc(self, fundus: FundusImage) -> Mask:
+        """The disc's mask, at the largest segmenter's size so that a coarse outline is smooth."""
+        probabilities = cv2.resize(self.maps(fundus, "disc")[0], (self.size, self.size))
         return disc_mask(np.asarray(probabilities, dtype=np.float32))
 
-    def find(self, shot: Shot, ready: Mapping[str, Path] | None = None) -> Segmented:
-        """`ready` masks stand for all lesions, and for the disc if they have it."""
+    def find(self, fundus: FundusImage, ready: Mapping[str, Path] | None = None) -> Segmented:
+        """Detect everything. `ready` mask files stand in for the lesions, and maybe the disc."""
         if ready and "disc" in ready:
-            disc = disc_mask(shot.framed(ready["disc"], self.size).astype(np.float32))
+            disc = disc_mask(fundus.framed(ready["disc"], self.size).astype(np.float32))
         else:
-            disc = self.disc(shot)
-        maps = self.maps(shot, "lesions") if ready is None else shot.lesion_maps(ready)
+            disc = self.disc(fundus)
+        maps = self.maps(fundus, "lesions") if ready is None else fundus.lesion_maps(ready)
         lesions, masks = lesions_of(maps, self.spec.threshold, self.spec.least_peak)
-        fovea = fovea_of(self.maps(shot, "fovea")[0])
+        fovea = fovea_of(self.maps(fundus, "fovea")[0])
         return Segmented(Found(disc_of(disc), fovea, lesions), masks, disc)
 
 
 def ready_finder(hardware: Hardware) -> Finder:
-    """With the segmenters that come with the package."""
+    """Load the segmenters that come with the package."""
     return Finder(Layout(PACKAGED, PACKAGED), ready_segmenters(), hardware)

@@ -1,4 +1,4 @@
-"""Training a segmenter, with the grading loop's optimiser, schedule and checkpoint."""
+"""The learner of segmenters, and their losses."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from fundusgraph.segmentation.examples import Example
 from fundusgraph.segmentation.sampling import Sampler
 from fundusgraph.segmentation.scoring import validation_scores
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.training.augmentation import retouch
+from fundusgraph.training.augmentation import colour_jitter
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.loop import Learner
 from fundusgraph.training.optimisation import (
@@ -101,7 +101,7 @@ class SegmenterLearner(Learner[Sequence[Example], SegmentationBatch]):
         for pictures, targets in ordered_map(draw, range(steps), threads=1):
             # With the background at 0, a change of brightness is one of a lesion's contrast.
             levels = pictures.to(device).float() - sampler.background
-            jittered = retouch(levels, self.recipe.augmentation, generator)
+            jittered = colour_jitter(levels, self.recipe.augmentation, generator)
             jittered = (jittered + sampler.background / 255).clamp_(0, 1)
             yield SegmentationBatch(
                 jittered.permute(0, 3, 1, 2), targets.to(device).permute(0, 3, 1, 2)
@@ -109,6 +109,10 @@ class SegmenterLearner(Learner[Sequence[Example], SegmentationBatch]):
 
 
 def segmentation_loss(name: str, logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
+    """The loss `name` of logits (n, structures, height, width): bce_dice, focal_dice or bce_mse.
+
+    Targets have the same shape and run from 0 to 1. NaN marks a pixel whose truth is not known.
+    """
     known = ~targets.isnan()
     logits, targets = logits.float(), targets.nan_to_num()
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none") * known
@@ -119,10 +123,11 @@ def segmentation_loss(name: str, logits: Tensor, targets: Tensor, gamma: float) 
         wrong = (p + targets - 2 * p * targets).clamp_min(1e-12)
         alpha = _FOCAL_ALPHA * targets + (1 - _FOCAL_ALPHA) * (1 - targets)
         return (alpha * wrong**gamma * entropy).mean() + _dice(p * targets, p + targets, (2, 3))
-    # Over the batch, as most patches lack most structures. With squares, a soft target is its own
-    # best answer, so this serves for a heat map too.
+    # Over the batch, as most patches lack most structures. With squares, the loss is least where
+    # the prediction equals a soft target, so this serves for a heat map too.
     return entropy.mean() + _dice(p * targets, p**2 + targets**2, (0, 2, 3))
 
 
 def _dice(overlap: Tensor, total: Tensor, over: tuple[int, ...]) -> Tensor:
+    """The soft Dice loss, with sums over the axes `over`."""
     return 1 - ((2 * overlap.sum(over) + 1) / (total.sum(over) + 1)).mean()

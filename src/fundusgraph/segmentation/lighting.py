@@ -1,4 +1,4 @@
-"""Taking the camera out of a picture: each pixel as its contrast with the retina around it."""
+"""Illumination correction: each pixel becomes its contrast with the retina around it."""
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ _GAIN = 170
 
 
 def lit_area(pixels: Pixels) -> NDArray[np.bool_]:
-    """The field, less the rim where it fades into the surround."""
+    """The mask of the camera's field, without the rim where it fades into the surround."""
     brightness = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
     typical = float(np.percentile(brightness[::4, ::4], 70))
     rim = 2 * max(1, round(len(pixels) / 256)) + 1
@@ -27,7 +27,7 @@ def lit_area(pixels: Pixels) -> NDArray[np.bool_]:
 
 
 def even_lighting(pixels: Pixels) -> Pixels:
-    """Exposure, white balance and vignetting cancel, and so does the outline of the field."""
+    """Cancel a picture's exposure, white balance and vignetting, and the outline of its field."""
     lit = lit_area(pixels).astype(np.float32)
     weight = _smoothed(lit).clip(min=1e-6)
     planes = []

@@ -22,7 +22,7 @@ _FIRST_LOGIT = -4.0
 
 
 class UNet(nn.Module):
-    """From pictures (n, 3, size, size), RGB from 0 to 1, to logits (n, structures, size, size)."""
+    """A U-Net from RGB pictures (n, 3, size, size) in [0, 1] to logits of each structure."""
 
     def __init__(self, task: str, method: Method, backbone: BackboneSpec, size: int) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class UNet(nn.Module):
         decoder = {"light": LightDecoder, "paper": PaperDecoder}[method.decoder]
         self.decoder = decoder(channels, method.widths, len(STRUCTURES[task]))
 
-    def idle_weights(self) -> set[str]:
+    def unused_weights(self) -> set[str]:
         """The names of the tensors in the encoder's stages that are never run."""
         marks = list(getattr(getattr(self.encoder, "net", None), "feature_info", ()))[-STAGES:]
         idle = tuple(f"encoder.net.{mark['module']}." for mark in marks[self._stages :])
@@ -42,12 +42,12 @@ class UNet(nn.Module):
         features = [self.encoder.stem(pictures)]
         for index in range(self._stages):
             features.append(self.encoder.stage(index, features[-1]))
-        logits = self.decoder(pictures, [it.to_map() for it in features])
+        logits = self.decoder(pictures, [stage.to_map() for stage in features])
         return _resized(logits, pictures)
 
 
 class LightDecoder(nn.Module):
-    """For a CPU: nothing is computed at full size.
+    """A decoder that is cheap enough for a CPU, as nothing is computed at full size.
 
     A backbone's finest map has stride 4, which is coarser than a microaneurysm. So the last block
     is joined by a shallow branch of stride 2, and predicts its four pixels at once.
@@ -55,7 +55,7 @@ class LightDecoder(nn.Module):
 
     def __init__(self, channels: Sequence[int], widths: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.detail = _unit(nn.Conv2d(3, _DETAIL_WIDTH, 6, stride=2, padding=2, bias=False))
+        self.detail = _with_norm(nn.Conv2d(3, _DETAIL_WIDTH, 6, stride=2, padding=2, bias=False))
         deepest, *skips = [*reversed(channels[1:]), _DETAIL_WIDTH]
         self.narrow = nn.ModuleList(
             _convolution(inputs, width, 1) for inputs, width in pairwise([deepest, *widths])
@@ -73,7 +73,7 @@ class LightDecoder(nn.Module):
 
 
 class PaperDecoder(nn.Module):
-    """As in the code of PARAGraph's authors, which projects other encoders to ResNet-50's widths.
+    """The decoder in PARAGraph's code, which projects other encoders to ResNet-50's widths.
 
     Each block's output is joined by the encoder's map of its stride; the last by the stem's.
     """
@@ -81,35 +81,37 @@ class PaperDecoder(nn.Module):
     def __init__(self, channels: Sequence[int], widths: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.project = nn.ModuleList(
-            nn.Identity() if own == wanted else _convolution(own, wanted, 1)
-            for own, wanted in zip(channels, _RESNET50_WIDTHS, strict=True)
+            nn.Identity() if width == wanted else _convolution(width, wanted, 1)
+            for width, wanted in zip(channels, _RESNET50_WIDTHS, strict=True)
         )
         inputs, *skips = reversed(_RESNET50_WIDTHS)
         self.blocks = nn.ModuleList()
         for index, (width, skip) in enumerate(zip(widths, skips, strict=True)):
             rises = index < len(widths) - 1
-            first = _rise(inputs, width, 2) if rises else _convolution(inputs, width, 1)
+            first = _upsampling(inputs, width, 2) if rises else _convolution(inputs, width, 1)
             self.blocks.append(nn.Sequential(first, _convolution(width, width, 3)))
             inputs = width + skip
-        self.head = nn.Sequential(_rise(inputs, widths[-1], 4), _head(widths[-1], outputs, 1))
+        self.head = nn.Sequential(_upsampling(inputs, widths[-1], 4), _head(widths[-1], outputs, 1))
 
     def forward(self, pictures: Tensor, maps: Sequence[Tensor]) -> Tensor:
-        x, *skips = reversed([project(it) for project, it in zip(self.project, maps, strict=True)])
+        x, *skips = reversed(
+            [project(features) for project, features in zip(self.project, maps, strict=True)]
+        )
         for block, skip in zip(self.blocks, skips, strict=True):
             x = torch.cat([_resized(block(x), skip), skip], dim=1)
         return self.head(x)
 
 
-def _unit(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
+def _with_norm(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(True))
 
 
 def _convolution(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    return _unit(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False))
+    return _with_norm(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False))
 
 
-def _rise(inputs: int, outputs: int, factor: int) -> nn.Module:
-    return _unit(nn.ConvTranspose2d(inputs, outputs, factor, stride=factor, bias=False))
+def _upsampling(inputs: int, outputs: int, factor: int) -> nn.Module:
+    return _with_norm(nn.ConvTranspose2d(inputs, outputs, factor, stride=factor, bias=False))
 
 
 def _head(inputs: int, outputs: int, kernel: int) -> nn.Module:

@@ -8,7 +8,7 @@ from fundusgraph.data.images import Pixels
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.segmentation.components import Mask
 from fundusgraph.segmentation.finder import Segmented
-from fundusgraph.segmentation.shot import Shot
+from fundusgraph.segmentation.shot import FundusImage
 
 Colour = tuple[int, int, int]
 
@@ -19,15 +19,18 @@ _WHITE = (255, 255, 255)
 _LEGEND_HEIGHT = 40
 
 
-def draw_overlay(shot: Shot, segmented: Segmented) -> Pixels:
-    """Outlines lie just outside each structure, so that it can still be judged."""
-    scale = _LONGER_SIDE / max(shot.pixels.shape)
+def draw_overlay(fundus: FundusImage, segmented: Segmented) -> Pixels:
+    """Draw the detections on the photograph, with a legend.
+
+    Outlines lie just outside each structure, so that it can still be judged.
+    """
+    scale = _LONGER_SIDE / max(fundus.pixels.shape)
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    size = [max(1, round(side * scale)) for side in shot.pixels.shape[1::-1]]
-    canvas = np.asarray(cv2.resize(shot.pixels, size, interpolation=method), dtype=np.uint8)
+    size = [max(1, round(side * scale)) for side in fundus.pixels.shape[1::-1]]
+    canvas = np.asarray(cv2.resize(fundus.pixels, size, interpolation=method), dtype=np.uint8)
 
     def outline(mask: Mask, colour: Colour, margin: int) -> None:
-        placed = (unframe(mask.astype(np.float32), shot.box, canvas.shape) > 0.25).view(np.uint8)
+        placed = (unframe(mask.astype(np.float32), fundus.box, canvas.shape) > 0.25).view(np.uint8)
         grown = cv2.dilate(placed, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (margin, margin)))
         contours, _ = cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(canvas, contours, -1, colour, 2, cv2.LINE_AA)
@@ -37,11 +40,13 @@ def draw_overlay(shot: Shot, segmented: Segmented) -> Pixels:
     for mask, colour in zip(segmented.lesions, _COLOURS, strict=True):
         outline(mask, colour, 7)
     if found.fovea["found"]:
-        x, y = unframe_point(found.fovea["position"], shot.box, canvas.shape)
+        x, y = unframe_point(found.fovea["position"], fundus.box, canvas.shape)
         cv2.drawMarker(canvas, (round(x), round(y)), _WHITE, cv2.MARKER_CROSS, 36, 2)
 
     counts = np.bincount(found.lesions["type"], minlength=len(LESIONS))
-    words = [(f"{CODES[it]} {n}", c) for it, n, c in zip(LESIONS, counts, _COLOURS, strict=True)]
+    words = [
+        (f"{CODES[name]} {n}", c) for name, n, c in zip(LESIONS, counts, _COLOURS, strict=True)
+    ]
     for name, sign, landmark in (("disc", "O", found.disc), ("fovea", "+", found.fovea)):
         words.append((f"{sign} {name}" if landmark["found"] else f"no {name} in view", _WHITE))
     return np.vstack([canvas, _legend(words, canvas.shape[1])])

@@ -1,4 +1,4 @@
-"""What a segmenter is shown in training: patches near lesions, or the view of a shifted camera."""
+"""Sampling a segmenter's training pictures: patches near lesions, or shifted whole views."""
 
 import math
 from collections.abc import Sequence
@@ -27,28 +27,30 @@ _SURELY_DISC, _SURELY_NOT = 0.6, 1.5
 
 
 class Sampler:
+    """Draws randomly warped pictures and their targets from a segmenter's examples."""
+
     def __init__(self, examples: Sequence[Example], spec: SegmenterSpec) -> None:
         self._examples, self._spec = examples, spec
         self._size = spec.recipe.preparation.size
         self._side = spec.method.patch or self._size
         self.background = NEUTRAL if spec.method.even_lighting else 0
         # The root is a middle way between a few crowded photographs and many near-empty ones.
-        self._richness = np.sqrt([it.areas for it in examples])
-        masked = np.array([it.masks is not None for it in examples])
+        self._richness = np.sqrt([example.areas for example in examples])
+        masked = np.array([example.masks is not None for example in examples])
         # Masks alone show an outline, so they get half of the draws, however few they are.
         self._chances = 1 / np.where(masked, masked.sum(), (~masked).sum())
         healthy = ~self._richness.any(axis=1)
         if spec.method.healthy and healthy.any():
             diseased = (1 - _FROM_HEALTHY) / max((~healthy).sum(), 1)
             self._chances = np.where(healthy, _FROM_HEALTHY / healthy.sum(), diseased)
-        areas = [it.areas[0] for it in examples if it.areas[0]]
+        areas = [example.areas[0] for example in examples if example.areas[0]]
         self._disc_radius = math.sqrt(np.median(areas) / math.pi) if areas else 0.0
         self._y, self._x = np.mgrid[: self._side, : self._side].astype(np.float32)
         middle = (self._side - 1) / 2
         self._outside = np.hypot(self._x - middle, self._y - middle) > 0.49 * self._side
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[Pixels, Targets]:
-        """Pictures (count, side, side, 3), and targets (count, side, side, structures)."""
+        """Draw pictures (count, side, side, 3) and targets (count, side, side, structures)."""
         pictures, targets = zip(*(self._draw(rng) for _ in range(count)), strict=True)
         return np.stack(pictures), np.stack(targets)
 
@@ -80,7 +82,7 @@ class Sampler:
         return np.asarray(picture, dtype=np.uint8), np.asarray(targets, dtype=np.float32)
 
     def _other_retina(self, rng: np.random.Generator) -> Pixels:
-        """Another picture, turned, with its landmarks faded out.
+        """A background: another picture, rotated, with its landmarks faded out.
 
         A shifted camera sees retina beyond the annotated field. Were that left blank, the network
         would learn that the fovea lies in the middle of whatever is shown.
@@ -95,7 +97,7 @@ class Sampler:
         return np.rint(turned + NEUTRAL).astype(np.uint8)
 
     def _aim(self, rng: np.random.Generator) -> tuple[Example, NDArray[np.float64]]:
-        """An example, and the pixel of it that comes to lie in the middle."""
+        """Choose an example, and the pixel on which to centre the sample."""
         middle, seen = (self._size - 1) / 2, np.flatnonzero(self._richness.any(axis=0))
         if not self._spec.method.patch:
             # Small shifts are the more common, as are photographs aimed like the annotated ones.

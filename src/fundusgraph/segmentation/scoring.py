@@ -1,4 +1,4 @@
-"""Frozen segmenters on a dataset's test photographs. docs/segmentation.md defines each score."""
+"""Scoring segmenters on validation and test images. docs/segmentation.md defines the scores."""
 
 import math
 from collections import defaultdict
@@ -21,8 +21,8 @@ from fundusgraph.segmentation.components import disc_mask, disc_of, fovea_of, le
 from fundusgraph.segmentation.examples import Example
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import Shot, take_shot
-from fundusgraph.segmentation.splits import Lesson, lessons_checksum, lessons_for
+from fundusgraph.segmentation.shot import FundusImage, take_shot
+from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images, annotations_checksum
 
 Scores = dict[str, float | None]
 
@@ -30,13 +30,13 @@ Scores = dict[str, float | None]
 _OUT_OF_VIEW = 1.25
 
 
-class Exam:
-    """What a dataset holds out. Each score comes with the number of photographs behind it."""
+class SegmentationTestSet:
+    """A dataset's annotated test images, and its healthy test eyes for counting false lesions."""
 
     def __init__(self, dataset: Checked, crop: bool) -> None:
         self._crop, manifest = crop, dataset.manifest
         self._lesions, self._discs, self._foveae = (
-            [it for it in lessons_for(task, [dataset]) if not it.annotation.teaches]
+            [image for image in annotated_images(task, [dataset]) if not image.annotation.teaches]
             for task in ("lesions", "disc", "fovea")
         )
         healthy = [
@@ -44,19 +44,20 @@ class Exam:
             for sample in manifest.samples
             if sample.grade == 0 and sample.subset in dataset.protocol.test_on
         ]
-        self._healthy = [manifest.root / it for eye in healthy for it in eye.images if it]
-        lessons = [*self._lesions, *self._discs, *self._foveae]
-        self.checksum = digest([lessons_checksum(lessons), manifest.checksum(healthy)])
+        self._healthy = [manifest.root / image for eye in healthy for image in eye.images if image]
+        images = [*self._lesions, *self._discs, *self._foveae]
+        self.checksum = digest([annotations_checksum(images), manifest.checksum(healthy)])
 
-    def take(self, finder: Finder) -> dict[str, dict[str, float]]:
+    def score(self, predictor: Finder) -> dict[str, dict[str, float]]:
+        """Score a set of segmenters. Each score has its `value` and its number of `photographs`."""
         parts: list[tuple[Scores, int]] = []
-        if "lesions" in finder.segmenters:
-            parts.append((self._score_lesions(finder), len(self._lesions)))
-            parts.append((self._score_healthy(finder), len(self._healthy)))
-        if "disc" in finder.segmenters:
-            parts.append((self._score_discs(finder), len(self._discs)))
-        if "fovea" in finder.segmenters:
-            parts.append((self._score_foveae(finder), len(self._foveae)))
+        if "lesions" in predictor.segmenters:
+            parts.append((self._score_lesions(predictor), len(self._lesions)))
+            parts.append((self._score_healthy(predictor), len(self._healthy)))
+        if "disc" in predictor.segmenters:
+            parts.append((self._score_discs(predictor), len(self._discs)))
+        if "fovea" in predictor.segmenters:
+            parts.append((self._score_foveae(predictor), len(self._foveae)))
         return {
             name: {"value": value, "photographs": count}
             for scores, count in parts
@@ -64,102 +65,111 @@ class Exam:
             if value is not None
         }
 
-    def _score_lesions(self, finder: Finder) -> Scores:
+    def _score_lesions(self, predictor: Finder) -> Scores:
         curves: dict[str, dict[str, PooledPrecisionRecall]] = {
             scale: {name: PooledPrecisionRecall() for name in LESIONS}
             for scale in ("aupr", "aupr_full_size")
         }
-        for lesson, shot in self._sit(self._lesions, finder, "lesions"):
-            files = lesson.mask_paths
-            for name, plane in zip(LESIONS, finder.maps(shot, "lesions"), strict=True):
-                truth = read_mask(files[name]) if name in files else np.zeros(shot.shape, bool)
-                curves["aupr"][name].add(plane, frame_mask(truth, shot.box, len(plane)) > 127)
-                curves["aupr_full_size"][name].add(unframe(plane, shot.box, truth.shape), truth)
+        for image, fundus in self._decode_annotated(self._lesions, predictor, "lesions"):
+            files = image.mask_paths
+            for name, plane in zip(LESIONS, predictor.maps(fundus, "lesions"), strict=True):
+                truth = read_mask(files[name]) if name in files else np.zeros(fundus.shape, bool)
+                curves["aupr"][name].add(plane, frame_mask(truth, fundus.box, len(plane)) > 127)
+                curves["aupr_full_size"][name].add(unframe(plane, fundus.box, truth.shape), truth)
         scores: Scores = {}
-        for scale, own in curves.items():
-            areas = {f"{scale}_{CODES[name].lower()}": curve.area for name, curve in own.items()}
+        for scale, by_lesion in curves.items():
+            areas = {
+                f"{scale}_{CODES[name].lower()}": curve.area for name, curve in by_lesion.items()
+            }
             scores |= {f"{scale}_mean": mean(areas.values()), **areas}
         return scores
 
-    def _score_healthy(self, finder: Finder) -> Scores:
+    def _score_healthy(self, predictor: Finder) -> Scores:
         counts = []
-        for shot in self._shots(self._healthy, finder, "healthy eyes"):
-            maps = finder.maps(shot, "lesions")
-            lesions, _ = lesions_of(maps, finder.spec.threshold, finder.spec.least_peak)
+        for fundus in self._decode(self._healthy, predictor, "healthy eyes"):
+            maps = predictor.maps(fundus, "lesions")
+            lesions, _ = lesions_of(maps, predictor.spec.threshold, predictor.spec.least_peak)
             counts.append(np.bincount(lesions["type"], minlength=len(LESIONS)).tolist())
         name = "false_lesions_per_healthy_eye"
         return {
             name: mean(map(sum, counts)),
             **{
-                f"{name}_{CODES[lesion].lower()}": mean(own[kind] for own in counts)
+                f"{name}_{CODES[lesion].lower()}": mean(by_type[kind] for by_type in counts)
                 for kind, lesion in enumerate(LESIONS)
             },
         }
 
-    def _score_discs(self, finder: Finder) -> Scores:
+    def _score_discs(self, predictor: Finder) -> Scores:
         values = defaultdict(list)
-        for lesson, shot in self._sit(self._discs, finder, "discs"):
-            if file := lesson.mask_paths.get("disc"):
-                found, truth = finder.disc(shot), read_mask(file)
-                in_place = unframe(found.astype(np.float32), shot.box, truth.shape) > 0.5
+        for image, fundus in self._decode_annotated(self._discs, predictor, "discs"):
+            if file := image.mask_paths.get("disc"):
+                found, truth = predictor.disc(fundus), read_mask(file)
+                in_place = unframe(found.astype(np.float32), fundus.box, truth.shape) > 0.5
                 values["disc_dice"].append(dice(in_place, truth))
-                if (true := disc_of(shot.framed(file, finder.size)))["found"]:
-                    invented = finder.disc(_looking_away(shot, true["position"])).any()
+                if (true := disc_of(fundus.framed(file, predictor.size)))["found"]:
+                    invented = predictor.disc(_looking_away(fundus, true["position"])).any()
                     values["disc_false_alarms"].append(float(invented))
-        return {name: mean(own) for name, own in values.items()}
+        return {name: mean(measured) for name, measured in values.items()}
 
-    def _score_foveae(self, finder: Finder) -> Scores:
+    def _score_foveae(self, predictor: Finder) -> Scores:
         # Photographs with a marked fovea seldom have a disc mask, so the unit is the mean disc.
         discs = (
-            disc_of(shot.framed(lesson.mask_paths["disc"], finder.size))
-            for lesson, shot in self._sit(self._discs, finder, "disc diameters")
-            if "disc" in lesson.mask_paths
+            disc_of(fundus.framed(image.mask_paths["disc"], predictor.size))
+            for image, fundus in self._decode_annotated(self._discs, predictor, "disc diameters")
+            if "disc" in image.mask_paths
         )
         diameter = mean(float(disc["diameter"]) for disc in discs if disc["found"])
         values = defaultdict(list)
-        for lesson, shot in self._sit(self._foveae, finder, "foveae"):
-            truth = frame_point(lesson.annotation.points["fovea"], shot.box, shot.shape)
-            heat = finder.maps(shot, "fovea")[0]
+        for image, fundus in self._decode_annotated(self._foveae, predictor, "foveae"):
+            truth = frame_point(image.annotation.points["fovea"], fundus.box, fundus.shape)
+            heat = predictor.maps(fundus, "fovea")[0]
             if diameter:  # A fovea that is called absent still counts, at its best guess.
                 error = math.dist(fovea_of(heat, least=0)["position"], truth)
                 values["fovea_error_dd"].append(error / diameter)
             values["fovea_found"].append(float(fovea_of(heat)["found"]))
-            invented = fovea_of(finder.maps(_looking_away(shot, truth), "fovea")[0])["found"]
+            invented = fovea_of(predictor.maps(_looking_away(fundus, truth), "fovea")[0])["found"]
             values["fovea_false_alarms"].append(float(invented))
-        return {name: mean(own) for name, own in values.items()}
+        return {name: mean(measured) for name, measured in values.items()}
 
-    def _sit(
-        self, lessons: Sequence[Lesson], finder: Finder, what: str
-    ) -> Iterator[tuple[Lesson, Shot]]:
-        return zip(lessons, self._shots([it.path for it in lessons], finder, what), strict=True)
+    def _decode_annotated(
+        self, images: Sequence[AnnotatedImage], predictor: Finder, what: str
+    ) -> Iterator[tuple[AnnotatedImage, FundusImage]]:
+        return zip(
+            images, self._decode([image.path for image in images], predictor, what), strict=True
+        )
 
-    def _shots(self, paths: Sequence[Path], finder: Finder, what: str) -> Iterator[Shot]:
+    def _decode(self, paths: Sequence[Path], predictor: Finder, what: str) -> Iterator[FundusImage]:
         progress = Progress(f"Scoring {what}", len(paths))
-        for shot in ordered_map(lambda path: take_shot(path, self._crop, finder.size), paths, 1):
-            yield shot
+        for fundus in ordered_map(
+            lambda path: take_shot(path, self._crop, predictor.size), paths, 1
+        ):
+            yield fundus
             progress.advance()
 
 
-def _looking_away(shot: Shot, landmark: NDArray[np.floating]) -> Shot:
-    """The view of a camera that has turned until the landmark lies outside its field."""
+def _looking_away(fundus: FundusImage, landmark: NDArray[np.floating]) -> FundusImage:
+    """The photograph with its field shifted so far that the landmark is out of view."""
     across = 2 * landmark[0] - 1
     move = across - math.copysign(_OUT_OF_VIEW, across)
-    field = replace(shot.field, x=shot.field.x + float(move) * shot.field.radius_x)
-    return replace(shot, field=field)
+    field = replace(fundus.field, x=fundus.field.x + float(move) * fundus.field.radius_x)
+    return replace(fundus, field=field)
 
 
 def validation_scores(segmenter: Segmenter, examples: Sequence[Example]) -> dict[str, float | None]:
-    """`fovea_error` is a fraction of the picture's side."""
+    """A segmenter's score after an epoch. `fovea_error` is a fraction of the picture's side."""
     if segmenter.spec.task == "fovea":
-        found = [fovea_of(segmenter.probabilities(it.picture)[0], least=0) for it in examples]
+        found = [
+            fovea_of(segmenter.probabilities(example.picture)[0], least=0) for example in examples
+        ]
         errors = (
-            f["position"] - it.centres["fovea"] for f, it in zip(found, examples, strict=True)
+            f["position"] - example.centres["fovea"]
+            for f, example in zip(found, examples, strict=True)
         )
         return {"fovea_error": mean(float(np.linalg.norm(error)) for error in errors)}
     pairs = (
-        (segmenter.probabilities(it.picture), it.masks.transpose(2, 0, 1) > 127)
-        for it in examples
-        if it.masks is not None
+        (segmenter.probabilities(example.picture), example.masks.transpose(2, 0, 1) > 127)
+        for example in examples
+        if example.masks is not None
     )
     if segmenter.spec.task == "disc":
         return {"disc_dice": mean(dice(disc_mask(maps[0]), truth[0]) for maps, truth in pairs)}
@@ -171,6 +181,6 @@ def validation_scores(segmenter: Segmenter, examples: Sequence[Example]) -> dict
 
 
 def mean(values: Iterable[float | None]) -> float | None:
-    """Of those that are defined."""
+    """The mean of the values that are not None, or None if there are none."""
     defined = [value for value in values if value is not None]
     return fmean(defined) if defined else None

@@ -1,4 +1,4 @@
-"""One segmenter: applying it, and its folder on disk."""
+"""One segmentation network: building, loading, saving and applying it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from fundusgraph.training.model_folder import write_weights
 
 @dataclass(frozen=True)
 class Segmenter:
-    """`folded` is a faster copy of a frozen `network`, which then runs in its place."""
+    """A U-Net with its settings. `folded`, a faster copy of a frozen network, runs if given."""
 
     spec: SegmenterSpec
     network: UNet
@@ -33,6 +33,7 @@ class Segmenter:
 
     @classmethod
     def build(cls, spec: SegmenterSpec, pretrained: bool = True) -> Self:
+        """Build an untrained segmenter, with the backbone's weights only if `pretrained`."""
         backbone = spec.recipe.backbone
         backbone = backbone if pretrained else replace(backbone, weights="random")
         network = UNet(spec.task, spec.method, backbone, spec.recipe.preparation.size)
@@ -49,7 +50,16 @@ class Segmenter:
 
     @classmethod
     def load(cls, path: Path, spec: SegmenterSpec) -> Self:
-        """Frozen, on the CPU. A folder says what network it holds; a bare file must fit `spec`."""
+        """Load a frozen segmenter on the CPU.
+
+        Args:
+            path: A segmenter's folder, which says what network it holds, or a file of weights.
+            spec: The study's settings for this segmenter, which a bare file must fit.
+
+        Example:
+            >>> segmenter = Segmenter.load(study.layout.segmenter(spec), spec)
+            >>> probabilities = segmenter.segment(prepared.pixels)
+        """
         if path.is_dir():
             settings = SEGMENTER.read(path)["settings"]
             if settings["task"] != spec.task:
@@ -68,7 +78,7 @@ class Segmenter:
         segmenter = cls.build(spec, pretrained=False)
         # A shipped segmenter leaves these out, as they are most of its encoder.
         fresh = segmenter.network.state_dict()
-        idle = {name: fresh[name] for name in segmenter.network.idle_weights()}
+        idle = {name: fresh[name] for name in segmenter.network.unused_weights()}
         try:
             segmenter.network.load_state_dict({**idle, **read_weights(path)})
         except RuntimeError as error:
@@ -81,25 +91,32 @@ class Segmenter:
         return segmenter
 
     def save(
-        self, folder: Path, history: History, taught: Mapping[str, bytes], record: Mapping[str, Any]
+        self,
+        folder: Path,
+        history: History,
+        signatures: Mapping[str, bytes],
+        record: Mapping[str, Any],
     ) -> None:
-        """`taught` has the signatures of its photographs, by which a later use can find leaks."""
+        """Write the segmenter's folder. The training images' `signatures` later reveal leaks."""
         with atomic_folder(folder) as partial:
             checksum = write_weights(partial, self.network.state_dict())
             write_history(partial / "history.csv", history)
-            save_signatures(partial / TAUGHT, taught)
+            save_signatures(partial / TAUGHT, signatures)
             SEGMENTER.write(
                 partial, {**record, "settings": self.spec.settings, "weights_sha256": checksum}
             )
 
     def segment(self, prepared: Pixels, half_turn: bool = False) -> Plane:
-        """Probabilities (structures, size, size) for a prepared picture."""
+        """Predict probabilities (structures, size, size) for a prepared picture.
+
+        With `half_turn`, they are averaged with those of the picture rotated by 180 degrees.
+        """
         picture = even_lighting(prepared) if self.spec.method.even_lighting else prepared
         return self.probabilities(picture, half_turn)
 
     @torch.no_grad()
     def probabilities(self, picture: Pixels, half_turn: bool = False) -> Plane:
-        """For a picture that is lit as the network expects."""
+        """As `segment`, for a picture whose illumination is already corrected."""
         network = (self.folded or self.network).eval()
         device = next(network.parameters()).device
         x = torch.from_numpy(np.array(picture)).to(device)[None].permute(0, 3, 1, 2) / 255

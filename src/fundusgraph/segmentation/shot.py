@@ -1,4 +1,4 @@
-"""A photograph that is being segmented, and its own masks in the same frame."""
+"""A decoded fundus photograph, and its masks in the frame of its prepared picture."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from fundusgraph.study.specs import Preparation
 
 
 @dataclass(frozen=True)
-class Shot:
-    """A decoded photograph, perhaps at a fraction of its size, and its field."""
+class FundusImage:
+    """A decoded photograph, perhaps at a reduced size, with the camera's field located."""
 
     path: Path
     pixels: Pixels
@@ -33,10 +33,11 @@ class Shot:
 
     @cached_property
     def box(self) -> Box:
+        """The part of the photograph that its prepared picture shows, in fractions of its sides."""
         return cut_out(self.pixels, self.field, Preparation(8, self.crop)).box
 
     def framed(self, mask: Path, size: int) -> Mask:
-        """A mask of this photograph, at any scale, in the frame of its prepared picture."""
+        """Read a mask of this photograph, of any scale, into the frame of the prepared picture."""
         values = read_mask(mask)
         (height, width), (rows, columns) = self.shape, values.shape
         if abs(np.log(columns * height / (rows * width))) > 0.02:
@@ -47,7 +48,7 @@ class Shot:
         return frame_mask(values, self.box, size) > 127
 
     def lesion_maps(self, masks: Mapping[str, Path]) -> Plane:
-        """True masks in place of a segmenter's probabilities."""
+        """Read mask files as maps (types, size, size), to stand in for predicted probabilities."""
         size = min(REFERENCE_SIZE, max(self.shape))
         maps = np.zeros((len(LESIONS), size, size), np.float32)
         for kind, name in enumerate(LESIONS):
@@ -56,7 +57,7 @@ class Shot:
         return maps
 
 
-def take_shot(path: Path, crop: bool, size: int | None = None) -> Shot:
-    """With `size`, decoded no larger than a picture of that size needs."""
+def take_shot(path: Path, crop: bool, size: int | None = None) -> FundusImage:
+    """Decode a photograph and locate its field. With `size`, decode no more than that needs."""
     pixels = read_photograph(path, at_least=size and 2 * size)
-    return Shot(path, pixels, locate(pixels, path, crop), crop)
+    return FundusImage(path, pixels, locate(pixels, path, crop), crop)

@@ -1,4 +1,4 @@
-"""Which annotated photographs teach a segmenter, which check it, and which are kept from it."""
+"""The split of annotated images into a segmenter's training, validation and excluded sets."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from fundusgraph.study.specs import SegmenterSpec
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """An annotation, and the checked dataset that it belongs to."""
+class AnnotatedImage:
+    """A photograph's annotation, and the checked dataset that it belongs to."""
 
     annotation: Annotation
     source: Checked
@@ -34,70 +34,83 @@ class Lesson:
 
     @property
     def healthy(self) -> bool:
-        """Whether it is known to show no lesion."""
+        """Whether the photograph is annotated as showing no lesion."""
         return bool(self.annotation.masks) and not self.annotation.mask_files
 
     @property
     def content(self) -> str:
+        """The checksum of the photograph's file."""
         return self.source.manifest.checksums[self.annotation.image]
 
 
 @dataclass(frozen=True)
-class Syllabus:
-    """`withheld` would teach, but for a copy in a test set. `offered` is a checksum of all."""
+class SegmentationSplit:
+    """Training and validation images of a segmenter.
 
-    train: Sequence[Lesson]
-    validation: Sequence[Lesson]
-    withheld: Sequence[Lesson]
-    offered: str
+    `excluded` holds those with a duplicate in a test set. `candidates_checksum` covers all three.
+    """
+
+    train: Sequence[AnnotatedImage]
+    validation: Sequence[AnnotatedImage]
+    excluded: Sequence[AnnotatedImage]
+    candidates_checksum: str
 
     @property
     def checksum(self) -> str:
-        return digest([lessons_checksum(self.train), lessons_checksum(self.validation)])
+        return digest([annotations_checksum(self.train), annotations_checksum(self.validation)])
 
     @property
     def signatures(self) -> dict[str, bytes]:
         seen = [*self.train, *self.validation]
-        return {it.content: it.source.signatures[it.content] for it in seen}
+        return {image.content: image.source.signatures[image.content] for image in seen}
 
 
-def draw_syllabus(
-    spec: SegmenterSpec, teachers: Sequence[Checked], graded: Sequence[Checked]
-) -> Syllabus:
-    """`graded` are the datasets that the segmenter will be used on."""
-    everything = [*teachers, *graded]
-    copies = group_copies({key: it for own in everything for key, it in own.signatures.items()})
-    # A teacher that is not graded draws no test set, but may have one from its publisher.
-    examined = [*graded, *(teacher for teacher in teachers if teacher.protocol.test_on)]
+def draw_segmentation_split(
+    spec: SegmenterSpec, sources: Sequence[Checked], graded: Sequence[Checked]
+) -> SegmentationSplit:
+    """Split the annotated images of `sources`, excluding any that could be in a test set.
+
+    `graded` are the datasets that the segmenter will be used on.
+    """
+    everything = [*sources, *graded]
+    copies = group_copies(
+        {key: signature for dataset in everything for key, signature in dataset.signatures.items()}
+    )
+    # A source that is not graded draws no test set, but may have one from its publisher.
+    examined = [*graded, *(source for source in sources if source.protocol.test_on)]
     barred = {content for dataset in examined for content in tested_contents(dataset)}
-    barred |= {it.content for it in _lessons(teachers) if not it.annotation.teaches}
+    barred |= {image.content for image in _all_annotated(sources) if not image.annotation.teaches}
     barred = {copies.get(content, content) for content in barred}
 
-    def picture(lesson: Lesson) -> str:
-        return copies.get(lesson.content, lesson.content)
+    def picture(image: AnnotatedImage) -> str:
+        return copies.get(image.content, image.content)
 
-    offered = lessons_for(spec.task, teachers, spec.method.centres)
-    offered = [it for it in offered if it.annotation.teaches]
-    offered += [it for own in teachers for it in healthy_lessons(own)[: spec.method.healthy]]
-    allowed = [it for it in offered if picture(it) not in barred]
-    # Masks are few, and centres and healthy eyes many, so each kind gives its own share.
+    candidates = annotated_images(spec.task, sources, spec.method.centres)
+    candidates = [image for image in candidates if image.annotation.teaches]
+    candidates += [
+        image for source in sources for image in healthy_images(source)[: spec.method.healthy]
+    ]
+    allowed = [image for image in candidates if picture(image) not in barred]
+    # Masks are few, and centres and healthy eyes many, so each kind is split separately.
     fraction, held = spec.method.validation_fraction, set()
     for kind in (True, False):
-        own = {picture(it) for it in allowed if bool(it.annotation.mask_files) == kind}
-        held |= set(sorted(own, key=digest)[: round(fraction * len(own))])
-    train = [it for it in allowed if picture(it) not in held]
-    if not any(it.annotation.mask_files or spec.task == "fovea" for it in train):
-        raise _nothing_to_learn(spec.task, teachers, len(offered) - len(allowed))
-    return Syllabus(
+        of_kind = {picture(image) for image in allowed if bool(image.annotation.mask_files) == kind}
+        held |= set(sorted(of_kind, key=digest)[: round(fraction * len(of_kind))])
+    train = [image for image in allowed if picture(image) not in held]
+    if not any(image.annotation.mask_files or spec.task == "fovea" for image in train):
+        raise _no_training_images(spec.task, sources, len(candidates) - len(allowed))
+    return SegmentationSplit(
         train,
-        [it for it in allowed if picture(it) in held],
-        [it for it in offered if picture(it) in barred],
-        lessons_checksum(offered),
+        [image for image in allowed if picture(image) in held],
+        [eye for eye in candidates if picture(eye) in barred],
+        annotations_checksum(candidates),
     )
 
 
-def lessons_for(task: str, datasets: Iterable[Checked], centres: bool = False) -> list[Lesson]:
-    """With `centres`, a disc's marked centre will do in place of its mask."""
+def annotated_images(
+    task: str, datasets: Iterable[Checked], centres: bool = False
+) -> list[AnnotatedImage]:
+    """The images annotated for `task`. With `centres`, a disc's centre does in place of a mask."""
 
     def suits(annotation: Annotation) -> bool:
         if task == "lesions":
@@ -105,48 +118,64 @@ def lessons_for(task: str, datasets: Iterable[Checked], centres: bool = False) -
         marked = task in annotation.points and (centres or task == "fovea")
         return marked or task in annotation.masks
 
-    return [lesson for lesson in _lessons(datasets) if suits(lesson.annotation)]
+    return [image for image in _all_annotated(datasets) if suits(image.annotation)]
 
 
-def healthy_lessons(dataset: Checked) -> list[Lesson]:
-    """The photographs of grade 0 that no split can test on, in a fixed shuffle."""
+def healthy_images(dataset: Checked) -> list[AnnotatedImage]:
+    """The photographs of grade 0 that no split can test on, in order of checksum."""
     manifest, tested = dataset.manifest, tested_contents(dataset)
     protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-    eyes = (it for it in manifest.samples if it.grade == 0 and it.subset in protocol.train_on)
-    images = {manifest.checksums[it]: it for eye in eyes for it in eye.images if it}
+    eyes = (
+        image
+        for image in manifest.samples
+        if image.grade == 0 and image.subset in protocol.train_on
+    )
+    by_content = {
+        manifest.checksums[annotation]: annotation
+        for eye in eyes
+        for annotation in eye.images
+        if annotation
+    }
     return [
-        Lesson(
-            Annotation(images[content], "train", images[content], dict.fromkeys(LESIONS)), dataset
+        AnnotatedImage(
+            Annotation(by_content[content], "train", by_content[content], dict.fromkeys(LESIONS)),
+            dataset,
         )
-        for content in sorted(images.keys() - tested.keys())
+        for content in sorted(by_content.keys() - tested.keys())
     ]
 
 
-def lessons_checksum(lessons: Iterable[Lesson]) -> str:
-    def contents(lesson: Lesson) -> list[object]:
-        checksums, annotation = lesson.source.manifest.checksums, lesson.annotation
+def annotations_checksum(images: Iterable[AnnotatedImage]) -> str:
+    """A checksum of the photographs, their masks and their marked points."""
+
+    def contents(image: AnnotatedImage) -> list[object]:
+        checksums, annotation = image.source.manifest.checksums, image.annotation
         masks = {name: file and checksums[file] for name, file in annotation.masks.items()}
-        return [lesson.content, masks, annotation.points]
+        return [image.content, masks, annotation.points]
 
-    return digest(list(map(contents, lessons)))
-
-
-def _lessons(datasets: Iterable[Checked]) -> list[Lesson]:
-    return [Lesson(it, dataset) for dataset in datasets for it in dataset.manifest.annotations]
+    return digest(list(map(contents, images)))
 
 
-def _nothing_to_learn(task: str, teachers: Sequence[Checked], withheld: int) -> DataError:
-    names = " and ".join(teacher.title for teacher in teachers)
+def _all_annotated(datasets: Iterable[Checked]) -> list[AnnotatedImage]:
+    return [
+        AnnotatedImage(part, dataset)
+        for dataset in datasets
+        for part in dataset.manifest.annotations
+    ]
+
+
+def _no_training_images(task: str, sources: Sequence[Checked], excluded: int) -> DataError:
+    names = " and ".join(source.title for source in sources)
     causes = [
         problem.message
-        for teacher in teachers
-        for problem in teacher.manifest.problems
+        for source in sources
+        for problem in source.manifest.problems
         if problem.kind == ("subset_left_out" if task == "fovea" else "no_masks")
     ]
-    if withheld:
-        causes.append(f"{withheld:,} annotated photographs can be in a test set, and are withheld.")
+    if excluded:
+        causes.append(f"{excluded:,} annotated photographs can be in a test set, and are withheld.")
     return DataError(
-        f"The {task} segmenter has nothing to learn from in {names}. "
+        f"The {task} segmenter has no training images in {names}. "
         + "".join(f"{cause} " for cause in causes)
         + "Name other 'datasets' for the segmenters, or ready 'weights'."
     )

@@ -1,4 +1,4 @@
-"""The workflow's segmentation stages. Each leaves alone what is already up to date."""
+"""The workflow's segmentation stages. Each skips work that is already up to date."""
 
 import shutil
 import time
@@ -28,10 +28,10 @@ from fundusgraph.data.train_only import seen_by
 from fundusgraph.segmentation.examples import prepare_examples
 from fundusgraph.segmentation.finder import Finder
 from fundusgraph.segmentation.learner import SegmenterLearner
-from fundusgraph.segmentation.scoring import Exam
+from fundusgraph.segmentation.scoring import SegmentationTestSet
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.segmentation.splits import draw_syllabus
+from fundusgraph.segmentation.splits import draw_segmentation_split
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.study.segmenters import require_lendable
@@ -47,69 +47,80 @@ _SAVE_EVERY = 60
 
 @explain_lack_of_memory()
 def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> None:
+    """Train one segmenter, and save its folder."""
     layout, folder = study.layout, study.layout.segmenter(spec)
-    teachers = [_checked(study, teacher.dataset) for teacher in study.teachers(spec)]
+    sources = [_checked(study, source.dataset) for source in study.teachers(spec)]
     graded = [_checked(study, dataset) for dataset in study.segmented_by(spec)]
-    syllabus = draw_syllabus(spec, teachers, graded)
-    lender, start = spec.encoder_of, spec.recipe.backbone.weights_file
-    starts = [start and file_digest(start), lender and _weights_digest(layout, lender)]
-    checksum, basis = (digest([it, *starts]) for it in (syllabus.checksum, syllabus.offered))
-    # One that was kept from more photographs than need be stays, so `rows` never retrains it.
+    split = draw_segmentation_split(spec, sources, graded)
+    encoder_source, start = spec.encoder_of, spec.recipe.backbone.weights_file
+    starts = [
+        start and file_digest(start),
+        encoder_source and _weights_digest(layout, encoder_source),
+    ]
+    checksum, basis = (
+        digest([image, *starts]) for image in (split.checksum, split.candidates_checksum)
+    )
+    # A segmenter that excluded more images than necessary is kept, so `rows` never retrains it.
     stricter = SEGMENTER.is_current(folder, basis, key="basis") and (
-        set() < load_signatures(folder / TAUGHT).keys() <= syllabus.signatures.keys()
+        set() < load_signatures(folder / TAUGHT).keys() <= split.signatures.keys()
     )
     if (stricter or SEGMENTER.is_current(folder, checksum)) and (
         SEGMENTER.read(folder)["weights_sha256"] == _weights_digest(layout, spec)
     ):
         return
     say(
-        f"{spec.id}: {len(syllabus.train):,} photographs teach, {len(syllabus.validation):,} "
-        f"validate, and {len(syllabus.withheld):,} are withheld as copies of test photographs."
+        f"{spec.id}: {len(split.train):,} training and {len(split.validation):,} validation "
+        f"photographs; {len(split.excluded):,} are withheld as copies of test photographs."
     )
     torch.manual_seed(spec.recipe.seed)
-    segmenter = Segmenter.build(spec, pretrained=not lender)
-    if lender:
-        lent = Segmenter.load(layout.segmenter(lender), lender)
-        require_lendable(lent.spec, spec.method, spec.recipe, str(layout.segmenter(lender)))
-        segmenter.network.encoder.load_state_dict(lent.network.encoder.state_dict())
+    segmenter = Segmenter.build(spec, pretrained=not encoder_source)
+    if encoder_source:
+        pretrained = Segmenter.load(layout.segmenter(encoder_source), encoder_source)
+        require_lendable(
+            pretrained.spec, spec.method, spec.recipe, str(layout.segmenter(encoder_source))
+        )
+        segmenter.network.encoder.load_state_dict(pretrained.network.encoder.state_dict())
     checkpoint = Checkpoint(layout.checkpoint(spec), checksum)
     train, validation = (
-        prepare_examples(lessons, spec, checkpoint.folder, torch.get_num_threads())
-        for lessons in (syllabus.train, syllabus.validation)
+        prepare_examples(images, spec, checkpoint.folder, torch.get_num_threads())
+        for images in (split.train, split.validation)
     )
     learner = SegmenterLearner(segmenter, hardware)
     history = fit(learner, train, validation, spec.recipe.seed, checkpoint, spec.id)
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
         "segmenter": spec.id,
-        "synthetic": any(teacher.dataset.synthetic for teacher in study.teachers(spec)),
-        "taught_by": dict(Counter(lesson.source.title for lesson in syllabus.train)),
-        "healthy": dict(Counter(it.source.title for it in syllabus.train if it.healthy)),
-        "validation_photographs": len(syllabus.validation),
-        "withheld_photographs": len(syllabus.withheld),
+        "synthetic": any(source.dataset.synthetic for source in study.teachers(spec)),
+        "taught_by": dict(Counter(image.source.title for image in split.train)),
+        "healthy": dict(
+            Counter(network.source.title for network in split.train if network.healthy)
+        ),
+        "validation_photographs": len(split.validation),
+        "withheld_photographs": len(split.excluded),
         "seconds": round(seconds, 2),
         "checksum": checksum,
         "basis": basis,
         "hardware": hardware.describe(),
         "fundusgraph": __version__,
     }
-    segmenter.save(folder, history, syllabus.signatures, record)
+    segmenter.save(folder, history, split.signatures, record)
     shutil.rmtree(checkpoint.folder, ignore_errors=True)
     say(f"{spec.id}: trained in {duration(seconds)}.")
 
 
 @explain_lack_of_memory()
 def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
+    """Score a set of segmenters on the test sets of their training datasets."""
     layout, crop = study.layout, spec.networks[0].recipe.preparation.crop
-    datasets = [teacher.dataset for teacher in study.teachers(spec)]
-    exams = [Exam(_checked(study, dataset), crop) for dataset in datasets]
+    datasets = [source.dataset for source in study.teachers(spec)]
+    test_sets = [SegmentationTestSet(_checked(study, dataset), crop) for dataset in datasets]
     weights = [_weights_digest(layout, network) for network in spec.networks]
-    checksum = digest([weights, [exam.checksum for exam in exams]])
+    checksum = digest([weights, [test_set.checksum for test_set in test_sets]])
     if SEGMENTER_SCORES.is_current(layout.segmenter_scores(spec), checksum):
         return
-    finder, tests = Finder(layout, spec, hardware), []
-    for dataset, exam in zip(datasets, exams, strict=True):
-        if scores := exam.take(finder):
+    predictor, tests = Finder(layout, spec, hardware), []
+    for dataset, test_set in zip(datasets, test_sets, strict=True):
+        if scores := test_set.score(predictor):
             about = {
                 "title": dataset.title,
                 "synthetic": dataset.synthetic,
@@ -126,12 +137,12 @@ def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
 
 @explain_lack_of_memory()
 def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
-    """Segment each photograph that has no findings yet from these weights and masks."""
+    """Segment each of a dataset's photographs that has no findings from these weights and masks."""
     layout, folder, networks = study.layout, study.layout.findings(spec), spec.segmenters.networks
     manifest = Manifest.load(layout.manifest(spec.dataset))
-    # The splits test no eye whose lesions these have seen, and landmarks tell no grade.
+    # Eyes that these segmenters were trained on are in no test set, and landmarks leak no grade.
     named = study.protocol(spec.dataset).train_only
-    excused = {layout.segmenter(it) for it in named.networks} if named else set()
+    excused = {layout.segmenter(has_mask) for has_mask in named.networks} if named else set()
     for origin, network in product(spec.dataset.origins, networks):
         if layout.segmenter(network) not in excused:
             _require_unseen(layout.segmenter(network), _checked(study, origin))
@@ -159,14 +170,14 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
         kept.resume(folder, list(findings))
     due = [content for content in images if content not in findings]
 
-    finder = Finder(layout, spec.segmenters, hardware)
+    predictor = Finder(layout, spec.segmenters, hardware)
     paths = (manifest.root / images[content] for content in due)
-    shots = ordered_map(lambda path: take_shot(path, spec.crop, finder.size), paths, threads=1)
+    decoded = ordered_map(lambda path: take_shot(path, spec.crop, predictor.size), paths, threads=1)
     progress = Progress(f"Segmenting {spec.dataset.title}", len(images), done=len(findings))
     saved = time.monotonic()
-    for content, shot in zip(due, shots, strict=True):
+    for content, fundus in zip(due, decoded, strict=True):
         with hardware.autocast():  # This halves the longest stage of a study on a CPU.
-            segmented = finder.find(shot, ready.get(images[content]))
+            segmented = predictor.find(fundus, ready.get(images[content]))
         findings[content] = segmented.found
         if kept:
             kept.add(content, segmented.lesions)
@@ -183,7 +194,7 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
 
 
 def _require_unseen(segmenter: Path, dataset: Checked) -> None:
-    """A segmenter from another study was not kept from this dataset's test photographs."""
+    """Raise if a segmenter, perhaps from another study, was trained on the dataset's test set."""
     if not segmenter.is_dir():
         return
     SEGMENTER.read(segmenter)
@@ -199,7 +210,7 @@ def _require_unseen(segmenter: Path, dataset: Checked) -> None:
 
 
 def _provenance(layout: Layout, spec: SegmenterSpec) -> dict[str, Any]:
-    """What a reader of the results must know of a network. It names no photograph."""
+    """A segmenter's network and training data, for the report. No photograph is named."""
     if not (path := layout.segmenter(spec)).is_dir():
         return {"source": f"{path.name}, whose training photographs are unknown"}
     record = SEGMENTER.read(path)

@@ -1,1 +1,1 @@
-"""Making the models that come with the package."""
+"""Building the ready models that come with the package."""

@@ -1,4 +1,4 @@
-"""Training the quality check, on DeepDRiD's judgements and on faults that are made on purpose."""
+"""Training the quality check, on DeepDRiD's quality labels and on synthetic faults."""
 
 import math
 import warnings
@@ -36,13 +36,13 @@ _GOOD, _POOR = 0, -1
 _HARMLESS_SIGMA, _FAULTY_SIGMA = 0.8, 1.5
 _WIDEST_SIGMA = 24
 _HIDDEN = 48
-# A real judgement counts for this many made pictures.
+# A real judgement counts for this many synthetic pictures.
 _REAL_WEIGHT = 3
 
 
 @dataclass(frozen=True)
 class _Photograph:
-    """A dataset without judgements has only good photographs, as its makers chose them."""
+    """A photograph and its quality label. One without a label counts as good."""
 
     path: Path
     content: str
@@ -52,50 +52,59 @@ class _Photograph:
 
 @dataclass(frozen=True)
 class _Example:
+    """A picture's quality measures at one size, and its class."""
+
     size: int
     measures: Array
     kind: int
     real: bool
 
 
-def make_quality_check(layout: Layout, teachers: Sequence[Teacher], threads: int = 1) -> None:
-    """From the datasets' training subsets, unless that is done. It is scored on their test sets."""
-    photographs = [it for teacher in teachers for it in _photographs(layout, teacher)]
-    about = [[it.content, it.tested, repr(it.judgement)] for it in photographs]
+def make_quality_check(layout: Layout, sources: Sequence[Teacher], threads: int = 1) -> None:
+    """Train the quality check on the training subsets, and score it on the test sets."""
+    photographs = [photograph for source in sources for photograph in _photographs(layout, source)]
+    about = [
+        [photograph.content, photograph.tested, repr(photograph.judgement)]
+        for photograph in photographs
+    ]
     if QUALITY.is_current(layout.quality, checksum := digest([about, QUALITY_VERSION])):
         return
-    learnt = [it for it in photographs if not it.tested]
-    progress = Progress("Spoiling photographs", len(learnt))
-    made = progress.counting(ordered_map(lambda it: [*_examples(it)], learnt, threads))
-    examples = [example for own in made for example in own]
+    learnt = [photograph for photograph in photographs if not photograph.tested]
+    progress = Progress("Adding synthetic faults", len(learnt))
+    made = progress.counting(
+        ordered_map(lambda photograph: [*_examples(photograph)], learnt, threads)
+    )
+    examples = [example for group in made for example in group]
     weights = {
         f"{size}.{name}": array
         for size in SIZES
-        for name, array in _fit([it for it in examples if it.size == size]).items()
+        for name, array in _fit([example for example in examples if example.size == size]).items()
     }
-    tested = [it for it in photographs if it.tested and it.judgement]
+    tested = [
+        photograph for photograph in photographs if photograph.tested and photograph.judgement
+    ]
     record = {
         "checksum": checksum,
-        "taught_by": [teacher.dataset.title for teacher in teachers],
+        "taught_by": [source.dataset.title for source in sources],
         "photographs": len(learnt),
         "test": _score(QualityCheck(weights), tested, threads),
     }
     with atomic_folder(layout.quality) as partial:
         (partial / "weights.safetensors").write_bytes(save(weights))
-        own = file_digest(partial / "weights.safetensors")
-        QUALITY.write(partial, {**record, "weights_sha256": own})
+        weights_sha256 = file_digest(partial / "weights.safetensors")
+        QUALITY.write(partial, {**record, "weights_sha256": weights_sha256})
 
 
-def _photographs(layout: Layout, teacher: Teacher) -> Iterator[_Photograph]:
-    manifest = Manifest.load(layout.manifest(teacher.dataset))
-    protocol = teacher.protocol.given({sample.subset for sample in manifest.samples})
+def _photographs(layout: Layout, source: Teacher) -> Iterator[_Photograph]:
+    manifest = Manifest.load(layout.manifest(source.dataset))
+    protocol = source.protocol.given({sample.subset for sample in manifest.samples})
     if not protocol.test_on:
         raise ConfigError(
-            f"The quality check cannot learn from '{teacher.dataset.name}', of which any "
+            f"The quality check cannot learn from '{source.dataset.name}', of which any "
             "photograph can be in a test set. Give its split a 'test_on'."
         )
-    judged = read_quality(manifest.root) if teacher.dataset.reader == "deepdrid" else {}
-    for eye in (it for it in manifest.samples if it.subset in protocol.parts):
+    judged = read_quality(manifest.root) if source.dataset.reader == "deepdrid" else {}
+    for eye in (sample for sample in manifest.samples if sample.subset in protocol.parts):
         for image in filter(None, eye.images):
             judgement = judged.get(Path(image).stem.lower())
             tested = eye.subset in protocol.test_on
@@ -103,6 +112,7 @@ def _photographs(layout: Layout, teacher: Teacher) -> Iterator[_Photograph]:
 
 
 def _examples(photograph: _Photograph) -> Iterator[_Example]:
+    """Yield examples of the photograph, and if it is good, of copies with synthetic faults."""
     judgement = photograph.judgement
     if judgement and not (judgement.clearly_good or judgement.clearly_poor):
         return
@@ -120,15 +130,19 @@ def _examples(photograph: _Photograph) -> Iterator[_Example]:
             seen = sigma * size / SIZES[-1]
             if not _HARMLESS_SIGMA < seen < _FAULTY_SIGMA:
                 shown = None if fault == BLURRED and seen <= _HARMLESS_SIGMA else fault
-                own = FAULTS.index(shown) + 1 if shown else _GOOD
-                yield _Example(size, measure(picture, size), own, False)
+                label = FAULTS.index(shown) + 1 if shown else _GOOD
+                yield _Example(size, measure(picture, size), label, False)
 
 
 def _fit(examples: Sequence[_Example]) -> dict[str, Array]:
-    """A first network, which knows the made faults alone, names those of the real photographs."""
+    """Train the classifier, and return its weights with the standardisation folded in.
+
+    A first network, trained on the synthetic faults, labels the faults of the real poor
+    photographs.
+    """
     measures, kinds = (
-        np.array([it.measures for it in examples]),
-        np.array([it.kind for it in examples]),
+        np.array([example.measures for example in examples]),
+        np.array([example.kind for example in examples]),
     )
     if lacking := [fault for kind, fault in enumerate(FAULTS, 1) if kind not in kinds]:
         raise ConfigError(f"Too few photographs to show the fault '{lacking[0]}'. Add some.")
@@ -137,7 +151,7 @@ def _fit(examples: Sequence[_Example]) -> dict[str, Array]:
     if not named.all():
         first = _network(scaled[named], kinds[named])
         kinds[~named] = 1 + first.predict_proba(scaled[~named])[:, 1:].argmax(axis=1)
-    counts = [_REAL_WEIGHT if it.real else 1 for it in examples]
+    counts = [_REAL_WEIGHT if example.real else 1 for example in examples]
     network = _network(scaled.repeat(counts, axis=0), kinds.repeat(counts))
     (w1, w2), (b1, b2) = network.coefs_, network.intercepts_
     arrays = {"w1": w1 / spread[:, None], "b1": b1 - (mean / spread) @ w1, "w2": w2, "b2": b2}
@@ -153,17 +167,20 @@ def _network(measures: Array, kinds: NDArray[np.int64]) -> MLPClassifier:
 def _score(
     check: QualityCheck, tested: Sequence[_Photograph], threads: int
 ) -> dict[str, dict[str, int]]:
-    """How many photographs of each judgement there are, and how many pass, at the full size."""
+    """Count the test photographs of each quality label, and how many pass at the full size."""
 
     def passes(photograph: _Photograph) -> bool:
         cropped = prepare(photograph.path, Preparation(SIZES[-1])).pixels
         return check.judge(cropped, SIZES[-1]).score >= LEAST_SCORE
 
     passed = zip(tested, ordered_map(passes, tested, threads), strict=True)
-    outcomes = [(it.judgement, own) for it, own in passed if it.judgement]
+    outcomes = [(photograph.judgement, ok) for photograph, ok in passed if photograph.judgement]
     groups = {
-        "good": [own for it, own in outcomes if it.good],
-        "not_good": [own for it, own in outcomes if not it.good],
-        "clearly_poor": [own for it, own in outcomes if it.clearly_poor],
+        "good": [ok for judgement, ok in outcomes if judgement.good],
+        "not_good": [ok for judgement, ok in outcomes if not judgement.good],
+        "clearly_poor": [ok for judgement, ok in outcomes if judgement.clearly_poor],
     }
-    return {name: {"photographs": len(own), "passed": sum(own)} for name, own in groups.items()}
+    return {
+        name: {"photographs": len(results), "passed": sum(results)}
+        for name, results in groups.items()
+    }

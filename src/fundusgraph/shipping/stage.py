@@ -1,4 +1,4 @@
-"""The workflow's last stage for a study with `ship`: its models, as the package holds them."""
+"""The last stage of a study with `ship`: exporting its models as the package holds them."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.reporting.card import card_markdown
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.splits import Lesson, lessons_for
+from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images
 from fundusgraph.shipping.quality import make_quality_check
 from fundusgraph.study.plan import Study
 from fundusgraph.study.ready import READY, Shipment, ready_grader, ready_quality, ready_segmenter
@@ -39,7 +39,10 @@ MOST_BYTES = 30 * 10**6
 
 
 def ship(study: Study, shipment: Shipment, threads: int = 1) -> None:
-    """Nothing that it writes holds a picture, or a photograph's name or checksum."""
+    """Export the grader, segmenters and quality check.
+
+    No exported file holds a picture, or a photograph's name or checksum.
+    """
     layout = study.layout
     make_quality_check(layout, study.teachers(shipment.segmenters), threads)
     with atomic_folder(layout.shipment) as root:
@@ -57,9 +60,12 @@ def ship(study: Study, shipment: Shipment, threads: int = 1) -> None:
 
 
 def _ship_segmenter(source: Path, spec: SegmenterSpec, target: Path) -> None:
+    """Export a segmenter without its unused stages, and with float16 kernels."""
     network = Segmenter.load(source, spec).network
-    idle = network.idle_weights()
-    weights = {name: _halved(it) for name, it in network.state_dict().items() if name not in idle}
+    idle = network.unused_weights()
+    weights = {
+        name: _halved(tensor) for name, tensor in network.state_dict().items() if name not in idle
+    }
     checksum = write_weights(target, weights)
     shutil.copyfile(source / "history.csv", target / "history.csv")
     signatures = load_signatures(source / TAUGHT)
@@ -68,11 +74,12 @@ def _ship_segmenter(source: Path, spec: SegmenterSpec, target: Path) -> None:
 
 
 def _halved(tensor: Tensor) -> Tensor:
-    """Kernels are nearly all of the size. A norm's statistics need their range, and stay."""
+    """Cast kernels, which are nearly all of the size, to float16. Norms need float32's range."""
     return tensor.half() if tensor.ndim == 4 else tensor
 
 
 def _ship_grader(study: Study, shipment: Shipment, target: Path) -> None:
+    """Export the grader and its card, without the tensors of a public backbone."""
     run, source = shipment.grader, study.layout.model(shipment.grader)
     model = load_model(source, [run.model.target])
     record, card = MODEL.read(source), CARD.read(source)
@@ -99,11 +106,15 @@ def _ship_grader(study: Study, shipment: Shipment, target: Path) -> None:
 
 
 def _shipped_facts(study: Study, shipment: Shipment) -> Record:
+    """The scores, licence and limits that the ready grader's card states."""
     layout = study.layout
-    tests = {it.dataset.title: RunPredictions.load(layout.predictions(it)) for it in shipment.tests}
+    tests = {
+        tested.dataset.title: RunPredictions.load(layout.predictions(tested))
+        for tested in shipment.tests
+    }
     segmenters = SEGMENTER_SCORES.read(layout.segmenter_scores(shipment.segmenters))
     return {
-        "tests": {title: scores_with_intervals(own.test) for title, own in tests.items()},
+        "tests": {title: scores_with_intervals(stored.test) for title, stored in tests.items()},
         "segmenters": {key: segmenters[key] for key in ("networks", "tests")},
         "quality": QUALITY.read(layout.quality)["test"],
         **shipment.terms,
@@ -111,27 +122,33 @@ def _shipped_facts(study: Study, shipment: Shipment) -> Record:
 
 
 def _evidence(study: Study, shipment: Shipment, model: FrozenModel) -> dict[str, float] | None:
-    teachers = study.teachers(shipment.segmenters)
-    datasets = (load_checked(study.layout, it.dataset, it.protocol) for it in teachers)
-    lessons = [it for it in lessons_for("lesions", datasets) if not it.annotation.teaches]
-    return peaks_on_lesions(model, shipment.grader.recipe.preparation, lessons) if lessons else None
+    """Score the grader's evidence map on the test images that have lesion masks, if any."""
+    sources = study.teachers(shipment.segmenters)
+    datasets = (load_checked(study.layout, source.dataset, source.protocol) for source in sources)
+    images = [
+        image for image in annotated_images("lesions", datasets) if not image.annotation.teaches
+    ]
+    return peaks_on_lesions(model, shipment.grader.recipe.preparation, images) if images else None
 
 
 @torch.no_grad()
 def peaks_on_lesions(
-    model: FrozenModel, preparation: Preparation, lessons: Sequence[Lesson]
+    model: FrozenModel, preparation: Preparation, images: Sequence[AnnotatedImage]
 ) -> dict[str, float]:
-    """How often the highest patch holds a lesion, and the share of all patches that do."""
+    """The pointing game: how often the evidence map's peak lies on a true lesion.
+
+    `chance` is the mean share of retina patches that hold a lesion.
+    """
     hits, chances = 0, []
-    for lesson in Progress("Scoring maps", len(lessons)).counting(lessons):
-        prepared = prepare(lesson.path, preparation)
+    for image in Progress("Scoring maps", len(images)).counting(images):
+        prepared = prepare(image.path, preparation)
         lesions = np.zeros((1, preparation.size, preparation.size), np.float32)
-        for path in (path for name, path in lesson.mask_paths.items() if name in LESIONS):
+        for path in (path for name, path in image.mask_paths.items() if name in LESIONS):
             lesions[0] += frame_mask(read_mask(path), prepared.box, preparation.size) > 127
-        image = torch.from_numpy(prepared.pixels).permute(2, 0, 1)[None] / 255
-        features = model.encoder.patches(image.to(model.encoder.mean.device))
+        pixels = torch.from_numpy(prepared.pixels).permute(2, 0, 1)[None] / 255
+        features = model.encoder.patches(pixels.to(model.encoder.mean.device))
         evidence, retina = model.evidence(features)[0].cpu(), on_retina(features)[0].cpu()
         truth = functional.max_pool2d(torch.from_numpy(lesions), model.encoder.patch)[0] > 0
         hits += int(truth.flatten()[evidence.argmax()])
         chances.append(float(truth[retina].float().mean()))
-    return {"photographs": len(lessons), "hits": hits, "chance": fmean(chances)}
+    return {"photographs": len(images), "hits": hits, "chance": fmean(chances)}

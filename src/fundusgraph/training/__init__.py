@@ -1,1 +1,1 @@
-"""One training loop for every model and device, and prediction."""
+"""The epoch loop, the training of grading models, checkpoints and prediction."""

@@ -1,4 +1,4 @@
-"""Augmentation of a whole batch at once, on its device: one warp and one colour matrix."""
+"""Augmentation of a whole batch on its device: an affine warp, colour jitter and mixup."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,7 +19,9 @@ _SIGMAS = (0.5, 1.5)
 
 @dataclass(frozen=True)
 class Warp:
-    """Where each point of a result is taken from: `matrix @ point + offset`.
+    """A random affine transform for each photograph: flip, rotation, zoom and shift.
+
+    The result at `point` is sampled from the input at `matrix @ point + offset`.
 
     Points are (x, y), and run from -1 to 1 across the picture.
 
@@ -35,13 +37,19 @@ class Warp:
     def draw(
         cls, eyes: int, views: int, settings: Augmentation, generator: torch.Generator
     ) -> Self:
-        """All views of an eye share their flips, so that they still show one eye.
+        """Draw a transform for each view. The views of an eye share their flips.
 
-        With `one_warp` they share all of it, and keep their directions and scale as well.
+        With `one_warp` they share the whole transform, and so keep their relative direction and
+        scale.
         """
         if settings.one_warp and views > 1:
-            own = cls.draw(eyes, 1, settings, generator)
-            return cls(*(it.repeat_interleave(views, dim=0) for it in (own.matrix, own.offset)))
+            shared = cls.draw(eyes, 1, settings, generator)
+            return cls(
+                *(
+                    tensor.repeat_interleave(views, dim=0)
+                    for tensor in (shared.matrix, shared.offset)
+                )
+            )
         count = eyes * views
         flipped = torch.rand(eyes, 2, generator=generator) < (0.5 if settings.flip else 0)
         signs = (1 - 2 * flipped).repeat_interleave(views, dim=0)[..., None]
@@ -54,7 +62,7 @@ class Warp:
         return cls(matrix, _jitter(2 * settings.shift, generator, count, 2))
 
     def apply(self, images: Tensor) -> Tensor:
-        """To floats (photographs, size, size, 3). What comes into view is black."""
+        """Warp images (photographs, size, size, channels) to floats, padding with black."""
         size = images.shape[1]
         matrix, offset = self.matrix.to(images.device), self.offset.to(images.device)
         # An affine grid is a sum of a row and a column, which is cheaper than `affine_grid`.
@@ -66,7 +74,10 @@ class Warp:
         return functional.grid_sample(planes, grid, align_corners=False).permute(0, 2, 3, 1)
 
     def inverse(self) -> Tensor:
-        """(photographs, 2, 3): takes a point (x, y, 1) to its new place, both from 0 to 1."""
+        """Matrices (photographs, 2, 3) that take a point (x, y, 1) to its warped position.
+
+        Both positions run from 0 to 1 across the picture.
+        """
         linear = torch.linalg.inv(self.matrix)
         shift = 0.5 - linear @ (1 + self.offset[..., None]) / 2
         return torch.cat([linear, shift], dim=2)
@@ -75,14 +86,14 @@ class Warp:
 def augment(
     images: Tensor, settings: Augmentation, generator: torch.Generator, warp: Warp | None = None
 ) -> Tensor:
-    """From uint8 (eyes, views, size, size, 3) to floats from 0 to 1 in the same shape."""
+    """Warp and colour-jitter uint8 images (eyes, views, size, size, 3), giving floats in [0, 1]."""
     warp = warp or Warp.draw(images.shape[0], images.shape[1], settings, generator)
     warped = warp.apply(images.flatten(0, 1))
-    return retouch(warped, settings, generator).clamp_(0, 1).view(images.shape)
+    return colour_jitter(warped, settings, generator).clamp_(0, 1).view(images.shape)
 
 
-def retouch(images: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
-    """Change colour and sharpness of (photographs, height, width, 3), and divide it by 255.
+def colour_jitter(images: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
+    """Jitter the colour, noise and blur of (photographs, height, width, 3), and divide by 255.
 
     Black stays black, but for blur at its edge.
     """
@@ -98,8 +109,12 @@ def retouch(images: Tensor, settings: Augmentation, generator: torch.Generator) 
     if settings.noise:
         level = settings.noise * torch.rand(count, 1, 1, 1, generator=generator) ** 2
         seed = int(torch.randint(2**31, (), generator=generator))
-        own = torch.Generator(device).manual_seed(seed)
-        result += lit * level.to(device) * torch.randn(result.shape, generator=own, device=device)
+        noise_generator = torch.Generator(device).manual_seed(seed)
+        result += (
+            lit
+            * level.to(device)
+            * torch.randn(result.shape, generator=noise_generator, device=device)
+        )
     if settings.blur:
         chosen = (torch.rand(count, generator=generator) < settings.blur).nonzero()[:, 0]
         sigmas = torch.empty(len(chosen)).uniform_(*_SIGMAS, generator=generator)
@@ -109,10 +124,12 @@ def retouch(images: Tensor, settings: Augmentation, generator: torch.Generator) 
 
 
 def _jitter(limit: float, generator: torch.Generator, *shape: int) -> Tensor:
+    """Uniform random values between -limit and limit."""
     return (2 * torch.rand(*shape, generator=generator) - 1) * limit
 
 
 def _colour_matrix(count: int, settings: Augmentation, generator: torch.Generator) -> Tensor:
+    """A random 3 x 3 matrix for each picture: saturation, brightness, hue and tint, over 255."""
     saturation = 1 + _jitter(settings.saturation, generator, count, 1, 1)
     matrix = saturation * torch.eye(3) + (1 - saturation) * torch.tensor(_LUMA)[:, None]
     matrix = matrix * (1 + _jitter(settings.brightness, generator, count, 1, 1)) / 255
@@ -126,6 +143,7 @@ def _colour_matrix(count: int, settings: Augmentation, generator: torch.Generato
 
 
 def _blurred(images: Tensor, sigmas: Tensor) -> Tensor:
+    """Gaussian blur, with a separate sigma for each picture."""
     reach = math.ceil(2 * _SIGMAS[1])
     steps = torch.arange(-reach, reach + 1, device=images.device)
     kernel = (-((steps / sigmas[:, None]) ** 2) / 2).softmax(dim=1).repeat_interleave(3, dim=0)
@@ -138,14 +156,17 @@ def _blurred(images: Tensor, sigmas: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Mixup:
-    """Eye i becomes `weight` of itself, and the rest of eye `partners[i]`, in all of its views."""
+    """One draw of mixup (Zhang et al., 2018), which trains on blends of two eyes.
+
+    In all its views, eye i becomes `weight` times itself plus the rest of eye `partners[i]`.
+    """
 
     partners: Tensor
     weight: float
 
     @classmethod
     def draw(cls, present: Tensor, beta: float) -> Self:
-        """The weight is max(l, 1 - l) for l ~ Beta(beta, beta), so an eye stays mostly itself.
+        """Pair the eyes at random. The weight is max(l, 1 - l) for l ~ Beta(beta, beta).
 
         Partners have the same views, so that no photograph is blended with a blank.
         """
@@ -159,10 +180,11 @@ class Mixup:
         return cls(partners.to(present.device), max(drawn, 1 - drawn))
 
     def blend(self, by_eye: Tensor) -> Tensor:
+        """Blend any tensor whose first axis is the eyes."""
         return by_eye.lerp(by_eye[self.partners], 1 - self.weight)
 
     def apply(self, batch: Batch) -> Batch:
-        """Pictures and masks are blended. Labels stay each eye's own, and findings are dropped."""
+        """Blend the batch's pictures and masks. Labels are unchanged, and findings are dropped."""
         if batch.findings is not None and batch.masks is None:
             raise ConfigError(
                 "The recipe's mixup blends pictures, but this model reads findings, which cannot "

@@ -1,4 +1,4 @@
-"""From the image cache to batches on the device."""
+"""The data loader: from the image cache to batches on the device."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -22,13 +22,18 @@ from fundusgraph.training.augmentation import Warp, augment
 
 
 def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
+    """The number of batches in an epoch, counting only eyes that have a view."""
     return math.ceil(len(eyes.learnable) / batch_size)
 
 
 def training_batches(
     eyes: Eyes, recipe: Recipe, device: torch.device, seed: int
 ) -> Iterator[Batch]:
-    """One epoch, augmented: every eye once, or as many draws with every grade as likely."""
+    """Yield one epoch of augmented batches.
+
+    Each eye comes once, or with balanced sampling, as many are drawn with every grade equally
+    likely.
+    """
     generator = torch.Generator().manual_seed(seed)
     if recipe.view_dropout:
         eyes = drop_views(eyes, recipe.view_dropout, np.random.default_rng(seed))
@@ -57,12 +62,12 @@ def training_batches(
 
 
 def drop_views(eyes: Eyes, chance: float, rng: np.random.Generator) -> Eyes:
-    """Each eye keeps one view at random, and loses each of its others with this chance."""
+    """View dropout: keep one random view of each eye, and drop each other with `chance`."""
     return eyes.keeping((eyes.view_ranks(rng) == 0) | (rng.random(eyes.rows.shape) >= chance))
 
 
 def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Iterator[Batch]:
-    """In order, as they are, and without their labels."""
+    """Yield the eyes in order, without augmentation and without labels."""
     order = np.arange(len(eyes))
     groups = [order[start : start + batch_size] for start in range(0, len(eyes), batch_size)]
     if eyes.features:
@@ -75,6 +80,7 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
 
 
 def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tensor | None) -> Batch:
+    """Put a raw batch into the layout that models take: channels first, and findings by eye."""
     by_eye = findings and findings.map(partial(_by_eye, raw.present))
     if masks is not None:
         shape = (*raw.present.shape, 1, *images.shape[2:4])
@@ -85,13 +91,14 @@ def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tens
 def _feature_batches(
     eyes: Eyes, groups: Sequence[Indices], copies: Indices, device: torch.device
 ) -> Iterator[Batch]:
+    """Yield batches of cached backbone features. `copies` picks each view's augmented copy."""
     if eyes.masks is not None:
         raise ConfigError(
             "A model that takes lesion masks needs its pictures. Set its cached_copies to null."
         )
     for indices in groups:
         arrays = eyes.gather_features(indices, copies), eyes.rows[indices], eyes.labels[indices]
-        features, rows, labels = (torch.from_numpy(it).to(device) for it in arrays)
+        features, rows, labels = (torch.from_numpy(array).to(device) for array in arrays)
         findings = None
         if eyes.findings is not None:
             findings = Findings.stack(eyes.found(indices))
@@ -113,7 +120,7 @@ def _raw_batches(
     device: torch.device,
     change: Callable[[Pixels], Pixels] | None = None,
 ) -> Iterator[Batch]:
-    """With images and masks as bytes, channels last, and findings by photograph."""
+    """Yield batches with uint8, channels-last images and masks, and findings by photograph."""
 
     def read(indices: Indices) -> list[Tensor]:
         images, present = eyes.gather(indices)

@@ -19,7 +19,7 @@ VERSION = 1
 
 @dataclass
 class Checkpoint:
-    """`checksum` stands for the data. A checkpoint of other data is not resumed."""
+    """The checkpoint file in `folder`. It is resumed only for data with the same `checksum`."""
 
     folder: Path
     checksum: str
@@ -29,6 +29,7 @@ class Checkpoint:
         return self.folder / "checkpoint.pt"
 
     def save(self, state: dict[str, Any]) -> None:
+        """Write `state` atomically."""
         with atomic_file(self.path) as partial, partial.open("wb") as file:
             about = {"format_version": VERSION, "checksum": self.checksum}
             try:
@@ -37,6 +38,7 @@ class Checkpoint:
                 raise OSError(f"{self.path} cannot be written") from error
 
     def load(self) -> dict[str, Any] | None:
+        """The saved state, or None if there is none for this data."""
         if not self.path.exists():
             return None
         try:

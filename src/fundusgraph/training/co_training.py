@@ -1,4 +1,4 @@
-"""The learner of the two-network methods for noisy labels."""
+"""Co-training of two networks on noisy labels, as in PLReMix and QMix: learner and losses."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -31,7 +31,7 @@ Pass = tuple[Callable[[Batch], Tensor], Batch, Losses]
 
 
 class CoTrainer(GraderLearner):
-    """Both networks learn from the same eyes, each by the other's division of them.
+    """Trains two networks, each on the other's division of the eyes into clean and noisy.
 
     The recipe's augmentation is the strong one; the weak one keeps its flips and a small shift.
     Divisions are made anew as each epoch starts, so a checkpoint need not hold them.
@@ -52,6 +52,7 @@ class CoTrainer(GraderLearner):
         return max(super().warm_up_epochs, self.model.warm_up_epochs)
 
     def inspect(self, eyes: Eyes, epoch: int) -> None:
+        """After the warm-up, have each network divide all training eyes into clean and noisy."""
         self._divisions = []
         if epoch < self.model.warm_up_epochs:
             return
@@ -71,21 +72,23 @@ class CoTrainer(GraderLearner):
         ]
 
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
-        """Not augmented, as a step makes several copies of each eye."""
+        """Batches without augmentation, as each step makes several augmented copies of an eye."""
         plain = replace(self.recipe, augmentation=_PLAIN)
         return training_batches(eyes, plain, self.hardware.device, seed)
 
     def _unsupported(self) -> Mapping[str, object]:
         return {"class_weights": "equal", "loss": "focal"}
 
-    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        """The figures are means of the two networks."""
+    def _compute_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """Accumulate both networks' gradients. The returned values are means of the two."""
         statistics = {}
         if self._divisions:
             places = torch.tensor([self._places[name] for name in batch.ids])
             divisions = [division.of(places) for division in reversed(self._divisions)]
             passes = [*self._divided_passes(batch, divisions)]
-            statistics["clean_share"] = torch.cat([it.clean for it in divisions]).float().mean()
+            statistics["clean_share"] = (
+                torch.cat([division.clean for division in divisions]).float().mean()
+            )
         else:
             passes = [*self._warm_up_passes(batch)]
 
@@ -101,6 +104,7 @@ class CoTrainer(GraderLearner):
         return {"loss": torch.stack([*terms.values()]).sum(), **terms, **statistics}
 
     def _warm_up_passes(self, batch: Batch) -> Iterator[Pass]:
+        """For each network, a supervised pass on all labels and a contrastive pass."""
         assert batch.labels is not None
         others = ~torch.eye(len(batch), dtype=torch.bool, device=self.hardware.device)
         for peer in self.model.peers:
@@ -109,6 +113,7 @@ class CoTrainer(GraderLearner):
             yield self._contrast(peer, strong, others, _WARM_UP_TEMPERATURE)
 
     def _divided_passes(self, batch: Batch, divisions: list[Division]) -> Iterator[Pass]:
+        """For each network, a semi-supervised pass with mixup and a contrastive pass."""
         assert batch.labels is not None
         logits, _ = self._read(iter([_copies(batch, self._weak)]))
         guesses = logits.softmax(dim=2).unflatten(1, (2, -1)).mean(dim=1)
@@ -143,7 +148,7 @@ class CoTrainer(GraderLearner):
 
     @torch.no_grad()
     def _read(self, batches: Iterator[Batch]) -> tuple[Tensor, Tensor]:
-        """Logits and projections in eval mode, as (2 networks, eyes, any)."""
+        """Both networks' logits and projections in eval mode, each (2, eyes, any)."""
 
         def read(parts: list[Batch]) -> list[Tensor]:
             return [
@@ -153,7 +158,9 @@ class CoTrainer(GraderLearner):
 
         modes = {module: module.training for module in self.model.modules()}
         self.model.eval()
-        both = torch.cat([it for batch in batches for it in self.batcher.run(read, batch)], dim=1)
+        both = torch.cat(
+            [part for batch in batches for part in self.batcher.run(read, batch)], dim=1
+        )
         for module, training in modes.items():
             module.training = training
         grades = self.model.context.grades
@@ -161,26 +168,26 @@ class CoTrainer(GraderLearner):
 
 
 def _copies(batch: Batch, settings: Augmentation, count: int = 2) -> Batch:
-    """The whole batch `count` times in a row, each time augmented anew."""
+    """Repeat the batch `count` times, with fresh augmentation each time."""
     pixels = batch.images.permute(0, 1, 3, 4, 2) * 255
     images = torch.cat([augment(pixels, settings, torch.default_generator) for _ in range(count)])
     return Batch(batch.ids * count, images.permute(0, 1, 4, 2, 3), batch.present.repeat(count, 1))
 
 
-def refined_targets(own: Tensor, other: Tensor, labels: Tensor, division: Division) -> Tensor:
-    """From both networks' probabilities, all (eyes, grades). The result is squared and rescaled.
+def refined_targets(guess: Tensor, other: Tensor, labels: Tensor, division: Division) -> Tensor:
+    """Soft targets from both networks' probabilities (eyes, grades), squared and rescaled.
 
-    clean: trust * label + (1 - trust) * own
-    noisy: (own + other) / 2
+    clean: trust * label + (1 - trust) * guess
+    noisy: (guess + other) / 2
     """
-    given = functional.one_hot(labels, own.shape[1]).float()
-    clean = own.lerp(given, division.trust[:, None])
-    targets = torch.where(division.clean[:, None], clean, (own + other) / 2)
+    given = functional.one_hot(labels, guess.shape[1]).float()
+    clean = guess.lerp(given, division.trust[:, None])
+    targets = torch.where(division.clean[:, None], clean, (guess + other) / 2)
     return functional.normalize(targets**2, p=1, dim=1)
 
 
 def warm_up_losses(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    """Cross-entropy, less the entropy: a network too sure of wrong labels could not find them."""
+    """Cross-entropy, and a penalty on confidence so that wrong labels can still be found."""
     logs = logits.log_softmax(dim=1)
     return {
         "clean_loss": functional.nll_loss(logs, labels),
@@ -191,7 +198,7 @@ def warm_up_losses(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
 def semi_supervised_losses(
     logits: Tensor, targets: Tensor, division: Division, noisy_weight: float
 ) -> dict[str, Tensor]:
-    """Means over the clean and the noisy eyes, which are 0 where there are none, and a prior.
+    """The mean losses of the clean and of the noisy eyes (0 if there are none), and a prior.
 
     clean: -sum_k target_k ln p_k
     noisy: noisy_weight * mean_k (p_k - target_k)^2
@@ -212,7 +219,7 @@ def semi_supervised_losses(
 
 
 def info_nce(projections: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """The mean of -ln(e^s+ / (e^s+ + sum e^s-)), for s = q . q' / temperature.
+    """The contrastive loss: the mean of -ln(e^s+ / (e^s+ + sum e^s-)), s = q . q' / temperature.
 
     The positive is an eye's other copy, and both copies of a negative count. An eye without
     negatives adds 0.

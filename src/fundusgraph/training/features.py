@@ -32,7 +32,10 @@ FEATURES_VERSION = 1
 
 
 class FeatureCache:
-    """Copy 0 of a picture is the picture itself. Each further one is augmented in a fixed way."""
+    """The on-disk cache of one frozen encoder's features.
+
+    Copy 0 of a picture is the picture itself. Each further copy has a fixed random augmentation.
+    """
 
     def __init__(self, root: Path, encoder: PatchEncoder, augmentation: Augmentation) -> None:
         weights = hashlib.sha256()
@@ -43,21 +46,21 @@ class FeatureCache:
         self.patch = encoder.patch
 
     def path(self, picture: Pixels, copy: int) -> Path:
-        """Computes the features, unless they are there."""
+        """The file with the features of this copy of a picture. It is written if missing."""
         name = _name(picture)
         kind = f"{short_digest(asdict(self._augmentation))}-{copy}" if copy else "plain"
         path = self._folder / kind / f"{name}.npy"
         if not path.exists():
             features = self._encoded(picture, copy)
             # Jobs that run side by side may come to the same picture.
-            own = path.with_suffix(f".{os.uname().nodename}-{os.getpid()}")
-            with atomic_file(own) as partial, partial.open("wb") as file:
+            temporary = path.with_suffix(f".{os.uname().nodename}-{os.getpid()}")
+            with atomic_file(temporary) as partial, partial.open("wb") as file:
                 np.save(file, features)
-            own.replace(path)
+            temporary.replace(path)
         return path
 
     def attach(self, eyes: Eyes, copies: int = 0) -> Eyes:
-        """The eyes with their features, and those of so many augmented copies."""
+        """Return `eyes` with cached features, for each picture and `copies` augmented copies."""
         rows: list[int] = eyes.rows[eyes.rows != ABSENT].tolist()
         wanted = [(row, n) for n in range(copies + 1) for row in sorted(set(rows))]
         progress = Progress("Encoding photographs", len(wanted))
@@ -70,7 +73,7 @@ class FeatureCache:
         return replace(eyes, features=lambda row, copy: read_features(paths[row, copy]), moves=move)
 
     def warp(self, picture: Pixels, copy: int) -> Warp:
-        """How that copy is turned, so that a mask can follow it."""
+        """The affine transform of this copy, so that masks and findings can be moved alike."""
         if not copy:
             return Warp(torch.eye(2)[None], torch.zeros(1, 2))
         return Warp.draw(1, 1, self._augmentation, _generator(picture, copy, "warp"))
@@ -90,7 +93,7 @@ class FeatureCache:
 
 
 def feature_cache(data: RunData, model: nn.Module) -> FeatureCache | None:
-    """The study's cache for this model, if the run's recipe asks for one."""
+    """The study's feature cache for this model, or None if the run does not use one."""
     recipe = data.run.recipe
     if recipe.cached_copies is None or not (encoder := frozen_encoder(model)):
         return None
@@ -98,6 +101,7 @@ def feature_cache(data: RunData, model: nn.Module) -> FeatureCache | None:
 
 
 def read_features(path: Path) -> NDArray[np.float16]:
+    """Read one picture's cached features, (rows, columns, width)."""
     try:
         return np.load(path)
     except (OSError, ValueError, EOFError) as error:

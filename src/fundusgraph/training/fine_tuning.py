@@ -1,4 +1,4 @@
-"""Starting a run from a trained model's folder."""
+"""Fine-tuning: starting a run from a trained model's folder."""
 
 from pathlib import Path
 
@@ -15,13 +15,15 @@ from fundusgraph.study.specs import Preparation, Recipe
 from fundusgraph.training.model_folder import published_weights
 
 
-def take_weights(model: GradingModel, folder: Path) -> None:
-    """Every tensor whose name and shape fit. The backbones must fit whole; a head need not."""
+def load_matching_weights(model: GradingModel, folder: Path) -> None:
+    """Load each tensor whose name and shape fit. Backbones must fit whole, but a head need not."""
     record, stored = MODEL.read(folder), read_weights(folder / "weights.safetensors")
-    own, stored = model.state_dict(), {**published_weights(record, model), **stored}
-    fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
-    fresh = [name for name in own if name not in fitting]
-    inner = tuple(f"{name}." for name, it in model.named_modules() if it in backbones(model))
+    current, stored = model.state_dict(), {**published_weights(record, model), **stored}
+    fitting = {k: v for k, v in stored.items() if k in current and v.shape == current[k].shape}
+    fresh = [name for name in current if name not in fitting]
+    inner = tuple(
+        f"{name}." for name, module in model.named_modules() if module in backbones(model)
+    )
     if not fitting or any(name.startswith(inner) for name in fresh):
         settings = record["settings"]
         raise ConfigError(
@@ -36,7 +38,10 @@ def take_weights(model: GradingModel, folder: Path) -> None:
 
 
 def compare_preparation(preparation: Preparation, folder: Path) -> None:
-    """A network adapts to another size, but unlearns much if its pictures look different."""
+    """Warn if the model in `folder` was trained on pictures with other cropping or colours.
+
+    Another size is fine, as a network adapts to that.
+    """
     theirs = Recipe.from_settings(MODEL.read(folder)["settings"]["recipe"]).preparation
     for key in ("crop", "enhance", "normalise"):
         if (value := getattr(theirs, key)) != getattr(preparation, key):
@@ -47,7 +52,7 @@ def compare_preparation(preparation: Preparation, folder: Path) -> None:
 
 
 def require_unseen_test_set(data: RunData, folder: Path) -> None:
-    """The model in `folder` must not have learnt from a photograph that the run is tested on."""
+    """Raise if the model in `folder` was trained on a test photograph of this run, or a copy."""
     if (seen := Seen.read(folder)) is None:
         say(f"{folder} does not list what it has learnt from, so a leak cannot be ruled out.")
         return
@@ -55,9 +60,16 @@ def require_unseen_test_set(data: RunData, folder: Path) -> None:
     signatures = signatures_of(data.layout, data.run.dataset)
 
     def known(part: str) -> list[str]:
-        images = (it for eye in data.split.samples(data.manifest, part) for it in eye.images if it)
+        images = (
+            image
+            for eye in data.split.samples(data.manifest, part)
+            for image in eye.images
+            if image
+        )
         contents = {image: data.manifest.checksums[image] for image in images}
-        return [it for it, key in contents.items() if seen.holds(key, signatures.get(key, b""))]
+        return [
+            image for image, key in contents.items() if seen.holds(key, signatures.get(key, b""))
+        ]
 
     if leaked := known("test"):
         raise DataError(

@@ -15,7 +15,7 @@ _IN_ORDER = (nn.Sequential, ResNet, BasicBlock, Bottleneck)
 
 
 def fold_norms(network: Network) -> Network:
-    """A copy that computes the same in fewer passes over memory. `network` must be in eval mode.
+    """Return a faster copy of `network`, which must be in eval mode, with the same output.
 
     The copy can be neither trained nor saved in the original's place.
     """

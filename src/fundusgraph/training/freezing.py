@@ -1,4 +1,4 @@
-"""Which parts of a model's backbones keep their weights and batch statistics, and when."""
+"""Freezing the weights and batch statistics of a model's backbones."""
 
 from torch import nn
 
@@ -11,7 +11,7 @@ from fundusgraph.study.specs import Recipe
 
 
 class Freezer:
-    """Applies the recipe's `frozen_stages` at once, and its `frozen_epochs` in `start_epoch`."""
+    """Freezes the recipe's `frozen_stages` for good, and whole backbones for `frozen_epochs`."""
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
         found = backbones(model)
@@ -22,15 +22,19 @@ class Freezer:
                 "none. Set frozen_epochs to 0 in its recipe."
             )
         self._epochs = recipe.frozen_epochs
-        self._always = [part for it in found for part in _first_stages(it, recipe.frozen_stages)]
+        self._always = [
+            part for backbone in found for part in _first_stages(backbone, recipe.frozen_stages)
+        ]
         for part in self._always:
             part.requires_grad_(False)
         self._at_first = found if recipe.frozen_epochs else []
-        # What the model has frozen itself must not thaw with the rest.
-        self._thawing = [p for it in self._at_first for p in it.parameters() if p.requires_grad]
+        # Parameters that the model itself has frozen must stay frozen.
+        self._thawing = [
+            p for backbone in self._at_first for p in backbone.parameters() if p.requires_grad
+        ]
 
     def start_epoch(self, epoch: int) -> None:
-        """Call it after `model.train()`, which it partly undoes."""
+        """Freeze or unfreeze for this epoch. Call it after `model.train()`."""
         early = epoch < self._epochs
         for parameter in self._thawing:
             parameter.requires_grad_(not early)
@@ -54,7 +58,7 @@ def _first_stages(backbone: Backbone, count: int) -> list[nn.Module]:
         )
     parts, parent = [], net
     for name in marks[count - 1]["module"].split("."):
-        names = [own for own, _ in parent.named_children()]
+        names = [child for child, _ in parent.named_children()]
         parts += [parent.get_submodule(earlier) for earlier in names[: names.index(name)]]
         parent = parent.get_submodule(name)
     return [*parts, parent]

@@ -1,4 +1,4 @@
-"""One GPU to a job, and why torch cannot use one."""
+"""Reserving a GPU for each job, and diagnosing a GPU that torch cannot use."""
 
 import os
 import tempfile
@@ -16,7 +16,7 @@ _PAUSE = 2.0
 
 
 def gpu_names(count: int) -> list[str]:
-    """They mean the same in every process. Indices do not: under SLURM, each job has a GPU 0."""
+    """The UUIDs of the visible GPUs. Indices would not do: under SLURM, each job has a GPU 0."""
     visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
     if len(visible) >= count and all(name.startswith("MIG-") for name in visible):
         return visible[:count]
@@ -24,7 +24,7 @@ def gpu_names(count: int) -> list[str]:
 
 
 def gpu_fault(device: torch.device) -> str:
-    """Why torch cannot compute there. Empty if it can."""
+    """The reason why torch cannot compute on `device`, or "" if it can."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} was built without CUDA"
     try:
@@ -35,7 +35,10 @@ def gpu_fault(device: torch.device) -> str:
 
 
 def claim_gpu(*names: str) -> int:
-    """The index of one that no other job of this user holds. It is held until the process ends."""
+    """Wait for a GPU that no other job of this user holds, lock it, and return its index.
+
+    The lock is held until the process ends.
+    """
     return _claim(names)[0]
 
 

@@ -1,4 +1,4 @@
-"""The device, and the precision that suits it."""
+"""Choosing the device and the precision, and setting the process up for them."""
 
 import ctypes
 import os
@@ -23,23 +23,26 @@ _USER_SETTINGS = ("MALLOC_MMAP_MAX_", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THR
 
 @dataclass(frozen=True)
 class Hardware:
-    """`precision` is that of training's arithmetic. Weights and predictions stay float32."""
+    """A device, and the precision of training on it. Weights and predictions stay float32."""
 
     device: torch.device
     precision: torch.dtype
 
     def autocast(self) -> torch.autocast:
+        """The context for a forward pass in this precision."""
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
 
     def scaler(self) -> torch.GradScaler:
-        """Only float16 has too little range for gradients."""
+        """A gradient scaler, which is enabled only for float16."""
         return torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
 
     def place(self, model: Module) -> Module:
+        """Move a network to the device, in channels-last layout."""
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def describe(self) -> dict[str, str | int]:
+        """The device's name, precision, threads and torch version, for a run's record."""
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         else:
@@ -55,9 +58,10 @@ class Hardware:
 def set_up_hardware(
     device: str = "auto", precision: str = "auto", threads: int | None = None, job: bool = False
 ) -> Hardware:
-    """Choose both, and set this process up for them.
+    """Choose the device and precision, and set torch's threads and cuDNN up for them.
 
-    A study's `job` has a GPU to itself, never takes the CPU in its place, and logs its device.
+    With `job`, as in a study's stages, the process reserves a GPU, never falls back to the CPU, and
+    logs its device.
     """
     chosen = _choose_device(device, job)
     if threads:
@@ -120,7 +124,11 @@ def _choose_precision(device: torch.device) -> torch.dtype:
 
 
 def keep_freed_memory() -> bool:
-    """Whether it took effect: not without glibc, nor if the user has tuned malloc themselves."""
+    """Tell glibc's malloc to keep freed memory, and return whether that took effect.
+
+    glibc hands large blocks back to the system at once, so each training step on a CPU would fault
+    in every activation anew. A user's malloc settings are left alone.
+    """
     tuned = any(name in os.environ for name in _USER_SETTINGS)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", ""):
         return False

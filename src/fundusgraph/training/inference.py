@@ -1,4 +1,4 @@
-"""A model's answers for a set of eyes."""
+"""Predicting grades for a set of eyes."""
 
 import math
 
@@ -15,7 +15,7 @@ from fundusgraph.training.memory import MicroBatcher
 
 
 def grading_order(model: GradingModel, eyes: int) -> Indices:
-    """A model that reads its whole batch gets the eyes in a fixed shuffle."""
+    """The order in which to batch the eyes: a fixed shuffle if the model sets `reads_batch`."""
     return np.random.default_rng(0).permutation(eyes) if model.reads_batch else np.arange(eyes)
 
 
@@ -23,9 +23,9 @@ def grading_order(model: GradingModel, eyes: int) -> Indices:
 def infer(
     model: GradingModel, eyes: Eyes, batch_size: int, finite: bool = True
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Probabilities and embeddings, in float32 however the model was trained.
+    """Predict the eyes' probabilities (eyes, grades) and embeddings, in float32.
 
-    Unless they must be `finite`, the caller looks for those that are not.
+    Probabilities that are not finite raise an error, unless `finite` is false.
     """
     model.eval()
     if not len(eyes):

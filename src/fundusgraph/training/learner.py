@@ -1,4 +1,4 @@
-"""One update of a model."""
+"""The learner of grading models: their batches, training step and validation."""
 
 import math
 from collections import defaultdict
@@ -35,7 +35,7 @@ Targets = list[tuple[Tensor, Tensor]]
 class GraderLearner(Learner[Eyes, Batch]):
     """Trains a grading model, and keeps the weights of its best epoch in `best_weights`.
 
-    A method that trains in another way overrides `inspect`, `batches` or `_find_gradients`.
+    A method that trains in another way overrides `inspect`, `batches` or `_compute_gradients`.
     """
 
     def __init__(self, model: GradingModel, recipe: Recipe, hardware: Hardware) -> None:
@@ -65,22 +65,23 @@ class GraderLearner(Learner[Eyes, Batch]):
         return self.batches(data, int(short_digest([seed, epoch, "batches"]), 16))
 
     def inspect(self, eyes: Eyes, epoch: int) -> None:
-        """Take what the epoch needs from the training eyes as a whole."""
+        """Look at all training eyes before an epoch. Here, that gives the class weights."""
         if self.recipe.class_weights == "balanced":
             labels = eyes.labels[eyes.learnable]
             counts = np.bincount(labels, minlength=self.model.context.grades)
             self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
 
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
+        """One epoch of training batches."""
         return training_batches(eyes, self.recipe, self.hardware.device, seed)
 
     def step(self, batch: Batch, rate: float) -> dict[str, float]:
-        found = self._find_gradients(batch)
+        found = self._compute_gradients(batch)
         # One transfer, as each makes the host wait for the GPU.
-        figures = dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True))
-        if math.isfinite(figures["loss"]):
+        values = dict(zip(found, torch.stack([*found.values()]).tolist(), strict=True))
+        if math.isfinite(values["loss"]):
             update(self.optimiser, self.scaler, rate, self.recipe.clip_norm)
-        return figures
+        return values
 
     def validate(self, data: Eyes) -> dict[str, float | None]:
         if not len(data):
@@ -111,10 +112,11 @@ class GraderLearner(Learner[Eyes, Batch]):
 
     def _unsupported(self) -> Mapping[str, object]:
         """The recipe's keys that this model cannot honour, with the values that turn them off."""
-        own = {"mixup": 0, "class_weights": "equal", "loss": "focal"}
-        return own if self.model.own_loss else {}
+        defaults = {"mixup": 0, "class_weights": "equal", "loss": "focal"}
+        return defaults if self.model.own_loss else {}
 
     def _check_recipe(self) -> None:
+        """Refuse recipe settings that this model would otherwise silently ignore."""
         name = type(self.model).__name__
         # A study sets cached_copies for all its rows, with or without a frozen transformer.
         copies = self.recipe.cached_copies if frozen_encoder(self.model) else None
@@ -137,12 +139,12 @@ class GraderLearner(Learner[Eyes, Batch]):
         for key, off in self._unsupported().items():
             if getattr(self.recipe, key) != off:
                 raise ConfigError(
-                    f"The recipe's {key} acts on the usual loss, but {name} has a loss of its own. "
+                    f"The recipe's {key} acts on the usual loss, but {name} sets own_loss. "
                     f"Set {key} to {off} in its recipe."
                 )
 
-    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        """Leaves them on the parameters, and returns the step's figures."""
+    def _compute_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """Accumulate the batch's gradients, and return its losses and statistics."""
         assert batch.labels is not None
         weights = self._class_weights[batch.labels]
         labels, weights = batch.labels, weights / weights.mean()
@@ -169,16 +171,17 @@ class GraderLearner(Learner[Eyes, Batch]):
             ) from None
 
     def _accumulate(self, parts: list[Batch], targets: Targets) -> dict[str, Tensor]:
+        """Run the micro-batches forward and backward, and return their weighted mean values."""
         self.optimiser.zero_grad()
         eyes, done = sum(map(len, parts)), 0
         sums: dict[str, list[Tensor]] = defaultdict(list)
         for part in parts:
-            own, done = slice(done, done + len(part)), done + len(part)
+            rows, done = slice(done, done + len(part)), done + len(part)
             output = self._forward(self.model, part)
             losses = [*output.losses.values()]
             terms = {f"{name}_loss": value for name, value in output.losses.items()}
             if not self.model.own_loss:
-                first = self._grading_loss(output.logits, targets, own)
+                first = self._grading_loss(output.logits, targets, rows)
                 losses, terms = [first, *losses], {f"{self.recipe.loss}_loss": first, **terms}
             if not losses:
                 raise TrainingError(

@@ -1,4 +1,4 @@
-"""True lesion masks as a second target, for a model on cached features."""
+"""Lesion masks as an auxiliary target, for a model that trains on cached features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _MORE_COPIES = 2
 
 @dataclass(frozen=True)
 class LesionTarget:
-    """`patches` is (rows, columns, types), from 0 to 1, for the `features` in that file."""
+    """A file of cached `features`, and its lesion targets (rows, columns, types) in [0, 1]."""
 
     features: Path
     patches: Tensor
@@ -39,6 +39,7 @@ class LesionTarget:
 def lesion_targets(
     photographs: Sequence[Annotated], cache: FeatureCache, recipe: Recipe
 ) -> list[LesionTarget]:
+    """Cache the annotated photographs' features, and pool their masks to the grid of patches."""
     size, targets = recipe.preparation.size, []
     for photograph in Progress("Encoding masks", len(photographs)).counting(photographs):
         prepared = prepare(photograph.path, recipe.preparation)
@@ -56,7 +57,7 @@ def lesion_targets(
 
 
 class LesionLearner(GraderLearner):
-    """Each step also asks where the lesions of one annotated photograph are."""
+    """Adds to each step a loss on the lesion mask of one random annotated photograph."""
 
     model: FrozenModel
 
@@ -70,8 +71,8 @@ class LesionLearner(GraderLearner):
         super().__init__(model, recipe, hardware)
         self._targets = targets
 
-    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        figures = super()._find_gradients(batch)
+    def _compute_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        values = super()._compute_gradients(batch)
         target = self._targets[int(torch.randint(len(self._targets), ()))]
         device = self.hardware.device
         features = torch.from_numpy(read_features(target.features)).to(device)
@@ -82,4 +83,4 @@ class LesionLearner(GraderLearner):
             logits, truth
         )
         self.scaler.scale(loss).backward()
-        return {**figures, "loss": figures["loss"] + loss.detach(), "lesion_loss": loss.detach()}
+        return {**values, "loss": values["loss"] + loss.detach(), "lesion_loss": loss.detach()}

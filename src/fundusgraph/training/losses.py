@@ -1,4 +1,8 @@
-"""The losses that a recipe can name. Each gives one value for each eye, from its logits."""
+"""The grading losses that a recipe can name.
+
+Each takes logits (eyes, grades), labels (eyes,) and the recipe, and returns a value for each eye.
+To add one, list it in `LOSSES`, and add its name to the recipe's `loss` in the config schema.
+"""
 
 from collections.abc import Callable
 
@@ -10,11 +14,11 @@ from fundusgraph.study.specs import Recipe
 
 
 def focal(logits: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
-    """(1 - p)^gamma * -ln p, where p is the probability of the true grade."""
+    """The focal loss, (1 - p)^gamma * -ln p, where p is the probability of the true grade."""
     entropy = functional.cross_entropy(logits, labels, reduction="none")
     # At exactly 0, a power below 1 has an infinite gradient.
-    doubt = (-torch.expm1(-entropy)).clamp_min(1e-12)
-    return doubt**recipe.focal_gamma * entropy
+    one_minus_p = (-torch.expm1(-entropy)).clamp_min(1e-12)
+    return one_minus_p**recipe.focal_gamma * entropy
 
 
 def ordinal(logits: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
@@ -46,5 +50,5 @@ LOSSES: dict[str, Callable[[Tensor, Tensor, Recipe], Tensor]] = {
 def grading_loss(
     recipe: Recipe, logits: Tensor, labels: Tensor, weights: Tensor | float = 1
 ) -> Tensor:
-    """The mean of the recipe's loss, with each eye's weight."""
+    """The batch's mean of the recipe's loss, with each eye's value times its weight."""
     return (LOSSES[recipe.loss](logits.float(), labels, recipe) * weights).mean()

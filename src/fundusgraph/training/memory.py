@@ -1,4 +1,4 @@
-"""Splitting a batch that does not fit the GPU."""
+"""Micro-batching: splitting a batch that does not fit the GPU."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,12 +28,13 @@ class MicroBatcher:
         self.size = size
 
     def cut(self, batch: Batch) -> list[Batch]:
+        """Split the batch into micro-batches of nearly equal size."""
         count = math.ceil(len(batch) / self.size)
         edges = [math.ceil(len(batch) * part / count) for part in range(count + 1)]
         return [batch[start:stop] for start, stop in pairwise(edges)]
 
     def run(self, work: Callable[[list[Batch]], T], batch: Batch) -> T:
-        """`work` gets the parts of one batch, and must be safe to start over."""
+        """Call `work` on the micro-batches, and again on smaller ones if memory runs out."""
         while True:
             parts = self.cut(batch)
             try:
@@ -56,10 +57,10 @@ def backward_in_parts(
     losses: Callable[[Tensor], dict[str, Tensor]],
     scaler: torch.GradScaler,
 ) -> dict[str, Tensor]:
-    """Add the gradients of `losses`, which tie the eyes of all parts together, and return them.
+    """Backpropagate losses that compare all eyes of a batch, such as a contrastive one.
 
-    Several parts pass twice: without a graph, to find the gradient at their outputs, and then one
-    by one with the same random draws, to carry it back.
+    With several micro-batches, each passes forward twice with the same random draws: first without
+    a graph, to get the gradient at its outputs, and then to carry that gradient back.
     """
     if len(parts) == 1:
         outputs = forward(parts[0])
@@ -79,7 +80,7 @@ def backward_in_parts(
 
 @contextmanager
 def explain_lack_of_memory(message: str = _TOO_LARGE) -> Iterator[None]:
-    """For what splitting a batch cannot shrink: weights, the optimiser and the batch's pixels."""
+    """Turn running out of GPU memory into a `TrainingError` with `message`."""
     try:
         yield
     except torch.OutOfMemoryError:

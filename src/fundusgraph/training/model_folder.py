@@ -24,6 +24,7 @@ from fundusgraph.training.model_records import read_model, require_trusted
 def save_model(
     folder: Path, weights: Mapping[str, Tensor], history: History, record: Mapping[str, Any]
 ) -> None:
+    """Write a model folder atomically."""
     with atomic_folder(folder) as partial:
         checksum = write_weights(partial, weights)
         write_history(partial / "history.csv", history)
@@ -31,7 +32,7 @@ def save_model(
 
 
 def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> str:
-    """Returns the file's checksum."""
+    """Write `weights.safetensors` into `folder`, and return its SHA-256."""
     path = folder / "weights.safetensors"
     with atomic_file(path) as file:
         file.write_bytes(
@@ -41,7 +42,7 @@ def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> str:
 
 
 def published_weights(record: Record, model: GradingModel) -> dict[str, Tensor]:
-    """Those of its tensors that the folder leaves to a public backbone, as a shipped one does."""
+    """The tensors of the public backbone that a model folder names in place of holding them."""
     if "published_backbone" not in record:
         return {}
     weights, wanted = (
@@ -52,9 +53,18 @@ def published_weights(record: Record, model: GradingModel) -> dict[str, Tensor]:
 
 
 def load_model(folder: Path, trust: Collection[str] = ()) -> GradingModel:
-    """The model in eval mode, on the CPU. Only a backbone that it names is downloaded.
+    """Load a trained grading model from its folder, on the CPU and in eval mode.
 
-    A class that is not shipped must lie in a module that is named in `trust`, or is imported.
+    Nothing is downloaded, except a public backbone that the folder names.
+
+    Args:
+        folder: A model folder, such as one under a study's `models/`.
+        trust: Modules from outside fundusgraph that may be imported for the model's class. A
+            module that is already imported needs no mention.
+
+    Example:
+        >>> model = load_model(Path("my-model"), trust=["mine"])
+        >>> probabilities = model(batch).probabilities
     """
     record = read_model(folder)
     target = record["settings"]["model"]["target"]

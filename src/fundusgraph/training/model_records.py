@@ -1,4 +1,4 @@
-"""Reading the records of a model's folder, which may come from anyone."""
+"""Reading and validating the records in a model folder, which may come from anyone."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -10,13 +10,14 @@ from fundusgraph.study.documents import faults
 from fundusgraph.study.ready import PACKAGED
 
 COPY_AGAIN = "Copy the model's whole folder again."
-# What a folder from outside the package may have downloaded.
+# The only repositories that a model folder from outside the package may download from.
 _PUBLIC_BACKBONES = ("timm/vit_small_patch14_dinov2.lvd142m",)
 
 
 def read_model(folder: Path) -> Record:
+    """Read and validate the folder's `model.json`."""
     record = MODEL.read(folder)
-    _require_sound(
+    _require_valid(
         MODEL.path(folder),
         faults(record, "model", "model") or faults(record["settings"]["recipe"], "recipe"),
     )
@@ -31,18 +32,18 @@ def read_model(folder: Path) -> Record:
 
 
 def read_card(folder: Path, record: Record) -> Record | None:
-    """None for a folder from before there were cards."""
+    """Read and validate the model card, or return None if the folder has none."""
     if not CARD.path(folder).exists():
         return None
     card = CARD.read(folder)
-    _require_sound(CARD.path(folder), faults(card, "card", "model") or _card_faults(card, record))
+    _require_valid(CARD.path(folder), faults(card, "card", "model") or _card_faults(card, record))
     if card["weights_sha256"] != record["weights_sha256"]:
         raise FormatError(f"{CARD.path(folder)} is the card of another model. {COPY_AGAIN}")
     return card
 
 
 def require_trusted(folder: Path, target: str, trusted: Collection[str]) -> None:
-    """`trusted` names modules, or packages with all their modules."""
+    """Raise unless the class `target` is shipped, or lies in a `trusted` module or package."""
     module = target.partition(":")[0]
     names = (name.partition(":")[0].removesuffix(".py") for name in trusted)
     if not is_shipped(target) and not any(f"{module}.".startswith(f"{name}.") for name in names):
@@ -54,7 +55,7 @@ def require_trusted(folder: Path, target: str, trusted: Collection[str]) -> None
 
 
 def _card_faults(card: Record, record: Record) -> list[str]:
-    """What a schema cannot say."""
+    """Problems of a model card that its schema cannot express."""
     calibration = card["calibration"]
     found = [
         f"calibration.{name}: the values are not in rising order."
@@ -64,10 +65,12 @@ def _card_faults(card: Record, record: Record) -> list[str]:
     if len(calibration.get("cuts", ())) not in (0, wanted := len(record["grades"]) - 1):
         found.append(f"calibration.cuts: the model's grades need {wanted} of them.")
     for task, network in (card["segmenters"] or {}).get("networks", {}).items():
-        found += [f"The {task} segmenter's {it}" for it in faults(network["recipe"], "recipe")]
+        found += [
+            f"The {task} segmenter's {fault}" for fault in faults(network["recipe"], "recipe")
+        ]
     return found
 
 
-def _require_sound(path: Path, found: list[str]) -> None:
+def _require_valid(path: Path, found: list[str]) -> None:
     if found:
         raise FormatError(f"{path} is damaged. {COPY_AGAIN} Its faults:{listing(found)}")

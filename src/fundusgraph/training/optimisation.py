@@ -1,4 +1,8 @@
-"""The optimiser and its schedule."""
+"""The optimiser, the learning-rate schedule and early stopping.
+
+Schedules and stopping depend only on the step and the history, so a resumed run decides as an
+uninterrupted one does.
+"""
 
 import math
 from typing import Any
@@ -14,7 +18,7 @@ from fundusgraph.study.specs import Recipe
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:
-    """The rate at `step` of all `steps`. Only the plateau schedule reads the epochs so far.
+    """The learning rate at `step` of `steps`. Only the plateau schedule reads `history`.
 
     Frozen epochs keep one rate. It then rises in a line over `warmup` of the steps that are left,
     and follows the schedule from there.
@@ -42,11 +46,12 @@ def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None
 
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    """Adam, AdamW or SGD. Vectors, and what a module lists in `no_weight_decay`, do not decay.
+    """Build the recipe's Adam, AdamW or SGD, with its parameter groups.
 
-    Backbones, and the parts that a module lists in `paced_with_backbone`, learn at the recipe's
-    `backbone_rate_factor` times the rate, and a backbone's layers at `layer_decay` times that of
-    the layer above.
+    Vectors, and parameters that a module lists in `no_weight_decay`, do not decay. The backbone
+    group trains at `backbone_rate_factor` times the rate: it holds the backbones, and the modules
+    that any module lists in `backbone_group`. With `layer_decay`, each layer of a backbone trains
+    at that share of the rate of the layer above.
     """
     listed = {
         f"{prefix}.{name}".lstrip(".")
@@ -54,7 +59,9 @@ def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
         for name in getattr(module, "no_weight_decay", set)()
     }
     slow: list[nn.Module] = [*backbones(model)]
-    slow += [part for it in model.modules() for part in getattr(it, "paced_with_backbone", list)()]
+    slow += [
+        part for module in model.modules() for part in getattr(module, "backbone_group", list)()
+    ]
     paced = {parameter for module in slow for parameter in module.parameters()}
     depths = _depths(model) if recipe.layer_decay != 1 else {}
     factors = dict.fromkeys([1.0, recipe.backbone_rate_factor])
@@ -68,8 +75,8 @@ def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
             parameter
         )
     groups = [
-        {"params": own, "weight_decay": recipe.weight_decay * decays, "rate_factor": factor}
-        for (factor, decays), own in members.items()
+        {"params": parameters, "weight_decay": recipe.weight_decay * decays, "rate_factor": factor}
+        for (factor, decays), parameters in members.items()
     ]
     if recipe.optimiser == "sgd":
         # Not fused: that needs every parameter to have had its first gradient at the same step.
@@ -81,7 +88,7 @@ def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
 def update(
     optimiser: torch.optim.Optimizer, scaler: torch.GradScaler, rate: float, clip_norm: float | None
 ) -> None:
-    """Apply the gradients that have been accumulated."""
+    """Set the learning rate, clip the accumulated gradients, and take an optimiser step."""
     for group in optimiser.param_groups:
         group["lr"] = rate * group.get("rate_factor", 1.0)
     if clip_norm:
@@ -119,7 +126,7 @@ def _depths(model: nn.Module) -> dict[Tensor, int]:
 
 
 def flat_epochs(history: History, metric: str) -> list[int]:
-    """For each epoch, how many have passed since the best so far: 0 if it beat all before it.
+    """For each epoch, the number of epochs since the last improvement: 0 if it improved.
 
     Epochs are judged by the validation metric, or by the training loss where there is none.
     """
@@ -137,12 +144,13 @@ def flat_epochs(history: History, metric: str) -> list[int]:
 
 
 def rate_drops(history: History, recipe: Recipe) -> int:
-    """One for every `patience` flat epochs in a row."""
+    """How often the plateau schedule has lowered the rate: once per `patience` flat epochs."""
     counts = flat_epochs(history, recipe.select_by)
     return sum(flat > 0 and flat % recipe.patience == 0 for flat in counts)
 
 
 def has_stalled(history: History, recipe: Recipe) -> bool:
+    """Whether to stop early, as the last `stop_after` epochs brought no improvement."""
     if not recipe.stop_after or not history:
         return False
     return flat_epochs(history, recipe.select_by)[-1] >= recipe.stop_after

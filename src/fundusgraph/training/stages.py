@@ -29,8 +29,8 @@ from fundusgraph.training.co_training import CoTrainer
 from fundusgraph.training.features import feature_cache
 from fundusgraph.training.fine_tuning import (
     compare_preparation,
+    load_matching_weights,
     require_unseen_test_set,
-    take_weights,
 )
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
@@ -44,6 +44,7 @@ from fundusgraph.training.optimisation import best_epoch
 
 
 def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> GraderLearner:
+    """The learner that trains this kind of model."""
     if isinstance(model, CoTrained):
         return CoTrainer(model, recipe, hardware)
     return GraderLearner(model, recipe, hardware)
@@ -51,6 +52,7 @@ def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> Gr
 
 @explain_lack_of_memory()
 def train_run(data: RunData, hardware: Hardware) -> None:
+    """Train one run, resuming its checkpoint if there is one, and save its model folder."""
     run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
     if not len(train.learnable):
@@ -62,7 +64,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     model = build_from_recipe(run.model, recipe, len(run.views), len(grades), not run.start_from)
     if run.start_from:
         require_unseen_test_set(data, run.start_from)
-        take_weights(model, run.start_from)
+        load_matching_weights(model, run.start_from)
         set_normalisation(model, run.recipe.backbone)
         compare_preparation(recipe.preparation, run.start_from)
     learner = build_learner(model, recipe, hardware)
@@ -94,7 +96,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "fundusgraph": __version__,
         "commit": commit(),
     }
-    _set_aside(data)
+    _keep_superseded(data)
     save_model(data.layout.model(run), learner.best_weights, history, record)
     shutil.rmtree(checkpoint.folder)
     best = history[kept - 1].get(f"validation_{recipe.select_by}")
@@ -104,12 +106,15 @@ def train_run(data: RunData, hardware: Hardware) -> None:
 
 @explain_lack_of_memory()
 def predict_run(data: RunData, hardware: Hardware) -> None:
-    """From the saved folder, so that the tables describe the model that users get."""
+    """Predict a run's validation and test sets, and save the predictions.
+
+    The model is loaded from its folder, so that the tables describe the model that users get.
+    """
     run = data.run
     folder = data.layout.model(run)
     # The test set can change without the model's being trained again.
-    if teacher := folder if run.model_of else run.start_from:
-        require_unseen_test_set(data, teacher)
+    if source := folder if run.model_of else run.start_from:
+        require_unseen_test_set(data, source)
     model, size = hardware.place(load_model(folder, [run.model.target])), run.recipe.batch_size
 
     cache = feature_cache(data, model)
@@ -122,7 +127,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         probabilities, embeddings = infer(model, eyes, size)
         return Predictions.pseudonymous(part, eyes.patients, eyes.labels, probabilities), embeddings
 
-    if run.model_of:  # Thresholds and temperatures stay those of the data that it learnt from.
+    if run.model_of:  # Thresholds and temperatures stay those of the model's training data.
         validation = RunPredictions.load(data.layout.predictions(run.model_of), False).validation
     else:
         validation, _ = predicted("validation")
@@ -144,15 +149,15 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
 
 
 def _with_input_settings(run: RunSpec) -> Recipe:
-    """With the normalisation and pooling of its first weights, which its record must hold."""
+    """The run's recipe, with the normalisation and pooling that its initial weights expect."""
     if not run.start_from:
         return replace(run.recipe, backbone=with_known_layout(run.recipe.backbone))
     theirs = Recipe.from_settings(read_model(run.start_from)["settings"]["recipe"]).backbone
     return replace(run.recipe, backbone=run.recipe.backbone.or_inputs_of(theirs))
 
 
-def _set_aside(data: RunData) -> None:
-    """Keep the model that a run on changed data is about to replace, and its predictions."""
+def _keep_superseded(data: RunData) -> None:
+    """Move aside the model that this run is about to replace, with a copy of its predictions."""
     layout, run = data.layout, data.run
     if not (weights := layout.model(run) / "weights.safetensors").is_file():
         return
@@ -168,14 +173,17 @@ def _set_aside(data: RunData) -> None:
 def _with_fewer_views(
     model: GradingModel, eyes: Eyes, batch_size: int, split: int
 ) -> dict[int, NDArray[np.float32]]:
-    """Every model of a split loses the same views, so that their scores can be paired."""
+    """Probabilities by the number of views kept, from 1 to all but one.
+
+    Every model of a split loses the same views, so that their scores can be paired.
+    """
     ranks = eyes.view_ranks(np.random.default_rng(split))
     counts = range(1, ranks.shape[1])
     return {count: infer(model, eyes.keeping(ranks < count), batch_size)[0] for count in counts}
 
 
 def _about_findings(data: RunData) -> dict[str, object]:
-    """Where they came from, and how often each part needs a fall-back."""
+    """The findings' sources, and how many photographs of each part lack a landmark or lesions."""
     assert data.run.findings
     counts = {}
     for part in ("train", "validation", "test"):

@@ -26,9 +26,14 @@ def mapped(*views, present=None, **options):
 
 def listed(*views, **options):
     """Rows of type, x, y, area and confidence, by type."""
-    own = mapped(*views, **options).findings.lesions
-    own = own.map(lambda tensor: tensor[own.present])
-    columns = [own.type[:, None], own.position, own.area[:, None], own.confidence[:, None]]
+    lesions = mapped(*views, **options).findings.lesions
+    lesions = lesions.map(lambda tensor: tensor[lesions.present])
+    columns = [
+        lesions.type[:, None],
+        lesions.position,
+        lesions.area[:, None],
+        lesions.confidence[:, None],
+    ]
     return np.array(sorted(torch.cat(columns, dim=1).tolist()))
 
 
@@ -59,7 +64,7 @@ def test_a_view_without_a_credible_fovea_takes_the_direction_of_the_others(fovea
 
 
 def test_without_any_fovea_the_views_still_meet_at_the_disc():
-    views = [Found(it.disc, landmark(), it.lesions) for it in (MACULA, DISC)]
+    views = [Found(view.disc, landmark(), view.lesions) for view in (MACULA, DISC)]
     assert listed(*views) == pytest.approx(listed(MACULA, DISC), abs=1e-5)
     assert not mapped(*views).findings.fovea.found
 

@@ -9,7 +9,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.findings import NOTHING, Found, landmark
 from fundusgraph.models.eyegraph import EyeGraph
 from fundusgraph.models.eyegraph.model import count_features
-from fundusgraph.models.paragraph.graph import Kind, Tiers, build_graph
+from fundusgraph.models.paragraph.graph import NodeKind, Tiers, build_graph
 from tests.models.eyegraph.test_mapping import DISC, MACULA, mapped
 from tests.networks import PVT, RESNET, SWIN, batch, batch_with, context, eyegraph
 from tests.scenes import random_scene, scene
@@ -43,18 +43,18 @@ def test_an_unplaced_lesion_has_a_category_but_no_region_and_is_not_on_the_disc(
     graph = graph_of(NO_DISC)
     assert graph.kind.tolist() == [0, 1, 2, 2, 4, 4]
     sender, receiver = graph.edges
-    assert (graph.kind[receiver[graph.kind[sender] == Kind.LESION]] == Kind.CATEGORY).all()
+    assert (graph.kind[receiver[graph.kind[sender] == NodeKind.LESION]] == NodeKind.CATEGORY).all()
     assert graph.priors.isfinite().all()
 
 
 def test_counts_go_from_the_fullest_quadrant_to_the_emptiest():
     places = [(0.1, 0.1), (0.1, 0.9), (0.15, 0.9), (0.2, 0.9), (0.9, 0.1), (0.8, 0.1)]
-    lesions = mapped(scene([(1, *it) for it in places]), NO_DISC).findings.lesions
+    lesions = mapped(scene([(1, *place) for place in places]), NO_DISC).findings.lesions
     counts = count_features(lesions).expm1().round().view(5, 4)
     assert counts[:, 1].tolist() == [3, 2, 1, 0, 1]
 
 
-@pytest.mark.parametrize("backbone", [RESNET, PVT, SWIN], ids=lambda it: it.name)
+@pytest.mark.parametrize("backbone", [RESNET, PVT, SWIN], ids=lambda spec: spec.name)
 @torch.no_grad()
 def test_the_order_of_views_does_not_change_the_result(backbone):
     views = [MACULA, DISC, NO_DISC, NO_FOVEA, random_scene(30, 1), random_scene(40, 2)]
@@ -103,12 +103,12 @@ def test_it_learns_a_grade_that_only_the_merged_count_tells():
     def eye(seed, same):
         x = 0.3 + 0.1 * torch.rand(1, generator=torch.Generator().manual_seed(seed)).item()
         rows = [[(2, x, y), (2, x + 0.2, y)] for y in (0.6, 0.6 if same else 0.65)]
-        return [scene(own, (0.2, 0.5), (0.45, 0.5), 0.1) for own in rows]
+        return [scene(lesions, (0.2, 0.5), (0.45, 0.5), 0.1) for lesions in rows]
 
     def eyes(first):
         views = [view for n in range(8) for view in eye(first + n, same=n % 2)]
-        own = batch_with(views, 2)
-        return replace(own, images=own.images * 0, labels=torch.arange(8) % 2)
+        data = batch_with(views, 2)
+        return replace(data, images=data.images * 0, labels=torch.arange(8) % 2)
 
     model, training, new = eyegraph(dropout=0), eyes(0), eyes(100)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)

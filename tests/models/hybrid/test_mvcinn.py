@@ -86,9 +86,9 @@ def test_the_full_size_is_conformer_b_up_to_its_eighth_block():
     assert round(sum(map(math.prod, learnt)) / 1e6, 1) == 83.3  # As its authors state.
     with torch.device("meta"):
         model = method("mvcinn", 4, 224, tiny=False)[2]
-    own = {key: tuple(tensor.shape) for key, tensor in model.backbone.state_dict().items()}
-    assert own.items() - shapes.items() == {("mean", (3, 1, 1)), ("std", (3, 1, 1))}
-    left_over = {key.partition(".")[0] for key in shapes.keys() - own.keys()}
+    built = {key: tuple(tensor.shape) for key, tensor in model.backbone.state_dict().items()}
+    assert built.items() - shapes.items() == {("mean", (3, 1, 1)), ("std", (3, 1, 1))}
+    left_over = {key.partition(".")[0] for key in shapes.keys() - built.keys()}
     assert left_over == {f"conv_trans_{n}" for n in range(9, 13)} | {
         "conv_cls_head",
         "trans_cls_head",

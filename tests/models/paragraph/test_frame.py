@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fundusgraph.models import Findings
 from fundusgraph.models.paragraph.frame import DiscFrame
-from fundusgraph.models.paragraph.graph import Kind, Tiers, build_graph
+from fundusgraph.models.paragraph.graph import NodeKind, Tiers, build_graph
 from tests.scenes import random_scene, scene
 
 
@@ -41,10 +41,14 @@ def test_moving_the_scene_keeps_place_and_area_and_a_mirror_negates_v(
     cos, sin, sign = math.cos(angle), math.sin(angle), -1 if mirrored else 1
     linear = zoom * torch.tensor([[sign * cos, -sin], [sign * sin, cos]])
     matrix = torch.cat([linear, 0.5 + shift - linear.sum(dim=1, keepdim=True) / 2], dim=1)
-    before, after = (build_graph(it, Tiers()) for it in (findings, findings.moved(matrix[None])))
-    expected = before.priors[before.kind == Kind.LESION] * torch.tensor([1, sign, 1, 1, 1, 1, 1])
-    assert torch.allclose(after.priors[after.kind == Kind.LESION], expected, atol=1e-3)
-    assert after.priors[Kind.GLOBAL] == pytest.approx(before.priors[Kind.GLOBAL], abs=1e-4)
+    before, after = (
+        build_graph(variant, Tiers()) for variant in (findings, findings.moved(matrix[None]))
+    )
+    expected = before.priors[before.kind == NodeKind.LESION] * torch.tensor(
+        [1, sign, 1, 1, 1, 1, 1]
+    )
+    assert torch.allclose(after.priors[after.kind == NodeKind.LESION], expected, atol=1e-3)
+    assert after.priors[NodeKind.GLOBAL] == pytest.approx(before.priors[NodeKind.GLOBAL], abs=1e-4)
 
 
 def test_without_a_disc_the_frame_is_centred_and_a_tenth_wide():

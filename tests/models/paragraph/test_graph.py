@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
 from fundusgraph.models import Findings
-from fundusgraph.models.paragraph.graph import Kind, Tiers, build_graph
+from fundusgraph.models.paragraph.graph import NodeKind, Tiers, build_graph
 from fundusgraph.models.paragraph.ordering import largest, take
 from fundusgraph.models.paragraph.regions import cluster
 from tests.scenes import random_scene, scene
@@ -66,16 +66,16 @@ def test_the_numbers_of_nodes_and_edges(counts, seed):
 
 def test_a_healthy_eye_has_the_two_hubs_and_its_discs_own_confidence():
     graph = graph_of(scene())
-    assert graph.kind.tolist() == [Kind.DISC, Kind.GLOBAL]
+    assert graph.kind.tolist() == [NodeKind.DISC, NodeKind.GLOBAL]
     assert graph.confidence.tolist() == pytest.approx([0.8, 1])
 
 
 def test_coinciding_lesions_make_fewer_regions_at_their_weighted_middle():
     graph = graph_of(scene([(kind, x, 0.5) for kind in (0, 1) for x in (0.42, 0.54)]))
-    assert sorted(graph.priors[graph.kind == Kind.REGION, 0].tolist()) == pytest.approx([1, 2])
+    assert sorted(graph.priors[graph.kind == NodeKind.REGION, 0].tolist()) == pytest.approx([1, 2])
     far = [(0, 0.9, y) for y in (0.1, 0.5, 0.9)]
     graph = graph_of(scene([(0, 0.3, 0.5, 1e-4, 0.5), (1, 0.303, 0.5, 1e-4, 1.0), *far]))
-    assert graph.priors[graph.kind == Kind.REGION, 0].min() == pytest.approx(
+    assert graph.priors[graph.kind == NodeKind.REGION, 0].min() == pytest.approx(
         0.025 * 2 / 3, rel=1e-3
     )
 

@@ -44,10 +44,14 @@ def test_gated_attention_is_its_formula():
     bias, g = torch.randn(GRAPH.edges.shape[1], 2), torch.rand(len(h))
     x, direct = (h @ layer.project.weight.T).view(-1, 2, 4), torch.zeros(len(h), 2, 4)
     for i in range(len(h)):
-        own = GRAPH.edges[1] == i
-        j = GRAPH.edges[0, own]
+        incoming = GRAPH.edges[1] == i
+        j = GRAPH.edges[0, incoming]
         for head in range(2):
-            s = x[j, head] @ layer.source[head] + x[i, head] @ layer.target[head] + bias[own, head]
+            s = (
+                x[j, head] @ layer.source[head]
+                + x[i, head] @ layer.target[head]
+                + bias[incoming, head]
+            )
             direct[i, head] = (functional.leaky_relu(s, 0.2).softmax(0) * g[i] * g[j]) @ x[j, head]
     gates = g[GRAPH.edges].prod(dim=0)
     assert torch.allclose(layer(h, GRAPH.edges, bias, gates), direct.flatten(1), atol=1e-5)
@@ -87,8 +91,10 @@ def test_a_category_is_the_mean_of_self_attention_among_its_lesions():
     vectors, group = torch.randn(6, 8), torch.tensor([0, 0, 0, 2, 3, 3])
     pooled = pool(vectors, group, 5)
     for number in (0, 2, 3):
-        own = vectors[group == number]
-        assert torch.allclose(pooled[number], direct(own, own, own)[0].mean(dim=0), atol=1e-5)
+        members = vectors[group == number]
+        assert torch.allclose(
+            pooled[number], direct(members, members, members)[0].mean(dim=0), atol=1e-5
+        )
 
 
 def test_a_region_is_one_query_attending_to_its_lesions():

@@ -9,7 +9,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.findings import NOTHING
 from fundusgraph.models import Findings
 from fundusgraph.models.paragraph import PARAGraph
-from fundusgraph.models.paragraph.graph import Kind
+from fundusgraph.models.paragraph.graph import NodeKind
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.specs import Recipe
 from fundusgraph.training.hardware import Hardware
@@ -53,7 +53,8 @@ def test_padding_batch_mates_and_the_order_of_lesions_change_nothing(settings):
     for found in scenes:
         found.lesions["area"] = 1e-4  # So that the limit has to break ties.
     shuffled = [
-        replace(it, lesions=np.random.default_rng(0).permutation(it.lesions)) for it in scenes
+        replace(found, lesions=np.random.default_rng(0).permutation(found.lesions))
+        for found in scenes
     ]
     together = batch_with(scenes)
     logits = model(together).logits
@@ -101,11 +102,11 @@ def test_each_ablation_keeps_its_kinds_of_node(name, kinds):
 def test_late_fusion_adds_the_global_heads_logits():
     model, without = paragraph(), paragraph(late_fusion=False)
     evidence = evidence_of(model, [random_scene(9)])
-    verdict = model.judge(evidence)
+    verdict = model.grade_evidence(evidence)
     assert torch.allclose(
         verdict.fused - verdict.graph, model.global_head(evidence.image), atol=1e-6
     )
-    assert torch.equal(*without.judge(evidence)[:2])
+    assert torch.equal(*without.grade_evidence(evidence)[:2])
 
 
 def test_a_categorys_appearance_ignores_the_priors():
@@ -118,9 +119,11 @@ def test_a_categorys_appearance_ignores_the_priors():
         model.nodes.appearances(evidence, graph),
         model.nodes.appearances(other, other_graph),
     )
-    assert torch.equal(z[graph.kind == Kind.CATEGORY], other_z[other_graph.kind == Kind.CATEGORY])
+    assert torch.equal(
+        z[graph.kind == NodeKind.CATEGORY], other_z[other_graph.kind == NodeKind.CATEGORY]
+    )
     assert not torch.allclose(
-        h[graph.kind == Kind.LESION], other_h[other_graph.kind == Kind.LESION]
+        h[graph.kind == NodeKind.LESION], other_h[other_graph.kind == NodeKind.LESION]
     )
 
 
@@ -128,14 +131,14 @@ def test_without_priors_a_lesions_state_is_what_the_encoder_saw():
     model = paragraph(priors=False)
     evidence = model.admitted(evidence_of(model, [random_scene(9)]))
     graph, h = model.first_states(evidence)
-    assert torch.equal(h[graph.kind == Kind.LESION], evidence.lesions[0])
+    assert torch.equal(h[graph.kind == NodeKind.LESION], evidence.lesions[0])
 
 
 @pytest.mark.parametrize("lesions", [False, True])
 def test_only_a_lesion_graph_heeds_the_lesions(lesions):
     model, found = paragraph(lesions=lesions), random_scene(9)
     sick, healthy = (
-        model(batch_with([it])) for it in (found, replace(found, lesions=NOTHING.lesions))
+        model(batch_with([variant])) for variant in (found, replace(found, lesions=NOTHING.lesions))
     )
     assert torch.equal(sick.logits, healthy.logits) != lesions
 
@@ -194,10 +197,10 @@ def test_the_backbone_the_bias_and_the_global_head_share_the_slow_rate():
         *(
             pytest.param(
                 "cuda",
-                it,
+                dtype,
                 marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"),
             )
-            for it in (torch.bfloat16, torch.float16)
+            for dtype in (torch.bfloat16, torch.float16)
         ),
     ],
 )

@@ -2,7 +2,7 @@
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import (
-    OWN_NAMES,
+    NON_TIMM_NAMES,
     PVT_DEPTHS,
     PYRAMID,
     RETFOUND,
@@ -37,6 +37,17 @@ __all__ = [
 
 
 def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
+    """Build an image encoder, which maps RGB images in [0, 1] to vectors of its `width`.
+
+    Args:
+        spec: The recipe's backbone: its name, weights and options.
+        size: The side of the images, in pixels.
+
+    Example:
+        >>> backbone = build_backbone(BackboneSpec("resnet18", weights="random"), 224)
+        >>> backbone(torch.rand(2, 3, 224, 224)).shape
+        torch.Size([2, 512])
+    """
     backbone: Backbone
     if spec.name in (*PVT_DEPTHS, PYRAMID):
         backbone = build_staged_backbone(spec, size)
@@ -51,6 +62,7 @@ def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
 
 
 def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
+    """Build an encoder that can be run one stage at a time, as the graph models need."""
     backbone: StagedBackbone
     if spec.name in PVT_DEPTHS:
         backbone = build_pvt(spec)
@@ -58,7 +70,7 @@ def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
         backbone = PatchPyramid(spec, size, **spec.options)
     elif is_plain_vit(spec.name):
         backbone = StagedViT(_build_timm(spec, size), spec.name)
-    elif spec.name in OWN_NAMES:
+    elif spec.name in NON_TIMM_NAMES:
         raise ConfigError(f"The backbone '{spec.name}' cannot be run in stages. {STAGED_KINDS}")
     else:
         backbone = StagedTimmBackbone(spec, size)
@@ -67,7 +79,7 @@ def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
 
 
 def build_map_backbone(spec: BackboneSpec, size: int) -> MapTimmBackbone | PatchPyramid:
-    """One that has a `last_map`, of `map_width` channels."""
+    """Build an encoder that gives its `last_map`, of `map_width` channels."""
     if spec.name == PYRAMID:
         return PatchPyramid(spec, size, **spec.options)
     return MapTimmBackbone(spec, size)

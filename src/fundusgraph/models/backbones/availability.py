@@ -24,7 +24,7 @@ _ON_FIRST_USE = "The first run that needs them fetches them from {}."
 
 
 def weights_status(spec: BackboneSpec) -> tuple[bool, str]:
-    """True if nothing has to be fetched, and a sentence on where they are or how to get them."""
+    """Whether the weights are on this machine, and a sentence on where or how to get them."""
     file = spec.weights_file
     if spec.weights == "random":
         return True, "It starts from random weights."
@@ -46,7 +46,7 @@ def weights_status(spec: BackboneSpec) -> tuple[bool, str]:
 
 
 def fetch_weights(backbones: Iterable[tuple[BackboneSpec, int]]) -> None:
-    """Each is built at its picture's size, which also proves that its weights load."""
+    """Download missing weights by building each backbone, which also proves that they load."""
     faults = []
     for spec, size in backbones:
         try:
@@ -63,8 +63,12 @@ def _from_timm(name: str) -> tuple[bool, str]:
     config = pretrained_config(name)
     if config and config.hf_hub_id:
         files = ["model.safetensors", "pytorch_model.bin"]
-        if own := config.hf_hub_filename:
-            files = [own, str(Path(own).with_suffix(".safetensors")), "open_clip_model.safetensors"]
+        if filename := config.hf_hub_filename:
+            files = [
+                filename,
+                str(Path(filename).with_suffix(".safetensors")),
+                "open_clip_model.safetensors",
+            ]
         return _from_hub(config.hf_hub_id, files)
     if config and config.url:
         return _from_url(config.url)

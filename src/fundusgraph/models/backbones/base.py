@@ -1,4 +1,4 @@
-"""The two faces of an encoder: as a whole, and stage by stage."""
+"""The interfaces of image encoders, and the names of those that timm lacks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,34 +9,36 @@ from torch import Tensor, nn
 
 from fundusgraph.study.specs import BackboneSpec
 
+# The backbones that are built here. Any other name is timm's.
 PVT_DEPTHS = {"pvt_medium": (3, 4, 18, 3), "pvt_large": (3, 8, 27, 3)}
 PYRAMID = "patch_pyramid"
 PYRAMID_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 RETFOUND = "retfound"
 SE_BN_INCEPTION = "se_bn_inception"
 VIM = "vim_small"
-OWN_NAMES = (*PVT_DEPTHS, PYRAMID, RETFOUND, SE_BN_INCEPTION, VIM)
+NON_TIMM_NAMES = (*PVT_DEPTHS, PYRAMID, RETFOUND, SE_BN_INCEPTION, VIM)
 
 
 class Features(NamedTuple):
-    """`tokens` is (images, N, C): any class token, then the cells of `grid` row by row."""
+    """A feature map as `tokens` (images, N, C): any class token, then `grid`'s cells by row."""
 
     tokens: Tensor
     grid: tuple[int, int]
 
     @classmethod
     def from_map(cls, maps: Tensor) -> Self:
-        """From (images, C, height, width). Neither direction copies a channels-last map."""
+        """Convert a map (images, C, height, width). A channels-last map is not copied."""
         return cls(maps.permute(0, 2, 3, 1).flatten(1, 2), (maps.shape[2], maps.shape[3]))
 
     def to_map(self) -> Tensor:
+        """Convert to a map (images, C, height, width), without any class token."""
         extra = self.tokens.shape[1] - self.grid[0] * self.grid[1]
         cells = self.tokens[:, extra:] if extra else self.tokens
         return cells.unflatten(1, self.grid).permute(0, 3, 1, 2)
 
 
 class Backbone(nn.Module):
-    """Maps images (n, 3, size, size), RGB from 0 to 1, to vectors (n, width)."""
+    """An encoder from images (n, 3, size, size), RGB from 0 to 1, to vectors (n, width)."""
 
     width: int
     # The name of the submodule on whose output Grad-CAM is computed, if there is one.
@@ -71,15 +73,15 @@ class StagedBackbone(Backbone, ABC):
 
     @abstractmethod
     def stem(self, images: Tensor) -> Features:
-        """The input of stage 0."""
+        """Compute the input of stage 0."""
 
     @abstractmethod
     def stage(self, index: int, features: Features) -> Features:
-        """Tokens of `channels[index]` channels."""
+        """Run one stage, which gives tokens of `channels[index]` channels."""
 
     @abstractmethod
     def pool(self, features: Features) -> Tensor:
-        """One vector an image, from the last stage's tokens."""
+        """Pool the last stage's tokens to one vector for each image."""
 
     @torch.no_grad()
     def stem_width(self, size: int) -> int:
@@ -91,6 +93,7 @@ class StagedBackbone(Backbone, ABC):
         return width
 
     def last_features(self, images: Tensor) -> Features:
+        """Run the stem and all stages, without pooling."""
         features = self.stem(images)
         for index in range(len(self.channels)):
             features = self.stage(index, features)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import OWN_NAMES
+from fundusgraph.models.backbones.base import NON_TIMM_NAMES
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.layers import TokenLinear
 from fundusgraph.study.specs import BackboneSpec
@@ -18,7 +18,7 @@ _LEAST_LIT, _SURROUND = 0.4, 4 / 255
 
 
 class PatchEncoder(TimmBackbone):
-    """Joins the outputs of the blocks in `layers`, which count from 1. Later blocks are dropped.
+    """A frozen ViT that joins the outputs of the blocks in `layers`, which count from 1.
 
     Only patches of retina enter the transformer, so neither its cost nor its features depend on
     the camera's black surround.
@@ -30,7 +30,7 @@ class PatchEncoder(TimmBackbone):
             "or more. Set the recipe's backbone.name to one, such as "
             "vit_small_patch14_dinov2.lvd142m, or lower the model's 'layers'."
         )
-        if spec.name in OWN_NAMES:
+        if spec.name in NON_TIMM_NAMES:
             raise refusal
         super().__init__(spec, size)
         if type(self.net) is not VisionTransformer or len(self.net.blocks) < max(layers):
@@ -41,14 +41,14 @@ class PatchEncoder(TimmBackbone):
         self.patch: tuple[int, int] = self.net.patch_embed.patch_size
         self.width = self.net.embed_dim * len(layers)
         self.requires_grad_(False)
-        for layer in (it for it in self.net.blocks.modules() if type(it) is nn.Linear):
+        for layer in (module for module in self.net.blocks.modules() if type(module) is nn.Linear):
             layer.__class__ = TokenLinear
 
     def _check(self, size: int) -> None:
-        """timm builds a transformer for its picture's size, so a trial would only take time."""
+        """Skip the trial pass: timm builds a transformer for its picture's size."""
 
     def patches(self, images: Tensor) -> Tensor:
-        """From (n, 3, size, size) to (n, rows, columns, width), with zeros off the retina.
+        """Encode (n, 3, size, size) to (n, rows, columns, width), with zeros off the retina.
 
         They are float16, as the cache stores them, so that a cached and a fresh grade agree.
         Cached ones, which a batch holds as (n, width, rows, columns), are passed through.
@@ -60,7 +60,7 @@ class PatchEncoder(TimmBackbone):
             return torch.stack([self._upright(image) for image in images.float()])
 
     def _upright(self, image: Tensor) -> Tensor:
-        """A photograph and its mirror image enter the same way round, and so get one grade."""
+        """Encode with the bright side on the right, so that a mirror image gets the same grade."""
         green = image[1]
         lit = green[green > _SURROUND]
         bright = (green - lit.mean()).clamp_min(0).square().sum(dim=0).nan_to_num()
@@ -86,7 +86,7 @@ class PatchEncoder(TimmBackbone):
 
 def frozen_encoder(model: nn.Module) -> PatchEncoder | None:
     """The model's frozen transformer, if it has one. Its features can be cached."""
-    return next((it for it in model.modules() if isinstance(it, PatchEncoder)), None)
+    return next((module for module in model.modules() if isinstance(module, PatchEncoder)), None)
 
 
 def on_retina(features: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A public backbone that a model's folder names, and does not hold."""
+"""A public backbone that a model folder refers to, in place of holding its weights."""
 
 import os
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ FILE = "model.safetensors"
 
 @dataclass(frozen=True)
 class PublishedBackbone:
-    """The model has the tensors of this Hugging Face repository's file under `prefix`."""
+    """The weights in a Hugging Face repository, which a model has under the name `prefix`."""
 
     repository: str
     sha256: str
@@ -27,11 +27,11 @@ class PublishedBackbone:
 
     @classmethod
     def of(cls, repository: str, prefix: str) -> Self:
-        """With the checksum that its file has now."""
+        """Refer to the repository, with the checksum that its file has now."""
         return cls(repository, file_digest(cls(repository, "", prefix)._file()), prefix)
 
     def weights(self) -> dict[str, Tensor]:
-        """The file is fetched once, and checked each time."""
+        """Load the tensors by the model's names. The file is fetched once, and always checked."""
         path = self._file()
         if not path.is_file() or file_digest(path) != self.sha256:
             raise ConfigError(

@@ -41,7 +41,7 @@ class PatchEmbedding(nn.Module):
 
 
 class SpatialReductionAttention(nn.Module):
-    """Every token attends to a grid that is `reduction` times coarser."""
+    """Attention from every token to a grid that is `reduction` times coarser."""
 
     def __init__(self, width: int, heads: int, reduction: int) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class Block(nn.Module):
 
 
 class PyramidVisionTransformer(StagedBackbone):
-    """The last stage's tokens begin with the class token, which `pool` returns."""
+    """PVT v1. The last stage's tokens begin with the class token, which `pool` returns."""
 
     pools_class_token = True
 
@@ -132,6 +132,7 @@ class PyramidVisionTransformer(StagedBackbone):
 
 
 def build_pvt(spec: BackboneSpec) -> PyramidVisionTransformer:
+    """Build a PVT and load its weights, downloading them if need be."""
     try:
         net = PyramidVisionTransformer(**{"depths": PVT_DEPTHS[spec.name], **spec.options})
     except (IndexError, TypeError) as error:

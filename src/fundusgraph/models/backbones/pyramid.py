@@ -15,7 +15,7 @@ from fundusgraph.study.specs import BackboneSpec
 
 
 class Stage(nn.Module):
-    """Keeps the strongest of each 2 x 2 cells, so that one small lesion is not averaged away."""
+    """One stage of the pyramid. It max-pools, so that a small lesion is not averaged away."""
 
     def __init__(self, inputs: int, outputs: int, halve: bool) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Stage(nn.Module):
 
 
 class PatchPyramid(StagedBackbone):
-    """The frozen transformer's patches are its stem, and each later stage halves the grid.
+    """A backbone whose stem is a frozen transformer, and whose later stages halve the grid.
 
     With the recipe's `cached_copies` the transformer sees each photograph once in a whole study,
     so a model trains at a size at which lesions exist, in about a minute on one core.
@@ -87,7 +87,9 @@ class PatchPyramid(StagedBackbone):
         weight = self.project.weight * kept / torch.where(self.spread > 0, self.spread, 1)
         # By way of float32, as a CPU turns float16 into bfloat16 ten times more slowly. One
         # photograph at a time stays in its cache.
-        cells = torch.stack([functional.linear(own.float(), weight) for own in patches])
+        cells = torch.stack(
+            [functional.linear(photograph.float(), weight) for photograph in patches]
+        )
         retina = retina[..., None]
         # What a photograph's patches share is mostly its camera and its light.
         mean = cells.sum(dim=(1, 2), keepdim=True) / retina.sum((1, 2), keepdim=True).clamp_min(1)
@@ -101,7 +103,7 @@ class PatchPyramid(StagedBackbone):
         return torch.cat([features.tokens.mean(dim=1), features.tokens.amax(dim=1)], dim=1)
 
     def last_map(self, images: Tensor) -> Tensor:
-        """(n, map_width, height, width)"""
+        """The last stage's map, (n, map_width, height, width)."""
         return self.last_features(images).to_map()
 
     def stem_width(self, size: int) -> int:

@@ -22,7 +22,7 @@ _PRETRAINING_ONLY = ("decoder", "mask_token", "norm.")
 
 
 class RETFoundEncoder(TimmBackbone):
-    """The mean of the patch tokens, then a LayerNorm, which the checkpoint does not have."""
+    """RETFound's ViT-L, pooled by the patches' mean and a LayerNorm that the checkpoint lacks."""
 
     def __init__(self, spec: BackboneSpec, size: int) -> None:
         file = spec.weights_file
@@ -39,7 +39,7 @@ class RETFoundEncoder(TimmBackbone):
             self._load(file, spec.name)
 
     def _load(self, path: Path, name: str) -> None:
-        """A classifier in the file is refused: it shows that these are another ViT-L's weights."""
+        """Load the checkpoint. One with a classifier is refused, as it must be another ViT-L's."""
         # Dropped first, as timm's filter takes any file with a mask token for DINOv2's.
         state = {k: v for k, v in read_weights(path).items() if not k.startswith(_PRETRAINING_ONLY)}
         fresh = self.net.fc_norm.state_dict(prefix="fc_norm.")

@@ -47,7 +47,9 @@ class Inception(nn.Module):
     def __init__(self, inputs: int, widths: Widths, narrowing: int, by_maximum: bool) -> None:
         super().__init__()
         point, pooled = widths.point // narrowing, widths.pooled // narrowing
-        single, double = ([n // narrowing for n in it] for it in (widths.single, widths.double))
+        single, double = (
+            [n // narrowing for n in branch] for branch in (widths.single, widths.double)
+        )
         stride = 1 if point else 2
         branches = [_branch(inputs, single, stride), _branch(inputs, double, stride)]
         if point:
@@ -64,7 +66,7 @@ class Inception(nn.Module):
 
 
 class SEBNInception(Backbone):
-    """`narrowing` divides every layer's channels."""
+    """SE-BN-Inception, with every layer's channels divided by `narrowing`."""
 
     cam_layer = "inceptions"
 
@@ -93,6 +95,7 @@ class SEBNInception(Backbone):
 
 
 def build_se_inception(spec: BackboneSpec) -> SEBNInception:
+    """Build the network with random weights, or with those of a file."""
     if spec.weights == "pretrained":
         raise ConfigError(NO_WEIGHTS)
     try:

@@ -15,7 +15,7 @@ def is_plain_vit(name: str) -> bool:
 
 
 class StagedViT(StagedBackbone):
-    """Each stage is a quarter of the blocks, and all have the patches' grid and width.
+    """A plain ViT in four stages, each a quarter of its blocks, with one grid and width.
 
     Class and register tokens come before the patches, as `Features` has them.
     """

@@ -12,7 +12,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
-from fundusgraph.models.backbones.base import OWN_NAMES, Backbone, Features, StagedBackbone
+from fundusgraph.models.backbones.base import NON_TIMM_NAMES, Backbone, Features, StagedBackbone
 from fundusgraph.models.backbones.weights import (
     FETCH_BY_HAND,
     mismatch,
@@ -53,7 +53,7 @@ class TimmBackbone(Backbone):
 
     @torch.no_grad()
     def _probe(self, forward: Callable[[Tensor], Tensor], size: int) -> Tensor:
-        """The result for a fixed picture, leaving batch statistics and the random state alone."""
+        """Run `forward` on a fixed picture, leaving batch statistics and the random state alone."""
         self.eval()
         vector = forward(torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)))
         self.train()
@@ -68,7 +68,7 @@ class MapTimmBackbone(TimmBackbone):
             f"The backbone '{spec.name}' gives no feature map. Set the recipe's backbone.name to "
             "a Swin, or to one of timm's convolutional networks."
         )
-        if spec.name in OWN_NAMES:
+        if spec.name in NON_TIMM_NAMES:
             raise refusal
         super().__init__(spec, size)
         maps = self._probe(self.last_map, size)
@@ -77,7 +77,7 @@ class MapTimmBackbone(TimmBackbone):
         self.map_width = maps.shape[1]
 
     def last_map(self, images: Tensor) -> Tensor:
-        """(n, map_width, height, width)"""
+        """The map before pooling, (n, map_width, height, width)."""
         maps = self.net.forward_features(self.normalise(images))
         return maps.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", None) == "NHWC" else maps
 
@@ -113,6 +113,7 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         return self.net.forward_head(_chain(self._tail, self._map(features)), pre_logits=True)
 
     def _cut(self) -> None:
+        """Find the stem, stages and tail among the network's layers."""
         infos = list(self.net.feature_info)[-STAGES:]
         # Plain lists: the parts are registered once, under `net`, with timm's names.
         self._stages = [self.net.get_submodule(info["module"]) for info in infos]
@@ -160,7 +161,7 @@ def pretrained_config(name: str) -> Any:
     """timm's record of a network's input and weights, if it has one."""
     architecture = name.partition(".")[0]
     if not timm.is_model(architecture):
-        hint = suggest(architecture, [*timm.list_models(), *OWN_NAMES])
+        hint = suggest(architecture, [*timm.list_models(), *NON_TIMM_NAMES])
         hint = hint if len(hint) < 200 else "timm.list_models() gives the names."
         raise ConfigError(f"The recipe's backbone.name: unknown network '{name}'. {hint}")
     try:
@@ -173,6 +174,7 @@ def pretrained_config(name: str) -> Any:
 
 
 def _create(spec: BackboneSpec, size: int) -> Any:
+    """Create the timm network without its classifier, and load its weights."""
     config = pretrained_config(spec.name)
     options = {"img_size": size} if config and config.fixed_input_size else {}
     options.update(spec.options)
@@ -206,7 +208,7 @@ def _create(spec: BackboneSpec, size: int) -> Any:
 
 
 def _load(net: Any, path: Path, name: str) -> None:
-    """All that the network has must be in the file, and only a classifier may be left over."""
+    """Load a file that holds all the network's tensors, and at most a classifier beside them."""
     state = read_weights(path)
     classifier = net.pretrained_cfg.get("classifier") or ()
     names = [classifier] if isinstance(classifier, str) else classifier

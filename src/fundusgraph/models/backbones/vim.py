@@ -29,7 +29,7 @@ _KERNEL = 4
 
 
 class BidirectionalMamba(nn.Module):
-    """The mean of a scan in each direction, gated. Tokens are (images, L, width), in and out."""
+    """Vim's mixer: the gated mean of a scan in each direction, on tokens (images, L, width)."""
 
     def __init__(self, width: int, state: int) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Layer(nn.Module):
 
 
 class VisionMamba(Backbone):
-    """The defaults are Vim-S."""
+    """Vision Mamba. The defaults are those of Vim-S."""
 
     # In later layers, the class token lies in the middle of the patches.
     cam_layer = "patch_embed"
@@ -105,12 +105,13 @@ class VisionMamba(Backbone):
 
     def _positions(self, grid: list[int]) -> Tensor:
         half = _TRAINED_GRID**2 // 2
-        before, own, after = self.pos_embed.split([half, 1, half], dim=1)
+        before, cls_position, after = self.pos_embed.split([half, 1, half], dim=1)
         cells = resample_abs_pos_embed(torch.cat([before, after], dim=1), grid, num_prefix_tokens=0)
-        return _in_the_middle(own, cells)
+        return _in_the_middle(cls_position, cells)
 
 
 def build_vim(spec: BackboneSpec) -> VisionMamba:
+    """Build Vim and load its weights, downloading them if need be."""
     try:
         net = VisionMamba(**spec.options)
     except (RuntimeError, TypeError, ZeroDivisionError) as error:

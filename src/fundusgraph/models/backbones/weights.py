@@ -1,4 +1,4 @@
-"""Reading weights without running any code that the file may hold."""
+"""Reading files of pretrained weights, without running any code that they may hold."""
 
 import pickle
 import re
@@ -28,7 +28,7 @@ _GREEN_PATCHES = (392 // 14) ** 2
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """A safetensors file, or a PyTorch file of tensors, bare or under one of the usual keys."""
+    """Read a state dict from a safetensors or PyTorch file, bare or under one of the usual keys."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -51,11 +51,11 @@ def read_weights(path: Path) -> dict[str, Tensor]:
             "Save the network's state_dict as a safetensors file."
         )
     state = {name.removeprefix("module."): tensor for name, tensor in content.items()}
-    return _teachers_backbone(state) if teacher else state
+    return _dinov2_backbone(state) if teacher else state
 
 
-def _teachers_backbone(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """DINOv2's training saves its heads too, and may group the blocks in chunks."""
+def _dinov2_backbone(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The backbone of a DINOv2 teacher network, without its heads or its chunks of blocks."""
     return {
         re.sub(r"^blocks\.\d+\.(?=\d)", "blocks.", name.removeprefix("backbone.")): tensor
         for name, tensor in state.items()
@@ -64,7 +64,7 @@ def _teachers_backbone(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def load_headless(net: Backbone, path: Path, name: str) -> None:
-    """All that the network has must be in the file, and only `head` may be left over."""
+    """Load a file that holds all the network's tensors, and at most a `head` beside them."""
     state = {k: v for k, v in read_weights(path).items() if not k.startswith("head.")}
     try:
         net.load_state_dict({"mean": net.mean, "std": net.std, **state})
@@ -78,6 +78,7 @@ def kept_copy(url: str) -> Path:
 
 
 def mismatch(path: Path | str, network: str, error: Exception) -> ConfigError:
+    """The error for weights that do not fit a backbone."""
     cause = " ".join(str(error).split())[:300]
     return ConfigError(
         f"{path} does not fit the backbone '{network}' ({cause}). Correct the recipe's "
@@ -86,7 +87,10 @@ def mismatch(path: Path | str, network: str, error: Exception) -> ConfigError:
 
 
 def with_known_layout(spec: BackboneSpec) -> BackboneSpec:
-    """With the normalisation and pooling of its weights file, unless the recipe gives its own."""
+    """Fill in the normalisation and pooling of a known weights file, unless the recipe sets them.
+
+    RETFound-Green's weights expect other inputs than their timm architecture does.
+    """
     filled = spec.or_inputs_of(_GREEN)
     if filled == spec or spec.name.partition(".")[0] != _GREEN.name or not spec.weights_file:
         return spec

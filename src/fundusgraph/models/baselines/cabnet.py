@@ -48,7 +48,7 @@ class CategoryAttention(nn.Module):
 
 
 class CABNet(GradingModel):
-    """Given several views, it averages their probabilities."""
+    """CABNet, for one photograph. Given several views, it averages their probabilities."""
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__(replace(context, views=1))

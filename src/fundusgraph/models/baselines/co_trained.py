@@ -1,4 +1,4 @@
-"""Two networks that learn from noisy labels, each on the labels that the other trusts.
+"""The base of the methods for noisy labels: two networks, each trained on labels the other trusts.
 
 training/co_training.py trains them. A method decides how eyes are divided and contrasted.
 """
@@ -19,7 +19,7 @@ PROJECTION = 128
 
 
 class Division(NamedTuple):
-    """One network's verdict on the training eyes.
+    """One network's division of the training eyes into clean and noisy labels.
 
     Shapes:
         trust:  (eyes,), the probability that the label is right
@@ -48,12 +48,12 @@ class Peer(ViewConcat):
         )
 
     def project(self, embedding: Tensor) -> Tensor:
-        """To unit vectors (eyes, PROJECTION)."""
+        """Project embeddings to unit vectors (eyes, PROJECTION)."""
         return functional.normalize(self.projector(embedding).float(), dim=1)
 
 
 class CoTrained(GradingModel):
-    """Grades by the sum of both networks' logits.
+    """Two networks that grade by the sum of their logits.
 
     For `warm_up_epochs` all labels are trusted. `noisy_weight` then scales the loss of the eyes
     whose labels are not. `temperature` is that of the contrastive loss after the warm-up.
@@ -85,14 +85,14 @@ class CoTrained(GradingModel):
     def divide(
         self, peer: int, logits: Tensor, projections: Tensor, labels: Tensor, epoch: int
     ) -> Division:
-        """From what network number `peer` makes of all training eyes, as an epoch starts."""
+        """Divide all training eyes by the outputs of network number `peer`, as an epoch starts."""
 
     @abstractmethod
     def negatives(self, tags: Tensor) -> Tensor:
-        """(eyes, eyes): true where the row's eye is pushed away from the column's."""
+        """The contrastive negatives (eyes, eyes): true where the row is pushed from the column."""
 
     def _require(self, **settings: tuple[object, type]) -> None:
-        """Each setting comes with its type, int or float, and may not be negative."""
+        """Check that each setting is of its type, int or float, and is not negative."""
         for name, (value, kind) in settings.items():
             if not (isinstance(value, int | float) and type(value) in (int, kind) and value >= 0):
                 raise ConfigError(

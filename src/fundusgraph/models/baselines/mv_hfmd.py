@@ -22,8 +22,8 @@ def mutual_distillation(first: Tensor, second: Tensor) -> Tensor:
     """
     p, q = ((logits.float() / _TEMPERATURE).log_softmax(dim=1) for logits in (first, second))
     forth, back = (
-        functional.kl_div(pupil, teacher.detach(), reduction="none", log_target=True)
-        for pupil, teacher in ((p, q), (q, p))
+        functional.kl_div(student, teacher.detach(), reduction="none", log_target=True)
+        for student, teacher in ((p, q), (q, p))
     )
     return _DISTILLATION_WEIGHT * _TEMPERATURE**2 * (forth + back).sum(dim=1) / 2
 
@@ -31,8 +31,8 @@ def mutual_distillation(first: Tensor, second: Tensor) -> Tensor:
 class MVHFMD(GradingModel):
     """One transformer reads the patches of all views behind one class token.
 
-    In training it also reads each view alone. Those logits have a cross-entropy of their own, and
-    their mean and the joint logits teach each other.
+    In training it also reads each view alone. Those logits have a separate cross-entropy, and
+    their mean and the joint logits are distilled into each other.
     """
 
     def __init__(self, context: ModelContext) -> None:

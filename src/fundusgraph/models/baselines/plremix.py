@@ -43,7 +43,7 @@ class PLReMix(CoTrained):
     def divide(
         self, peer: int, logits: Tensor, projections: Tensor, labels: Tensor, epoch: int
     ) -> Division:
-        """Also moves that network's prototypes, which start as the means of the labels' eyes."""
+        """Divide the eyes, and update that network's prototypes, which start as class means."""
         prototypes = self.prototypes[peer]
         if not prototypes.any():
             prototypes.copy_(self._directions(projections, labels))

@@ -9,7 +9,7 @@ from fundusgraph.models.baselines.view_concat import ViewConcat
 
 
 class MultiViewRETFound(ViewConcat):
-    """The head starts near zero, so that its first errors do not disturb the encoder."""
+    """RETFound on joined views. Its head starts near zero, so as not to disturb the encoder."""
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__(context)
@@ -18,7 +18,7 @@ class MultiViewRETFound(ViewConcat):
 
 
 class RETFound(MultiViewRETFound):
-    """Given several views, it averages their probabilities."""
+    """RETFound on one photograph. Given several views, it averages their probabilities."""
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__(replace(context, views=1))

@@ -1,4 +1,4 @@
-"""The plainest use of several views."""
+"""The simplest multi-view baseline: concatenating the views' features."""
 
 from torch import nn
 

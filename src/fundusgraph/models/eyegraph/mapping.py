@@ -1,4 +1,4 @@
-"""All the lesions of an eye on one map. Nothing here is learnt."""
+"""Merging the lesions of all views of an eye onto one map. Nothing here is learnt."""
 
 import math
 from dataclasses import dataclass
@@ -49,11 +49,11 @@ class EyeMap:
 
 
 def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap:
-    """From findings by (eyes, views). A lesion that several views show becomes one.
+    """Merge findings (eyes, views, ...), so that a lesion that several views show becomes one.
 
     It is then false only if each view is wrong: its confidence is 1 - prod(1 - c).
     """
-    own, anchored = findings.lesions, findings.disc.found & present
+    found, anchored = findings.lesions, findings.disc.found & present
     frames = view_frames(findings, anchored)
     diameter = frames.diameter.view(*present.shape, 1)
 
@@ -62,11 +62,11 @@ def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap
         located = frames.locate(points.flatten(0, 1)) * points.new_tensor([1, -1])
         return located.view(points.shape).where(anchored[..., None, None], torch.nan)
 
-    real, position = own.present & present[..., None], place(own.position)
-    area = (own.area / diameter**2).where(anchored[..., None], 0)
-    slot = _slots(real, position.where(real[..., None] & merging, torch.nan), area, own.type)
-    sure = own.confidence
-    means = _mean(torch.cat([position, area[..., None], own.type[..., None]], 3), sure, slot)
+    real, position = found.present & present[..., None], place(found.position)
+    area = (found.area / diameter**2).where(anchored[..., None], 0)
+    slot = _slots(real, position.where(real[..., None] & merging, torch.nan), area, found.type)
+    sure = found.confidence
+    means = _mean(torch.cat([position, area[..., None], found.type[..., None]], 3), sure, slot)
     lesions = Lesions(
         present=_sum(real[..., None].float(), slot)[..., 0] > 0,
         type=means[..., 3].round().long(),
@@ -74,7 +74,7 @@ def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap
         area=means[..., 2],
         confidence=-_sum(torch.log1p(-sure.clamp(max=1))[..., None], slot)[..., 0].expm1(),
     )
-    centres = place(torch.full_like(own.position[:, :, :1], 0.5))[:, :, 0]
+    centres = place(torch.full_like(found.position[:, :, :1], 0.5))[:, :, 0]
     return EyeMap(Findings(*_landmarks(frames, anchored), lesions), frames, centres, slot)
 
 
@@ -94,12 +94,17 @@ def quadrant_counts(lesions: Lesions) -> Tensor:
 def _slots(real: Tensor, position: Tensor, area: Tensor, kind: Tensor) -> Tensor:
     # Joining the nearest pair first is sequential, and so is left to the CPU.
     shown, position, radius, kind = (
-        it.cpu() for it in (real, position, (area / math.pi).sqrt(), kind)
+        tensor.cpu() for tensor in (real, position, (area / math.pi).sqrt(), kind)
     )
     slot = torch.full(shown.shape, -1)
-    for eye, own in enumerate(shown):
-        parts = position[eye][own], radius[eye][own], kind[eye][own], own.nonzero()[:, 0]
-        slot[eye][own] = torch.from_numpy(match(*(part.numpy() for part in parts)))
+    for eye, real_slots in enumerate(shown):
+        parts = (
+            position[eye][real_slots],
+            radius[eye][real_slots],
+            kind[eye][real_slots],
+            real_slots.nonzero()[:, 0],
+        )
+        slot[eye][real_slots] = torch.from_numpy(match(*(part.numpy() for part in parts)))
     return slot.to(real.device)
 
 
@@ -126,7 +131,7 @@ def _mean(values: Tensor, weights: Tensor, slot: Tensor) -> Tensor:
 
 
 def view_frames(findings: Findings, anchored: Tensor) -> DiscFrame:
-    """A frame for each photograph of (eyes, views). Only the `anchored` ones show the disc.
+    """A disc frame for each photograph of (eyes, views). Only `anchored` ones show the disc.
 
     Each has its own disc as origin. All share the eye's largest diameter, as haze makes a disc
     come out too small. One without a credible fovea takes the others' mean direction, which holds
@@ -142,14 +147,14 @@ def view_frames(findings: Findings, anchored: Tensor) -> DiscFrame:
     aimed = (trust > 0) & (trust >= _LEAST_SHARE * trust.amax(dim=1, keepdim=True))
 
     weights = functional.normalize(trust * aimed, p=1, dim=1)
-    own = functional.normalize(towards, dim=2).where(aimed[..., None], 0)
-    shared = (weights[..., None] * own).sum(dim=1, keepdim=True)
+    direction = functional.normalize(towards, dim=2).where(aimed[..., None], 0)
+    shared = (weights[..., None] * direction).sum(dim=1, keepdim=True)
     length = shared.norm(dim=2, keepdim=True)
     shared = torch.where(length > 1e-3, shared / length, shared.new_tensor([1, 0]))
     reach = (weights * distance.where(aimed, 0)).sum(dim=1, keepdim=True)
     return DiscFrame(
         origin=disc.position.flatten(0, 1),
-        axis=own.where(aimed[..., None], shared).flatten(0, 1),
+        axis=direction.where(aimed[..., None], shared).flatten(0, 1),
         diameter=diameter.expand_as(distance).flatten(),
         fovea_distance=reach.expand_as(distance).flatten(),
         confidence=disc.confidence.where(anchored, 0).flatten(),
@@ -159,7 +164,9 @@ def view_frames(findings: Findings, anchored: Tensor) -> DiscFrame:
 def match(
     places: NDArray[np.float32], radii: NDArray[np.float32], types: Integers, views: Integers
 ) -> Integers:
-    """A group for each of one eye's lesions, numbered from 0. A place that is NaN matches nothing.
+    """Group the lesions of one eye that are the same lesion in different views.
+
+    Groups are numbered from 0, and a place that is NaN matches nothing.
 
     Two can be one if they have the same type, and their centres are within `TOLERANCE` plus the
     larger radius. The nearest pairs are joined first, and no group takes two from one view.

@@ -14,8 +14,8 @@ from fundusgraph.models.eyegraph.mapping import QUADRANTS, EyeMap, map_eye, quad
 from fundusgraph.models.findings import Findings, Lesions
 from fundusgraph.models.layers import node_linear
 from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
-from fundusgraph.models.paragraph.graph import Kind, Tiers, Views, build_graph
-from fundusgraph.models.paragraph.model import Verdict
+from fundusgraph.models.paragraph.graph import NodeKind, Tiers, Views, build_graph
+from fundusgraph.models.paragraph.model import GraphOutput
 from fundusgraph.models.paragraph.nodes import NodeEmbedding
 from fundusgraph.models.paragraph.ordering import largest, with_largest
 from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
@@ -26,7 +26,7 @@ _COUNTS = (QUADRANTS + 1) * len(LESIONS)
 
 @dataclass(frozen=True)
 class EyeEvidence(Evidence):
-    """Of whole eyes, whose findings are an `EyeMap`'s. `image` is (eyes, views, width)."""
+    """The evidence of whole eyes, with an `EyeMap`'s findings. `image` is (eyes, views, width)."""
 
     views: Views
 
@@ -37,7 +37,7 @@ class EyeEvidence(Evidence):
 
 
 class EyeGraph(GradingModel):
-    """Takes any number of views, in any order.
+    """One lesion graph for a whole eye. It takes any number of views, in any order.
 
     Args:
         most_lesions: Of each type in each view.
@@ -80,15 +80,16 @@ class EyeGraph(GradingModel):
         self.count_state = node_linear(_COUNTS, width) if quadrants else None
         self.count_head = nn.Linear(_COUNTS, context.grades, bias=False) if quadrants else None
 
-    def paced_with_backbone(self) -> list[nn.Module]:
+    def backbone_group(self) -> list[nn.Module]:
+        """The modules that train at the backbone's learning rate."""
         return [part for part in (self.encoder.position_bias, self.global_head) if part]
 
     def grade(self, batch: Batch) -> Output:
-        fused, _, embedding = self.judge(self.encode(batch)[0])
+        fused, _, embedding = self.grade_evidence(self.encode(batch)[0])
         return Output.from_logits(fused, embedding)
 
     def encode(self, batch: Batch) -> tuple[EyeEvidence, EyeMap]:
-        """The evidence has its lesions in the map's slots."""
+        """Encode the views and merge their lesions. The evidence has them in the map's slots."""
         if batch.findings is None:
             raise ConfigError(
                 "EyeGraph needs each photograph's findings. Name 'segmenters' in its entry."
@@ -107,10 +108,10 @@ class EyeGraph(GradingModel):
         )
         return evidence, mapped
 
-    def judge(self, evidence: EyeEvidence) -> Verdict:
-        """All that follows the encoder and the map."""
-        own = evidence.findings.lesions
-        index, kept = largest(own, own.present.shape[1])
+    def grade_evidence(self, evidence: EyeEvidence) -> GraphOutput:
+        """Build the graph from encoded eyes, and grade them."""
+        found = evidence.findings.lesions
+        index, kept = largest(found, found.present.shape[1])
         evidence = evidence.slots(index).edited(present=kept)
         lesions, present = evidence.findings.lesions, evidence.views.present[..., None]
         unplaced = lesions.position[..., :1].isnan() * self.unplaced
@@ -123,10 +124,10 @@ class EyeGraph(GradingModel):
         if self.count_state and self.count_head:
             counts = count_features(lesions)
             state = self.count_state(counts).to(h.dtype)
-            h = h.index_put((graph.kind == Kind.DISC,), state, accumulate=True)
+            h = h.index_put((graph.kind == NodeKind.DISC,), state, accumulate=True)
             late = late + self.count_head(counts)
         logits, embedding = self.readout(self.reasoning(h, graph), graph)
-        return Verdict(logits + late, logits, embedding)
+        return GraphOutput(logits + late, logits, embedding)
 
 
 def count_features(lesions: Lesions) -> Tensor:

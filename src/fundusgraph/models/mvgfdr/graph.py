@@ -16,10 +16,12 @@ _ALL = slice(None)
 
 
 class Graph(NamedTuple):
-    """Shapes:
-    nodes:      (images, M, C)
-    assignment: (images, N, kept nodes), which is q
-    mass:       (images, M), the sum of q over the tokens
+    """The graph of each photograph.
+
+    Shapes:
+        nodes:      (images, M, C)
+        assignment: (images, N, kept nodes), which is q
+        mass:       (images, M), the sum of q over the tokens
     """
 
     nodes: Tensor
@@ -84,7 +86,7 @@ class GraphInitialisation(nn.Module):
 
 
 def mean_cosine(nodes: Tensor) -> Tensor:
-    """Between different nodes of one photograph, from unit nodes (photographs, m, C)."""
+    """The mean cosine between different nodes of a photograph, from unit nodes (n, m, C)."""
     count = nodes.shape[1]
     pairs = nodes.sum(dim=1).square().sum(dim=1) - nodes.square().sum(dim=(1, 2))
     return pairs.mean() / max(count * (count - 1), 1)

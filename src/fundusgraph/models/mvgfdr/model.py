@@ -112,7 +112,7 @@ class MVGFDR(GradingModel):
             graph = self.graphs[stage](features.tokens, self.fused)
             nodes, assignment = views.unpack(graph.nodes), views.unpack(graph.assignment)
             update = self.fusions[stage](nodes[:, :, self.fused], assignment, batch.present)
-            health = self._health(graph, features.tokens, update)
+            health = self._fusion_statistics(graph, features.tokens, update)
             statistics |= {f"{name}_stage{stage + 1}": value for name, value in health.items()}
             features = features._replace(tokens=views.pack(views.unpack(features.tokens) + update))
             if self.training and self.reconstructions:
@@ -131,9 +131,11 @@ class MVGFDR(GradingModel):
         return Output.from_logits(self.head[-1](embedding), embedding, losses, statistics)
 
     @torch.no_grad()
-    def _health(self, graph: Graph, tokens: Tensor, update: Tensor) -> dict[str, Tensor]:
-        """Fusion carries little if the high nodes are empty or alike, or hardly move a token."""
-        lengths = [torch.linalg.vector_norm(it, dim=-1).float().mean() for it in (update, tokens)]
+    def _fusion_statistics(self, graph: Graph, tokens: Tensor, update: Tensor) -> dict[str, Tensor]:
+        """Whether fusion works: the high nodes' mass and similarity, and the update's size."""
+        lengths = [
+            torch.linalg.vector_norm(tensor, dim=-1).float().mean() for tensor in (update, tokens)
+        ]
         return {
             "high_mass": graph.mass[:, self.high].sum() / graph.mass.sum(),
             "high_cosine": mean_cosine(graph.nodes[:, self.high]),

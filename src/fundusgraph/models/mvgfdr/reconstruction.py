@@ -152,6 +152,7 @@ def other_views(views: int, device: torch.device) -> Tensor:
 
 
 def select(nodes: Tensor, indices: Tensor) -> Tensor:
+    """Gather nodes (eyes, K, L, C) at `indices` (eyes, K, any)."""
     return nodes.gather(2, indices[..., None].expand(-1, -1, -1, nodes.shape[3]))
 
 

@@ -18,7 +18,7 @@ _BIAS_WIDTH = 64
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that the graph knows of some photographs. Editing it needs no second encoding.
+    """Encoded photographs: all that the graph needs. Editing them needs no second encoding.
 
     Shapes:
         lesions: (photographs, slots, width), in the order of `findings.lesions`
@@ -40,13 +40,13 @@ class Evidence:
         return type(self)(findings, *vectors)
 
     def slots(self, index: Tensor) -> Self:
-        """With the lesions that `index` (photographs, slots) names, repeats and all."""
+        """Select the lesions that `index` (photographs, slots) names, repeats and all."""
         lesions = self.findings.lesions.map(lambda tensor: take(tensor, index))
         findings = replace(self.findings, lesions=lesions)
         return replace(self, findings=findings, lesions=take(self.lesions, index))
 
     def edited(self, **changes: Tensor) -> Self:
-        """With some fields of `Lesions` replaced. A position cannot be, as its vector is fixed."""
+        """Replace fields of `Lesions`. A position must not change, as its vector is fixed."""
         lesions = replace(self.findings.lesions, **changes)
         return replace(self, findings=replace(self.findings, lesions=lesions))
 

@@ -20,7 +20,9 @@ from fundusgraph.models.paragraph.frame import DiscFrame
 from fundusgraph.models.paragraph.regions import REGIONS, cluster
 
 
-class Kind(IntEnum):
+class NodeKind(IntEnum):
+    """The five kinds of node."""
+
     DISC = 0
     GLOBAL = 1
     CATEGORY = 2
@@ -39,7 +41,7 @@ AMOUNTS = 2 * CATEGORIES
 # In squared diameters: about one microaneurysm.
 SMALL_AREA = 0.001
 
-_GROUP_KINDS = (*[Kind.CATEGORY] * CATEGORIES, *[Kind.REGION] * REGIONS)
+_GROUP_KINDS = (*[NodeKind.CATEGORY] * CATEGORIES, *[NodeKind.REGION] * REGIONS)
 # In diameters from the disc's centre: a lesion on the disc is linked to it.
 _ON_DISC = 0.5
 
@@ -62,7 +64,9 @@ class Views(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes are in the order of `filled`'s true cells.
+    """The lesion graphs of a batch, as one sparse graph.
+
+    Nodes are in the order of `filled`'s true cells.
 
     Shapes:
         filled:           (photographs, uppers + lesion slots)
@@ -89,11 +93,11 @@ class Graph:
         """From (nodes, width) to (photographs, uppers, width), zero in empty slots."""
         filled = self.filled[:, : self.uppers]
         dense = values.new_zeros(*filled.shape, values.shape[1])
-        return dense.index_put((filled,), values[self.kind != Kind.LESION])
+        return dense.index_put((filled,), values[self.kind != NodeKind.LESION])
 
 
 def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) -> Graph:
-    """A lesion whose position is NaN has a node, but no place and no region."""
+    """Build a batch's graphs. A lesion whose position is NaN has a node, but no place or region."""
     frame, lesions = DiscFrame.of(findings), findings.lesions
     present = lesions.present
     placed = present & lesions.position[..., 0].isfinite()
@@ -122,7 +126,7 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
     if views:
         priors[:, 1:hubs, :2] = frame.locate(views.centres)
     else:
-        priors[:, Kind.GLOBAL, 0] = frame.fovea_distance
+        priors[:, NodeKind.GLOBAL, 0] = frame.fovea_distance
     weights = (in_region * sure[..., None])[..., None]
     priors[:, upper - REGIONS : upper, :2] = _mean(place[:, :, None], weights, 0)
     area = lesions.area / frame.diameter[:, None] ** 2
@@ -130,14 +134,14 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
 
     # The disc stands for all lesions, a group for its members, and no other node for any.
     each, amounts = lesion_amounts(findings), place.new_zeros(*filled.shape, AMOUNTS)
-    amounts[:, Kind.DISC] = each.sum(dim=1)
+    amounts[:, NodeKind.DISC] = each.sum(dim=1)
     amounts[:, hubs:upper] = (members[..., None] * each[:, :, None]).sum(dim=1)
 
     kinds = [
-        Kind.DISC,
-        *[Kind.GLOBAL] * (hubs - 1),
+        NodeKind.DISC,
+        *[NodeKind.GLOBAL] * (hubs - 1),
         *_GROUP_KINDS,
-        *[Kind.LESION] * present.shape[1],
+        *[NodeKind.LESION] * present.shape[1],
     ]
     kind = region.new_tensor(kinds).expand_as(filled)[filled]
     on_disc = placed & (place.norm(dim=2) < _ON_DISC)
@@ -166,11 +170,11 @@ def _edges(filled: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tier
     upper = hubs + len(_GROUP_KINDS)
     # From each upper slot to the slots after it, which gives every link once.
     linked = filled.new_zeros(len(filled), upper, filled.shape[1])
-    linked[:, Kind.DISC, 1:hubs] = True
+    linked[:, NodeKind.DISC, 1:hubs] = True
     linked[:, :hubs, hubs:upper] = True
     if tiers.categories:
         linked[:, hubs : hubs + CATEGORIES, upper:] = in_category.mT
-        linked[:, Kind.DISC, upper:] = on_disc
+        linked[:, NodeKind.DISC, upper:] = on_disc
     else:
         linked[:, :hubs, upper:] = True
     linked &= filled[:, :upper, None] & filled[:, None]

@@ -16,7 +16,7 @@ from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
 from fundusgraph.models.views import PresentViews
 
 
-class Verdict(NamedTuple):
+class GraphOutput(NamedTuple):
     """The logits with and without late fusion, and the readout's embedding."""
 
     fused: Tensor
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 class PARAGraph(GradingModel):
-    """Grades one photograph. Given several views, it averages their probabilities."""
+    """PARAGraph, for one photograph. Given several views, it averages their probabilities."""
 
     def __init__(
         self,
@@ -66,7 +66,8 @@ class PARAGraph(GradingModel):
                 nn.LayerNorm(backbone.width), nn.Linear(backbone.width, context.grades)
             )
 
-    def paced_with_backbone(self) -> list[nn.Module]:
+    def backbone_group(self) -> list[nn.Module]:
+        """The modules that train at the backbone's learning rate."""
         return [part for part in (self.encoder.position_bias, self.global_head) if part]
 
     def grade(self, batch: Batch) -> Output:
@@ -78,22 +79,23 @@ class PARAGraph(GradingModel):
         # Spares the encoder the lesions that the graph would drop.
         findings = with_largest(batch.findings.map(views.pack), self.most_lesions)
         evidence = self.encoder(views.pack(batch.images), findings)
-        fused, _, embedding = (views.unpack(part)[:, 0] for part in self.judge(evidence))
+        fused, _, embedding = (views.unpack(part)[:, 0] for part in self.grade_evidence(evidence))
         return Output.from_logits(fused, embedding)
 
-    def judge(self, evidence: Evidence) -> Verdict:
-        """All that follows the encoder."""
+    def grade_evidence(self, evidence: Evidence) -> GraphOutput:
+        """Build the graph from encoded photographs, and grade them."""
         graph, h = self.first_states(evidence)
         logits, embedding = self.readout(self.reasoning(h, graph), graph)
         fused = logits + self.global_head(evidence.image) if self.global_head else logits
-        return Verdict(fused, logits, embedding)
+        return GraphOutput(fused, logits, embedding)
 
     def first_states(self, evidence: Evidence) -> tuple[Graph, Tensor]:
+        """The graph, and its nodes' states before any message passing."""
         evidence = self.admitted(evidence)
         graph = build_graph(evidence.findings, self.tiers)
         return graph, self.nodes(evidence, graph)
 
     def admitted(self, evidence: Evidence) -> Evidence:
-        """With only the lesions that become nodes, in their order."""
+        """The evidence with only the lesions that become nodes, in the nodes' order."""
         index, kept = largest(evidence.findings.lesions, self.most_lesions)
         return evidence.slots(index).edited(present=kept)

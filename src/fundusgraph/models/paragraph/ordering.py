@@ -1,4 +1,4 @@
-"""Putting each photograph's lesions in an order that does not depend on how they came."""
+"""Sorting each photograph's lesions into a canonical order."""
 
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ def largest(lesions: Lesions, most: int) -> tuple[Tensor, Tensor]:
 
 
 def with_largest(findings: Findings, most: int) -> Findings:
-    """With only those lesions, in that order."""
+    """Keep only the `most` largest lesions of each type, in the order that `largest` gives."""
     index, kept = largest(findings.lesions, most)
     lesions = findings.lesions.map(lambda tensor: take(tensor, index))
     return replace(findings, lesions=replace(lesions, present=kept))

@@ -7,7 +7,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
 from fundusgraph.models.layers import attend, node_linear
-from fundusgraph.models.paragraph.graph import Graph, Kind
+from fundusgraph.models.paragraph.graph import Graph, NodeKind
 
 _QUERIES = 5
 
@@ -56,7 +56,7 @@ class Reasoning(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.gate = nn.Parameter(torch.tensor([1.0, 0.0])) if gating else None
         # An edge's type is the kind of its sender and of its receiver.
-        self.edge_bias = nn.Parameter(torch.zeros(len(Kind), len(Kind), heads))
+        self.edge_bias = nn.Parameter(torch.zeros(len(NodeKind), len(NodeKind), heads))
         self.attention = nn.ModuleList(GatedAttention(width, heads) for _ in range(layers))
         self.update = nn.ModuleList(
             nn.Sequential(node_linear(width, width), nn.GELU(), nn.LayerNorm(width))

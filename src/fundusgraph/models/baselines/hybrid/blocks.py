@@ -1,4 +1,4 @@
-"""Pre-norm blocks of tokens, and their first weights."""
+"""Pre-norm transformer blocks, and their initialisation."""
 
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def initialised(network: Module) -> Module:
-    """As in Conformer: small normal weights for linear layers, and He's for convolutions."""
+    """Initialise as in Conformer: small normal weights for linear layers, He's for convolutions."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
@@ -37,7 +37,7 @@ class Block(nn.Module):
 
 
 def self_attention(width: int, heads: int, dropout: float = 0.0) -> nn.Module:
-    """A mixer, whose optional second argument says which keys may be read."""
+    """Multi-head self-attention, whose optional second argument masks the keys."""
     if heads < 1 or width % heads:
         raise ValueError("heads must divide width")
     return initialised(Attention(width, heads, qkv_bias=True, proj_drop=dropout))

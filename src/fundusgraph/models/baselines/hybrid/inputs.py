@@ -13,6 +13,7 @@ STRIDE = 32
 
 
 def check_size(model: nn.Module, size: int) -> None:
+    """Raise unless the picture size is a multiple of the networks' stride."""
     if size % STRIDE:
         raise ConfigError(
             f"{type(model).__name__} cannot take pictures of {size} px. Set the recipe's "
@@ -21,6 +22,7 @@ def check_size(model: nn.Module, size: int) -> None:
 
 
 def lesion_masks(model: nn.Module, batch: Batch) -> Tensor:
+    """The batch's lesion masks, or an error that says how to get them."""
     if batch.masks is None:
         raise ConfigError(
             f"{type(model).__name__} has the setting 'lesions', but is given no lesion masks. "
@@ -35,7 +37,7 @@ def readable(present: Tensor) -> Tensor:
 
 
 def shares(present: Tensor) -> Tensor:
-    """Weights (eyes, views, 1) of a mean over the views that are present."""
+    """The weights (eyes, views, 1) of a mean over the views that are present."""
     counted = readable(present)
     return (counted / counted.sum(dim=1, keepdim=True))[..., None]
 
@@ -43,7 +45,7 @@ def shares(present: Tensor) -> Tensor:
 def run_per_view(
     networks: Iterable[nn.Module], views: PresentViews, *packed: Tensor
 ) -> list[Tensor]:
-    """Each photograph's results from its view's own network, which returns a tensor or a tuple."""
+    """Run each packed photograph through its view's network, which returns a tensor or a tuple."""
     present = views.present
     view_of = views.pack(torch.arange(present.shape[1], device=present.device).expand_as(present))
     taken, results = [], []

@@ -39,7 +39,7 @@ class Trunk(Backbone):
         return maps, torch.cat([self.cls_token.expand(len(cells), -1, -1), cells], dim=1)
 
     def drop_path(self, block: int) -> float:
-        """The rate of a block, counted from 0."""
+        """The drop-path rate of a block, counted from 0."""
         return self._drop_path_rate * min(block / (_CONFORMER_DEPTH - 1), 1)
 
     def no_weight_decay(self) -> set[str]:
@@ -52,7 +52,7 @@ AnyTrunk = TypeVar("AnyTrunk", bound=Trunk)
 def build_trunk(
     model: nn.Module, spec: BackboneSpec, name: str, network: Callable[..., AnyTrunk]
 ) -> AnyTrunk:
-    """`network` with the recipe's options, provided that the recipe calls it by its `name`."""
+    """Build `network` with the recipe's options, provided that the recipe names it as `name`."""
     if spec.name != name:
         raise ConfigError(
             f"{type(model).__name__} cannot use the backbone '{spec.name}'. Set the recipe's "

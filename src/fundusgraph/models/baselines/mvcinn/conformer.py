@@ -80,7 +80,7 @@ class Conformer(Trunk):
 
 
 def load_weights(trunk: Conformer, spec: BackboneSpec) -> None:
-    """The file must fill the trunk. Only its third stage and its heads may be left over."""
+    """Load Conformer-B's ImageNet weights. Only its third stage and heads may be left over."""
     if spec.weights == "random":
         return
     if not (path := spec.weights_file):

@@ -1,4 +1,4 @@
-"""Conformer's layers. Attributes are named as in its authors' checkpoints."""
+"""Conformer's layers, named as in its checkpoints, and MVCINN's attention across views."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The network that all views share."""
+"""SMVDR's Mamba mixers, and the trunk that all views share."""
 
 import math
 from collections.abc import Sequence

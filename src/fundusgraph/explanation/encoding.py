@@ -1,4 +1,4 @@
-"""Test photographs, each encoded once, for any number of edits to its graph."""
+"""Encoding test photographs once, so that their graphs can be edited any number of times."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from fundusgraph.training.batches import evaluation_batches
 
 
 @dataclass(frozen=True)
-class Cases:
-    """Some photographs. `eyes` and `labels` are (photographs,), and `eyes` indexes the test set.
+class EncodedBatch:
+    """A batch of encoded photographs, with each one's label and its eye's index in the test set.
 
     `invented` are the same photographs with other lesions, where an analysis asks for them.
     """
@@ -34,8 +34,11 @@ def encode(
     batch_size: int,
     task: str,
     invent: Callable[[Findings], Findings] | None = None,
-) -> Iterator[Cases]:
-    """With every lesion, even beyond the model's limit: an edit can make room for one."""
+) -> Iterator[EncodedBatch]:
+    """Yield the eyes' encoded photographs in batches.
+
+    All lesions are kept, even beyond the model's limit, as an edit can make room for one.
+    """
     device = next(model.eval().parameters()).device
     labels = torch.from_numpy(eyes.labels).to(device)
     progress = Progress(task, len(eyes))
@@ -47,5 +50,5 @@ def encode(
             with torch.no_grad():
                 evidence = model.encoder(images, findings)
                 invented = model.encoder(images, invent(findings)) if invent else None
-            yield Cases(evidence, progress.done + eye, labels[progress.done + eye], invented)
+            yield EncodedBatch(evidence, progress.done + eye, labels[progress.done + eye], invented)
         progress.advance(steps=len(batch))
