@@ -137,13 +137,14 @@ class GradingModel(nn.Module, ABC):
         By default, each backbone's `cam_layer`, or else the model's last convolution. Override
         this to choose another layer.
         """
-        named = [
+        named: list[nn.Module] = [
             layer
             for backbone in backbones(self)
             for name, layer in backbone.named_modules()
             if name == backbone.cam_layer
         ]
-        return named or [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-1:]
+        convolutions = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)]
+        return named or [*convolutions[-1:]]
 
     @abstractmethod
     def grade(self, batch: Batch) -> Output:
