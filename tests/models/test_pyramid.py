@@ -13,6 +13,7 @@ from fundusgraph.models.backbones import build_backbone, build_staged_backbone
 from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.baselines.cabnet import CABNet
 from fundusgraph.models.baselines.tmc import ETMC
+from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.study.specs import Augmentation, BackboneSpec, Recipe
 from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.features import FeatureCache
@@ -127,7 +128,10 @@ def test_a_lesion_follows_its_picture_into_a_cached_copy(tmp_path):
     assert len(seen) > len(places)
 
 
-def test_grad_cam_finds_the_pyramids_last_map():
-    model = mvgfdr(backbone=PYRAMID).eval().requires_grad_(False)
-    eye = replace(batch(1), labels=None)
-    assert GradCam(model).maps(eye, 1).shape == (2, 2, 2)
+def test_grad_cam_reads_the_pyramids_last_stage():
+    """The stages halve a grid of 16 patches three times."""
+    size = 16 * SMALL["patch_size"]
+    model = MVGFDR(context(2, PYRAMID, size), nodes=8, reconstructor="none")
+    eye = replace(batch(1, size=size), labels=None)
+    assert model.cam_layers() == [model.backbone.stages[3]]
+    assert GradCam(model.eval().requires_grad_(False)).maps(eye, 1).shape == (2, 2, 2)

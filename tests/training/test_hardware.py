@@ -1,3 +1,4 @@
+import os
 import platform
 import subprocess
 import sys
@@ -103,7 +104,9 @@ def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 faults(); stock = faults(); keep_freed_memory(); faults(); print(stock, faults())
 """
-    stock, kept = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    untuned = {k: v for k, v in os.environ.items() if not k.startswith(("MALLOC_", "GLIBC_"))}
+    output = subprocess.check_output([sys.executable, "-c", program], env=untuned)
+    stock, kept = map(int, output.split())
     assert kept < stock / 10
 
 

@@ -34,6 +34,8 @@ def gradients(learner):
 
 def test_accumulated_gradients_equal_those_of_the_whole_batch():
     whole, cut = gradients(learner()), gradients(learner(micro_batch_size=3))
+    # This statistic guesses an eye from the others that pass through the network with it.
+    del whole[0]["constant_reconstruction"], cut[0]["constant_reconstruction"]
     assert cut[0] == pytest.approx(whole[0], rel=1e-5)
     torch.testing.assert_close(cut[1], whole[1], rtol=1e-3, atol=1e-5)
 

@@ -166,10 +166,9 @@ def match(
 ) -> Integers:
     """Group the lesions of one eye that are the same lesion in different views.
 
-    Groups are numbered from 0, and a place that is NaN matches nothing.
-
-    Two can be one if they have the same type, and their centres are within `TOLERANCE` plus the
-    larger radius. The nearest pairs are joined first, and no group takes two from one view.
+    Groups are numbered from 0, and a place that is NaN matches nothing. Two lesions can match if
+    they have the same type, and their centres are within `TOLERANCE` plus the larger radius. The
+    nearest pairs are joined first, and no group takes two from one view.
     """
     points = places[:, 0] + 1j * places[:, 1]
     first, second = np.nonzero((types[:, None] == types) & (views[:, None] < views))
