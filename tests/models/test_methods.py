@@ -21,8 +21,8 @@ from fundusgraph.study.specs import Augmentation
 from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
-from fundusgraph.training.learners import build_learner
 from fundusgraph.training.loop import train_epoch
+from fundusgraph.training.stages import build_learner
 from tests.helpers import REPOSITORY
 from tests.networks import as_if_trained, shaken
 
@@ -86,8 +86,8 @@ def pytest_generate_tests(metafunc):
         slow = "not slow" not in metafunc.config.option.markexpr
         study = shipped("paper") if slow else None
         networks = networks_of(study, Census(study.layout)) if slow else []
-        networks = [it for it in networks if it.kind in ("grader", "segmenter")]
-        metafunc.parametrize("network", networks, ids=[it.label for it in networks])
+        networks = [network for network in networks if network.kind in ("grader", "segmenter")]
+        metafunc.parametrize("network", networks, ids=[network.label for network in networks])
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import os
 import platform
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.study.placement import GIVEN_GPU
 from fundusgraph.training import hardware
-from fundusgraph.training.allocator import keep_freed_memory
+from fundusgraph.training.hardware import keep_freed_memory
 from fundusgraph.training.stages import predict_run, train_run
 
 
@@ -96,14 +97,16 @@ def test_a_gpu_that_is_not_there_is_explained():
 def test_a_freed_block_is_kept_and_not_faulted_in_again():
     program = """
 import resource
-from fundusgraph.training.allocator import keep_freed_memory
+from fundusgraph.training.hardware import keep_freed_memory
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     b"x" * 2**27
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 faults(); stock = faults(); keep_freed_memory(); faults(); print(stock, faults())
 """
-    stock, kept = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    untuned = {k: v for k, v in os.environ.items() if not k.startswith(("MALLOC_", "GLIBC_"))}
+    output = subprocess.check_output([sys.executable, "-c", program], env=untuned)
+    stock, kept = map(int, output.split())
     assert kept < stock / 10
 
 

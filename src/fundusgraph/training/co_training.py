@@ -1,29 +1,24 @@
-"""The learner of the two-network methods for noisy labels."""
+"""Co-training of two networks on noisy labels, as in PLReMix and QMix: learner and losses."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch
 from fundusgraph.models.baselines.co_trained import CoTrained, Division, Peer
 from fundusgraph.study.specs import Augmentation, Recipe
-from fundusgraph.training.augmentation import augment
+from fundusgraph.training.augmentation import Mixup, augment
 from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.memory import backward_in_parts
-from fundusgraph.training.mixup import Mixup
-from fundusgraph.training.noisy_losses import (
-    info_nce,
-    refined_targets,
-    semi_supervised_losses,
-    warm_up_losses,
-)
-from fundusgraph.training.step import Learner
 
 _PLAIN = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)
 # As far as a crop of 224 px can move in a picture of 256.
@@ -35,8 +30,8 @@ Losses = Callable[[Tensor], dict[str, Tensor]]
 Pass = tuple[Callable[[Batch], Tensor], Batch, Losses]
 
 
-class CoTrainer(Learner):
-    """Both networks learn from the same eyes, each by the other's division of them.
+class CoTrainer(GraderLearner):
+    """Trains two networks, each on the other's division of the eyes into clean and noisy.
 
     The recipe's augmentation is the strong one; the weak one keeps its flips and a small shift.
     Divisions are made anew as each epoch starts, so a checkpoint need not hold them.
@@ -56,7 +51,8 @@ class CoTrainer(Learner):
     def warm_up_epochs(self) -> int:
         return max(super().warm_up_epochs, self.model.warm_up_epochs)
 
-    def survey(self, eyes: Eyes, epoch: int) -> None:
+    def inspect(self, eyes: Eyes, epoch: int) -> None:
+        """After the warm-up, have each network divide all training eyes into clean and noisy."""
         self._divisions = []
         if epoch < self.model.warm_up_epochs:
             return
@@ -76,21 +72,23 @@ class CoTrainer(Learner):
         ]
 
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
-        """Not augmented, as a step makes several copies of each eye."""
+        """Batches without augmentation, as each step makes several augmented copies of an eye."""
         plain = replace(self.recipe, augmentation=_PLAIN)
         return training_batches(eyes, plain, self.hardware.device, seed)
 
     def _unsupported(self) -> Mapping[str, object]:
         return {"class_weights": "equal", "loss": "focal"}
 
-    def _find_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        """The figures are means of the two networks."""
+    def _compute_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """Accumulate both networks' gradients. The returned values are means of the two."""
         statistics = {}
         if self._divisions:
             places = torch.tensor([self._places[name] for name in batch.ids])
             divisions = [division.of(places) for division in reversed(self._divisions)]
             passes = [*self._divided_passes(batch, divisions)]
-            statistics["clean_share"] = torch.cat([it.clean for it in divisions]).float().mean()
+            statistics["clean_share"] = (
+                torch.cat([division.clean for division in divisions]).float().mean()
+            )
         else:
             passes = [*self._warm_up_passes(batch)]
 
@@ -106,6 +104,7 @@ class CoTrainer(Learner):
         return {"loss": torch.stack([*terms.values()]).sum(), **terms, **statistics}
 
     def _warm_up_passes(self, batch: Batch) -> Iterator[Pass]:
+        """For each network, a supervised pass on all labels and a contrastive pass."""
         assert batch.labels is not None
         others = ~torch.eye(len(batch), dtype=torch.bool, device=self.hardware.device)
         for peer in self.model.peers:
@@ -114,6 +113,7 @@ class CoTrainer(Learner):
             yield self._contrast(peer, strong, others, _WARM_UP_TEMPERATURE)
 
     def _divided_passes(self, batch: Batch, divisions: list[Division]) -> Iterator[Pass]:
+        """For each network, a semi-supervised pass with mixup and a contrastive pass."""
         assert batch.labels is not None
         logits, _ = self._read(iter([_copies(batch, self._weak)]))
         guesses = logits.softmax(dim=2).unflatten(1, (2, -1)).mean(dim=1)
@@ -148,7 +148,7 @@ class CoTrainer(Learner):
 
     @torch.no_grad()
     def _read(self, batches: Iterator[Batch]) -> tuple[Tensor, Tensor]:
-        """Logits and projections in eval mode, as (2 networks, eyes, any)."""
+        """Both networks' logits and projections in eval mode, each (2, eyes, any)."""
 
         def read(parts: list[Batch]) -> list[Tensor]:
             return [
@@ -158,7 +158,9 @@ class CoTrainer(Learner):
 
         modes = {module: module.training for module in self.model.modules()}
         self.model.eval()
-        both = torch.cat([it for batch in batches for it in self.batcher.run(read, batch)], dim=1)
+        both = torch.cat(
+            [part for batch in batches for part in self.batcher.run(read, batch)], dim=1
+        )
         for module, training in modes.items():
             module.training = training
         grades = self.model.context.grades
@@ -166,7 +168,67 @@ class CoTrainer(Learner):
 
 
 def _copies(batch: Batch, settings: Augmentation, count: int = 2) -> Batch:
-    """The whole batch `count` times in a row, each time augmented anew."""
+    """Repeat the batch `count` times, with fresh augmentation each time."""
     pixels = batch.images.permute(0, 1, 3, 4, 2) * 255
     images = torch.cat([augment(pixels, settings, torch.default_generator) for _ in range(count)])
     return Batch(batch.ids * count, images.permute(0, 1, 4, 2, 3), batch.present.repeat(count, 1))
+
+
+def refined_targets(guess: Tensor, other: Tensor, labels: Tensor, division: Division) -> Tensor:
+    """Soft targets from both networks' probabilities (eyes, grades), squared and rescaled.
+
+    clean: trust * label + (1 - trust) * guess
+    noisy: (guess + other) / 2
+    """
+    given = functional.one_hot(labels, guess.shape[1]).float()
+    clean = guess.lerp(given, division.trust[:, None])
+    targets = torch.where(division.clean[:, None], clean, (guess + other) / 2)
+    return functional.normalize(targets**2, p=1, dim=1)
+
+
+def warm_up_losses(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """Cross-entropy, and a penalty on confidence so that wrong labels can still be found."""
+    logs = logits.log_softmax(dim=1)
+    return {
+        "clean_loss": functional.nll_loss(logs, labels),
+        "confidence_loss": (logs.exp() * logs).sum(dim=1).mean(),
+    }
+
+
+def semi_supervised_losses(
+    logits: Tensor, targets: Tensor, division: Division, noisy_weight: float
+) -> dict[str, Tensor]:
+    """The mean losses of the clean and of the noisy eyes (0 if there are none), and a prior.
+
+    clean: -sum_k target_k ln p_k
+    noisy: noisy_weight * mean_k (p_k - target_k)^2
+    prior: KL(uniform || the batch's mean p), which keeps all eyes from ending in one grade
+    """
+
+    def mean(values: Tensor, among: Tensor) -> Tensor:
+        return (values * division.weight * among).sum() / among.sum().clamp_min(1)
+
+    logs = logits.log_softmax(dim=1)
+    eyes, grades = logs.shape
+    squares = (logs.exp() - targets).square().mean(dim=1)
+    return {
+        "clean_loss": mean(-(targets * logs).sum(dim=1), division.clean),
+        "noisy_loss": noisy_weight * mean(squares, ~division.clean),
+        "prior_loss": math.log(eyes / grades) - logs.logsumexp(dim=0).mean(),
+    }
+
+
+def info_nce(projections: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """The contrastive loss: the mean of -ln(e^s+ / (e^s+ + sum e^s-)), s = q . q' / temperature.
+
+    The positive is an eye's other copy, and both copies of a negative count. An eye without
+    negatives adds 0.
+
+    Shapes:
+        projections: (2 * eyes, any), unit vectors: every eye, then every eye again
+        negatives:   (eyes, eyes), false on the diagonal
+    """
+    twins = torch.arange(len(projections), device=projections.device).roll(len(negatives))
+    counted = negatives.repeat(2, 2) | functional.one_hot(twins).bool()
+    similarity = projections @ projections.T / temperature
+    return functional.cross_entropy(similarity.masked_fill(~counted, -math.inf), twins)

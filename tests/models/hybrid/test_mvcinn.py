@@ -7,9 +7,8 @@ from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.baselines.mvcinn import LFMVDR, MVCINN
-from fundusgraph.models.baselines.mvcinn.layers import HeterogeneousConv
-from fundusgraph.models.baselines.mvcinn.non_local import NonLocal, tile
-from fundusgraph.models.baselines.mvcinn.weights import split_kernel
+from fundusgraph.models.baselines.mvcinn.conformer import split_kernel
+from fundusgraph.models.baselines.mvcinn.layers import HeterogeneousConv, NonLocal, tile
 from fundusgraph.models.views import PresentViews
 from fundusgraph.study.specs import BackboneSpec
 from tests.networks import batch, context, method
@@ -87,9 +86,9 @@ def test_the_full_size_is_conformer_b_up_to_its_eighth_block():
     assert round(sum(map(math.prod, learnt)) / 1e6, 1) == 83.3  # As its authors state.
     with torch.device("meta"):
         model = method("mvcinn", 4, 224, tiny=False)[2]
-    own = {key: tuple(tensor.shape) for key, tensor in model.backbone.state_dict().items()}
-    assert own.items() - shapes.items() == {("mean", (3, 1, 1)), ("std", (3, 1, 1))}
-    left_over = {key.partition(".")[0] for key in shapes.keys() - own.keys()}
+    built = {key: tuple(tensor.shape) for key, tensor in model.backbone.state_dict().items()}
+    assert built.items() - shapes.items() == {("mean", (3, 1, 1)), ("std", (3, 1, 1))}
+    left_over = {key.partition(".")[0] for key in shapes.keys() - built.keys()}
     assert left_over == {f"conv_trans_{n}" for n in range(9, 13)} | {
         "conv_cls_head",
         "trans_cls_head",

@@ -1,14 +1,16 @@
 """Image encoders: any timm network, PVT v1, Vim, SE-BN-Inception, RETFound and a patch pyramid."""
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.names import (
-    OWN_NAMES,
+from fundusgraph.models.backbones.base import (
+    NON_TIMM_NAMES,
     PVT_DEPTHS,
     PYRAMID,
     RETFOUND,
     SE_BN_INCEPTION,
     VIM,
+    Backbone,
+    Features,
+    StagedBackbone,
 )
 from fundusgraph.models.backbones.pvt import build_pvt
 from fundusgraph.models.backbones.pyramid import PatchPyramid
@@ -35,6 +37,17 @@ __all__ = [
 
 
 def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
+    """Build an image encoder, which maps RGB images in [0, 1] to vectors of its `width`.
+
+    Args:
+        spec: The recipe's backbone: its name, weights and options.
+        size: The side of the images, in pixels.
+
+    Example:
+        >>> backbone = build_backbone(BackboneSpec("resnet18", weights="random"), 224)
+        >>> backbone(torch.rand(2, 3, 224, 224)).shape
+        torch.Size([2, 512])
+    """
     backbone: Backbone
     if spec.name in (*PVT_DEPTHS, PYRAMID):
         backbone = build_staged_backbone(spec, size)
@@ -49,6 +62,7 @@ def build_backbone(spec: BackboneSpec, size: int) -> Backbone:
 
 
 def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
+    """Build an encoder that can be run one stage at a time, as the graph models need."""
     backbone: StagedBackbone
     if spec.name in PVT_DEPTHS:
         backbone = build_pvt(spec)
@@ -56,7 +70,7 @@ def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
         backbone = PatchPyramid(spec, size, **spec.options)
     elif is_plain_vit(spec.name):
         backbone = StagedViT(_build_timm(spec, size), spec.name)
-    elif spec.name in OWN_NAMES:
+    elif spec.name in NON_TIMM_NAMES:
         raise ConfigError(f"The backbone '{spec.name}' cannot be run in stages. {STAGED_KINDS}")
     else:
         backbone = StagedTimmBackbone(spec, size)
@@ -65,7 +79,7 @@ def build_staged_backbone(spec: BackboneSpec, size: int) -> StagedBackbone:
 
 
 def build_map_backbone(spec: BackboneSpec, size: int) -> MapTimmBackbone | PatchPyramid:
-    """One that has a `last_map`, of `map_width` channels."""
+    """Build an encoder that gives its `last_map`, of `map_width` channels."""
     if spec.name == PYRAMID:
         return PatchPyramid(spec, size, **spec.options)
     return MapTimmBackbone(spec, size)

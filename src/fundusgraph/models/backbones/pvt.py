@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.attention import attend
-from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.names import PVT_DEPTHS
+from fundusgraph.models.backbones.base import PVT_DEPTHS, Features, StagedBackbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, kept_copy, load_headless
+from fundusgraph.models.layers import attend
 from fundusgraph.study.specs import BackboneSpec
 
 WEIGHTS_URL = "https://github.com/whai362/PVT/releases/download/v2/{name}.pth"
@@ -42,7 +41,7 @@ class PatchEmbedding(nn.Module):
 
 
 class SpatialReductionAttention(nn.Module):
-    """Every token attends to a grid that is `reduction` times coarser."""
+    """Attention from every token to a grid that is `reduction` times coarser."""
 
     def __init__(self, width: int, heads: int, reduction: int) -> None:
         super().__init__()
@@ -76,7 +75,9 @@ class Block(nn.Module):
 
 
 class PyramidVisionTransformer(StagedBackbone):
-    """The last stage's tokens begin with the class token, which `pool` returns."""
+    """PVT v1. The last stage's tokens begin with the class token, which `pool` returns."""
+
+    pools_class_token = True
 
     def __init__(
         self,
@@ -87,6 +88,8 @@ class PyramidVisionTransformer(StagedBackbone):
     ) -> None:
         super().__init__(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         self.channels, self.width = tuple(widths), widths[_LAST]
+        self.last_block = f"block{_LAST + 1}.{depths[_LAST] - 1}"
+        self.cam_layer = f"{self.last_block}.attn.kv"
         rates = iter(drop_path_rate * n / (sum(depths) - 1) for n in range(sum(depths)))
         for i, (inputs, width) in enumerate(zip((3, *widths), widths, strict=False)):
             positions = torch.empty(1, _TRAINED_GRIDS[i] ** 2 + (i == _LAST), width)
@@ -129,6 +132,7 @@ class PyramidVisionTransformer(StagedBackbone):
 
 
 def build_pvt(spec: BackboneSpec) -> PyramidVisionTransformer:
+    """Build a PVT and load its weights, downloading them if need be."""
     try:
         net = PyramidVisionTransformer(**{"depths": PVT_DEPTHS[spec.name], **spec.options})
     except (IndexError, TypeError) as error:

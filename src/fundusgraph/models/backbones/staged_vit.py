@@ -6,8 +6,7 @@ from timm.models import is_model_in_modules
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.models.backbones.base import Features, StagedBackbone
-from fundusgraph.models.backbones.names import RETFOUND
+from fundusgraph.models.backbones.base import RETFOUND, Features, StagedBackbone
 from fundusgraph.models.backbones.timm_adapter import STAGED_KINDS, STAGES, TimmBackbone
 
 
@@ -16,7 +15,7 @@ def is_plain_vit(name: str) -> bool:
 
 
 class StagedViT(StagedBackbone):
-    """Each stage is a quarter of the blocks, and all have the patches' grid and width.
+    """A plain ViT in four stages, each a quarter of its blocks, with one grid and width.
 
     Class and register tokens come before the patches, as `Features` has them.
     """
@@ -30,6 +29,8 @@ class StagedViT(StagedBackbone):
                 + STAGED_KINDS
             )
         self.channels = (self.net.embed_dim,) * STAGES
+        self.cam_layer, self.last_block = whole.cam_layer, f"net.blocks.{depth - 1}"
+        self.pools_class_token = self.net.global_pool == "token"
         self._bounds = list(pairwise(depth * n // STAGES for n in range(STAGES + 1)))
 
     def stem(self, images: Tensor) -> Features:

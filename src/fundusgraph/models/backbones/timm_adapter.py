@@ -2,21 +2,28 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from fundusgraph.core.errors import ConfigError, suggest
-from fundusgraph.models.backbones.base import Backbone, Features, StagedBackbone
-from fundusgraph.models.backbones.layouts import with_known_layout
-from fundusgraph.models.backbones.names import OWN_NAMES
-from fundusgraph.models.backbones.weights import FETCH_BY_HAND, mismatch, read_weights
+from fundusgraph.models.backbones.base import NON_TIMM_NAMES, Backbone, Features, StagedBackbone
+from fundusgraph.models.backbones.weights import (
+    FETCH_BY_HAND,
+    mismatch,
+    read_weights,
+    with_known_layout,
+)
 from fundusgraph.study.specs import BackboneSpec
 
 STAGES = 4
+# How the names of the layers of timm's classifier heads begin.
+_HEAD = ("global_pool", "head", "fc", "classifier")
 STAGED_KINDS = "Set the recipe's backbone.name to a ResNet, ConvNeXt, Swin, PVT or plain ViT."
 
 
@@ -29,7 +36,7 @@ class TimmBackbone(Backbone):
         super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"])
         self.set_normalisation(spec)
         self.net: Any = net
-        self.width = net.head_hidden_size
+        self.width, self.cam_layer = net.head_hidden_size, f"net.{_cam_layer(net)}"
         try:
             self._check(size)
         except (AssertionError, RuntimeError, ValueError) as error:
@@ -46,7 +53,7 @@ class TimmBackbone(Backbone):
 
     @torch.no_grad()
     def _probe(self, forward: Callable[[Tensor], Tensor], size: int) -> Tensor:
-        """The result for a fixed picture, leaving batch statistics and the random state alone."""
+        """Run `forward` on a fixed picture, leaving batch statistics and the random state alone."""
         self.eval()
         vector = forward(torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)))
         self.train()
@@ -61,7 +68,7 @@ class MapTimmBackbone(TimmBackbone):
             f"The backbone '{spec.name}' gives no feature map. Set the recipe's backbone.name to "
             "a Swin, or to one of timm's convolutional networks."
         )
-        if spec.name in OWN_NAMES:
+        if spec.name in NON_TIMM_NAMES:
             raise refusal
         super().__init__(spec, size)
         maps = self._probe(self.last_map, size)
@@ -70,7 +77,7 @@ class MapTimmBackbone(TimmBackbone):
         self.map_width = maps.shape[1]
 
     def last_map(self, images: Tensor) -> Tensor:
-        """(n, map_width, height, width)"""
+        """The map before pooling, (n, map_width, height, width)."""
         maps = self.net.forward_features(self.normalise(images))
         return maps.permute(0, 3, 1, 2) if getattr(self.net, "output_fmt", None) == "NHWC" else maps
 
@@ -106,16 +113,17 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         return self.net.forward_head(_chain(self._tail, self._map(features)), pre_logits=True)
 
     def _cut(self) -> None:
+        """Find the stem, stages and tail among the network's layers."""
         infos = list(self.net.feature_info)[-STAGES:]
         # Plain lists: the parts are registered once, under `net`, with timm's names.
         self._stages = [self.net.get_submodule(info["module"]) for info in infos]
+        self.last_block = f"net.{infos[-1]['module']}"
         self.channels = tuple(info["num_chs"] for info in infos)
         children = dict(self.net.named_children())
         names = list(children)
         first, last = (names.index(infos[i]["module"].partition(".")[0]) for i in (0, -1))
-        head = ("global_pool", "head", "fc", "classifier")
         self._stem = [children[name] for name in names[:first]]
-        self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(head)]
+        self._tail = [children[name] for name in names[last + 1 :] if not name.startswith(_HEAD)]
 
     def _matches_whole(self, size: int) -> bool:
         if self.mean.is_meta:  # It is built only to be counted, and has no values.
@@ -132,6 +140,17 @@ class StagedTimmBackbone(TimmBackbone, StagedBackbone):
         return maps.permute(0, 2, 3, 1) if self._channels_last else maps
 
 
+def _cam_layer(net: Any) -> str:
+    """The name of the last layer whose patches or cells reach the network's pooled vector."""
+    if getattr(net, "global_pool", None) == "token" and hasattr(net, "blocks"):
+        # After the last attention, only the class token is read.
+        attention = "attn.qkv" if isinstance(net, VisionTransformer) else "norm1"
+        return f"blocks.{len(net.blocks) - 1}.{attention}"
+    head = (*_HEAD, "attn_pool", "pre_logits")
+    *_, last = takewhile(lambda name: not name.startswith(head), dict(net.named_children()))
+    return last
+
+
 def _chain(modules: Iterable[nn.Module], x: Tensor) -> Tensor:
     for module in modules:
         x = module(x)
@@ -142,7 +161,7 @@ def pretrained_config(name: str) -> Any:
     """timm's record of a network's input and weights, if it has one."""
     architecture = name.partition(".")[0]
     if not timm.is_model(architecture):
-        hint = suggest(architecture, [*timm.list_models(), *OWN_NAMES])
+        hint = suggest(architecture, [*timm.list_models(), *NON_TIMM_NAMES])
         hint = hint if len(hint) < 200 else "timm.list_models() gives the names."
         raise ConfigError(f"The recipe's backbone.name: unknown network '{name}'. {hint}")
     try:
@@ -155,6 +174,7 @@ def pretrained_config(name: str) -> Any:
 
 
 def _create(spec: BackboneSpec, size: int) -> Any:
+    """Create the timm network without its classifier, and load its weights."""
     config = pretrained_config(spec.name)
     options = {"img_size": size} if config and config.fixed_input_size else {}
     options.update(spec.options)
@@ -188,7 +208,7 @@ def _create(spec: BackboneSpec, size: int) -> Any:
 
 
 def _load(net: Any, path: Path, name: str) -> None:
-    """All that the network has must be in the file, and only a classifier may be left over."""
+    """Load a file that holds all the network's tensors, and at most a classifier beside them."""
     state = read_weights(path)
     classifier = net.pretrained_cfg.get("classifier") or ()
     names = [classifier] if isinstance(classifier, str) else classifier

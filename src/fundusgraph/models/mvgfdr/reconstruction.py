@@ -17,7 +17,7 @@ from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fundusgraph.models.attention import attend
+from fundusgraph.models.layers import attend
 from fundusgraph.models.mvgfdr.fusion import GraphConvolution
 
 
@@ -152,6 +152,7 @@ def other_views(views: int, device: torch.device) -> Tensor:
 
 
 def select(nodes: Tensor, indices: Tensor) -> Tensor:
+    """Gather nodes (eyes, K, L, C) at `indices` (eyes, K, any)."""
     return nodes.gather(2, indices[..., None].expand(-1, -1, -1, nodes.shape[3]))
 
 
