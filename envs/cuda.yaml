@@ -2,6 +2,7 @@
 channels: [conda-forge]
 dependencies:
   - python==3.11.17
+  - beautifulsoup4==4.15.0
   - charset-normalizer==3.5.2
   - filelock==4.2.0
   - jinja2==3.1.6

@@ -125,8 +125,7 @@ class Explainer:
         networks = self._grader.networks
         width = networks[0].context.views
         if not self._cams:
-            example = self._batch(as_eyes([[next(filter(None, views))] * width]))
-            self._cams = [GradCam(network, example) for network in networks]
+            self._cams = [GradCam(network) for network in networks]
         groups = ([*group, *[None] * (width - len(group))] for group in in_groups(views, width))
         batches = [self._batch(as_eyes([group])) for group in groups]
         each: list[Tensor] = []
