@@ -14,10 +14,6 @@ if not SETTINGS.from_predictions:
     include: "workflow/rules/generate.smk"
     include: "workflow/rules/segment.smk"
     include: "workflow/rules/train.smk"
-    include: "workflow/rules/restore.smk"
-    include: "workflow/rules/explain.smk"
-    include: "workflow/rules/ship.smk"
-    include: "workflow/rules/plan.smk"
     include: "workflow/rules/prepare.smk"
 
 
@@ -25,13 +21,8 @@ include: "workflow/rules/report.smk"
 
 
 rule all:
-    """Every table and figure of the study, and the report."""
+    """Every result of the study, so that a deleted one is rebuilt even if the report is current."""
     default_target: True
     localrule: True
     input:
-        # Snakemake does not rebuild a deleted file that only lies on the way to its targets.
-        [] if SETTINGS.from_predictions else JOBS.receipts,
-        list(APPEARANCES),
-        [path for name in STUDY.tables for path in LAYOUT.table(name).values()],
-        [path for name in STUDY.figures for path in LAYOUT.figure(name).values()],
-        rules.report.output,
+        [jobs.targets for jobs in JOBS.values()],

@@ -2,6 +2,7 @@
 channels: [conda-forge]
 dependencies:
   - python==3.11.17
+  - filelock==4.2.0
   - jsonschema==4.26.0
   - pyyaml==6.0.3
   - requests==2.34.2

@@ -79,7 +79,7 @@ def test_each_environment_lists_what_its_jobs_need():
     found = {name: environment(name).keys() - {"python", "pip"} for name in ENVIRONMENTS}
     assert found == {
         "tables": tables,
-        "download": {"jsonschema", "pyyaml", "requests", *clients},
+        "download": {"filelock", "jsonschema", "pyyaml", "requests", *clients},
         "cpu": networks - {"bitsandbytes"},
         "cuda": networks,
     }

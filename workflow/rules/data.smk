@@ -1,110 +1,149 @@
-"""From a dataset's archives to its manifest, splits and image cache."""
+"""From a dataset's archives to its manifest, splits and image cache.
+
+An output in `update()` is not deleted before its job, which keeps it if it is still current.
+"""
+
+DOWNLOAD = Jobs("download")
+MANIFEST = Jobs("manifest")
+OVERLAP = Jobs("overlap", together=True)
+ASSEMBLE = Jobs("assemble")
+SPLIT = Jobs("split", together=BATCHED)
+CACHE = Jobs("cache")
 
 
 rule download:
-    """Fetch and unpack what the data root lacks. What it holds is left as it is."""
+    """Fetch and unpack what the data root lacks. No file that it holds is changed."""
     # A cluster's nodes may have no network.
     localrule: True
+    input:
+        DOWNLOAD.input(lambda dataset: []),
     output:
-        LAYOUT.receipt("download", "{job}"),
+        touch(OUT / "data/downloads/{id}.done"),
     log:
-        LAYOUT.log("download", "{job}"),
+        DOWNLOAD.log,
     params:
-        ids=items("download"),
-    threads: threads_of("download")
+        ids=DOWNLOAD.ids,
+    threads: DOWNLOAD.threads
     resources:
-        mem_mb=memory("download"),
-        runtime=minutes("download"),
+        **DOWNLOAD.resources,
     conda:
         "../../envs/download.yaml"
     shell:
-        "fundusgraph download {params.ids:q} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph download {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule manifest:
-    """Read a dataset, check it as `fundusgraph check` does, and list the eyes that can be used."""
+    """Check a dataset's photographs and labels, and list the eyes that can be used."""
     input:
-        needs("manifest"),
+        download=MANIFEST.input(lambda data: [LAYOUT.downloaded(data)] if data.sources else []),
     output:
-        LAYOUT.receipt("manifest", "{job}"),
+        OUT / "data/manifests/{id}/manifest.json",
+        OUT / "data/manifests/{id}/photographs.csv",
+        OUT / "data/manifests/{id}/annotations.csv",
+        OUT / "data/checks/{id}/check.json",
+        OUT / "data/checks/{id}/problems.csv",
+        OUT / "predictions/checks/{id}/summary.json",
+    wildcard_constraints:
+        id=MANIFEST.constraint,
     log:
-        LAYOUT.log("manifest", "{job}"),
+        MANIFEST.log,
     params:
-        ids=items("manifest"),
+        ids=MANIFEST.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("manifest")
+    threads: MANIFEST.threads
     resources:
-        mem_mb=memory("manifest"),
-        runtime=minutes("manifest"),
+        **MANIFEST.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph manifest {params.ids:q} --threads {threads} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph manifest {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
-rule overlap:
-    """Look for photographs that the study's datasets have in common."""
+if OVERLAP.items:
+
+    rule overlap:
+        """Look for photographs that the study's datasets have in common."""
+        input:
+            manifests=OVERLAP.input(lambda study: manifests(*study.photographed.values())),
+        output:
+            OUT / "data/overlap.csv",
+        log:
+            OVERLAP.log,
+        params:
+            ids=OVERLAP.ids,
+        priority: BEFORE_TRAINING
+        threads: OVERLAP.threads
+        resources:
+            **OVERLAP.resources,
+        conda:
+            TABLES_ENV
+        shell:
+            "fundusgraph overlap {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule assemble:
+    """List the eyes of a pooled or a generated dataset in a manifest."""
     input:
-        needs("overlap"),
+        pooled=ASSEMBLE.input(lambda data: manifests(*data.origins) if data.pool else []),
+        pictures=ASSEMBLE.input(lambda data: shards(data.generated) if data.generated else []),
     output:
-        LAYOUT.receipt("overlap", "{job}"),
+        OUT / "data/manifests/{id}/manifest.json",
+        OUT / "data/manifests/{id}/photographs.csv",
+        OUT / "data/manifests/{id}/annotations.csv",
+    wildcard_constraints:
+        id=ASSEMBLE.constraint,
     log:
-        LAYOUT.log("overlap", "{job}"),
+        ASSEMBLE.log,
     params:
-        ids=items("overlap"),
+        ids=ASSEMBLE.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("overlap")
+    threads: ASSEMBLE.threads
     resources:
-        mem_mb=memory("overlap"),
-        runtime=minutes("overlap"),
+        **ASSEMBLE.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph overlap {params.ids:q} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph assemble {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule split:
-    """Draw a dataset's splits."""
+    """Assign a dataset's eyes to training, validation and test."""
+    # It takes less time than a cluster's queue.
+    localrule: True
     input:
-        needs("split"),
+        manifest=SPLIT.input(lambda split: manifests(split.dataset)),
     output:
-        LAYOUT.receipt("split", "{job}"),
+        update(SPLIT.output("data/splits/{id}/split.json")),
+        update(SPLIT.output("data/splits/{id}/parts.csv")),
     log:
-        LAYOUT.log("split", "{job}"),
+        SPLIT.log,
     params:
-        ids=items("split"),
+        ids=SPLIT.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("split")
+    threads: SPLIT.threads
     resources:
-        mem_mb=memory("split"),
-        runtime=minutes("split"),
+        **SPLIT.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph split {params.ids:q} --threads {threads} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph split {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule cache:
-    """Crop and resize every photograph, once."""
+    """Crop and resize every photograph once, into images.npy."""
     input:
-        needs("cache"),
+        manifest=CACHE.input(lambda cache: manifests(cache.dataset)),
     output:
-        LAYOUT.receipt("cache", "{job}"),
+        update(OUT / "data/cache/{id}/cache.json"),
     log:
-        LAYOUT.log("cache", "{job}"),
+        CACHE.log,
     params:
-        ids=items("cache"),
+        ids=CACHE.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("cache")
+    threads: CACHE.threads
     resources:
-        mem_mb=memory("cache"),
-        runtime=minutes("cache"),
+        **CACHE.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph cache {params.ids:q} --threads {threads} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph cache {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"

@@ -1,4 +1,8 @@
-"""DreamBooth generators, and the datasets that they make."""
+"""DreamBooth generators, and the views that they make."""
+
+BASE = Jobs("base")
+GENERATOR = Jobs("generator", together=BATCHED)
+GENERATE = Jobs("generate", together=BATCHED)
 
 
 rule base:
@@ -6,88 +10,59 @@ rule base:
     # A cluster's nodes may have no network.
     localrule: True
     input:
-        needs("base"),
+        manifests=BASE.input(lambda spec: generator_data(spec) if spec.base == TINY else []),
     output:
-        LAYOUT.receipt("base", "{job}"),
+        update(OUT / "generators/{id}/base.json"),
     log:
-        LAYOUT.log("base", "{job}"),
+        BASE.log,
     params:
-        ids=items("base"),
+        ids=BASE.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("base")
+    threads: BASE.threads
     resources:
-        mem_mb=memory("base"),
-        runtime=minutes("base"),
+        **BASE.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph base {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph base {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule generator:
-    """Fine-tune each generator, from its last checkpoint if it has one. No test eye is read."""
+    """Fine-tune a generator, from its last checkpoint if it has one. No test eye is read."""
     input:
-        needs("generator"),
+        base=GENERATOR.input(lambda spec: bases(spec.set)),
+        manifests=GENERATOR.input(lambda spec: generator_data(spec.set)),
     output:
-        LAYOUT.receipt("generator", "{job}"),
+        update(GENERATOR.output("generators/{id}/generator.json")),
     log:
-        LAYOUT.log("generator", "{job}"),
+        GENERATOR.log,
     params:
-        ids=items("generator"),
+        ids=GENERATOR.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("generator")
+    threads: GENERATOR.threads
     resources:
-        mem_mb=memory("generator"),
-        runtime=minutes("generator"),
-        gpu=gpus("generator"),
+        **GENERATOR.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph generator {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph generator {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule generate:
-    """Generate each shard's pictures, less those that are there."""
+    """Generate the pictures that a shard still lacks, and list them all."""
     input:
-        needs("generate"),
+        generators=GENERATE.input(lambda shard: generators(shard.generated)),
     output:
-        LAYOUT.receipt("generate", "{job}"),
+        update(GENERATE.output("data/generated/shards/{id}.paths")),
     log:
-        LAYOUT.log("generate", "{job}"),
+        GENERATE.log,
     params:
-        ids=items("generate"),
+        ids=GENERATE.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("generate")
+    threads: GENERATE.threads
     resources:
-        mem_mb=memory("generate"),
-        runtime=minutes("generate"),
-        gpu=gpus("generate"),
+        **GENERATE.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph generate {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
-
-
-rule assemble:
-    """List a generated dataset's eyes in a manifest."""
-    input:
-        needs("assemble"),
-    output:
-        LAYOUT.receipt("assemble", "{job}"),
-    log:
-        LAYOUT.log("assemble", "{job}"),
-    params:
-        ids=items("assemble"),
-    priority: BEFORE_TRAINING
-    threads: threads_of("assemble")
-    resources:
-        mem_mb=memory("assemble"),
-        runtime=minutes("assemble"),
-    conda:
-        "../../envs/tables.yaml"
-    shell:
-        "fundusgraph assemble {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph generate {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"

@@ -1,24 +1,38 @@
-"""Targets short of training: the data alone, all that needs a network, and DVC's folders."""
+"""Targets short of training: the data alone, the plan, all that needs a network, and DVC's links."""
 
 
 rule datasets:
     """Download and check the study's datasets, or draw its phantoms."""
     localrule: True
     input:
-        JOBS.manifests(STUDY.photographed.values()),
+        MANIFEST.targets,
+
+
+rule plan:
+    """Take a few steps of each network where training would run, and note hours and memory."""
+    output:
+        OUT / "plan.txt",
+    log:
+        LAYOUT.log("plan", "plan"),
+    threads: PLACEMENT.threads("plan", ())
+    resources:
+        **resources_of("plan"),
+    conda:
+        TORCH_ENV
+    shell:
+        "{{ plan=$(fundusgraph plan --measure --threads {threads}) && echo \"$plan\" > {output:q}; }}"
+        " 2>&1 | tee {log:q} >&2"
 
 
 rule weights:
-    """Fetch the pretrained backbones. They lie in caches of their own, so it always looks."""
+    """Fetch the pretrained backbones. Other libraries cache them, so this looks every time."""
     localrule: True
     output:
-        temp(touch(LAYOUT.receipt("weights", "fetched"))),
+        temp(touch(OUT / "data/downloads/backbones")),
     log:
         LAYOUT.log("weights", "weights"),
-    threads: threads_of("weights")
     resources:
-        mem_mb=memory("weights"),
-        runtime=minutes("weights"),
+        **resources_of("weights"),
     conda:
         TORCH_ENV
     shell:
@@ -30,31 +44,23 @@ rule prepare:
     localrule: True
     input:
         rules.weights.output,
-        [job.receipt for job in JOBS.by_stage["download"].values()],
-        JOBS.receipts_for("base", (name for name, it in STUDY.bases.items() if it.base != TINY)),
+        DOWNLOAD.targets,
+        bases(*(spec for spec in STUDY.bases.values() if spec.base != TINY)),
     log:
         LAYOUT.log("prepare", "prepare"),
-    threads: 1
-    resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
-    # The one environment that none of its inputs needs.
+    # None of the inputs needs this environment, so naming it here has it built.
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
         "echo 'Prepared: no job of this study needs the network now.' | tee {log:q} >&2"
 
 
 rule share:
-    """Lay the results and the datasets out for DVC. Nothing is trained."""
+    """Link the datasets into the results, for DVC. Nothing is trained."""
     localrule: True
     log:
         LAYOUT.log("share", "share"),
-    threads: 1
-    resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
         "fundusgraph share 2>&1 | tee {log:q} >&2"

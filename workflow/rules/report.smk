@@ -1,80 +1,78 @@
-"""Tables, figures and the report, from predictions alone."""
+"""Tables, figures and the report. They are made from predictions, and need no torch."""
+
+TABLE = Jobs("table", sized_as="report")
+FIGURE = Jobs("figure", sized_as="report")
+REPORT = Jobs("report", together=True)
 
 
 rule table:
     """Write one table as CSV, Markdown and LaTeX."""
     localrule: True
     input:
-        lambda w: predictions_of(STUDY.tables[w.name].all_rows),
+        predictions=TABLE.input(lambda table: predictions(*runs_of(table.all_rows).values())),
     output:
-        **LAYOUT.table("{name}"),
-        receipt=LAYOUT.receipt("table", "{name}"),
+        report(OUT / "tables/{id}.csv", category="Tables"),
+        OUT / "tables/{id}.md",
+        OUT / "tables/{id}.tex",
     log:
-        LAYOUT.log("table", "{name}"),
+        TABLE.log,
     params:
-        appearance=appearance,
-    threads: threads_of("report")
+        ids=TABLE.ids,
+    threads: TABLE.threads
     resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
+        **TABLE.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph table {wildcards.name:q} 2>&1 | tee {log:q} >&2"
-        " && echo {params.appearance:q} > {output.receipt:q}"
+        "fundusgraph table {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule figure:
     """Draw one figure as PNG and PDF."""
     localrule: True
     input:
-        lambda w: predictions_of(STUDY.figures[w.name].all_rows),
-        lambda w: analyses_of(STUDY.figures[w.name].analyses),
-        lambda w: pictures_of(STUDY.figures[w.name]),
+        predictions=FIGURE.input(lambda figure: predictions(*runs_of(figure.all_rows).values())),
+        analyses=FIGURE.input(lambda figure: analyses(*figure.analyses)),
+        photographs=FIGURE.input(pictured_data),
     output:
-        **LAYOUT.figure("{name}"),
-        receipt=LAYOUT.receipt("figure", "{name}"),
+        report(OUT / "figures/{id}.png", category="Figures"),
+        OUT / "figures/{id}.pdf",
     log:
-        LAYOUT.log("figure", "{name}"),
+        FIGURE.log,
     params:
-        appearance=appearance,
-    threads: threads_of("report")
+        ids=FIGURE.ids,
+    threads: FIGURE.threads
     resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
+        **FIGURE.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph figure {wildcards.name:q} 2>&1 | tee {log:q} >&2"
-        " && echo {params.appearance:q} > {output.receipt:q}"
+        "fundusgraph figure {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule report:
     """Gather the tables and figures, with each model's confusion matrix and curves."""
     localrule: True
     input:
-        predictions_of(STUDY.rows),
-        analyses_of(STUDY.analyses.values()),
-        segmenter_scores(),
-        [LAYOUT.figure(name)["png"] for name in STUDY.figures],
+        predictions=REPORT.input(lambda study: predictions(*study.runs.values())),
+        analyses=REPORT.input(lambda study: analyses(*study.analyses.values())),
+        scores=REPORT.input(lambda study: scores(*study.scored_sets.values())),
+        figures=REPORT.input(lambda study: FIGURE.targets),
     output:
-        LAYOUT.report,
-        LAYOUT.metrics,
-        LAYOUT.runs,
-        LAYOUT.statistics,
-        LAYOUT.ledger,
-        LAYOUT.scores,
-        receipt=LAYOUT.receipt("report", "report"),
+        OUT / "report.html",
+        OUT / "metrics.csv",
+        OUT / "runs.csv",
+        OUT / "statistics.csv",
+        OUT / "ledger.csv",
+        OUT / "scores.json",
     log:
-        LAYOUT.log("report", "report"),
+        REPORT.log,
     params:
-        appearance=appearance,
-    threads: threads_of("report")
+        ids=REPORT.ids,
+    threads: REPORT.threads
     resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
+        **REPORT.resources,
     conda:
-        "../../envs/tables.yaml"
+        TABLES_ENV
     shell:
-        "fundusgraph report 2>&1 | tee {log:q} >&2"
-        " && echo {params.appearance:q} > {output.receipt:q}"
+        "fundusgraph report {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"

@@ -1,76 +1,78 @@
-"""The frozen segmenters: trained, scored, and run once on every photograph."""
+"""The segmenters: trained, scored, and run once on every photograph."""
+
+SEGMENTER = Jobs("segmenter")
+SCORE = Jobs("score")
+FINDINGS = Jobs("findings")
 
 
 rule segmenter:
-    """Fit one network, on no copy of a photograph that it will be tested on."""
+    """Train one network, on no copy of a photograph that a grader is tested on."""
     input:
-        needs("segmenter"),
+        annotated=SEGMENTER.input(lambda spec: manifests(*annotated_datasets(spec))),
+        graded=SEGMENTER.input(lambda spec: manifests(*STUDY.segmented_by(spec))),
+        encoder=SEGMENTER.input(lambda spec: segmenters(spec.encoder_of)),
     output:
-        LAYOUT.receipt("segmenter", "{job}"),
+        update(OUT / "segmenters/{id}/segmenter.json"),
     log:
-        LAYOUT.log("segmenter", "{job}"),
+        SEGMENTER.log,
     params:
-        ids=items("segmenter"),
+        ids=SEGMENTER.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("segmenter")
+    threads: SEGMENTER.threads
     resources:
-        mem_mb=memory("segmenter"),
-        runtime=minutes("segmenter"),
-        gpu=gpus("segmenter"),
+        **SEGMENTER.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph segmenter {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph segmenter {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule score:
     """Score a set of segmenters on the annotated test photographs."""
     input:
-        needs("score"),
+        annotated=SCORE.input(lambda spec: manifests(*annotated_datasets(spec))),
+        segmenters=SCORE.input(lambda spec: segmenters(*spec.networks)),
     output:
-        LAYOUT.receipt("score", "{job}"),
+        update(OUT / "predictions/segmenters/{id}/scores.json"),
+    wildcard_constraints:
+        id=SCORE.constraint,
     log:
-        LAYOUT.log("score", "{job}"),
+        SCORE.log,
     params:
-        ids=items("score"),
-    threads: threads_of("score")
+        ids=SCORE.ids,
+    threads: SCORE.threads
     resources:
-        mem_mb=memory("score"),
-        runtime=minutes("score"),
-        gpu=gpus("score"),
+        **SCORE.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph score {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph score {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule findings:
     """Store each photograph's disc, fovea and lesions."""
     input:
-        needs("findings"),
+        manifest=FINDINGS.input(lambda spec: manifests(spec.dataset)),
+        segmenters=FINDINGS.input(lambda spec: segmenters(*spec.segmenters.networks)),
     output:
-        LAYOUT.receipt("findings", "{job}"),
+        update(OUT / "data/findings/{id}/findings.json"),
     log:
-        LAYOUT.log("findings", "{job}"),
+        FINDINGS.log,
     params:
-        ids=items("findings"),
+        ids=FINDINGS.ids,
     priority: BEFORE_TRAINING
-    threads: threads_of("findings")
+    threads: FINDINGS.threads
     resources:
-        mem_mb=memory("findings"),
-        runtime=minutes("findings"),
-        gpu=gpus("findings"),
+        **FINDINGS.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph findings {params.ids:q} --threads {threads}"
-        " --receipt={output:q} 2>&1 | tee {log:q} >&2"
+        "fundusgraph findings {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule segmenters:
     """Only train and score the segmenters, as for `fundusgraph segment`."""
     localrule: True
     input:
-        [job.receipt for stage in ("segmenter", "score") for job in JOBS.by_stage[stage].values()],
+        SEGMENTER.targets,
+        scores(*STUDY.scored_sets.values()),

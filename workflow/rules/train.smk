@@ -1,46 +1,205 @@
-"""Training and prediction. A job takes a list of runs, and skips the finished ones."""
+"""Training, the four ways in which a run gets its predictions, and what follows from those."""
+
+TRAIN = Jobs("train", together=BATCHED)
+PREDICT = prediction_jobs("predict", "trained", together=BATCHED)
+EXTERNAL = prediction_jobs("predict_external", "external", together=BATCHED, sized_as="predict")
+IMPORT = prediction_jobs("import_predictions", "imported", sized_as="report")
+ENSEMBLE = prediction_jobs("ensemble", "ensemble", sized_as="report")
+RESTORE = Jobs("restore", together=True, sized_as="report")
+EXPLAIN = Jobs("explain", together=BATCHED)
+SHIP = Jobs("ship", together=True)
 
 
 rule train:
-    """Fit each run, from its last checkpoint if it has one. No test eye is read."""
+    """Train a run, from its last checkpoint if it has one. No test eye is read."""
     input:
-        needs("train"),
+        manifest=TRAIN.input(lambda run: manifests(run.dataset)),
+        split=TRAIN.input(splits),
+        cache=TRAIN.input(caches),
+        findings=TRAIN.input(findings),
     output:
-        LAYOUT.receipt("train", "{job}"),
+        update(TRAIN.output("models/{id}/model.json")),
+        update(TRAIN.output("models/{id}/history.csv")),
     log:
-        LAYOUT.log("train", "{job}"),
+        TRAIN.log,
     params:
-        ids=items("train"),
+        ids=TRAIN.ids,
     priority: TRAINING
-    threads: threads_of("train")
+    threads: TRAIN.threads
     resources:
-        mem_mb=memory("train"),
-        runtime=minutes("train"),
-        gpu=gpus("train"),
+        **TRAIN.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph train {params.ids:q} --threads {threads} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph train {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
 rule predict:
-    """Apply each saved model to its validation and test eyes."""
+    """Apply a saved model to its validation and test eyes, and write its card."""
     input:
-        needs("predict"),
+        model=PREDICT.input(models),
+        manifest=PREDICT.input(lambda run: manifests(run.dataset)),
+        split=PREDICT.input(splits),
+        cache=PREDICT.input(caches),
+        findings=PREDICT.input(findings),
     output:
-        LAYOUT.receipt("predict", "{job}"),
+        update(PREDICT.output("predictions/{id}/predictions.json")),
+        update(PREDICT.output("predictions/{id}/test.csv")),
+        update(PREDICT.output("predictions/{id}/validation.csv")),
+    wildcard_constraints:
+        id=PREDICT.constraint,
     log:
-        LAYOUT.log("predict", "{job}"),
+        PREDICT.log,
     params:
-        ids=items("predict"),
-    threads: threads_of("predict")
+        ids=PREDICT.ids,
+    threads: PREDICT.threads
     resources:
-        mem_mb=memory("predict"),
-        runtime=minutes("predict"),
-        gpu=gpus("predict"),
+        **PREDICT.resources,
     conda:
         TORCH_ENV
     shell:
-        "fundusgraph predict {params.ids:q} --threads {threads} --receipt={output:q}"
-        " 2>&1 | tee {log:q} >&2"
+        "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule predict_external:
+    """Test a model on another dataset, with the calibration from its first predictions."""
+    input:
+        model=EXTERNAL.input(models),
+        calibration=EXTERNAL.input(lambda run: predictions(run.model_of)),
+        manifest=EXTERNAL.input(lambda run: manifests(run.dataset)),
+        split=EXTERNAL.input(splits),
+        cache=EXTERNAL.input(caches),
+        findings=EXTERNAL.input(findings),
+    output:
+        update(EXTERNAL.output("predictions/{id}/predictions.json")),
+        update(EXTERNAL.output("predictions/{id}/test.csv")),
+        update(EXTERNAL.output("predictions/{id}/validation.csv")),
+    wildcard_constraints:
+        id=EXTERNAL.constraint,
+    log:
+        EXTERNAL.log,
+    params:
+        ids=EXTERNAL.ids,
+    threads: EXTERNAL.threads
+    resources:
+        **EXTERNAL.resources,
+    conda:
+        TORCH_ENV
+    shell:
+        "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule import_predictions:
+    """Match a user's table of predictions to a split's test eyes."""
+    localrule: True
+    input:
+        manifest=IMPORT.input(lambda run: manifests(run.dataset)),
+        split=IMPORT.input(splits),
+    output:
+        update(IMPORT.output("predictions/{id}/predictions.json")),
+        update(IMPORT.output("predictions/{id}/test.csv")),
+        update(IMPORT.output("predictions/{id}/validation.csv")),
+    wildcard_constraints:
+        id=IMPORT.constraint,
+    log:
+        IMPORT.log,
+    params:
+        ids=IMPORT.ids,
+    threads: IMPORT.threads
+    resources:
+        **IMPORT.resources,
+    conda:
+        TABLES_ENV
+    shell:
+        "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule ensemble:
+    """Average the predictions of an ensemble's members."""
+    localrule: True
+    input:
+        members=ENSEMBLE.input(lambda run: predictions(*run.members)),
+    output:
+        update(ENSEMBLE.output("predictions/{id}/predictions.json")),
+        update(ENSEMBLE.output("predictions/{id}/test.csv")),
+        update(ENSEMBLE.output("predictions/{id}/validation.csv")),
+    wildcard_constraints:
+        id=ENSEMBLE.constraint,
+    log:
+        ENSEMBLE.log,
+    params:
+        ids=ENSEMBLE.ids,
+    threads: ENSEMBLE.threads
+    resources:
+        **ENSEMBLE.resources,
+    conda:
+        TABLES_ENV
+    shell:
+        "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+if RESTORE.items:
+
+    rule restore:
+        """Copy archived predictions, analyses and segmenters' scores, in place of training."""
+        localrule: True
+        input:
+            splits=RESTORE.input(restored_data),
+        output:
+            update(RESTORE.targets),
+        log:
+            RESTORE.log,
+        params:
+            ids=RESTORE.ids,
+        threads: RESTORE.threads
+        resources:
+            **RESTORE.resources,
+        conda:
+            TABLES_ENV
+        shell:
+            "fundusgraph restore {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+rule explain:
+    """Edit or attribute the graph of each test photograph, for the figures on lesions."""
+    input:
+        model=EXPLAIN.input(lambda spec: models(spec.run)),
+        predictions=EXPLAIN.input(lambda spec: predictions(spec.run)),
+    output:
+        update(EXPLAIN.output("predictions/analyses/{id}/analysis.json")),
+    wildcard_constraints:
+        id=EXPLAIN.constraint,
+    log:
+        EXPLAIN.log,
+    params:
+        ids=EXPLAIN.ids,
+    threads: EXPLAIN.threads
+    resources:
+        **EXPLAIN.resources,
+    conda:
+        TORCH_ENV
+    shell:
+        "fundusgraph explain {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
+if SHIP.items:
+
+    rule ship:
+        """Train the quality check, and write it, the grader and the segmenters for the package."""
+        input:
+            grader=SHIP.input(lambda study: predictions(study.shipment.grader, *study.shipment.tests)),
+            segmenters=SHIP.input(lambda study: scores(study.shipment.segmenters)),
+        output:
+            OUT / "weights/ready/model.json",
+            OUT / "weights/ready/weights.safetensors",
+        log:
+            SHIP.log,
+        params:
+            ids=SHIP.ids,
+        threads: SHIP.threads
+        resources:
+            **SHIP.resources,
+        conda:
+            TORCH_ENV
+        shell:
+            "fundusgraph ship {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"

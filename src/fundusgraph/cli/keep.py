@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from fundusgraph.cli.options import add_study_options, study_from
-from fundusgraph.study.plan import Study
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,11 +14,3 @@ def run(options: Namespace) -> None:
     from fundusgraph.reporting.keeping import keep_finished
 
     keep_finished(study_from(options))
-
-
-def keep_if_asked(study: Study) -> None:
-    """The last step of the stages whose results are archived."""
-    if study.settings and study.settings.keep:
-        from fundusgraph.reporting.keeping import keep_finished
-
-        keep_finished(study)

@@ -1,20 +1,13 @@
-"""What the commands for the workflow's stages share."""
+"""The options and argument types that several commands share."""
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, TypeVar
 
-from fundusgraph.core.locks import wait_for_lock
-from fundusgraph.core.receipts import write_receipt
-from fundusgraph.study.documents import lookup
-from fundusgraph.study.jobs import vouched_for
 from fundusgraph.study.plan import Study
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-
-T = TypeVar("T")
 
 _SETTINGS = {
     "study": "a shipped study's name, or a study file",
@@ -36,12 +29,14 @@ _SETTINGS = {
 
 
 def positive(text: str) -> int:
+    """Parse an argument as a whole number above 0."""
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
 def column_pair(text: str) -> tuple[str, str]:
+    """Parse an argument of the form ROLE=NAME."""
     role, equals, name = text.partition("=")
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, as in grade=level")
@@ -49,6 +44,7 @@ def column_pair(text: str) -> tuple[str, str]:
 
 
 def add_study_options(parser: ArgumentParser, only: Iterable[str] = _SETTINGS) -> None:
+    """Add an option for each setting of config/config.yaml, or for `only` some of them."""
     parser.set_defaults(**dict.fromkeys(_SETTINGS))
     for name in only:
         parser.add_argument(f"--{name.replace('_', '-')}", help=_SETTINGS[name])
@@ -56,37 +52,16 @@ def add_study_options(parser: ArgumentParser, only: Iterable[str] = _SETTINGS) -
 
 
 def add_threads(parser: ArgumentParser) -> None:
+    """Add --threads, which defaults to all cores."""
     parser.add_argument("--threads", type=positive, default=os.cpu_count() or 1)
 
 
-def add_job_options(parser: ArgumentParser, items: str) -> None:
-    add_study_options(parser)
-    parser.add_argument("ids", nargs="*", metavar="ID", help=f"{items} (default: all)")
-    add_threads(parser)
-    parser.add_argument("--receipt", type=Path, help="write this file once all are done")
-
-
 def settings_from(options: Namespace) -> Settings:
+    """Load config/config.yaml, with the given options laid over it."""
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
     return Settings.load(given, options.config_dir)
 
 
 def study_from(options: Namespace) -> Study:
+    """Load the study that the options name."""
     return load_study(settings_from(options))
-
-
-def chosen(options: Namespace, known: Mapping[str, T]) -> list[T]:
-    place = "The study's settings may have changed since this job was planned"
-    return [lookup(known, name, "id", place) for name in options.ids or known]
-
-
-def hold(lock: Path) -> IO[bytes]:
-    """A job can outlive the Snakemake that started it, and the next must not do its work too."""
-    item = lock.stem.removeprefix(".")
-    return wait_for_lock(lock, f"An earlier job is still working on {item}. Waiting for it.")
-
-
-def sign_off(options: Namespace, study: Study, stage: str) -> None:
-    if options.receipt:
-        vouched = chosen(options, vouched_for(study, stage))
-        write_receipt(options.receipt, [path for paths in vouched for path in paths])

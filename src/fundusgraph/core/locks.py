@@ -1,31 +1,30 @@
-"""Locks that end with their process, however it ends, so none is left to clear by hand."""
+"""File locks that end with their process, even after kill -9, so none needs clearing by hand."""
 
-import errno
-import fcntl
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+
+from filelock import FileLock, Timeout
 
 from fundusgraph.core.progress import say
 
 
-def try_lock(path: Path) -> IO[bytes] | None:
-    """The lock is held until the file is closed. None if another holds it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+def try_lock(path: Path) -> ExitStack | None:
+    """Take the lock, or return None if it is taken. Leaving the returned context releases it."""
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Any other error is from a cluster's file system that has no locks, and must do without.
-        if error.errno in (errno.EAGAIN, errno.EACCES):
-            file.close()
-            return None
-    return file
+        return _acquire(path, blocking=False)
+    except Timeout:
+        return None
 
 
-def wait_for_lock(path: Path, notice: str) -> IO[bytes]:
-    if file := try_lock(path):
-        return file
+def wait_for_lock(path: Path, notice: str) -> ExitStack:
+    """Take the lock. If it is taken, print `notice` and wait."""
+    if held := try_lock(path):
+        return held
     say(notice)
-    file = path.open("ab")
-    fcntl.flock(file, fcntl.LOCK_EX)
-    return file
+    return _acquire(path, blocking=True)
+
+
+def _acquire(path: Path, blocking: bool) -> ExitStack:
+    held = ExitStack()
+    held.enter_context(FileLock(path, blocking=blocking, thread_local=False))
+    return held

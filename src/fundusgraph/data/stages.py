@@ -49,7 +49,9 @@ def make_manifest(
         write_contact_sheet(partial / "contact_sheet.jpg", audit.usable.root, audit.problems)
         save_signatures(partial / signatures_name(dataset), audit.signatures)
         if dataset.table:
-            write_path_list(partial / layout.watched(dataset).name, _watched(audit, layout.root))
+            write_path_list(
+                partial / layout.photograph_list(dataset).name, _watched(audit, layout.root)
+            )
     say(findings.as_text(audit))
     if audit.problems:
         say(f"\nThe whole list, and a contact sheet, are in {folder}.")

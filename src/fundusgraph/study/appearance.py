@@ -1,10 +1,10 @@
-"""Whether a table, a figure or the report on disk is the one that would be made now.
+"""Render hashes: digests of all that shapes a table, a figure or the report.
 
-Snakemake notices changed settings only through records in the working folder, which a copy of the
-results lacks, and changed code not at all. So each of these outputs has a receipt, which holds a
-digest of all that shapes it.
+These outputs have no hashed id, so their stages store the render hash as a fingerprint. A changed
+caption, a narrowed study or a change to the reporting code then rebuilds them.
 """
 
+from functools import cache
 from pathlib import Path
 
 from fundusgraph.core.hashing import file_digest, short_digest
@@ -12,31 +12,35 @@ from fundusgraph.study.plan import Study
 from fundusgraph.study.published import published_files
 
 
+def render_hash(spec: object) -> str:
+    """Hash a table's or a figure's settings and runs, with the code that renders it."""
+    return short_digest([repr(spec), _code_digests()])
+
+
+def report_hash(study: Study) -> str:
+    """Hash all tables and figures, and the published scores that the report compares with."""
+    config_dir = study.settings.config_dir if study.settings else None
+    published = [file_digest(path) for path in published_files(config_dir)]
+    return render_hash([study.title, study.tables, study.figures, published])
+
+
 def appearances(study: Study) -> dict[Path, str]:
-    """What each receipt must hold, by its path."""
-    package = Path(__file__).parents[1]
-    files = [path for name in ("metrics", "reporting") for path in (package / name).rglob("*.*")]
-    code = [file_digest(path) for path in sorted(files) if path.suffix != ".pyc"]
-
-    def appearance(shown: object) -> str:
-        return short_digest([repr(shown), code])
-
-    receipt = study.layout.receipt
-    own = study.settings.config_dir if study.settings else None
-    published = [file_digest(path) for path in published_files(own)]
-    whole = [study.title, study.tables, study.figures, published]
+    """Return the current render hash of every output, by the path of the output's state file."""
+    state = study.layout.state
     return {
-        **{receipt("table", name): appearance(t) for name, t in study.tables.items()},
-        **{receipt("figure", name): appearance(f) for name, f in study.figures.items()},
-        receipt("report", "report"): appearance(whole),
+        **{state("table", name): render_hash(table) for name, table in study.tables.items()},
+        **{state("figure", name): render_hash(figure) for name, figure in study.figures.items()},
+        state("report", "report"): report_hash(study),
     }
 
 
-def drop_outdated(expected: dict[Path, str]) -> None:
-    for receipt, digest in expected.items():
-        if is_outdated(receipt, digest):
-            receipt.unlink(missing_ok=True)
+def is_outdated(state: Path, expected: str) -> bool:
+    """Whether an output is missing, or was made with another render hash than `expected`."""
+    return not state.exists() or state.read_text() != expected
 
 
-def is_outdated(receipt: Path, digest: str) -> bool:
-    return not receipt.exists() or digest not in receipt.read_text()
+@cache
+def _code_digests() -> list[str]:
+    package = Path(__file__).parents[1]
+    files = [path for name in ("metrics", "reporting") for path in (package / name).rglob("*.*")]
+    return [file_digest(path) for path in sorted(files) if path.suffix != ".pyc"]

@@ -12,6 +12,7 @@ from fundusgraph.core.formats import (
     ARCHIVED_RUN,
     MODEL,
     PREDICTIONS,
+    SEGMENTER,
     SEGMENTER_SCORES,
     Record,
 )
@@ -24,6 +25,9 @@ from fundusgraph.study.specs import AnalysisSpec, DatasetSpec, RunSpec, Segmente
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm")
 _LABEL_TABLES = (".csv", ".xls", ".xlsx")
+
+# The kinds of result that an archive holds.
+Archived = RunSpec | AnalysisSpec | SegmenterSet
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,11 @@ def tsne_runs(study: Study) -> dict[str, RunSpec]:
     return first_runs(figure for figure in study.figures.values() if figure.kind == "tsne")
 
 
+def archivable(study: Study) -> dict[str, Archived]:
+    """Return the study's runs, analyses and scored sets of segmenters, by id."""
+    return {**study.runs, **study.analyses, **study.scored_sets}
+
+
 def restorable(study: Study) -> set[str]:
     """The ids of the runs, analyses and segmenters' scores to take from the archive.
 
@@ -164,10 +173,14 @@ def restorable(study: Study) -> set[str]:
     segmenting |= {study.shipment.segmenters.id} if study.shipment else set()
     scores = {
         name
-        for name, own in study.scored_sets.items()
+        for name, segmenters in study.scored_sets.items()
         if name not in segmenting
-        and archive.has_scores(own)
-        and not any(layout.segmenter(it).exists() for it in own.networks if not it.weights)
+        and archive.has_scores(segmenters)
+        and not any(
+            SEGMENTER.path(layout.segmenter(network)).exists()
+            for network in segmenters.networks
+            if not network.weights
+        )
     }
     return taken | scores | {name for name, it in study.analyses.items() if it.run.id in taken}
 

@@ -1,4 +1,4 @@
-"""Where each result of a study lives. No other module spells these paths."""
+"""Where each result of a study lives. Only the rules' outputs spell these paths again."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,56 +23,51 @@ FIGURE_FORMATS = ("png", "pdf")
 
 
 def packed_segmenter(model: Path, task: str) -> Path:
-    """The copy of a segmenter's weights in a model's folder."""
+    """The path of the copy of a segmenter's weights in a model's folder."""
     return model / "segmenters" / task / "weights.safetensors"
-
-
-def item_lock(receipts: Path, item: str) -> Path:
-    """Held by whoever builds the item. `receipts` is the folder of its stage's."""
-    return receipts / f".{item}.lock"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`root` is <results>/<study>."""
+    """The paths in a study's results folder. `root` is <results>/<study>."""
 
     root: Path
     data_root: Path
 
     def source(self, dataset: DatasetSpec) -> Path:
-        """The dataset's own files. Phantoms are ours, so they stay out of the data root."""
+        """The folder of a dataset's photographs. Phantoms lie in the results, not the data root."""
         if dataset.generated:
             return self.generated(dataset.generated)
         if dataset.phantom:
             return self.root / "data/phantoms" / dataset.id
         if dataset.table:
             return dataset.table.root
-        own = self.data_root / Path(dataset.folder or dataset.name).expanduser()
+        local = self.data_root / Path(dataset.folder or dataset.name).expanduser()
         # What DVC has pulled stands in for a dataset that the data root lacks.
-        for pulled in (self.published_datasets / own.name, self.restricted_datasets / own.name):
-            if (first := next(walk(pulled), None)) and first.is_file() and not entries(own):
+        for pulled in (self.published_datasets / local.name, self.restricted_datasets / local.name):
+            if (first := next(walk(pulled), None)) and first.is_file() and not entries(local):
                 return pulled
-        return own
+        return local
 
     @property
     def published_datasets(self) -> Path:
-        """What DVC pushes and pulls, so that it never writes into the data root."""
+        """The datasets that DVC pushes and pulls, so that it never writes into the data root."""
         return self.root / "datasets"
 
     @property
     def restricted_datasets(self) -> Path:
-        """The same for those whose licences forbid passing them on."""
+        """The datasets whose licences forbid passing them on. DVC keeps only their checksums."""
         return self.root / "restricted"
 
     @property
     def shared_folders(self) -> list[Path]:
-        """Those that dvc.yaml names."""
+        """The folders that dvc.yaml names."""
         names = ("predictions", "models", "segmenters", "generators")
         folders = [self.root / name for name in (*names, "data/phantoms", "data/generated")]
         return [*folders, self.published_datasets, self.restricted_datasets]
 
     def table_manifests(self) -> list[Path]:
-        """The stored manifests of users' own tables."""
+        """The folders of the stored manifests that were made from users' label tables."""
         lists = self.root.glob(f"data/checks/*/photographs{PATH_LIST}")
         folders = (self.root / "data/manifests" / path.parent.name for path in lists)
         return [folder for folder in folders if MANIFEST.path(folder).exists()]
@@ -80,15 +75,23 @@ class Layout:
     def manifest(self, dataset: DatasetSpec) -> Path:
         return self.root / "data/manifests" / dataset.id
 
+    def manifest_files(self, dataset: DatasetSpec) -> list[Path]:
+        """A manifest's record, and its lists of photographs and annotations."""
+        return [*MANIFEST.paths(self.manifest(dataset)), self.manifest(dataset) / "annotations.csv"]
+
+    def downloaded(self, dataset: DatasetSpec) -> Path:
+        """An empty file that stands for the dataset in the rules, which must never delete that."""
+        return self.root / "data/downloads" / f"{dataset.id}.done"
+
     def check(self, dataset: DatasetSpec) -> Path:
         return self.root / "data/checks" / dataset.id
 
-    def watched(self, dataset: DatasetSpec) -> Path:
-        """A list of the photographs in a user's table."""
+    def photograph_list(self, dataset: DatasetSpec) -> Path:
+        """The list of the photographs that a user's label table names."""
         return self.check(dataset) / f"photographs{PATH_LIST}"
 
     def check_summary(self, dataset: DatasetSpec) -> Path:
-        """The check's counts, which name nobody, and so can go with the predictions."""
+        """The folder of a check's counts, which name no patient and go with the predictions."""
         return self.root / "predictions/checks" / dataset.id
 
     @property
@@ -103,7 +106,7 @@ class Layout:
 
     @property
     def features(self) -> Path:
-        """Those of frozen backbones, which all runs share."""
+        """The folder of frozen backbones' cached features, which all runs share."""
         return self.root / "data/features"
 
     @property
@@ -112,16 +115,16 @@ class Layout:
 
     @property
     def shipment(self) -> Path:
-        """The ready models, laid out as the package holds them."""
+        """The folder of the ready models, laid out as the package holds them."""
         return self.root / "weights"
 
     def segmenter(self, spec: SegmenterSpec) -> Path:
-        """Its folder, or the user's own folder or file."""
+        """A segmenter's folder in the results, or the user's folder or file of weights."""
         if not (path := spec.weights):
             return self.root / "segmenters" / spec.id
         # The folder also knows which photographs its weights have seen.
-        ours = path.name == "weights.safetensors" and SEGMENTER.path(path.parent).exists()
-        return path.parent if ours else path
+        in_folder = path.name == "weights.safetensors" and SEGMENTER.path(path.parent).exists()
+        return path.parent if in_folder else path
 
     def segmenter_scores(self, segmenters: SegmenterSet) -> Path:
         return self.root / "predictions/segmenters" / segmenters.id
@@ -130,7 +133,7 @@ class Layout:
         return self.root / "data/findings" / findings.id
 
     def base_model(self, generators: GeneratorSet) -> Path:
-        """Its record, and if it is the tiny one, its files."""
+        """The folder of a base model's record, and of its files if it is the tiny one."""
         return self.root / "generators" / generators.base_id
 
     def base_files(self, generators: GeneratorSet) -> Path:
@@ -144,7 +147,7 @@ class Layout:
         return self.root / "data/generated" / generated.pictures_id
 
     def shard(self, shard: Shard) -> Path:
-        """A list of its pictures."""
+        """The list of a shard's generated pictures."""
         return self.root / "data/generated/shards" / f"{shard.id}{PATH_LIST}"
 
     def checkpoint(self, run: RunSpec | SegmenterSpec | GeneratorSpec) -> Path:
@@ -154,16 +157,16 @@ class Layout:
         return self.root / "models" / run.trained.id
 
     def superseded(self, run: RunSpec, weights: str) -> Path:
-        """A model that was trained again on other data, by the checksum of its weights."""
+        """The folder that a model moves to when retrained, by the checksum of its weights."""
         return self.root / "superseded" / f"{run.id}-{weights[:8]}"
 
     @property
     def code(self) -> Path:
-        """The fingerprints of the user's models, for those who have only the predictions."""
+        """The folder of the fingerprints of users' model code, for readers without that code."""
         return self.root / "predictions/code"
 
     def predictions(self, run: RunSpec) -> Path:
-        """Keyed by the model and by the dataset that it is tested on."""
+        """The folder of a run's predictions, by the model and the dataset that it is tested on."""
         return self.root / "predictions" / run.trained.id / run.dataset.name
 
     def analysis(self, analysis: AnalysisSpec) -> Path:
@@ -171,24 +174,23 @@ class Layout:
 
     @property
     def absences(self) -> Path:
-        """Which inputs the study lacked, for those who have only its predictions."""
+        """The folder that records the inputs that the study lacked."""
         return self.root / "predictions/absences"
 
     def measurement(self, network: str) -> Path:
         return self.root / "measurements" / network
 
-    def receipt(self, stage: str, job: str) -> Path:
-        return self.root / "receipts" / stage / f"{job}.json"
+    def state(self, stage: str, item: str) -> Path:
+        """The file that says whether an item is pending, or which outside inputs it was built on."""
+        return self.root / ".state" / stage / f"{item}.txt"
 
     def item_lock(self, stage: str, item: str) -> Path:
-        return item_lock(self.root / "receipts" / stage, item)
-
-    @property
-    def batches(self) -> Path:
-        return self.root / "receipts/batches.json"
+        """The lock that a process holds while it builds the item."""
+        return self.root / ".state" / stage / f"{item}.lock"
 
     @property
     def lock(self) -> Path:
+        """The lock that Snakemake holds while it runs the study."""
         return self.root / ".lock"
 
     def log(self, stage: str, job: str) -> Path:

@@ -1,31 +1,25 @@
-"""Where the workflow's jobs run, and what each may take there."""
+"""Where the workflow's jobs run, and the threads and GPUs that each may take there."""
 
+import math
 import os
 import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 
 from fundusgraph.study.plan import Study, runs_of
-from fundusgraph.study.resources import Need
+from fundusgraph.study.resources import ResourceRequest
 
 # The stages that run a network on the study's device.
-ON_DEVICE = (
-    "generator",
-    "generate",
-    "segmenter",
-    "score",
-    "findings",
-    "train",
-    "predict",
-    "explain",
-    "plan",
+_ON_DEVICE = (
+    *("generator", "generate", "segmenter", "score", "findings"),
+    *("train", "predict", "explain", "plan"),
 )
-# The workflow sets this variable for jobs that it has a GPU for.
+# The workflow sets this environment variable for the jobs that it has reserved a GPU for.
 GIVEN_GPU = "FUNDUSGRAPH_GIVEN_GPU"
 
 
 def local_gpus() -> int:
-    """Asks the driver, as Snakemake's interpreter may have no torch."""
+    """Count this machine's visible GPUs through the driver, as Snakemake may have no torch."""
     try:
         listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
@@ -38,7 +32,7 @@ def local_gpus() -> int:
 
 
 class Placement:
-    """On a `cluster`, or else on `cores` of this machine."""
+    """The resources of a study's jobs, on a `cluster` or else on `cores` of this machine."""
 
     def __init__(self, study: Study, cores: int, cluster: bool) -> None:
         self._study, self._cores, self._cluster = study, cores, cluster
@@ -46,7 +40,7 @@ class Placement:
 
     @cached_property
     def gpus(self) -> int:
-        """How many of this machine's the study may use."""
+        """The number of this machine's GPUs that the study may use."""
         device = self._study.compute.device
         if self._cluster or device == "cpu":
             return 0
@@ -54,25 +48,29 @@ class Placement:
 
     @property
     def on_gpu(self) -> bool:
+        """Whether the study's networks run on GPUs."""
         device = self._study.compute.device
         return device.startswith("cuda") or (device == "auto" and (self._cluster or self.gpus > 0))
 
-    def need(self, stage: str, items: Sequence[str] = ("",)) -> Need:
+    def request(self, stage: str, ids: Sequence[str]) -> ResourceRequest:
+        """Return what config/resources.yaml asks for a job that builds these items in turn."""
         resources = self._study.resources
         if stage == "train":
-            return Need.in_turn([resources.models[self._kinds[item]] for item in items])
-        return Need.in_turn([resources.stages[stage]] * len(items))
+            return ResourceRequest.in_turn([resources.models[self._kinds[name]] for name in ids])
+        return ResourceRequest.in_turn([resources.stages[stage]] * max(len(ids), 1))
 
-    def threads(self, stage: str, items: Sequence[str] = ("",)) -> int:
-        """On one machine, a job that gains from threads takes all, or its GPU's share of them."""
-        asked, network = self.need(stage, items).threads, stage in (*ON_DEVICE, "base")
-        if asked > 1 and self._study.compute.threads:
-            return self._study.compute.threads
+    def threads(self, stage: str, ids: Sequence[str]) -> int:
+        """Return a job's threads. On one machine that is all cores, or one GPU's share of them."""
+        asked, compute = self.request(stage, ids).threads, self._study.compute
+        if asked > 1 and compute.threads:
+            # A batched job runs several processes side by side, if they need share no GPU.
+            processes = math.ceil(len(ids) / compute.runs_per_job) or 1
+            return compute.threads * (1 if self._cluster or self.on_gpu else processes)
         if self._cluster or asked == 1:
             return asked
-        return max(self._cores // (self.gpus or 1 if network else 1), 1)
+        sharing = self.gpus if stage in (*_ON_DEVICE, "base") else 1
+        return max(self._cores // (sharing or 1), 1)
 
-    def gpu(self, stage: str, items: Sequence[str] = ()) -> int:
-        runs = self._study.runs
-        read_only = stage == "predict" and items and not any(runs[item].has_model for item in items)
-        return int(self.on_gpu and stage in ON_DEVICE and not read_only)
+    def gpu(self, stage: str) -> int:
+        """Return the number of GPUs that a job of this stage takes: 1 or 0."""
+        return int(self.on_gpu and stage in _ON_DEVICE)

@@ -1,4 +1,4 @@
-"""The threads, memory and time that a job asks for."""
+"""The threads, memory and time that jobs ask for, from config/resources.yaml."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,42 +9,50 @@ from fundusgraph.study.documents import check, merge, read_yaml, workflow_root
 
 
 @dataclass(frozen=True)
-class Need:
+class ResourceRequest:
+    """What one job asks a scheduler for."""
+
     threads: int
     memory_gb: float
     minutes: int
 
     @classmethod
-    def in_turn(cls, needs: Sequence[Self]) -> Self:
-        """For a job that does one after another."""
-        threads, memory = max(it.threads for it in needs), max(it.memory_gb for it in needs)
-        return cls(threads, memory, sum(it.minutes for it in needs))
+    def in_turn(cls, parts: Sequence[Self]) -> Self:
+        """Combine the requests of work that is done in turn: the most memory, and all the time."""
+        return cls(
+            max(part.threads for part in parts),
+            max(part.memory_gb for part in parts),
+            sum(part.minutes for part in parts),
+        )
 
 
 @dataclass(frozen=True)
 class Resources:
-    """`stages` and `models` have the need of one item, by its stage or its kind of model."""
+    """The request for one item of each stage, and for training each kind of model."""
 
-    stages: Mapping[str, Need] = field(default_factory=dict)
-    models: Mapping[str, Need] = field(default_factory=dict)
+    stages: Mapping[str, ResourceRequest] = field(default_factory=dict)
+    models: Mapping[str, ResourceRequest] = field(default_factory=dict)
     longest_minutes: int = 2820
 
     @classmethod
-    def load(cls, config_dir: Path, own: Mapping[str, Any]) -> Self:
-        """A study's `own` go over the config's, and its `all` over every stage and kind."""
+    def load(cls, config_dir: Path, overrides: Mapping[str, Any]) -> Self:
+        """Read resources.yaml under a study's `overrides`, whose `all` goes over every entry."""
         layers = []
         for folder in dict.fromkeys([workflow_root() / "config", config_dir]):
             if (path := folder / "resources.yaml").exists():
                 layers.append(read_yaml(path))
                 check(layers[-1], "resources", path)
-        settings = merge(*layers, own)
+        settings = merge(*layers, overrides)
 
-        def needs(group: str, base: Mapping[str, Any]) -> dict[str, Need]:
-            entries = settings[group].items()
-            return {name: Need(**merge(base, it, settings.get("all", {}))) for name, it in entries}
+        def requests(group: str, base: Mapping[str, Any]) -> dict[str, ResourceRequest]:
+            return {
+                name: ResourceRequest(**merge(base, entry, settings.get("all", {})))
+                for name, entry in settings[group].items()
+            }
 
-        models = needs("models", settings["models"]["standard"])
-        return cls(needs("stages", {}), models, settings["longest_minutes"])
+        models = requests("models", settings["models"]["standard"])
+        return cls(requests("stages", {}), models, settings["longest_minutes"])
 
-    def minutes(self, need: Need, attempt: int) -> int:
-        return min(need.minutes * attempt, self.longest_minutes)
+    def minutes(self, request: ResourceRequest, attempt: int) -> int:
+        """Return the time limit of a job's attempt, which grows with each retry."""
+        return min(request.minutes * attempt, self.longest_minutes)

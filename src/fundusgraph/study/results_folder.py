@@ -16,7 +16,7 @@ from fundusgraph.study.settings import Settings
 
 # These hold patients' ids or photographs.
 _PRIVATE = (
-    *("data", "datasets", "restricted", "logs", "receipts", "checkpoints", "superseded"),
+    *("data", "datasets", "restricted", "logs", ".state", "checkpoints", "superseded"),
     *("segmenters", "generators", "figures", "report.html", "study.json", ".lock"),
 )
 

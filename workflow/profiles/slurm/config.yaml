@@ -23,11 +23,7 @@ keep-going: true
 # A shared file system may be slow to show what another node wrote.
 latency-wait: 120
 
-# A short job shares the allocation of the job that it follows. Only chains are grouped: for jobs
-# side by side, Snakemake would add up the GPUs, cores and memory.
+# A prediction is short, so it shares the allocation of its training.
 groups:
-  manifest: data
-  assemble: data
-  split: data
   train: run
   predict: run
