@@ -1,6 +1,6 @@
 # What a job asks a cluster for. A study may override any key under its own `resources:`.
 # `minutes` are for one run, generator or dataset, and each retry adds as many again.
-# These are generous guesses at the papers' sizes: `fundusgraph plan --measure` gives your own figures.
+# These are generous guesses at the papers' sizes: `fundusgraph plan --measure` measures yours.
 
 # Keep this an hour below the partition's limit, as a prediction adds its time to its training's.
 # Training that needs longer goes on from its checkpoint when it is retried.

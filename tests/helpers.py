@@ -1,6 +1,7 @@
 """Small studies, datasets and pictures for the tests. Imports no torch."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ def _phantoms(views, train, test, seed):
     }
 
 
-# Laid over the tiny study. The teacher has two views, so there are five generators and one more.
+# Laid over the tiny study. The generators learn from two views: one a grade, and one label-free.
 GENERATION_STUDY = {
     "splits": 1,
     "datasets": {
@@ -177,7 +178,7 @@ class Project:
         )
 
     def run(self, *stages):
-        """Each stage's exit status."""
+        """Run each stage as a command, in this process, and return the exit statuses."""
         return [main([stage, *self.options, "--threads=1"]) for stage in stages]
 
     @property
@@ -197,7 +198,7 @@ class Project:
         return load_study(Settings.load({**self.settings, **settings}))
 
     def snakemake(self, *settings, flags=(), snakefile=REPOSITORY / "Snakefile", path=()):
-        """`path` goes before everything else that Python imports from."""
+        """Run the workflow on the study. `path` goes first among the folders of imports."""
         command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile, "--cores", "2"]
         return subprocess.run(
             [*command, *flags, "--config", "study=tiny.yaml", *settings],
@@ -209,18 +210,27 @@ class Project:
             check=False,
         )
 
+    def planned(self, *settings, flags=()):
+        """The number of jobs of each rule in a dry run."""
+        result = self.snakemake(*settings, flags=["--dry-run", *flags])
+        assert result.returncode == 0, result.stdout
+        counts = re.findall(r"^(\w+) +(\d+)$", result.stdout, re.MULTILINE)
+        return {rule: int(count) for rule, count in counts if rule not in ("all", "total")}
+
     def times(self, pattern):
+        """The modification time of each result that matches the pattern."""
         return {path: path.stat().st_mtime_ns for path in self.output.glob(pattern)}
 
 
 def fundus(size=(200, 160), centre=(100, 80), radii=(70, 70), surround=0, colour=(190, 90, 40)):
-    """An elliptical field of one colour."""
+    """Draw an elliptical field of one colour."""
     y, x = np.mgrid[: size[1], : size[0]] + 0.5
     inside = np.hypot((x - centre[0]) / radii[0], (y - centre[1]) / radii[1]) <= 1
     return np.where(inside[..., None], colour, surround).astype(np.uint8)
 
 
 def drawn_eye(seed=0, size=128, grade=None):
+    """Draw one phantom photograph."""
     rng = np.random.default_rng(seed)
     eye = grow_eye(rng, seed % 5 if grade is None else grade, 1, bool(seed % 2))
     return photograph(eye, 0, size, rng).pixels
@@ -238,9 +248,9 @@ def write_deepdrid(folder, training, validation):
                 stem = f"{patient}_{view}"
                 colour = (120 + 5 * (patient % 25), 40 + 20 * number, 30)
                 Image.fromarray(fundus(colour=colour)).save(root / f"Images/{patient}/{stem}.jpg")
-                own = f"{grades[0]}," if view[0] == "l" else f",{grades[1]}"
+                levels = f"{grades[0]}," if view[0] == "l" else f",{grades[1]}"
                 path = f"\\{name}\\{patient}\\{stem}.jpg"
-                lines.append(f"{patient},{stem},{path},1,{own},{max(grades)},8,8,0")
+                lines.append(f"{patient},{stem},{path},1,{levels},{max(grades)},8,8,0")
         (root / f"{name}.csv").write_text("\n".join(lines) + "\n")
     return folder
 

@@ -42,7 +42,7 @@ def test_masks_and_tables_are_in_the_photographs_own_pixels(segmented, photograp
     assert list(rows) == ["=eye.png", "=eye.tif", "visit 2/b.png"]
     assert len(list(out.glob("overlays/**/*.jpg"))) == 3
     matched = match_masks(out / "masks", rows)
-    assert all(own.keys() == CODES.keys() for own in matched.values())
+    assert all(masks.keys() == CODES.keys() for masks in matched.values())
 
     mask = read_mask(matched["visit 2/b.png"]["hard_exudates"])
     assert (mask & truth).sum() > 0.4 * (mask | truth).sum()
@@ -90,7 +90,7 @@ def test_an_earlier_output_among_the_photographs_is_passed_over(segmented, photo
     source, _ = photographs
     for out in (source / "first", tmp_path / "second"):
         assert segment(segmented, source, out) == 0
-    first, second = (it / "photographs.csv" for it in (source / "first", tmp_path / "second"))
+    first, second = (out / "photographs.csv" for out in (source / "first", tmp_path / "second"))
     assert second.read_text() == first.read_text()
 
 
@@ -107,7 +107,7 @@ def test_it_takes_the_same_files_as_grading_does(segmented, photographs, tmp_pat
     assert [rows[name] for name in ("c.webp", "IM0001", "1.2.840.7")] == [rows["=eye.png"]] * 3
     assert (tmp_path / "out/overlays/1.2.840.7.jpg").exists()
     matched = match_masks(tmp_path / "out/masks", rows)
-    assert all(own.keys() == CODES.keys() for own in matched.values())
+    assert all(masks.keys() == CODES.keys() for masks in matched.values())
 
 
 def test_corrections_are_kept_and_named(segmented, photographs, tmp_path, capsys):

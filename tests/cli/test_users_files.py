@@ -1,4 +1,4 @@
-"""No command loses a user's file, or its own work because nobody reads what it prints."""
+"""No command loses a user's file, or loses work because nobody reads its messages."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.formats import REFERENCE
 from fundusgraph.core.locks import try_lock
-from fundusgraph.study.appearance import appearances
 
 
 def contents(folder):
@@ -43,9 +42,6 @@ def reference(finished):
     """Runs the command on a study whose tables are made, and has done so once."""
     finished.write_study(figures={"map": None})
     assert [main([stage, *finished.options]) for stage in ("table", "report")] == [0, 0]
-    for receipt, digest in appearances(finished.study()).items():
-        receipt.parent.mkdir(parents=True, exist_ok=True)
-        receipt.write_text(digest)
 
     def run():
         return main(["reference", *finished.options, f"--out={run.out}"])
@@ -92,13 +88,10 @@ def test_grade_finishes_when_nobody_reads_its_messages(finished):
     assert (done.returncode, len(list(read_csv(out / "grades.csv")))) == (0, 1)
 
 
-@pytest.mark.parametrize("batch", ["another-batch", None], ids=["as a job", "by hand"])
-def test_training_waits_for_whoever_has_one_of_its_runs(finished, batch):
+def test_training_waits_for_whoever_has_one_of_its_runs(finished):
     study = finished.study()
-    runs = list(study.runs)[:2]
-    receipt = [f"--receipt={study.layout.receipt('train', batch)}"] if batch else []
-    statuses = []
-    command = ["train", *runs, *receipt, *finished.options]
+    runs, statuses = list(study.runs)[:2], []
+    command = ["train", *runs, *finished.options]
     job = threading.Thread(target=lambda: statuses.append(main(command)))
     with try_lock(study.layout.item_lock("train", runs[1])):
         job.start()

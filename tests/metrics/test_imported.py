@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
 from fundusgraph.reporting.results import load_row
-from fundusgraph.study.jobs import Jobs
 
 
 @pytest.fixture

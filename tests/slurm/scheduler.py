@@ -47,9 +47,9 @@ class Scheduler:
         commands.mkdir(parents=True)
         (self.folder / "jobs").mkdir()
         self._write("interruptions.json", {"states": list(interruptions), "watched": watched})
-        own = shlex.join([sys.executable, str(Path(__file__).resolve()), str(self.folder)])
+        script = shlex.join([sys.executable, str(Path(__file__).resolve()), str(self.folder)])
         scripts = {name: f"echo {shlex.quote(text)}" for name, text in ANSWERS.items()}
-        scripts |= {name: f'exec {own} {name} "$@"' for name in ("sbatch", "sacct")}
+        scripts |= {name: f'exec {script} {name} "$@"' for name in ("sbatch", "sacct")}
         scripts["srun"] = 'while [ "${1#-}" != "$1" ]; do shift; done\nexec "$@"'
         # Whatever has an id has ended, so there is nothing to list or to cancel.
         scripts |= {"squeue": "", "scancel": ""}
@@ -165,7 +165,7 @@ def _started(job: Record) -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def _sbatch_parser() -> ArgumentParser:
-    """It refuses any other flag, so that a new one in the plugin's calls is noticed."""
+    """Parse sbatch's known flags and refuse any other, so that a new one is noticed."""
     parser = ArgumentParser("sbatch", allow_abbrev=False)
     for flag in ("--parsable", "--requeue"):
         parser.add_argument(flag, action="store_true")

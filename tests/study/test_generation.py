@@ -1,8 +1,8 @@
 import pytest
 import yaml
+from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
-from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.preflight import require_inputs
 from tests.helpers import REPOSITORY, Project
 from tests.miniatures import write_ddr, write_mfiddr

@@ -6,12 +6,12 @@ import sys
 from dataclasses import replace
 
 import pytest
+from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.phantom.layouts import write_stand_ins
 from fundusgraph.reporting.results import load_row
 from fundusgraph.study.availability import record_absences
-from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.provenance import command_for
 from fundusgraph.study.resolve import load_study

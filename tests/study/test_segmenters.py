@@ -1,7 +1,7 @@
 import pytest
+from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
-from fundusgraph.study.jobs import Jobs
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings

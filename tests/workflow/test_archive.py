@@ -20,8 +20,8 @@ from fundusgraph.data.pseudonyms import keyed_order
 from fundusgraph.metrics.analyses import load_analysis
 from fundusgraph.metrics.archived import load_archived
 from fundusgraph.metrics.predictions import RunPredictions
+from fundusgraph.stages import planned_items
 from fundusgraph.study.archive import Archive, archive_notice
-from fundusgraph.study.jobs import Jobs
 from tests.helpers import REPOSITORY, Project, drawn_eye, write_deepdrid
 from tests.workflow.test_external import OTHER, TABLE
 
@@ -49,8 +49,7 @@ def study_of(project, **settings):
 
 
 def planned(project, stage, **settings):
-    jobs = Jobs(study_of(project, **settings)).by_stage[stage].values()
-    return {item for job in jobs for item in job.items}
+    return set(planned_items(study_of(project, **settings))[stage])
 
 
 def cloned(project, folder):
@@ -61,13 +60,15 @@ def cloned(project, folder):
 
 
 def contents(folder):
-    return {it.relative_to(folder): it.read_bytes() for it in folder.rglob("*") if it.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 @pytest.fixture(scope="module")
 def author(_finished, tmp_path_factory):
     """The tiny study with an external test set, archived with its outputs. Tests leave it alone."""
-    project = Project(shutil.copytree(_finished.folder, tmp_path_factory.mktemp("author") / "own"))
+    project = Project(shutil.copytree(_finished.folder, tmp_path_factory.mktemp("author") / "copy"))
     assert not any(project.write_study(**ADDED).run("manifest", "split", "cache"))
     assert command(project, "predict", "--threads=1", "--keep=true") == 0
     assert rebuild(project, "--update") == 0
@@ -95,16 +96,16 @@ def test_each_archived_eye_keeps_its_own_numbers_and_nothing_names_it(author):
     for run in study.runs.values():
         data = RunData(study.layout, run)
         order = keyed_order(data.manifest, data.split.samples(data.manifest, "test"))
-        own, kept = (
+        local, kept = (
             RunPredictions.load(study.layout.predictions(run)),
             load_archived(archive.run(run)),
         )
-        assert kept.test.labels.tolist() == own.test.labels[order].tolist()
-        assert kept.test.by_views.keys() == own.test.by_views.keys()
-        for count, probabilities in own.test.by_views.items():
+        assert kept.test.labels.tolist() == local.test.labels[order].tolist()
+        assert kept.test.by_views.keys() == local.test.by_views.keys()
+        for count, probabilities in local.test.by_views.items():
             np.testing.assert_array_equal(kept.test.by_views[count], probabilities[order])
         assert kept.test.patients == [f"test-patient-{1 + n // 2}" for n in range(len(order))]
-        assert kept.history == own.history
+        assert kept.history == local.history
         shown = run == study.figures["map"].rows[0].runs[1][0]
         assert kept.embeddings.shape == (len(order), 2 * shown)
         secrets = [*data.manifest.checksums.values(), "synthetic-t", str(author.folder)]
@@ -164,9 +165,9 @@ def test_another_machine_trains_only_what_is_lacking_and_completes_the_archive(a
     assert done.returncode == 0, done.stdout
     assert [path.name for path in (clone.output / "models").iterdir()] == [lacking.id]
     ours = study_of(clone)
-    for run in (it for it in ours.runs.values() if it.id != lacking.id):
+    for run in (run for run in ours.runs.values() if run.id != lacking.id):
         for name in ("test.csv", "validation.csv", "history.csv", "predictions.json"):
-            restored, first = (it.layout.predictions(run) / name for it in (ours, theirs))
+            restored, first = (study.layout.predictions(run) / name for study in (ours, theirs))
             assert restored.read_bytes() == first.read_bytes()
     assert before.items() < contents(reference_of(clone) / "tiny/runs").items()
     assert rebuild(clone, "--update") == 0
@@ -190,40 +191,40 @@ def test_a_model_is_trained_where_its_weights_are_needed(author, tmp_path):
 
 
 def test_other_starting_weights_get_their_own_runs(author, tmp_path, capsys):
-    own = Project(shutil.copytree(author.folder, tmp_path / "own"))
-    first = own.study().layout.model(own.study().figures["map"].rows[0].runs[1][0])
+    copy = Project(shutil.copytree(author.folder, tmp_path / "copy"))
+    first = copy.study().layout.model(copy.study().figures["map"].rows[0].runs[1][0])
     shutil.copytree(first, start := tmp_path / "start")
-    own.write_study(**ADDED, models={"mvgfdr": {"start_from": str(start)}})
-    assert command(own, "keep") == 0
-    assert "trains its own" not in archive_notice(study_of(own), ())
+    copy.write_study(**ADDED, models={"mvgfdr": {"start_from": str(start)}})
+    assert command(copy, "keep") == 0
+    assert "trains its own" not in archive_notice(study_of(copy), ())
     (start / "weights.safetensors").write_bytes(b"other")
-    assert "your files of start, so the study trains its own" in archive_notice(study_of(own), ())
-    assert command(own, "keep") == 1
+    assert "your files of start, so the study trains its own" in archive_notice(study_of(copy), ())
+    assert command(copy, "keep") == 1
     assert "cannot join them" in capsys.readouterr().err
 
 
 def test_a_second_training_replaces_the_archived_one_only_whole(author, tmp_path, capsys):
-    own = Project(shutil.copytree(author.folder, tmp_path / "own"))
-    study = study_of(own)
+    copy = Project(shutil.copytree(author.folder, tmp_path / "copy"))
+    study = study_of(copy)
     archive, external = Archive.of(study), study.tables["external"].rows[0].runs[2][0]
     shutil.rmtree(study.layout.model(external))
-    assert own.run("train", "predict") == [0, 0]
-    assert command(own, "keep") == 0
+    assert copy.run("train", "predict") == [0, 0]
+    assert command(copy, "keep") == 0
     assert "keeps its earlier predictions" in capsys.readouterr().err
-    assert contents(reference_of(own)) == contents(reference_of(author))
+    assert contents(reference_of(copy)) == contents(reference_of(author))
     shutil.rmtree(archive.run(external))
-    assert command(own, "keep") == 0
+    assert command(copy, "keep") == 0
     assert "was trained again" in capsys.readouterr().err
     assert not any(archive.differs(study.layout, run) for run in study.runs.values())
     assert archive.has_run(external)
 
 
 def test_the_two_orders_are_never_paired(author, tmp_path, capsys):
-    own = Project(shutil.copytree(author.folder, tmp_path / "own"))
-    run = own.study().tables["main"].rows[1].runs[1][0].id
-    source = own.folder / "results/rebuilt/tiny/predictions" / run
-    shutil.copytree(source, own.output / "predictions" / run, dirs_exist_ok=True)
-    assert command(own, "table", "main") == 1
+    copy = Project(shutil.copytree(author.folder, tmp_path / "copy"))
+    run = copy.study().tables["main"].rows[1].runs[1][0].id
+    source = copy.folder / "results/rebuilt/tiny/predictions" / run
+    shutil.copytree(source, copy.output / "predictions" / run, dirs_exist_ok=True)
+    assert command(copy, "table", "main") == 1
     assert "different versions" in capsys.readouterr().err
 
 
@@ -267,7 +268,7 @@ def test_lesion_analyses_are_archived_and_spare_the_segmenters(segmented, tmp_pa
     ours, theirs = study_of(clone), study_of(segmented)
     archive = Archive.of(ours)
     for spec in ours.analyses.values():
-        restored, first = (load_analysis(it.layout.analysis(spec)) for it in (ours, theirs))
+        restored, first = (load_analysis(study.layout.analysis(spec)) for study in (ours, theirs))
         if spec.kind == "degradation":
             kept = load_analysis(archive.analysis(spec))
             assert (
@@ -275,7 +276,10 @@ def test_lesion_analyses_are_archived_and_spare_the_segmenters(segmented, tmp_pa
             )
             np.testing.assert_equal(restored, first)
         else:
-            rows = [sorted(map(repr, zip(*it.values(), strict=True))) for it in (restored, first)]
+            rows = [
+                sorted(map(repr, zip(*values.values(), strict=True)))
+                for values in (restored, first)
+            ]
             assert rows[0] == rows[1]
     scores = ours.layout.segmenter_scores(*ours.scored_sets.values())
     assert json.loads((scores / "scores.json").read_text())["tests"]

@@ -1,17 +1,17 @@
 """From a user's or a publisher's files to a table."""
 
+import os
 import shutil
 
 import pytest
 import yaml
 from PIL import Image
 
-from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.cache import ImageCache
 from fundusgraph.data.eyes import RunData
-from fundusgraph.study.jobs import Jobs
+from fundusgraph.stages import STAGES
 from fundusgraph.study.preflight import require_inputs
 from tests import miniatures
 from tests.helpers import Project
@@ -29,7 +29,7 @@ def study_of(folder, name="own", /, **entry):
 
 
 @pytest.fixture
-def own(tmp_path):
+def clinic(tmp_path):
     """Ten eyes, with the table, the photographs and the results all in the working folder."""
     put(tmp_path, *(f"{n}.png" for n in range(10)))
     rows = [f"{n},{n % 2},secret{n},{'train' if n < 7 else 'test'}" for n in range(10)]
@@ -37,76 +37,76 @@ def own(tmp_path):
     return study_of(tmp_path, labels="labels.csv")
 
 
-def stages(project, *names):
-    return [main([name, *project.options, "--threads=1"]) for name in names]
-
-
 def data_of(project):
     study = project.study()
     return RunData(study.layout, next(iter(study.runs.values())))
 
 
-def test_a_users_table_with_one_black_photograph_among_ten(own):
-    Image.new("RGB", (96, 96)).save(own.folder / "8.png")
-    result = own.snakemake()
+def test_a_users_table_with_one_black_photograph_among_ten(clinic):
+    Image.new("RGB", (96, 96)).save(clinic.folder / "8.png")
+    result = clinic.snakemake()
     assert result.returncode == 0, result.stdout
     assert "8.png is blank" in result.stdout
-    data = data_of(own)
+    data = data_of(clinic)
     assert data.manifest.images == [f"{n}.png" for n in range(10) if n != 8]
     assert len(ImageCache(data.layout.cache(data.run.cache)).pixels) == len(data.split.parts) == 9
     predicted = read_csv(data.layout.predictions(data.run) / "test.csv")
     assert [row["label"] for row in predicted] == ["1", "1"]
-    assert "Blank photographs: 1." in (own.output / "report.html").read_text()
-    assert not any(b"secret" in content for content in tree(own.output / "predictions").values())
-    assert "Nothing to be done" in own.snakemake().stdout
+    assert "Blank photographs: 1." in (clinic.output / "report.html").read_text()
+    assert not any(b"secret" in content for content in tree(clinic.output / "predictions").values())
+    assert "Nothing to be done" in clinic.snakemake().stdout
 
 
-def test_only_a_change_to_the_users_data_calls_for_a_new_check(own):
-    def void_after(change):
-        (job,) = Jobs(own.study()).by_stage["manifest"].values()
-        assert main(["manifest", *own.options, f"--receipt={job.receipt}"]) == 0
+def test_only_a_change_to_the_users_data_calls_for_a_new_check(clinic):
+    def stale_after(change):
+        assert clinic.run("manifest") == [0]
         change()
-        Jobs(own.study()).drop_void_receipts()
-        return not job.receipt.exists()
+        (dataset,) = clinic.study().photographed.values()
+        return STAGES["manifest"].is_stale(clinic.study(), dataset.id, dataset)
 
-    assert not void_after(lambda: put_text(own.folder / "notes.txt"))
-    assert void_after(lambda: miniatures.retina("other").save(own.folder / "3.png"))
-    assert void_after((own.folder / "labels.csv").touch)
+    assert not stale_after(lambda: put_text(clinic.folder / "notes.txt"))
+    assert stale_after(lambda: miniatures.retina("other").save(clinic.folder / "3.png"))
+    assert stale_after((clinic.folder / "labels.csv").touch)
+    assert stale_after(lambda: os.utime(clinic.folder / "3.png", (0, 0)))
+    assert stale_after(
+        lambda: study_of(clinic.folder, labels="labels.csv", allow=["missing_image"])
+    )
+    assert stale_after((clinic.folder / "4.png").unlink)
 
 
-def test_an_empty_image_folder_stops_before_training_even_if_missing_files_are_allowed(own):
-    (own.folder / "empty").mkdir()
-    study_of(own.folder, labels="labels.csv", images="empty", allow=["missing_image"])
-    result = own.snakemake()
+def test_an_empty_image_folder_stops_before_training_even_if_missing_files_are_allowed(clinic):
+    (clinic.folder / "empty").mkdir()
+    study_of(clinic.folder, labels="labels.csv", images="empty", allow=["missing_image"])
+    result = clinic.snakemake()
     assert result.returncode == 1
     assert "has no graded photograph that can be used" in result.stdout
-    assert not (own.output / "models").exists()
-    assert not (own.output / "data/manifests").exists()
+    assert not (clinic.output / "models").exists()
+    assert not clinic.times("data/manifests/*/*")
 
 
-def test_missing_files_and_leaks_stop_until_allowed_and_then_are_not_trained_on(own, capsys):
-    assert stages(own, "manifest") == [0]
-    (own.folder / "0.png").unlink()
-    shutil.copy(own.folder / "9.png", own.folder / "1.png")
-    assert stages(own, "manifest", "split") == [1, 1]
+def test_missing_files_and_leaks_stop_until_allowed_and_then_are_not_trained_on(clinic, capsys):
+    assert clinic.run("manifest") == [0]
+    (clinic.folder / "0.png").unlink()
+    shutil.copy(clinic.folder / "9.png", clinic.folder / "1.png")
+    assert clinic.run("manifest", "split") == [1, 1]
     assert "allow: [missing_image, duplicate_leak]" in capsys.readouterr().err
-    (listed,) = own.output.glob("data/checks/*/problems.csv")
+    (listed,) = clinic.output.glob("data/checks/*/problems.csv")
     assert [row["kind"] for row in read_csv(listed)] == ["missing_image", "duplicate_leak"]
 
-    study_of(own.folder, labels="labels.csv", allow=["missing_image", "duplicate_leak"])
-    assert stages(own, "manifest", "split") == [0, 0]
-    parts = data_of(own).split.parts
+    study_of(clinic.folder, labels="labels.csv", allow=["missing_image", "duplicate_leak"])
+    assert clinic.run("manifest", "split") == [0, 0]
+    parts = data_of(clinic).split.parts
     assert (len(parts), parts["1.png"], parts["9.png"]) == (9, "excluded", "test")
 
 
-def test_a_study_file_can_be_checked_from_any_folder(own, check):
-    report = check(own.folder / "tiny.yaml")
+def test_a_study_file_can_be_checked_from_any_folder(clinic, check):
+    report = check(clinic.folder / "tiny.yaml")
     assert (report.status, report.samples) == (0, 10)
 
 
-def test_a_table_with_more_views_than_its_study_says_what_to_set(own, capsys):
-    put_text(own.folder / "labels.csv", "image,grade,patient,eye", "0,1,p,L", "1,1,p,L")
-    assert stages(own, "manifest") == [1]
+def test_a_table_with_more_views_than_its_study_says_what_to_set(clinic, capsys):
+    put_text(clinic.folder / "labels.csv", "image,grade,patient,eye", "0,1,p,L", "1,1,p,L")
+    assert clinic.run("manifest") == [1]
     assert "Set 'views: 2'" in capsys.readouterr().err
 
 
@@ -139,20 +139,18 @@ def test_a_dataset_behind_a_form_says_where_to_apply_and_where_to_put_it(tmp_pat
         require_inputs(study_of(tmp_path, name).study())
 
 
-def test_a_studys_datasets_are_compared_before_training(own):
-    miniatures.write_fgadr(own.folder / "data/FGADR")
-    shutil.copy(next(own.folder.rglob("Original_Images/0000_1.png")), own.folder / "9.png")
-    document = yaml.safe_load((own.folder / "tiny.yaml").read_text())
+def test_a_studys_datasets_are_compared_before_training(clinic):
+    miniatures.write_fgadr(clinic.folder / "data/FGADR")
+    shutil.copy(next(clinic.folder.rglob("Original_Images/0000_1.png")), clinic.folder / "9.png")
+    document = yaml.safe_load((clinic.folder / "tiny.yaml").read_text())
     document["tables"]["other"] = {**document["tables"]["main"], "dataset": "fgadr"}
-    own.write_study(**document)
-    assert stages(own, "manifest", "overlap") == [0, 0]
-    (row,) = read_csv(own.output / "data/overlap.csv")
+    clinic.write_study(**document)
+    assert clinic.run("manifest", "overlap") == [0, 0]
+    (row,) = read_csv(clinic.output / "data/overlap.csv")
     assert row["kind"] == "segmenter_leak"
-    jobs = Jobs(own.study())
-    (comparison,) = jobs.by_stage["overlap"].values()
-    # Every study makes it, but it stops nothing, so a new dataset queues no finished run again.
-    assert comparison.receipt in jobs.receipts
-    assert not any(comparison.receipt in job.needs for job in jobs.by_stage["train"].values())
+    # The comparison stops nothing, so it is made for `all` and no run waits for it.
+    assert clinic.planned(flags=["--forcerun", "overlap", "--until", "overlap"]) == {"overlap": 1}
+    assert "overlap" not in clinic.planned(flags=["--forcerun", "overlap", "--until", "train"])
 
 
 def test_radiographs_are_never_cropped_and_their_target_is_part_of_the_id(tmp_path):

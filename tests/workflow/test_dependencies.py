@@ -68,7 +68,7 @@ def document(name):
 
 def requirements(*extras):
     lines = chain(PROJECT["dependencies"], *(EXTRAS[extra] for extra in extras))
-    return {canonicalize_name(it.name): it.specifier for it in map(Requirement, lines)}
+    return {canonicalize_name(wanted.name): wanted.specifier for wanted in map(Requirement, lines)}
 
 
 def test_each_environment_lists_what_its_jobs_need():
@@ -91,7 +91,7 @@ def test_an_environment_pins_versions_that_pyproject_allows(name):
     allowed |= {"python": SpecifierSet(PROJECT["requires-python"]), "pip": SpecifierSet()}
     versions = environment(name)
     assert "python" in versions
-    assert {key: it for key, it in versions.items() if it not in allowed[key]} == {}
+    assert {key: pin for key, pin in versions.items() if pin not in allowed[key]} == {}
     assert document(name)["channels"] == ["conda-forge"]
 
 

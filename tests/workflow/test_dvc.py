@@ -27,13 +27,13 @@ FOLDERS = [f"data/{entry['folder']}" for entry in DATASETS.values() if "folder" 
 SHARED = {"data/DeepDRiD", "data/IDRiD"}
 RESTRICTED = {
     *FOLDERS,
-    *(f"results/tiny/{it}" for it in ("generators", "segmenters", "data/generated")),
+    *(f"results/tiny/{name}" for name in ("generators", "segmenters", "data/generated")),
 } - SHARED
 REBUILD = ("--cores", "2", "--forceall", "--config", "from_predictions=true")
 
 
 def call(folder, *command, status=0, **variables):
-    """In a folder whose siblings take DVC's own files, so that the user's play no part."""
+    """Run a command. DVC's settings and cache lie beside the folder, apart from the user's."""
     places = ("SITE_CACHE", "GLOBAL_CONFIG", "SYSTEM_CONFIG")
     variables |= {f"DVC_{name}_DIR": str(folder.parent / name) for name in places}
     done = subprocess.run(
@@ -87,12 +87,16 @@ def rebuild(folder, status=0):
 
 
 def files(folder, pattern="**/*"):
-    return {it.relative_to(folder): it.read_bytes() for it in folder.glob(pattern) if it.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes()
+        for path in folder.glob(pattern)
+        if path.is_file()
+    }
 
 
 @pytest.fixture(scope="module")
 def author(_finished, tmp_path_factory):
-    """Has pushed, with a file in each restricted folder and in IDRiD's, under a linked `data`."""
+    """A repository that has pushed, with a file in IDRiD's and in each restricted folder."""
     folder = tmp_path_factory.mktemp("published") / "author"
     start(folder, "tiny")
     shutil.copy(_finished.folder / "tiny.yaml", folder / "config/studies")
@@ -140,10 +144,10 @@ def test_metrics_show_gives_the_mean_over_the_splits(author):
     shown = json.loads(dvc(author, "metrics", "show", "--json"))
     scores = shown[""]["data"]["results/tiny/scores.json"]["data"]["phantom"]
     rows = read_csv(author / "results/tiny/metrics.csv")
-    own = [float(r["value"]) for r in rows if (r["model"], r["metric"]) == ("mvgfdr", "auc_macro")]
+    aucs = [float(r["value"]) for r in rows if (r["model"], r["metric"]) == ("mvgfdr", "auc_macro")]
     assert scores["synthetic"] is True
     assert scores["models"].keys() == {"single_view", "mvgfdr"}
-    assert scores["models"]["mvgfdr"]["auc_macro"] == round(statistics.fmean(own), 4)
+    assert scores["models"]["mvgfdr"]["auc_macro"] == round(statistics.fmean(aucs), 4)
 
 
 def test_a_bare_pull_brings_all_that_may_be_shared_and_no_cache(author, tmp_path):
@@ -221,7 +225,7 @@ def run_folder(reviewer, split):
 
 
 def table_error(reviewer, capsys):
-    """From the table rule's command, which is quicker to start than the workflow."""
+    """Return the error of the table rule's command, which starts sooner than the workflow."""
     folders = (f"--config-dir={reviewer / 'config'}", f"--results={reviewer / 'results'}")
     assert main(["table", "--from-predictions=true", *folders]) == 1
     return capsys.readouterr().err

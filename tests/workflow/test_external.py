@@ -39,11 +39,11 @@ def test_the_workflow_trains_nothing_more_and_scores_as_grade_does(finished):
     test = RunPredictions.load(study.layout.predictions(run)).test
     source, only = study.layout.source(run.dataset), Reading(subset="test")
     results = grade(study.layout.model(run), source, reading=only, device="cpu", threads=1)
-    assert [it.probabilities for it in results] == pytest.approx(test.screened[0], abs=1e-4)
-    assert [it.referable for it in results] == test.screened[1].tolist()
+    assert [result.probabilities for result in results] == pytest.approx(test.screened[0], abs=1e-4)
+    assert [result.referable for result in results] == test.screened[1].tolist()
 
     scores = {tuple(row.values())[:5]: row["value"] for row in read_csv(study.layout.metrics)}
-    accuracy = np.mean([it.prediction == it.case.label for it in results])
+    accuracy = np.mean([result.prediction == result.case.label for result in results])
     for metric in ("accuracy", "accuracy_views1"):
         assert float(scores["phantom", "other", "mvgfdr", "2", metric]) == accuracy
     assert ("phantom", "phantom", "mvgfdr", "2", "accuracy") in scores

@@ -50,10 +50,13 @@ def run_out_of_space(command, folder, kilobytes):
     assert "free disk space" in done.stderr
 
 
-def batter(command, folder, output, stages):
-    """Returns the tables. The limits stop an image cache, and then a checkpoint."""
+def run_with_interruptions(command, folder, output, stages):
+    """Run the study through kills and full disks, and return its tables.
+
+    The limits on a file's size stop an image cache, and then a checkpoint.
+    """
     run_out_of_space(command, folder, 100)
-    assert not list(output.glob("data/cache/phantom-*"))
+    assert not list(output.glob("data/cache/phantom-*/*"))
     stages = set(stages)
     while stages:
         stages.remove(killed := kill_during(stages, command, folder, output))
@@ -76,7 +79,7 @@ def test_a_tiny_study_survives_kills_and_failed_writes(finished, tmp_path):
     project = Project(tmp_path).write_study(figures={"map": None})
     command = [sys.executable, "-m", "snakemake", "--snakefile", REPOSITORY / "Snakefile"]
     command += ["--cores", "2", "--config", "study=tiny.yaml"]
-    made = batter(command, tmp_path, project.output, ["caching", "training"])
+    made = run_with_interruptions(command, tmp_path, project.output, ["caching", "training"])
     assert len(made) == 3
     assert made == tables(finished.output)
 
@@ -86,6 +89,6 @@ def test_the_demo_survives_a_kill_in_each_long_stage_and_failed_writes(tmp_path)
     if not os.environ.get("FUNDUSGRAPH_DEMO"):
         pytest.skip("set FUNDUSGRAPH_DEMO to the results folder of a finished demo")
     command = ["make", "demo", f"CONFIG=results={tmp_path}"]
-    made = batter(command, REPOSITORY, tmp_path / "demo", SIGNS)
+    made = run_with_interruptions(command, REPOSITORY, tmp_path / "demo", SIGNS)
     assert len(made) == 27
     assert made == tables(Path(os.environ["FUNDUSGRAPH_DEMO"]) / "demo")

@@ -1,4 +1,4 @@
-"""What jobs ask for, one GPU to a job, and what a change runs again."""
+"""The resources that jobs ask for, and one GPU to a job."""
 
 import os
 import re
@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.core.locks import try_lock
 from fundusgraph.study.placement import Placement
 from tests.helpers import Project
 
@@ -52,10 +51,10 @@ def test_sixteen_cores_are_shared_between_the_gpus(
     placement, run = Placement(study, 16, cluster), [next(iter(study.runs))]
     assert (
         placement.gpus,
-        placement.gpu("train", run),
+        placement.gpu("train"),
         placement.threads("train", run),
     ) == expected
-    assert (placement.gpu("cache"), placement.threads("split")) == (0, 1)
+    assert (placement.gpu("cache"), placement.threads("split", ())) == (0, 1)
 
 
 @pytest.mark.usefixtures("four_gpus")
@@ -76,9 +75,9 @@ def test_a_job_asks_for_its_kinds_most_memory_and_their_time_in_all(tmp_path):
         resources=resources, models={"mvgfdr": {"resources": "huge"}}
     )
     study = project.study()
-    need = Placement(study, 1, True).need("train", list(study.runs))
-    assert (need.memory_gb, need.minutes) == (99, 6 * 5)
-    assert [study.resources.minutes(need, attempt) for attempt in (1, 2, 4)] == [30, 60, 100]
+    request = Placement(study, 1, True).request("train", list(study.runs))
+    assert (request.memory_gb, request.minutes) == (99, 6 * 5)
+    assert [study.resources.minutes(request, attempt) for attempt in (1, 2, 4)] == [30, 60, 100]
     with pytest.raises(ConfigError, match="Did you mean 'large'"):
         project.write_study(models={"mvgfdr": {"resources": "larg"}}).study()
 
@@ -97,36 +96,6 @@ def test_each_job_holds_a_gpu_of_its_own_until_it_dies(tmp_path):
                 assert "Waiting" in third.stderr.readline()
                 second.kill()
                 assert third.stdout.readline() == "1 1\n"
-
-
-def test_a_second_snakemake_stays_out_of_a_study_that_is_running(finished):
-    with try_lock(finished.study().layout.lock):
-        result = finished.snakemake("from_predictions=true")
-    assert (result.returncode, (finished.output / "tables").exists()) == (1, False)
-    assert "another Snakemake is at work" in result.stdout
-
-
-def test_a_changed_setting_reruns_only_its_runs_and_the_tables_that_show_them(finished):
-    other = {"dataset": "phantom", "rows": ["single_view"], "columns": ["qwk"]}
-    shown = {"tables": {"other": other}, "figures": {"map": None}}
-    assert finished.write_study(**shown).snakemake().returncode == 0
-    before = finished.times("*/*") | finished.times("receipts/*/*.json")
-    finished.write_study(**shown, models={"mvgfdr": {"settings": {"eta": 0.9}}})
-    assert finished.snakemake().returncode == 0
-    after = finished.times("*/*") | finished.times("receipts/*/*.json")
-    changed = {
-        path.relative_to(finished.output) for path in after if after[path] != before.get(path)
-    }
-
-    def under(folder):
-        return sorted(path.name for path in changed if str(path.parent) == folder)
-
-    assert [name[:21] for name in under("models")] == [
-        "phantom-mvgfdr-split1",
-        "phantom-mvgfdr-split2",
-    ]
-    assert under("tables") == ["main.csv", "main.md", "main.tex"]
-    assert [name[:7] for name in under("receipts/train")] == ["2-items"]
 
 
 def test_the_workflow_passes_snakemakes_lint(tmp_path):

@@ -22,7 +22,8 @@ def test_a_finished_studys_aggregates_are_copied_and_nothing_else(finished, caps
         *("reference.json", "metrics.csv", "statistics.csv", "runs.csv", "confusions.csv"),
         *("bench.json", "figures/map.png", "tables/main.csv", "tables/main.md", "tables/main.tex"),
     }
-    cells = [int(it["eyes"]) for it in read_csv(out / "confusions.csv") if it["model"] == "mvgfdr"]
+    rows = read_csv(out / "confusions.csv")
+    cells = [int(row["eyes"]) for row in rows if row["model"] == "mvgfdr"]
     matrices = np.reshape(cells, (2, 5, 5))
     (_, row) = read_csv(out / "tables/main.csv")
     assert float(row["accuracy_mean"]) == np.trace(matrices.sum(axis=0)) / 32

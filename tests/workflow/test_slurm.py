@@ -18,14 +18,13 @@ EPOCHS = 30
 # One run, long enough to be interrupted twice.
 STUDY = {
     "splits": 1,
-    "compute": {"device": "cpu", "threads": None},
+    "compute": {"device": "cpu", "threads": None, "runs_per_job": 1},
     "recipes": {"default": {"epochs": EPOCHS}},
     "tables": {"main": {"rows": ["mvgfdr"]}},
     "figures": {"map": None},
     "resources": {
         "stages": {
             "manifest": {"threads": 2, "memory_gb": 3, "minutes": 10},
-            "split": {"threads": 1, "memory_gb": 4, "minutes": 2},
             "cache": {"threads": 3, "memory_gb": 5, "minutes": 7},
             "predict": {"threads": 1, "memory_gb": 6, "minutes": 5},
         },
@@ -62,7 +61,7 @@ def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path):
 
     flags = ("partition", "gpus", "cpus_per_task", "mem", "time", "states")
     assert [(rules_of(job), *map(job.get, flags)) for job in scheduler.jobs] == [
-        ("manifest split", "cpu", None, 2, 4000, 10 + 2, ["COMPLETED"]),
+        ("manifest", "cpu", None, 2, 3000, 10, ["COMPLETED"]),
         ("cache", "cpu", None, 3, 5000, 7, ["COMPLETED"]),
         ("predict train", "cpu", None, 1, 9000, 100 + 5, ["TIMEOUT"]),
         ("predict train", "cpu", None, 1, 9000, 200 + 10, ["PREEMPTED", "COMPLETED"]),
@@ -77,13 +76,17 @@ def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path):
     assert main(["table", "main", *local.options]) == 0
     for name in ("tables/main.csv", "tables/main.md", "tables/main.tex"):
         assert (cluster.output / name).read_text() == (local.output / name).read_text()
-    weights = [next(it.output.glob("models/*/weights.safetensors")) for it in (cluster, local)]
+    weights = [
+        next(project.output.glob("models/*/weights.safetensors")) for project in (cluster, local)
+    ]
     assert weights[0].read_bytes() == weights[1].read_bytes()
 
 
 def test_a_job_stops_if_torch_cannot_use_the_gpu_that_it_was_given(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    project = Project(tmp_path).write_study(**STUDY | {"compute": {"device": "auto"}})
+    project = Project(tmp_path).write_study(
+        **STUDY | {"compute": {"device": "auto", "runs_per_job": 1}}
+    )
     assert project.snakemake(flags=["--until", "split", "cache", "--quiet", "all"]).returncode == 0
     scheduler = Scheduler(tmp_path / "scheduler")
     flags = ["--retries=0", "--default-resources", f"slurm_account={ACCOUNT}"]
@@ -92,7 +95,7 @@ def test_a_job_stops_if_torch_cannot_use_the_gpu_that_it_was_given(tmp_path, mon
     assert [(job["partition"], job["gpus"]) for job in scheduler.jobs] == [("gpu", "1")]
     (log,) = project.output.glob("logs/train/*")
     assert "This job was given a GPU, and torch cannot use it" in log.read_text()
-    assert not (project.output / "models").exists()
+    assert not project.times("models/*/*")
 
 
 def test_each_run_of_the_paper_study_is_one_job_with_its_models_resources(tmp_path, monkeypatch):

@@ -143,7 +143,7 @@ def test_a_study_that_cannot_start_says_why_without_a_traceback(tmp_path, settin
 def test_planning_needs_only_what_snakemake_brings(tmp_path):
     # Not numpy, which the SLURM plugin imports. import-linter keeps that out.
     blocked = blocking(
-        tmp_path / "blocked", "torch", "scipy", "cv2", "PIL", "matplotlib", "sklearn"
+        tmp_path / "blocked", "torch", "scipy", "cv2", "PIL", "matplotlib", "sklearn", "filelock"
     )
     log = succeed(Project(tmp_path).write_study(), flags=["--dry-run"], path=[blocked])
     assert "rule train:" in log
@@ -157,7 +157,7 @@ def test_a_lesion_study_is_completed_and_then_rebuilt_without_torch_or_data(segm
     assert "Nothing to be done" in succeed(segmented)
 
     made = {path: path.read_bytes() for path in segmented.output.glob("figures/*.png")}
-    for name in ("data", "segmenters", "models", "figures", "receipts"):
+    for name in ("data", "segmenters", "models", "figures", ".state"):
         shutil.rmtree(segmented.output / name)
     succeed(segmented, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
     assert len(made) == 3
@@ -184,7 +184,7 @@ def test_generated_views_are_completed_graded_and_tabled_without_torch_or_data(g
     assert r"\emph{(b) Control \textless{}\&\textgreater{}}" in text[".tex"]
     assert "(b) Control &lt;&amp;&gt;" in (generated.output / "report.html").read_text()
     drawn = (generated.output / "figures/views.png").stat().st_size
-    for name in ("data", "generators", "models", "tables", "figures", "receipts"):
+    for name in ("data", "generators", "models", "tables", "figures", ".state"):
         shutil.rmtree(generated.output / name)
     succeed(generated, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
     assert {path: path.read_text() for path in tables} == tables

@@ -93,8 +93,9 @@ class Jobs:
 
     def __init__(self, rule, stage=None, only=None, wildcard=None, together=False, sized_as=None):
         self.stage = STAGES[stage or rule]
-        self.items = {k: v for k, v in ITEMS[self.stage.name].items() if not only or only(v)}
-        self._ids = {wildcard(v) if wildcard else k: k for k, v in self.items.items()}
+        planned = ITEMS[self.stage.name].items()
+        self.items = {name: item for name, item in planned if not only or only(item)}
+        self._ids = {wildcard(self.items[name]) if wildcard else name: name for name in self.items}
         self._together = together and bool(self.items)
         self._checked = set()
         self.log = LAYOUT.log(rule, "all" if self._together else "{id}")
@@ -232,7 +233,7 @@ def segmenters(*networks):
 
 
 def scores(*sets):
-    return [formats.SEGMENTER_SCORES.path(LAYOUT.segmenter_scores(nets)) for nets in sets]
+    return [formats.SEGMENTER_SCORES.path(LAYOUT.segmenter_scores(spec)) for spec in sets]
 
 
 def findings(*runs):
@@ -269,3 +270,9 @@ def restored_data(item):
 def pictured_data(figure):
     """The manifests of the datasets whose photographs a figure shows, if any are at hand."""
     return [] if SETTINGS.from_predictions else manifests(*(use.dataset for use in figure.pictured))
+
+
+def check_summaries(study):
+    """The counts from the datasets' checks. With `from_predictions`, the report may do without."""
+    datasets = () if SETTINGS.from_predictions else study.photographed.values()
+    return [formats.CHECK_SUMMARY.path(LAYOUT.check_summary(dataset)) for dataset in datasets]

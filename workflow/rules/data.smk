@@ -16,6 +16,7 @@ rule download:
     # A cluster's nodes may have no network.
     localrule: True
     input:
+        # No file is needed. The function has the job run again when an archive is lacking.
         DOWNLOAD.input(lambda dataset: []),
     output:
         touch(OUT / "data/downloads/{id}.done"),
@@ -84,7 +85,7 @@ if OVERLAP.items:
 rule assemble:
     """List the eyes of a pooled or a generated dataset in a manifest."""
     input:
-        pooled=ASSEMBLE.input(lambda data: manifests(*data.origins) if data.pool else []),
+        origins=ASSEMBLE.input(lambda data: manifests(*data.origins)),
         pictures=ASSEMBLE.input(lambda data: shards(data.generated) if data.generated else []),
     output:
         OUT / "data/manifests/{id}/manifest.json",

@@ -52,6 +52,7 @@ rule generate:
     """Generate the pictures that a shard still lacks, and list them all."""
     input:
         generators=GENERATE.input(lambda shard: generators(shard.generated)),
+        manifest=GENERATE.input(lambda shard: manifests(shard.generated.set.source.dataset)),
     output:
         update(GENERATE.output("data/generated/shards/{id}.paths")),
     log:

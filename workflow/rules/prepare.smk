@@ -1,4 +1,4 @@
-"""Targets short of training: the data alone, the plan, all that needs a network, and DVC's links."""
+"""Targets short of training: the data, the plan, all that needs a network, and DVC's links."""
 
 
 rule datasets:
@@ -20,8 +20,8 @@ rule plan:
     conda:
         TORCH_ENV
     shell:
-        "{{ plan=$(fundusgraph plan --measure --threads {threads}) && echo \"$plan\" > {output:q}; }}"
-        " 2>&1 | tee {log:q} >&2"
+        "{{ text=$(fundusgraph plan --measure --threads {threads})"
+        ' && echo "$text" > {output:q}; }} 2>&1 | tee {log:q} >&2'
 
 
 rule weights:

@@ -57,6 +57,7 @@ rule report:
         predictions=REPORT.input(lambda study: predictions(*study.runs.values())),
         analyses=REPORT.input(lambda study: analyses(*study.analyses.values())),
         scores=REPORT.input(lambda study: scores(*study.scored_sets.values())),
+        checks=REPORT.input(check_summaries),
         figures=REPORT.input(lambda study: FIGURE.targets),
     output:
         OUT / "report.html",

@@ -13,7 +13,7 @@ SHIP = Jobs("ship", together=True)
 rule train:
     """Train a run, from its last checkpoint if it has one. No test eye is read."""
     input:
-        manifest=TRAIN.input(lambda run: manifests(run.dataset)),
+        manifests=TRAIN.input(lambda run: manifests(run.dataset, *run.dataset.origins)),
         split=TRAIN.input(splits),
         cache=TRAIN.input(caches),
         findings=TRAIN.input(findings),
@@ -164,6 +164,7 @@ rule explain:
     """Edit or attribute the graph of each test photograph, for the figures on lesions."""
     input:
         model=EXPLAIN.input(lambda spec: models(spec.run)),
+        manifest=EXPLAIN.input(lambda spec: manifests(spec.run.dataset)),
         predictions=EXPLAIN.input(lambda spec: predictions(spec.run)),
     output:
         update(EXPLAIN.output("predictions/analyses/{id}/analysis.json")),
@@ -187,7 +188,8 @@ if SHIP.items:
     rule ship:
         """Train the quality check, and write it, the grader and the segmenters for the package."""
         input:
-            grader=SHIP.input(lambda study: predictions(study.shipment.grader, *study.shipment.tests)),
+            grader=SHIP.input(lambda study: predictions(study.shipment.grader)),
+            tests=SHIP.input(lambda study: predictions(*study.shipment.tests)),
             segmenters=SHIP.input(lambda study: scores(study.shipment.segmenters)),
         output:
             OUT / "weights/ready/model.json",

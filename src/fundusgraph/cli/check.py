@@ -49,14 +49,17 @@ def run(options: Namespace) -> None:
     if sheet := options.contact_sheet:
         require_free(sheet)
     settings = Settings.load({"data_root": options.data_root} if options.data_root else {})
-    own = targets(options.path, settings, options.dataset, _table_settings(options))
-    if len(own) > 1:
-        names = ", ".join(target.dataset.name for target in own)
+    chosen = targets(options.path, settings, options.dataset, _table_settings(options))
+    if len(chosen) > 1:
+        names = ", ".join(target.dataset.name for target in chosen)
         raise DataError(
             f"{options.path} has several datasets ({names}). Choose one with --dataset."
         )
     others = [target for path in options.against for target in targets(path, settings)]
-    audits = [check_dataset(t.dataset, t.protocol, t.folder, options.threads) for t in own + others]
+    audits = [
+        check_dataset(target.dataset, target.protocol, target.folder, options.threads)
+        for target in chosen + others
+    ]
     for other in audits[1:]:
         if not other.signatures:
             raise DataError(
@@ -80,7 +83,7 @@ def run(options: Namespace) -> None:
 
 
 def _table_settings(options: Namespace) -> dict[str, Any]:
-    """The options, as the keys of a dataset's entry in a study."""
+    """Return the options for a label table, as the keys of a dataset's entry in a study."""
     given = {
         "images": options.images,
         "columns": options.column and dict(options.column),

@@ -9,6 +9,7 @@ from fundusgraph.core.formats import MODEL
 from fundusgraph.study.documents import check
 
 _MODELS = "a trained model's folder, or several to average (default: the one in the package)"
+_READING = ("images", "sheet", "pattern", "subset", "separate")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -61,7 +62,7 @@ def run(options: Namespace) -> None:
     reading = Reading(
         columns=dict(options.column or ()),
         grades=[name.strip() for name in options.grades.split(",")] if options.grades else (),
-        **{it: getattr(options, it) for it in ("images", "sheet", "pattern", "subset", "separate")},
+        **{name: getattr(options, name) for name in _READING},
     )
     shares = {name: getattr(options, name) for name in ("sensitivity", "review_share")}
     results = grade(

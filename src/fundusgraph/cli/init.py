@@ -47,8 +47,10 @@ def run(options: Namespace) -> None:
 
 
 def workflow_files(root: Path) -> list[Path]:
-    """Relative to `root`, and without what Python, editors and file managers leave there."""
+    """List the workflow's files relative to `root`, without hidden files and caches."""
     found = (path for name in _FOLDERS for path in (root / name).rglob("*") if path.is_file())
     names = sorted(path.relative_to(root) for path in found)
-    wanted = (it for it in names if not any(part.startswith((".", "__")) for part in it.parts))
+    wanted = (
+        name for name in names if not any(part.startswith((".", "__")) for part in name.parts)
+    )
     return [*map(Path, _FILES), *wanted]

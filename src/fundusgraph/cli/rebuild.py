@@ -37,7 +37,8 @@ def run(options: Namespace) -> None:
         from_predictions=True,
     )
     records = sorted(given.reference.glob(str(ARCHIVE.path(Path("*")))))
-    if not (names := [options.study] if options.study else [it.parent.name for it in records]):
+    names = [options.study] if options.study else [record.parent.name for record in records]
+    if not names:
         say(f"{given.reference} holds no archived study, so there is nothing to rebuild.")
     different = []
     for name in names:

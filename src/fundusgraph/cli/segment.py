@@ -28,11 +28,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    # Results, or a set's name, are a study's, and the open one is the first that has segmenters.
-    own = options.study or options.results or options.segmenters not in (None, READY)
+    # --results and --segmenters refer to a study, which is the open one unless --study says.
+    of_study = options.study or options.results or options.segmenters not in (None, READY)
     options.study = options.study or "open"
     study = study_from(options)
-    spec = _with_given(options, _of_study(options, study) if own else ready_segmenters())
+    spec = _with_given(options, _of_study(options, study) if of_study else ready_segmenters())
 
     from fundusgraph.segmentation.export import export, list_photographs
     from fundusgraph.segmentation.finder import Finder
@@ -48,10 +48,10 @@ def run(options: Namespace) -> None:
 
 
 def _of_study(options: Namespace, study: Study) -> SegmenterSet:
+    """Pick the study's set of segmenters that --segmenters names, or else its first."""
     # Of two sets with one name, one has lost its lesion network to a dataset's ready masks.
-    sets = {
-        it.name: it for it in sorted(study.segmenter_sets.values(), key=lambda it: len(it.networks))
-    }
+    by_size = sorted(study.segmenter_sets.values(), key=lambda spec: len(spec.networks))
+    sets = {spec.name: spec for spec in by_size}
     if not sets:
         raise ConfigError(f"The study '{study.name}' has no segmenters. Name another with --study.")
     name = options.segmenters or next(iter(study.segmenter_sets.values())).name
@@ -59,9 +59,10 @@ def _of_study(options: Namespace, study: Study) -> SegmenterSet:
 
 
 def _with_given(options: Namespace, spec: SegmenterSet) -> SegmenterSet:
+    """Replace the networks for which the options name other weights."""
     networks = {network.task: network for network in spec.networks}
     for task in TASKS:
         if path := getattr(options, task):
-            own = networks.get(task, SegmenterSpec(task, Method(), Recipe(), ()))
-            networks[task] = replace(own, weights=path)
+            usual = networks.get(task, SegmenterSpec(task, Method(), Recipe(), ()))
+            networks[task] = replace(usual, weights=path)
     return replace(spec, networks=tuple(networks.values()))

@@ -1,1 +1,1 @@
-"""Errors, safe writes and stored formats. Imports only the standard library."""
+"""Errors, atomic writes, locks and stored formats. Only `locks` needs a third-party library."""

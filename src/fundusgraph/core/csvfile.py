@@ -1,7 +1,7 @@
-"""The CSV files that we write, and read back.
+"""Writing and reading the CSV files among the results.
 
 A spreadsheet runs a cell that starts with = + - or @ as a formula. Such text is stored behind an
-apostrophe, which reading takes off again.
+apostrophe, which `read_csv` removes.
 """
 
 import csv
@@ -17,19 +17,19 @@ _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write atomically. None becomes an empty cell."""
+    """Write a CSV file atomically. None becomes an empty cell."""
     with atomic_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         _write(file, header, rows)
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """What `write_csv` would write."""
+    """Return the bytes that `write_csv` would write."""
     _write(text := io.StringIO(newline=""), header, rows)
     return text.getvalue().encode()
 
 
 def read_csv(path: Path, columns: Sequence[str] = ()) -> Iterator[dict[str, str]]:
-    """The rows of a file from `write_csv`, which must have at least these columns."""
+    """Yield each row of a file from `write_csv` as a dict. The file must have `columns`."""
     cure = f"Delete {path.parent} and run the workflow to rebuild it."
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:

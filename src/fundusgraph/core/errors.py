@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 
 class FundusgraphError(Exception):
-    """Shown as plain words, without a traceback."""
+    """The base of the errors that the command prints as a message, without a traceback."""
 
 
 class ConfigError(FundusgraphError):
@@ -25,7 +25,7 @@ class TrainingError(FundusgraphError):
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown X": the nearest known name, else all of them."""
+    """Return a sentence that proposes the known name nearest to `name`, or else lists all."""
     names = {candidate.lower(): candidate for candidate in sorted(known)}
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
     if nearest:
@@ -34,7 +34,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 
 def listing(lines: Sequence[str], most: int = 10) -> str:
-    """An indented list, cut short so that ten thousand faults still make a readable message."""
+    """Format the first `most` lines as an indented list, and say how many more there are."""
     shown = list(lines[:most])
     if len(lines) > most:
         shown.append(f"... and {len(lines) - most:,} more")

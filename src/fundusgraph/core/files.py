@@ -1,4 +1,4 @@
-"""Writes that happen whole or not at all.
+"""Atomic writes: a file or folder appears whole or not at all.
 
 Work goes under a temporary name that is fixed for its target, so whatever a killed process left
 behind is cleared by the next attempt.
@@ -50,7 +50,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def keep_out_of_git(folder: Path, names: Iterable[str]) -> None:
-    """Make git pass over these, which tell of patients. A user's own .gitignore keeps its lines."""
+    """Add names to the folder's .gitignore, as they hold patients' data. Existing lines stay."""
     path = folder / ".gitignore"
     before = path.read_bytes() if path.exists() else b"/.gitignore\n"
     wanted = (f"/{name}".encode() for name in names)

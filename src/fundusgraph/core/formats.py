@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 class _Fields(dict[str, Any]):
-    """A part of a stored record. Asking it for a key that it lacks gives a plain error."""
+    """An object of a stored record, for which a missing key raises a `FormatError`."""
 
     path: Path | str = "A stored record"
 
@@ -30,10 +30,12 @@ class _Fields(dict[str, Any]):
 
 
 def _parse(path: Path) -> Any:
+    """Parse a JSON record, refusing NaN and infinity."""
+
     def fields(pairs: list[tuple[str, Any]]) -> _Fields:
-        made = _Fields(pairs)
-        made.path = path
-        return made
+        record = _Fields(pairs)
+        record.path = path
+        return record
 
     def finite(text: str) -> float:
         if not math.isfinite(number := float(text)):
@@ -53,16 +55,20 @@ class Format:
     files: tuple[str, ...]
 
     def path(self, folder: Path) -> Path:
+        """The path of the record in `folder`."""
         return folder / f"{self.name}.json"
 
     def paths(self, folder: Path) -> list[Path]:
+        """The paths of the record and of the files that go with it."""
         return [self.path(folder), *(folder / name for name in self.files)]
 
     def write(self, folder: Path, content: Mapping[str, Any]) -> None:
+        """Write the record atomically, with the format's name and version."""
         record = {"format": f"fundusgraph/{self.name}", "format_version": self.version, **content}
         write_text(self.path(folder), json.dumps(record, indent=1, allow_nan=False) + "\n")
 
     def read(self, folder: Path) -> Record:
+        """Read the record. Raise a `FormatError` if it is missing, damaged or too new."""
         path = self.path(folder)
         cure = f"Delete {folder} and run the workflow to rebuild it."
         try:
@@ -88,7 +94,7 @@ class Format:
         return record
 
     def is_current(self, folder: Path, checksum: str, key: str = "checksum") -> bool:
-        """Whether `folder` is whole and was built from the inputs that have this checksum."""
+        """Whether `folder` has all its files, and its record has this checksum under `key`."""
         whole = all(path.exists() for path in self.paths(folder))
         return whole and self.read(folder).get(key) == checksum
 
@@ -102,8 +108,8 @@ CHECK_SUMMARY = Format("summary", 1, ())
 SPLIT = Format("split", 1, ("parts.csv",))
 CACHE = Format("cache", 1, ("images.npy", "index.csv"))
 MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
-# It lies in the model's folder. Version 2 added the calibration's `cuts`, the `appearance` of the
-# training photographs, and their perceptual hashes in seen.txt. Version 1 reads as having none.
+# A card lies in its model's folder. Version 2 added the calibration's `cuts`, the `appearance` of
+# the training photographs, and their perceptual hashes in seen.txt. Version 1 reads as having none.
 CARD = Format("card", 2, ("card.md", "seen.txt"))
 # Version 2 added views.npz, for a model of several views.
 PREDICTIONS = Format(

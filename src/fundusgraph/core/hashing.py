@@ -14,16 +14,18 @@ def digest(value: object) -> str:
 
 
 def short_digest(value: object) -> str:
+    """The first 12 characters of `digest`, as used in ids."""
     return digest(value)[:12]
 
 
 def file_digest(path: Path, method: str = "sha256") -> str:
+    """The hexadecimal checksum of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, method).hexdigest()
 
 
 def stat_fingerprint(path: Path) -> str | None:
-    """A cheap sign of change in a file or tree: names, sizes and times. None if it is absent."""
+    """Hash the paths, sizes and times of a file or a tree, reading none. None if it is absent."""
     if not path.exists():
         return None
     sha = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""Writing into a folder that a user may have edited since the last call."""
+"""Writing into a folder without overwriting the files that a user has added or edited there."""
 
 from collections.abc import Mapping
 from hashlib import sha256
@@ -9,9 +9,10 @@ from fundusgraph.core.hashing import file_digest
 
 
 class OwnedFiles:
-    """`checksums` has the SHA-256 of each file as we wrote it, by its path from `root`.
+    """The files that fundusgraph has written under `root`. Any other file is the user's.
 
-    Any other file is the user's. `kept` lists those that were in the way of a write.
+    `checksums` has the SHA-256 of each file as it was written, by its path from `root`. `kept`
+    lists the user's files that were in the way of a write.
     """
 
     def __init__(self, root: Path, checksums: Mapping[str, str]) -> None:
@@ -19,13 +20,14 @@ class OwnedFiles:
         self.kept: list[str] = []
 
     def is_users(self, name: str) -> bool:
+        """Whether the file exists, and the user has made or edited it."""
         path = self.root / name
         if not (path.exists() or path.is_symlink()):
             return False
         return not path.is_file() or file_digest(path) != self.checksums.get(name)
 
     def write(self, name: str, content: bytes) -> bool:
-        """False if the user's file has that name, and is left as it is."""
+        """Write the file. If the user's file has that name, leave it and return False."""
         path = self.root / name
         if not (path.is_file() and path.read_bytes() == content):
             if self.is_users(name):

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def say(message: str) -> None:
-    """Tell the user. Standard output is kept for results."""
+    """Print a message to standard error. Standard output is kept for results."""
     try:
         print(message, file=sys.stderr, flush=True)
     except OSError:  # The reader has gone, as `head` does. The work goes on.
@@ -25,6 +25,7 @@ def silence(stream: TextIO) -> None:
 
 
 def duration(seconds: float) -> str:
+    """Format seconds as in "3 min 05 s" or "2 h 10 min"."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60:02} min"
@@ -32,7 +33,7 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    """Counts work, and says every `interval` seconds how much time is left, if `total` is known."""
+    """A counter of work that prints a line every `interval` seconds, with the time that is left."""
 
     def __init__(
         self,
@@ -48,11 +49,13 @@ class Progress:
         self._started = self._said = clock()
 
     def counting(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield the items, and count each as one step."""
         for item in items:
             yield item
             self.advance()
 
     def advance(self, note: str = "", steps: int = 1) -> None:
+        """Count finished steps. `note` replaces the count in the next line that is printed."""
         self.done += steps
         now = self._clock()
         if now - self._said < self._interval:

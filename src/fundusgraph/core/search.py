@@ -13,7 +13,7 @@ _MOST_WRAPPERS = 200
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, by name, without hidden files and the litter of macOS and Office."""
+    """List a folder by name, without hidden files and those that macOS and Office leave."""
     try:
         with os.scandir(folder) as found:
             visible = [e for e in found if not e.name.startswith((".", "__MACOSX", "~$"))]
@@ -23,9 +23,9 @@ def entries(folder: str | Path) -> list[os.DirEntry[str]]:
 
 
 def walk(folder: str | Path, locked: list[str] | None = None) -> Iterator[os.DirEntry[str]]:
-    """Every file under `folder`. Links are followed, to each folder once.
+    """Yield every file under `folder`. Links are followed, to each folder once.
 
-    `locked` gathers the folders that cannot be opened.
+    The folders that cannot be opened are appended to `locked`, if that is given.
     """
     pending, seen = deque([os.fspath(folder)]), {os.path.realpath(folder)}
     while pending:
@@ -48,17 +48,17 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def levels(root: Path) -> Iterator[list[os.DirEntry[str]]]:
-    """The entries of `root`, then those of its subfolders, and so on."""
+    """Yield the entries of `root`, then those of all its subfolders, and so on."""
     folders = [str(root)]
     for _ in range(MAX_DEPTH + 1):
         listed = [entries(folder) for folder in folders]
-        yield [entry for own in listed for entry in own]
-        inner = ([entry.path for entry in own if _is_folder(entry)] for own in listed)
-        folders = [path for own in inner if len(own) <= _MOST_WRAPPERS for path in own]
+        yield [entry for contents in listed for entry in contents]
+        inner = ([entry.path for entry in contents if _is_folder(entry)] for contents in listed)
+        folders = [path for paths in inner if len(paths) <= _MOST_WRAPPERS for path in paths]
 
 
 def find_all(root: Path, name: str) -> list[Path]:
-    """The files or folders of this name, in any letter case, that are nearest to `root`."""
+    """Find the files or folders of this name, in any letter case, that are nearest to `root`."""
     for level in levels(root):
         if found := [Path(entry.path) for entry in level if entry.name.lower() == name.lower()]:
             return found
@@ -66,7 +66,7 @@ def find_all(root: Path, name: str) -> list[Path]:
 
 
 def find_file(root: Path, name: str) -> Path | None:
-    """The one nearest file or folder of this name."""
+    """Find the one nearest file or folder of this name. Several are an error."""
     found = find_all(root, name)
     if len(found) > 1:
         raise DataError(

@@ -1,4 +1,4 @@
-"""A user's source code, read without importing it (or torch)."""
+"""Fingerprinting the source code of a user's model, without importing that code or torch."""
 
 import ast
 import site
@@ -23,14 +23,14 @@ def code_fingerprint(target: str) -> str | None:
 
     None means that the module cannot be found from here.
     """
-    code = {name: _meaning(_parse(path)) for name, path in local_modules(target).items()}
+    code = {name: _normalised(_parse(path)) for name, path in local_modules(target).items()}
     return short_digest(code) if code else None
 
 
 def local_modules(target: str) -> dict[str, Path]:
-    """The module of "module:Class", and all that it imports, less the installed libraries."""
+    """Find the module of "module:Class" and all that it imports, less installed libraries."""
     first = target.partition(":")[0]
-    own = first.partition(".")[0]
+    package = first.partition(".")[0]
     found: dict[str, Path] = {}
     pending = [first] if find_module(first) else []
     while pending:
@@ -38,7 +38,7 @@ def local_modules(target: str) -> dict[str, Path]:
         top = module.partition(".")[0]
         if module in found or top in ("", "fundusgraph") or not (path := find_module(module)):
             continue
-        if top == own or not any(path.is_relative_to(folder) for folder in _LIBRARIES):
+        if top == package or not any(path.is_relative_to(folder) for folder in _LIBRARIES):
             found[module] = path
             # Importing a module runs its package's __init__.py too.
             pending += [module.rpartition(".")[0], *imports(module, path), *_named_imports(path)]
@@ -46,7 +46,7 @@ def local_modules(target: str) -> dict[str, Path]:
 
 
 def find_module(module: str) -> Path | None:
-    """Its source file. The working folder goes first."""
+    """Find a module's source file, looking in the working folder first."""
     top = module.partition(".")[0]
     for root in (Path.cwd(), *map(Path, sys.path), *_editable_root(top)):
         stem = root.joinpath(*module.split("."))
@@ -57,7 +57,7 @@ def find_module(module: str) -> Path | None:
 
 
 def imports(module: str, path: Path) -> Iterator[str]:
-    """What its import statements name. Some of these are attributes, and not modules."""
+    """Yield the names in a module's import statements. Some are attributes, and not modules."""
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     for node in ast.walk(_parse(path)):
         if isinstance(node, ast.Import):
@@ -70,6 +70,7 @@ def imports(module: str, path: Path) -> Iterator[str]:
 
 
 def _named_imports(path: Path) -> Iterator[str]:
+    """Yield the modules that a file imports through `import_module` or `__import__`."""
     for node in ast.walk(_parse(path)):
         match node:
             case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
@@ -78,7 +79,7 @@ def _named_imports(path: Path) -> Iterator[str]:
 
 
 def _editable_root(top: str) -> list[Path]:
-    """An editable install may be known to an import hook alone."""
+    """Find the folder of an editable install, which may be known to an import hook alone."""
     try:
         spec = find_spec(top)
     except (ImportError, ValueError):
@@ -96,14 +97,17 @@ def _parse(path: Path) -> ast.Module:
         return ast.Module([ast.Expr(ast.Constant(source))], [])
 
 
-def _meaning(node: object) -> object:
-    """Unlike `ast.dump`, it leaves out empty fields, which new versions of Python add."""
+def _normalised(node: object) -> object:
+    """Turn a syntax tree into plain values, without docstrings.
+
+    Unlike `ast.dump`, this leaves out empty fields, which new versions of Python add.
+    """
     if isinstance(node, list):
-        return [_meaning(child) for child in node if not _is_docstring(child)]
+        return [_normalised(child) for child in node if not _is_docstring(child)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.AST):
-        fields = {name: _meaning(value) for name, value in ast.iter_fields(node)}
+        fields = {name: _normalised(value) for name, value in ast.iter_fields(node)}
         return [type(node).__name__, {name: value for name, value in fields.items() if value}]
     return node
 

@@ -1,4 +1,4 @@
-"""The eyes of one run, as arrays."""
+"""The data of one run: its eyes as arrays, and the checksums of all that it reads."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from fundusgraph.data.findings import NOTHING, Found, load_findings
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.lesion_masks import LesionMasks
-from fundusgraph.data.manifest import Manifest
+from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.splits import Split
 from fundusgraph.data.train_only import split_checksum
 from fundusgraph.study.layout import Layout, packed_segmenter
@@ -27,11 +27,16 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Eyes:
-    """`rows` is (eyes, views): where each view lies in the fields that follow it, or `ABSENT`.
+    """A set of eyes, with their labels and the arrays that hold their photographs.
 
-    `masks` is uint8 (photographs, size, size), with 255 on the lesions. `features` gives a frozen
-    backbone's for a row and a copy of its picture, and then stands in for the pixels. `moves` gives
-    the matrix (2, 3) that takes a point of the picture to its place in that copy.
+    Attributes:
+        rows: (eyes, views). The index of each view in the fields below, or `ABSENT`.
+        pixels: uint8 (photographs, size, size, 3).
+        findings: Each photograph's disc, fovea and lesions.
+        masks: uint8 (photographs, size, size), with 255 on the lesions.
+        features: Gives a frozen backbone's features for a row and an augmented copy of its
+            photograph. They then stand in for the pixels.
+        moves: Gives the matrix (2, 3) that maps a point of the photograph into that copy.
     """
 
     ids: tuple[str, ...]
@@ -49,26 +54,26 @@ class Eyes:
 
     @property
     def learnable(self) -> Indices:
-        """A model of one view has nothing to learn from an eye that lacks it."""
+        """The indices of the eyes that have at least one of the views that the model takes."""
         return np.flatnonzero((self.rows != ABSENT).any(axis=1))
 
     def take(self, indices: Indices) -> Self:
-        """These eyes alone, in this order."""
-        ids, patients = (tuple(own[at] for at in indices) for own in (self.ids, self.patients))
+        """Return only these eyes, in this order."""
+        ids, patients = (tuple(names[i] for i in indices) for names in (self.ids, self.patients))
         labels, rows = self.labels[indices], self.rows[indices]
         return replace(self, ids=ids, patients=patients, labels=labels, rows=rows)
 
     def keeping(self, wanted: NDArray[np.bool_]) -> Self:
-        """With only the views that are `wanted` (eyes, views)."""
+        """Return the same eyes, with the views that are not `wanted` (eyes, views) absent."""
         return replace(self, rows=np.where(wanted, self.rows, ABSENT))
 
     def view_ranks(self, rng: np.random.Generator) -> Indices:
-        """(eyes, views): each eye's views in a random order from 0, with the absent ones last."""
+        """Rank each eye's views at random from 0, with absent ones last. Shape (eyes, views)."""
         draws = rng.random(self.rows.shape) + (self.rows == ABSENT)
         return draws.argsort(axis=1).argsort(axis=1)
 
     def gather(self, indices: Indices) -> tuple[Pixels, NDArray[np.bool_]]:
-        """Images (eyes, views, size, size, 3), black where absent, and which are present."""
+        """Return images (eyes, views, size, size, 3), black where absent, and a presence mask."""
         rows = self.rows[indices]
         present = rows != ABSENT
         images = np.asarray(self.pixels[rows])
@@ -76,7 +81,10 @@ class Eyes:
         return images, present
 
     def gather_features(self, indices: Indices, copies: Indices) -> NDArray[np.float16]:
-        """(eyes, views, rows, columns, width), zero where absent. `copies` is shaped as `rows`."""
+        """Return cached features (eyes, views, rows, columns, width), zero where absent.
+
+        `copies` is shaped as `rows`, and picks each photograph's augmented copy.
+        """
         assert self.features is not None
         rows, chosen = self.rows[indices], copies[indices]
         shape = self.features(int(self.rows.max()), 0).shape
@@ -87,7 +95,7 @@ class Eyes:
         return features
 
     def gather_masks(self, indices: Indices) -> Pixels:
-        """(eyes, views, size, size), black where absent."""
+        """Return lesion masks (eyes, views, size, size), black where absent."""
         assert self.masks is not None
         rows = self.rows[indices]
         masks = np.asarray(self.masks[rows])
@@ -95,14 +103,14 @@ class Eyes:
         return masks
 
     def found(self, indices: Indices) -> list[Found]:
-        """The findings of these eyes' views, eye by eye."""
+        """Return the findings of these eyes' views, eye by eye."""
         assert self.findings is not None
         rows = self.rows[indices].ravel().tolist()
         return [NOTHING if row == ABSENT else self.findings[row] for row in rows]
 
 
 class RunData:
-    """What a run reads, and whether its results are up to date: answered without torch."""
+    """A run's manifest, split and cached photographs, and whether its results match them."""
 
     def __init__(self, layout: Layout, run: RunSpec) -> None:
         self.layout, self.run = layout, run
@@ -117,6 +125,7 @@ class RunData:
             )
 
     def eyes(self, part: str) -> Eyes:
+        """Load the eyes of one part of the split: train, validation or test."""
         cache = ImageCache(self.layout.cache(self.run.cache))
         samples = self.split.samples(self.manifest, part)
         return Eyes(
@@ -131,34 +140,34 @@ class RunData:
 
     @property
     def knows_patients(self) -> bool:
-        """If not, fellow eyes can lie on both sides of the split."""
+        """Whether the data names patients. If not, a split may part a patient's two eyes."""
         folders = map(self.layout.manifest, self.run.dataset.origins)
         return all(knows_patients(Manifest.load(folder)) for folder in folders)
 
     def annotated(self) -> list[Annotated]:
         """The photographs whose lesion masks the run may learn from."""
-        held = [
-            eye for it in ("validation", "test") for eye in self.split.samples(self.manifest, it)
-        ]
-        contents = {it for eye in held for it in self.manifest.contents(eye) if it}
+        held_out = self._samples("validation", "test")
+        contents = {sha for eye in held_out for sha in self.manifest.contents(eye) if sha}
         return annotated_photographs(self.layout, self.run.split, contents)
 
     def checksum(self, part: str) -> str:
+        """The checksum of one part's photographs and labels."""
         return self.manifest.checksum(self.split.samples(self.manifest, part))
 
     def training_checksum(self) -> str:
-        """Covers all that training reads, which leaves out the test set."""
+        """The checksum of all that training reads, which leaves out the test set."""
         weights = self.run.first_weights
         parts = [self.checksum("train"), self.checksum("validation")]
         parts += self._findings_checksums("train", "validation")
         if self.run.recipe.lesion_weight:
-            parts += [digest([it.contents for it in self.annotated()])]
+            parts += [digest([photograph.contents for photograph in self.annotated()])]
         return digest([parts, weights and file_digest(weights)])
 
     def prediction_checksum(self) -> str:
+        """The checksum of the trained model and of the data that it is tested on."""
         if source := self.run.model_of:
-            own = [self.run.id, self.dataset_checksum, *self._findings_checksums("test")]
-            return digest([RunData(self.layout, source).prediction_checksum(), *own])
+            tested = [self.run.id, self.dataset_checksum, *self._findings_checksums("test")]
+            return digest([RunData(self.layout, source).prediction_checksum(), *tested])
         # A model of other data may have been trained on what is now its test set.
         if not self.is_trained():
             raise FormatError(
@@ -169,30 +178,38 @@ class RunData:
         return digest([model, self.dataset_checksum, *self._findings_checksums("test")])
 
     def is_trained(self) -> bool:
+        """Whether the stored model is intact, and was trained on the present data."""
         folder = self.layout.model(self.run)
-        return MODEL.is_current(folder, self.training_checksum()) and MODEL.read(folder)[
-            "weights_sha256"
-        ] == file_digest(folder / "weights.safetensors")
+        if not MODEL.is_current(folder, self.training_checksum()):
+            return False
+        return MODEL.read(folder)["weights_sha256"] == file_digest(folder / "weights.safetensors")
 
     def is_predicted(self) -> bool:
+        """Whether the stored predictions are those of the present model and data."""
         return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())
 
     def is_packed(self) -> bool:
         """Whether the model's folder has its card and its segmenters."""
-        if self.run.model_of:  # That is the other run's work.
+        if self.run.model_of:  # The run that trained the model packs it.
             return True
         folder = self.layout.model(self.run)
         networks = self.run.findings.segmenters.networks if self.run.findings else ()
-        whole = all(packed_segmenter(folder, it.task).exists() for it in networks)
+        whole = all(packed_segmenter(folder, network.task).exists() for network in networks)
         return whole and CARD.is_current(folder, self.prediction_checksum())
 
+    def _samples(self, *parts: str) -> list[Sample]:
+        return [eye for part in parts for eye in self.split.samples(self.manifest, part)]
+
     def _findings_checksums(self, *parts: str) -> list[str]:
-        """Of the weights and ready masks behind them. The findings round by the hardware."""
+        """The checksum of the weights and ready masks behind these parts' findings.
+
+        The findings themselves are not hashed, because their rounding depends on the hardware.
+        """
         if not self.run.findings:
             return []
         record = FINDINGS.read(self.layout.findings(self.run.findings))
-        eyes = [eye for part in parts for eye in self.split.samples(self.manifest, part)]
-        masks = [record["masks"].get(it) for eye in eyes for it in self.manifest.contents(eye)]
+        eyes = self._samples(*parts)
+        masks = [record["masks"].get(sha) for eye in eyes for sha in self.manifest.contents(eye)]
         return [digest([record["weights"], masks])]
 
     def _masks(self, cache: ImageCache) -> LesionMasks | None:

@@ -1,4 +1,4 @@
-"""The workflow's data stages. Each leaves alone what is already up to date."""
+"""The workflow's data stages. Splits and caches that are up to date are left alone."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ from fundusgraph.study.specs import CacheSpec, DatasetSpec, SplitProtocol, Split
 def make_manifest(
     layout: Layout, dataset: DatasetSpec, threads: int = 1, protocol: SplitProtocol | None = None
 ) -> None:
-    """Check the dataset. What is found is always written; a manifest only if it passes."""
+    """Check a dataset and write the check's report. Write its manifest only if it passes."""
     source, folder = layout.source(dataset), layout.check(dataset)
     if dataset.stand_in:
         write_stand_ins(layout.data_root, [dataset], threads)
@@ -62,7 +62,7 @@ def make_manifest(
 
 
 def _watched(audit: Audit, results: Path) -> set[str]:
-    """The files whose change calls for a new check."""
+    """List the photographs, and the folders of missing ones, whose change needs a new check."""
     paths = {audit.listed.root.absolute() / image for image in audit.listed.images}
     if "missing_image" in audit.problems:  # They may come under another spelling of their name.
         folders = {path.parent for path in paths}
@@ -71,7 +71,10 @@ def _watched(audit: Audit, results: Path) -> set[str]:
 
 
 def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitProtocol]]) -> None:
-    """Each dataset's models are tested on that dataset, so nothing found here stops the study."""
+    """List the photographs that several datasets share.
+
+    Each dataset's models are tested on that dataset, so nothing found here stops the study.
+    """
     datasets = [load_checked(layout, dataset, protocol) for dataset, protocol in protocols]
     problems = list(overlap(datasets))
     findings.write_problems(layout.overlap, problems)
@@ -82,10 +85,11 @@ def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitPro
 
 
 def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
-    for (dataset, protocol), own in groupby(splits, lambda spec: (spec.dataset, spec.protocol)):
+    """Draw and save those of the splits that are missing or were drawn from other data."""
+    for (dataset, protocol), group in groupby(splits, lambda spec: (spec.dataset, spec.protocol)):
         manifest = Manifest.load(layout.manifest(dataset))
         checksum = split_checksum(layout, manifest, protocol)
-        due = [spec for spec in own if not SPLIT.is_current(layout.split(spec), checksum)]
+        due = [spec for spec in group if not SPLIT.is_current(layout.split(spec), checksum)]
         seeds = [spec.number for spec in due]
         if seen := train_only_eyes(layout, dataset, manifest, protocol):
             say(f"{dataset.title}: {len(seen):,} eyes never validate or test, by 'train_only'.")
@@ -96,13 +100,16 @@ def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
         for spec, split in zip(due, drawn, strict=True):
             split.save(layout.split(spec), checksum)
             sizes = Counter(split.parts.values())
-            said = ", ".join(f"{sizes[part]:,} {part}" for part in ("train", "validation", "test"))
-            say(f"{dataset.title}, split {spec.number}: {said} eyes.")
-        if drawn and (excluded := [s.id for s in drawn[0].samples(manifest, "excluded")]):
+            counts = ", ".join(
+                f"{sizes[part]:,} {part}" for part in ("train", "validation", "test")
+            )
+            say(f"{dataset.title}, split {spec.number}: {counts} eyes.")
+        if drawn and (excluded := [eye.id for eye in drawn[0].samples(manifest, "excluded")]):
             say(f"Left out for sharing a patient or picture with held-out eyes:{listing(excluded)}")
 
 
 def make_cache(layout: Layout, spec: CacheSpec, threads: int = 1) -> None:
+    """Build an image cache, unless it already holds the manifest's photographs."""
     manifest = Manifest.load(layout.manifest(spec.dataset))
     if not CACHE.is_current(layout.cache(spec), cache_checksum(manifest)):
         build_cache(manifest, spec.preparation, layout.cache(spec), threads)

@@ -32,12 +32,13 @@ Archived = RunSpec | AnalysisSpec | SegmenterSet
 
 @dataclass(frozen=True)
 class Archive:
-    """The paths under `root`, which is <reference>/<study>."""
+    """The paths and records of a study's archive. `root` is <reference>/<study>."""
 
     root: Path
 
     @classmethod
     def of(cls, study: Study) -> Self:
+        """The archive that the study's settings name."""
         return cls((study.settings or Settings()).reference / study.name)
 
     def run(self, run: RunSpec) -> Path:
@@ -53,19 +54,23 @@ class Archive:
         return self.root / "checks" / dataset.id
 
     def folders(self, prefix: str = "") -> list[Path]:
-        """Its runs, analyses and scores. The id of a run begins those of all that use its model."""
+        """List the archived runs, analyses and scores whose ids start with `prefix`.
+
+        A run's id begins the ids of all results that use its model.
+        """
         kinds = ("runs", "analyses", "segmenters")
         return sorted(path for kind in kinds for path in self.root.glob(f"{kind}/{prefix}*"))
 
     def datasets(self) -> Record:
-        """What it records of the data behind its runs, by the dataset's id."""
+        """The checksums of the datasets behind the archived runs, by the dataset's id."""
         return ARCHIVE.read(self.root)["data"] if ARCHIVE.path(self.root).exists() else {}
 
     def weights(self) -> Record:
-        """The same for the files of weights, as `given_weights` has them."""
+        """The checksums of the starting weights behind the archived runs, as `given_weights`."""
         return ARCHIVE.read(self.root)["weights"] if ARCHIVE.path(self.root).exists() else {}
 
     def has_run(self, run: RunSpec, with_tsne: bool = False) -> bool:
+        """Whether the run is archived, with its t-SNE coordinates if `with_tsne`."""
         if not ARCHIVED_RUN.path(self.run(run)).exists():
             return False
         return not with_tsne or ARCHIVED_RUN.read(self.run(run))["tsne"]
@@ -98,30 +103,38 @@ def files_fingerprint(layout: Layout, dataset: DatasetSpec) -> str:
 
 def given_weights(study: Study) -> dict[str, Record]:
     """The checksum of each weights file that the study starts from, which no id covers."""
-    sets = study.segmenter_sets.values()
-    paths = {it.id: it.weights for own in sets for it in own.networks if it.weights}
+    networks = (net for segmenters in study.segmenter_sets.values() for net in segmenters.networks)
+    paths = {network.id: network.weights for network in networks if network.weights}
     paths |= {
         run.start_from.name if run.start_from else file.name: file
         for run in study.trained.values()
         if (file := run.first_weights)
     }
-    files = {name: it / "weights.safetensors" if it.is_dir() else it for name, it in paths.items()}
-    return {name: {"weights_sha256": file_digest(it)} for name, it in files.items() if it.is_file()}
+    files = {
+        name: path / "weights.safetensors" if path.is_dir() else path
+        for name, path in paths.items()
+    }
+    return {
+        name: {"weights_sha256": file_digest(file)}
+        for name, file in files.items()
+        if file.is_file()
+    }
 
 
 def other_weights(study: Study) -> list[str]:
+    """Name the study's starting weights that differ from those behind its archive."""
     recorded = Archive.of(study).weights()
-    return [name for name, own in given_weights(study).items() if recorded.get(name, own) != own]
+    given = given_weights(study)
+    return [name for name in given if recorded.get(name, given[name]) != given[name]]
 
 
 def other_data(study: Study) -> list[str]:
-    """The study's datasets and weights whose files are not those behind its archive."""
+    """Name the study's datasets and weights whose files are not those behind its archive."""
     if not (recorded := Archive.of(study).datasets()):
         return []
-    # One that the authors lacked would change the segmenters, and not their ids.
-    optional = {
-        it.dataset.id for own in study.segmenter_sets.values() for it in own.teachers if it.optional
-    }
+    # An optional dataset that the authors lacked would change the segmenters, and not their ids.
+    uses = (use for segmenters in study.segmenter_sets.values() for use in segmenters.teachers)
+    optional = {use.dataset.id for use in uses if use.optional}
     return other_weights(study) + [
         dataset.title
         for name, dataset in study.photographed.items()
@@ -140,6 +153,7 @@ def first_runs(figures: Iterable[FigureSpec]) -> dict[str, RunSpec]:
 
 
 def tsne_runs(study: Study) -> dict[str, RunSpec]:
+    """The runs whose embeddings a t-SNE figure shows, by id."""
     return first_runs(figure for figure in study.figures.values() if figure.kind == "tsne")
 
 
@@ -157,19 +171,23 @@ def restorable(study: Study) -> set[str]:
     archive, layout, settings = Archive.of(study), study.layout, study.settings or Settings()
     if settings.rows or settings.from_predictions or not archive.datasets() or other_data(study):
         return set()
-    runs, mapped = [run for run in study.runs.values() if run.has_model], tsne_runs(study)
-    pictured = (it for it in study.figures.values() if it.kind not in WITHOUT_PHOTOGRAPHS)
+    runs, with_tsne = [run for run in study.runs.values() if run.has_model], tsne_runs(study)
+    pictured = (
+        figure for figure in study.figures.values() if figure.kind not in WITHOUT_PHOTOGRAPHS
+    )
     needed = [
-        *(run for run in runs if not archive.has_run(run, with_tsne=run.id in mapped)),
+        *(run for run in runs if not archive.has_run(run, with_tsne=run.id in with_tsne)),
         *(run for run in runs if MODEL.path(layout.model(run)).exists()),
         *(run for run in runs if archive.differs(layout, run)),
-        *(it.run for it in study.analyses.values() if not archive.has_analysis(it)),
+        *(spec.run for spec in study.analyses.values() if not archive.has_analysis(spec)),
         *first_runs(pictured).values(),
         *([study.shipment.grader] if study.shipment else []),
     ]
     trained = {run.trained.id for run in needed}
     taken = {run.id for run in runs if run.trained.id not in trained}
-    segmenting = {it.findings.segmenters.id for it in runs if it.findings and it.id not in taken}
+    segmenting = {
+        run.findings.segmenters.id for run in runs if run.findings and run.id not in taken
+    }
     segmenting |= {study.shipment.segmenters.id} if study.shipment else set()
     scores = {
         name
@@ -182,11 +200,11 @@ def restorable(study: Study) -> set[str]:
             if not network.weights
         )
     }
-    return taken | scores | {name for name, it in study.analyses.items() if it.run.id in taken}
+    return taken | scores | {name for name, spec in study.analyses.items() if spec.run.id in taken}
 
 
 def archive_notice(study: Study, restored: Iterable[str]) -> str:
-    """What the workflow says of the archive before it starts. It may be nothing."""
+    """Return what the workflow says of the archive before it starts, which may be nothing."""
     root = Archive.of(study).root
     if titles := other_data(study):
         cause = f"The runs in {root} were not made from your files of {' and '.join(titles)}"

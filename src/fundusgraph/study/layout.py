@@ -181,7 +181,7 @@ class Layout:
         return self.root / "measurements" / network
 
     def state(self, stage: str, item: str) -> Path:
-        """The file that says whether an item is pending, or which outside inputs it was built on."""
+        """The file that marks an item as pending, or holds the fingerprint of its inputs."""
         return self.root / ".state" / stage / f"{item}.txt"
 
     def item_lock(self, stage: str, item: str) -> Path:

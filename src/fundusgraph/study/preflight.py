@@ -1,4 +1,4 @@
-"""Checks that take no time, made before any job starts."""
+"""Quick checks that a study's inputs exist, made before any job starts."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from fundusgraph.study.specs import DatasetSpec
 
 
 def absence_notice(study: Study) -> str:
-    lines = [f"{it.name}: {it.cure}" for it in study.absences.values()]
+    """Say which datasets and files the study lacks, and how to get each."""
+    lines = [f"{absence.name}: {absence.cure}" for absence in study.absences.values()]
     return (
         f"The study '{study.name}' lacks these, and the rows that need them are not run:"
         f"{listing(lines, len(lines))}\nIf the datasets lie elsewhere, say where with "
@@ -20,6 +21,7 @@ def absence_notice(study: Study) -> str:
 
 
 def require_inputs(study: Study) -> None:
+    """Raise a `DataError` that lists every input that is missing and cannot be downloaded."""
     if study.absences and not (study.runs or study.datasets):
         raise DataError(f"Nothing can be run. {absence_notice(study)}")
     faults = [
@@ -35,11 +37,11 @@ def require_inputs(study: Study) -> None:
     ]
     faults += [
         f"{folder.absolute()} is not a model folder. Correct the model's 'start_from'."
-        for folder in sorted({it.start_from for it in study.runs.values() if it.start_from})
+        for folder in sorted({run.start_from for run in study.runs.values() if run.start_from})
         if not MODEL.path(folder).is_file()
     ]
-    recipes = [it.recipe for it in study.runs.values() if not it.start_from]
-    recipes += [it.recipe for it in study.segmenters.values()]
+    recipes = [run.recipe for run in study.runs.values() if not run.start_from]
+    recipes += [spec.recipe for spec in study.segmenters.values()]
     files = {recipe.backbone.weights_file for recipe in recipes}
     faults += [
         f"The weights file {file.absolute()} does not exist. Correct the recipe's "
@@ -49,28 +51,28 @@ def require_inputs(study: Study) -> None:
     ]
     faults += [
         f"{network.weights.absolute()} does not exist. Correct 'weights' of the {network.task} "
-        f"segmenter in '{own.name}'."
-        for own in study.segmenter_sets.values()
-        for network in own.networks
+        f"segmenter in '{segmenters.name}'."
+        for segmenters in study.segmenter_sets.values()
+        for network in segmenters.networks
         if network.weights and not network.weights.exists()
     ]
     faults += [
-        f"{it.dataset.title}: {it.dataset.masks.absolute()} is not a folder. Correct 'masks'."
-        for it in study.findings.values()
-        if it.dataset.masks and not it.dataset.masks.is_dir()
+        f"{spec.dataset.title}: {spec.dataset.masks.absolute()} is not a folder. Correct 'masks'."
+        for spec in study.findings.values()
+        if spec.dataset.masks and not spec.dataset.masks.is_dir()
     ]
     faults += [
-        f"The base model {it.base_folder.absolute()} is not a folder. Correct {it.key('base')}: a "
-        "diffusers folder, or a name on the hub such as owner/model."
-        for it in study.bases.values()
-        if it.base_folder and not it.base_folder.is_dir()
+        f"The base model {spec.base_folder.absolute()} is not a folder. Correct "
+        f"{spec.key('base')}: a diffusers folder, or a name on the hub such as owner/model."
+        for spec in study.bases.values()
+        if spec.base_folder and not spec.base_folder.is_dir()
     ]
     if faults:
         raise DataError(f"The study '{study.name}' cannot start:{listing(faults)}")
 
 
 def absent_data(dataset: DatasetSpec, folder: Path, download: bool) -> list[str]:
-    """What the user must bring, because no rule can."""
+    """List the parts of a dataset that the user must bring, because no rule can fetch them."""
     faults = [
         f"{dataset.title}: {file.absolute()} does not exist. Correct its path in the study file."
         for file in dataset.label_files
@@ -105,6 +107,7 @@ def absent_data(dataset: DatasetSpec, folder: Path, download: bool) -> list[str]
 
 
 def require_predictions(study: Study) -> None:
+    """Raise a `FormatError` that lists the stored predictions that `from_predictions` lacks."""
     missing = [
         f"{row.name}, split {number}: {folder}"
         for row in study.rows
@@ -112,7 +115,7 @@ def require_predictions(study: Study) -> None:
         for folder in map(study.layout.predictions, (*runs, *row.view_choosers.get(number, ())))
         if not PREDICTIONS.path(folder).exists()
     ]
-    records = [ANALYSIS.path(study.layout.analysis(it)) for it in study.analyses.values()]
+    records = [ANALYSIS.path(study.layout.analysis(spec)) for spec in study.analyses.values()]
     scored = map(study.layout.segmenter_scores, study.scored_sets.values())
     records += map(SEGMENTER_SCORES.path, scored)
     missing += [str(record.parent) for record in records if not record.exists()]

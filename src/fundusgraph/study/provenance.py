@@ -25,11 +25,11 @@ def commit() -> str | None:
 
 
 def command_for(study: Study, table: str) -> str:
-    """Without this machine's folders, as a report is passed on."""
+    """Return the command that rebuilds a table, without paths, as reports are passed on."""
     settings = study.settings or Settings(study=study.name)
     narrowed = {key: value for key, value in settings.selection.items() if key != "figures"}
-    own = {row.name for row in study.tables[table].all_rows}
-    narrowed["rows"] = ",".join(name for name in settings.rows if name in own)
+    shown = {row.name for row in study.tables[table].all_rows}
+    narrowed["rows"] = ",".join(name for name in settings.rows if name in shown)
     values = {"study": Path(settings.study).name, "protocol": settings.protocol, **narrowed}
     values["tables"] = table
     config = [f"{key}={value}" for key, value in values.items() if value]

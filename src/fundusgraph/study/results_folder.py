@@ -1,4 +1,4 @@
-"""A folder of results for each study file, even where two files have one name."""
+"""Choosing a results folder for each study file, even where two files have one name."""
 
 import glob
 import os
@@ -14,7 +14,7 @@ from fundusgraph.core.hashing import file_digest, short_digest
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.settings import Settings
 
-# These hold patients' ids or photographs.
+# What git must not track, as most of it holds patients' ids or photographs.
 _PRIVATE = (
     *("data", "datasets", "restricted", "logs", ".state", "checkpoints", "superseded"),
     *("segmenters", "generators", "figures", "report.html", "study.json", ".lock"),
@@ -23,9 +23,10 @@ _PRIVATE = (
 
 @dataclass(frozen=True)
 class ResultsFolder:
-    """`owner` is the study file, as seen from the results, so that both can move together.
+    """A study's results folder, and the study file that it belongs to.
 
-    It is None for a shipped study. `labels` are the study's own tables.
+    `owner` is that file's path from the results, so that both can move together. It is None for a
+    shipped study. `labels` are the label tables that the study file names.
     """
 
     root: Path
@@ -34,7 +35,7 @@ class ResultsFolder:
 
     @classmethod
     def of(cls, path: Path, document: Mapping[str, Any], settings: Settings) -> Self:
-        """<results>/<study>, or a folder beside it if another study file has that one."""
+        """Choose <results>/<study>, or a folder beside it if another study file has that one."""
         entries = [entry for entry in document.get("datasets", {}).values() if "labels" in entry]
         labels = tuple(Path(entry["labels"]) for entry in entries)
         usual, shipped = settings.results / path.stem, settings.config_dir / "studies" / path.name
@@ -62,6 +63,7 @@ class ResultsFolder:
         return cls(apart if taken else usual, owner, labels)
 
     def claim(self) -> None:
+        """Write the folder's .gitignore, and record which study file it belongs to."""
         keep_out_of_git(self.root, _PRIVATE)
         record = {"file": self.owner, "labels": _checksums(self.labels)}
         if self.owner and not record.items() <= _record(self.root).items():
@@ -77,7 +79,7 @@ def _checksums(labels: tuple[Path, ...]) -> list[str]:
 
 
 def _has_moved(folder: Path, name: str, labels: tuple[Path, ...]) -> bool:
-    """Whether the folder's study file is gone, and had the same labels."""
+    """Whether the folder's study file is gone, and had the same label tables as this one."""
     record = _record(folder)
     if not record or Path(record["file"]).stem != name or (folder.parent / record["file"]).exists():
         return False
@@ -86,7 +88,7 @@ def _has_moved(folder: Path, name: str, labels: tuple[Path, ...]) -> bool:
 
 
 def _holds_other_photographs(folder: Path, photographs: list[Path]) -> bool:
-    """For results of release 0.1.0, which do not name their study file."""
+    """Whether a folder of release 0.1.0, which names no study file, is of other photographs."""
     manifests = Layout(folder, folder).table_manifests()
     roots = {Path(MANIFEST.read(manifest)["root"]).resolve() for manifest in manifests}
     return any(map(Path.exists, roots)) and roots.isdisjoint(map(Path.resolve, photographs))

@@ -1,4 +1,4 @@
-"""The workflow's own settings: which study, where the files are, and what to run it on."""
+"""The workflow's settings: which study, where the files are, and what to run it on."""
 
 import re
 from collections.abc import Mapping
@@ -36,6 +36,7 @@ class Settings:
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
+        """Read config.yaml in `config_dir`, lay `overrides` over it, and validate both."""
         config_dir = config_dir or workflow_root() / "config"
         defaults = read_yaml(config_dir / "config.yaml")
         check(defaults, "config", config_dir / "config.yaml")
@@ -91,12 +92,13 @@ class Settings:
 
     @property
     def selection(self) -> dict[str, str]:
+        """The settings that narrow the study and are not empty, each as comma-separated text."""
         lists = {name: getattr(self, name) for name in ("rows", "splits", "tables", "figures")}
         return {name: ",".join(map(str, items)) for name, items in lists.items() if items}
 
 
 def _items(value: object) -> list[str]:
-    """A YAML list, one value, or values with commas between them."""
+    """Read a setting that is a YAML list, one value, or values with commas between them."""
     if value is None:
         return []
     parts = value if isinstance(value, list) else str(value).split(",")
