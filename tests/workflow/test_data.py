@@ -149,8 +149,10 @@ def test_a_studys_datasets_are_compared_before_training(clinic):
     (row,) = read_csv(clinic.output / "data/overlap.csv")
     assert row["kind"] == "segmenter_leak"
     # The comparison stops nothing, so it is made for `all` and no run waits for it.
-    assert clinic.planned(flags=["--forcerun", "overlap", "--until", "overlap"]) == {"overlap": 1}
-    assert "overlap" not in clinic.planned(flags=["--forcerun", "overlap", "--until", "train"])
+    (clinic.output / "data/overlap.csv").unlink()
+    assert clinic.planned()["overlap"] == 1
+    for_table = clinic.planned(flags=["results/tiny/tables/main.md"])
+    assert (for_table["train"], "overlap" in for_table) == (1, False)
 
 
 def test_radiographs_are_never_cropped_and_their_target_is_part_of_the_id(tmp_path):

@@ -57,14 +57,14 @@ def test_only_what_is_deleted_or_new_is_built(tmp_path):
     }
     assert "Nothing to be done" in succeed(project)
 
-    before = project.times("models/*/model.json")
+    before = project.times("models/*/weights.safetensors")
     assert len(before) == 6
     deleted = min(before)
     shutil.rmtree(deleted.parent)
     succeed(project)
     assert deleted.exists()
     succeed(project.write_study(splits=3))
-    after = project.times("models/*/model.json")
+    after = project.times("models/*/weights.safetensors")
     assert len(after) == 9
     assert [path for path in before if after[path] != before[path]] == [deleted]
     assert "over 3 splits" in (project.output / "tables/main.md").read_text()
@@ -81,26 +81,26 @@ def test_changed_data_retrains_and_so_does_changed_code(tmp_path):
         figures={"map": None},
     )
     assert "SYNTHETIC" not in succeed(project)
-    first = project.times("models/*/model.json")
+    first = project.times("models/*/weights.safetensors")
     cache = project.times("data/cache/*/images.npy")
 
     (table,) = data.rglob("*training.csv")
     table.touch()
     (tmp_path / "mine.py").write_text(OWN_MODEL + "\n# A comment.\n")
     succeed(project)
-    assert project.times("models/*/model.json") == first
+    assert project.times("models/*/weights.safetensors") == first
 
     table.write_text(table.read_text().replace(",1,4,,", ",1,3,,"))
     succeed(project)
-    assert project.times("models/*/model.json").keys() == first.keys()
-    assert project.times("models/*/model.json") != first
+    assert project.times("models/*/weights.safetensors").keys() == first.keys()
+    assert project.times("models/*/weights.safetensors") != first
     assert project.times("data/cache/*/images.npy") == cache
 
-    second = project.times("models/*/model.json")
+    second = project.times("models/*/weights.safetensors")
     (tmp_path / "mine.py").write_text(OWN_MODEL.replace("self.scale * ", "-self.scale * "))
     succeed(project)
-    (new,) = project.times("models/*/model.json").items() - second.items()
-    assert len(project.times("models/*/model.json")) == 2
+    (new,) = project.times("models/*/weights.safetensors").items() - second.items()
+    assert len(project.times("models/*/weights.safetensors")) == 2
     assert [row["run"] for row in read_csv(project.output / "runs.csv")] == [new[0].parent.name]
 
 
