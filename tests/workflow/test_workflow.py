@@ -57,14 +57,14 @@ def test_only_what_is_deleted_or_new_is_built(tmp_path):
     }
     assert "Nothing to be done" in succeed(project)
 
-    before = project.times("models/*/model.json")
+    before = project.times("models/*/weights.safetensors")
     assert len(before) == 6
     deleted = min(before)
     shutil.rmtree(deleted.parent)
     succeed(project)
     assert deleted.exists()
     succeed(project.write_study(splits=3))
-    after = project.times("models/*/model.json")
+    after = project.times("models/*/weights.safetensors")
     assert len(after) == 9
     assert [path for path in before if after[path] != before[path]] == [deleted]
     assert "over 3 splits" in (project.output / "tables/main.md").read_text()
@@ -81,26 +81,26 @@ def test_changed_data_retrains_and_so_does_changed_code(tmp_path):
         figures={"map": None},
     )
     assert "SYNTHETIC" not in succeed(project)
-    first = project.times("models/*/model.json")
+    first = project.times("models/*/weights.safetensors")
     cache = project.times("data/cache/*/images.npy")
 
     (table,) = data.rglob("*training.csv")
     table.touch()
     (tmp_path / "mine.py").write_text(OWN_MODEL + "\n# A comment.\n")
     succeed(project)
-    assert project.times("models/*/model.json") == first
+    assert project.times("models/*/weights.safetensors") == first
 
     table.write_text(table.read_text().replace(",1,4,,", ",1,3,,"))
     succeed(project)
-    assert project.times("models/*/model.json").keys() == first.keys()
-    assert project.times("models/*/model.json") != first
+    assert project.times("models/*/weights.safetensors").keys() == first.keys()
+    assert project.times("models/*/weights.safetensors") != first
     assert project.times("data/cache/*/images.npy") == cache
 
-    second = project.times("models/*/model.json")
+    second = project.times("models/*/weights.safetensors")
     (tmp_path / "mine.py").write_text(OWN_MODEL.replace("self.scale * ", "-self.scale * "))
     succeed(project)
-    (new,) = project.times("models/*/model.json").items() - second.items()
-    assert len(project.times("models/*/model.json")) == 2
+    (new,) = project.times("models/*/weights.safetensors").items() - second.items()
+    assert len(project.times("models/*/weights.safetensors")) == 2
     assert [row["run"] for row in read_csv(project.output / "runs.csv")] == [new[0].parent.name]
 
 
@@ -143,7 +143,7 @@ def test_a_study_that_cannot_start_says_why_without_a_traceback(tmp_path, settin
 def test_planning_needs_only_what_snakemake_brings(tmp_path):
     # Not numpy, which the SLURM plugin imports. import-linter keeps that out.
     blocked = blocking(
-        tmp_path / "blocked", "torch", "scipy", "cv2", "PIL", "matplotlib", "sklearn"
+        tmp_path / "blocked", "torch", "scipy", "cv2", "PIL", "matplotlib", "sklearn", "filelock"
     )
     log = succeed(Project(tmp_path).write_study(), flags=["--dry-run"], path=[blocked])
     assert "rule train:" in log
@@ -157,7 +157,7 @@ def test_a_lesion_study_is_completed_and_then_rebuilt_without_torch_or_data(segm
     assert "Nothing to be done" in succeed(segmented)
 
     made = {path: path.read_bytes() for path in segmented.output.glob("figures/*.png")}
-    for name in ("data", "segmenters", "models", "figures", "receipts"):
+    for name in ("data", "segmenters", "models", "figures", ".state"):
         shutil.rmtree(segmented.output / name)
     succeed(segmented, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
     assert len(made) == 3
@@ -184,7 +184,7 @@ def test_generated_views_are_completed_graded_and_tabled_without_torch_or_data(g
     assert r"\emph{(b) Control \textless{}\&\textgreater{}}" in text[".tex"]
     assert "(b) Control &lt;&amp;&gt;" in (generated.output / "report.html").read_text()
     drawn = (generated.output / "figures/views.png").stat().st_size
-    for name in ("data", "generators", "models", "tables", "figures", "receipts"):
+    for name in ("data", "generators", "models", "tables", "figures", ".state"):
         shutil.rmtree(generated.output / name)
     succeed(generated, "from_predictions=true", path=[blocking(tmp_path / "blocked", "torch")])
     assert {path: path.read_text() for path in tables} == tables
