@@ -10,9 +10,9 @@ from PIL import Image, ImageOps
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.check.copies import SIMILARITY
 from fundusgraph.data.check.signature import WORKING_SIZE, sign
+from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.preparation import locate
-from fundusgraph.data.readers.deepdrid import read_deepdrid
 
 # Each change, and the JPEG quality at which its result is saved.
 CHANGES = {

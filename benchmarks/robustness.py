@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from fundusgraph.core.files import write_text
+from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.images import Pixels, read_photograph
-from fundusgraph.data.readers.deepdrid import read_deepdrid
 from fundusgraph.grading import Result, grade
 
 Change = Callable[[Pixels], np.ndarray]

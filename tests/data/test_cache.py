@@ -6,8 +6,8 @@ from PIL import Image
 
 from fundusgraph.core.errors import DataError, FormatError
 from fundusgraph.data.cache import ABSENT, ImageCache, build_cache
+from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.preparation import prepare
-from fundusgraph.data.readers.deepdrid import read_deepdrid
 from fundusgraph.study.specs import Preparation
 from tests.helpers import write_deepdrid
 

@@ -108,6 +108,11 @@ def test_a_datasets_patient_keeps_an_eye_whose_files_are_lost(tmp_path):
     assert list(cases(folder, subset="training")) == ["1_l", "1_r"]
 
 
+def test_a_tables_encoding_can_be_named(tmp_path):
+    (table := tmp_path / "t.csv").write_bytes("image\nMüller é.png\n".encode("mac_roman"))
+    assert list(cases(table, encoding="mac_roman")) == ["Müller é.png"]
+
+
 def test_a_date_column_parts_two_visits(tmp_path):
     rows = ("a,S1,OD,2024-03-01 09:00", "b,S1,OD,2024-03-01 09:02", "c,S1,OD,2026-03-01 09:00")
     table = put_text(tmp_path / "t.csv", "image,patient,eye,Date taken", *rows)

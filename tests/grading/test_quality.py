@@ -5,10 +5,10 @@ from PIL import Image
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.data.compression import compress_at_random, jpeg_round_trip
+from fundusgraph.data.datasets.deepdrid import read_deepdrid, read_quality
 from fundusgraph.data.enhancement import normalise
 from fundusgraph.data.preparation import cut_out, locate, prepare
 from fundusgraph.data.quality.measures import SIZES, measure, working_size
-from fundusgraph.data.readers.deepdrid import read_deepdrid, read_quality
 from fundusgraph.grading.quality import QualityCheck
 from fundusgraph.study.specs import Preparation
 from tests.helpers import drawn_eye

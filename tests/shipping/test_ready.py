@@ -13,7 +13,7 @@ from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.formats import MODEL
-from fundusgraph.data.readers.idrid import read_idrid
+from fundusgraph.data.datasets.idrid import read_idrid
 from fundusgraph.grading import grade
 from fundusgraph.models.backbones.published import BY_HAND, PublishedBackbone
 from fundusgraph.shipping.stage import MOST_BYTES

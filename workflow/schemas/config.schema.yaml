@@ -111,6 +111,7 @@ $defs:
       images: {type: string}
       masks: {type: [string, "null"]}
       sheet: {type: [string, integer]}
+      encoding: {type: string}
       pattern: {type: string}
       eye_grade: {enum: [agreed, worst]}
       columns:

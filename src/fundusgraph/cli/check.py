@@ -37,6 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--grades", metavar="NAMES", help="the scale in order, as in R0,R1,R2,R3")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    add("--encoding", metavar="NAME", help="its encoding, as in cp1251 (default: detected)")
     add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
 
 
@@ -89,6 +90,7 @@ def _table_settings(options: Namespace) -> dict[str, Any]:
         "columns": options.column and dict(options.column),
         "grades": options.grades and [name.strip() for name in options.grades.split(",")],
         "sheet": options.sheet,
+        "encoding": options.encoding,
         "pattern": options.pattern,
     }
     entry = {key: value for key, value in given.items() if value}

@@ -48,6 +48,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--grades", metavar="NAMES", help="its scale in order, as in 1,2,3,4,5")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    add("--encoding", metavar="NAME", help="its encoding, as in cp1251 (default: detected)")
     parser.epilog = "This is research software, and not a medical device."
 
 
@@ -60,6 +61,7 @@ def run(options: Namespace) -> None:
     from fundusgraph.grading import Reading, grade
 
     reading = Reading(
+        encoding=options.encoding,
         columns=dict(options.column or ()),
         grades=[name.strip() for name in options.grades.split(",")] if options.grades else (),
         **{name: getattr(options, name) for name in _READING},

@@ -34,6 +34,7 @@ class Reading:
         subset: The one part of a dataset or table to grade, such as "test".
         separate: Whether to grade each photograph as a separate eye.
         grades: The table's name for each of the model's grades, in order.
+        encoding: A text table's encoding. By default it is detected.
 
     Example:
         grade(None, "labels.csv", reading=Reading(images="photos", subset="test"))
@@ -46,6 +47,7 @@ class Reading:
     subset: str | None = None
     separate: bool = False
     grades: Sequence[str] = ()
+    encoding: str | None = None
 
 
 def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
@@ -63,13 +65,15 @@ def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
     order = ViewOrder(model.dataset_views, model.view_names)
     if source.is_file() and source.name.lower().endswith(_TABLES):
         images = Path(how.images) if how.images else None
-        table = LabelTable(source, images, how.sheet, how.columns, how.pattern)
+        table = LabelTable(
+            source, images, how.sheet, how.columns, how.pattern, encoding=how.encoding
+        )
         grades = how.grades or model.grades
         inputs = read_table(table, grades, order, how.subset, how.separate, bool(how.grades))
-    elif how.images or how.columns or how.sheet or how.grades:
+    elif how.images or how.columns or how.sheet or how.grades or how.encoding:
         raise ConfigError(
-            f"{source} is no table, so --images, --column, --sheet and --grades do not apply. "
-            "Leave them out, or name the table."
+            f"{source} is no table, so --images, --column, --sheet, --encoding and --grades do not "
+            "apply. Leave them out, or name the table."
         )
     else:
         inputs = _read_files(source, model, how, order)

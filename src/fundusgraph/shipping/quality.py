@@ -18,11 +18,11 @@ from fundusgraph.core.formats import QUALITY
 from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
+from fundusgraph.data.datasets.deepdrid import Judgement, read_quality
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.preparation import prepare
 from fundusgraph.data.quality.faults import BLURRED, FAULTS, spoil
 from fundusgraph.data.quality.measures import SIZES, measure
-from fundusgraph.data.readers.deepdrid import Judgement, read_quality
 from fundusgraph.grading.quality import LEAST_SCORE, Array, QualityCheck
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import Preparation, Teacher

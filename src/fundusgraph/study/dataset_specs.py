@@ -1,7 +1,7 @@
 """A dataset's resolved settings, and how it is split."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -45,6 +45,7 @@ class LabelTable:
     pattern: str | None = None
     grade_map: Mapping[str, int | str] = field(default_factory=dict)
     eye_grade: str = "agreed"
+    encoding: str | None = None
 
     @property
     def root(self) -> Path:
@@ -119,7 +120,8 @@ class DatasetSpec:
         if self.options:
             settings += [{k: v.name if isinstance(v, Path) else v for k, v in self.options.items()}]
         if self.table:
-            settings += [self.grades, {**asdict(self.table), "labels": None, "images": None}]
+            table = without_defaults(self.table, ("encoding",))
+            settings += [self.grades, {**table, "labels": None, "images": None}]
         if self.generated:
             settings += [self.generated.pictures_id, self.generated.probe]
         if self.pool:

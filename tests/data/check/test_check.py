@@ -127,6 +127,14 @@ def test_options_say_how_a_table_is_meant(tmp_path, check):
     assert "Did you mean 'grade'" in check(table, "--column=grad=Befund").stderr
 
 
+def test_a_tables_encoding_can_be_named(tmp_path, check):
+    put(tmp_path, "Müller é.png")
+    (table := tmp_path / "t.csv").write_bytes("image,grade\nMüller é.png,2\n".encode("mac_roman"))
+    assert "--encoding" in " ".join(check(table).notes)
+    report = check(table, "--encoding=mac_roman")
+    assert (report.status, report.usable_samples) == (0, 1)
+
+
 def test_a_publishers_leak_is_reported_and_does_not_stop(tmp_path, check):
     miniatures.write_idrid(tmp_path)
     train, test = sorted(tmp_path.glob("B*/1*/*/IDRiD_001.jpg"))

@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.readers import read_dataset
-from fundusgraph.data.readers.deepdrid import read_deepdrid
 from fundusgraph.study.specs import DatasetSpec
 from tests.helpers import write_deepdrid
 

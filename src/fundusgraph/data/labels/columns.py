@@ -70,6 +70,7 @@ def open_table(
         table.labels,
         lambda keys: all(_candidates(role, keys, table.columns) for role in required),
         f"{wanted} (or other names, given under 'columns' or with --column)",
+        table.encoding,
     )
     sheet = _one_sheet(table, list(found))
     columns = {}

@@ -24,7 +24,7 @@ from fundusgraph.study.specs import DatasetSpec
 def dataset_formats() -> dict[str, DatasetFormat]:
     """Return the format of each module in `data.datasets`, and of the phantoms, by reader name."""
     packages = {module.name: datasets.__name__ for module in iter_modules(datasets.__path__)}
-    packages |= dict.fromkeys(("deepdrid", "idrid", "phantom"), __name__)
+    packages["phantom"] = __name__
     return {name: import_module(f"{packages[name]}.{name}").FORMAT for name in sorted(packages)}
 
 
