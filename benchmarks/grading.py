@@ -14,7 +14,9 @@ from fundusgraph.grading.results import Result
 from fundusgraph.grading.trained import open_models
 from fundusgraph.models import Batch
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.study.specs import ICDR, ModelSpec, Recipe
+from fundusgraph.study.dataset_specs import ICDR
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import ModelSpec
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.model_folder import load_model, save_model
 

@@ -17,7 +17,7 @@ from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.batches import training_batches
 
 MFIDDR_SIZE = (2124, 2056)

@@ -17,7 +17,7 @@ from benchmarks.steps import RECIPE, bare_step, make_learner
 from benchmarks.timing import compare, timed
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.segmentation.networks import UNet
-from fundusgraph.study.specs import Method
+from fundusgraph.study.specs import SegmenterMethod
 from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware, set_up_hardware
 
@@ -53,7 +53,7 @@ def onnx_session(network: nn.Module, picture: Tensor) -> Callable[[], object]:
 
 @torch.no_grad()
 def frozen_segmenter(hardware: Hardware) -> dict[str, dict]:
-    network = UNet("lesions", Method(), RECIPE.backbone, LESION_SIZE)
+    network = UNet("lesions", SegmenterMethod(), RECIPE.backbone, LESION_SIZE)
     network = hardware.place(network).requires_grad_(False).eval()
     picture = torch.rand(1, LESION_SIZE, LESION_SIZE, 3).permute(0, 3, 1, 2)
     folded, compiled = hardware.place(fold_norms(network)), torch.compile(deepcopy(network))

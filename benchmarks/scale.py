@@ -23,7 +23,9 @@ from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
 from fundusgraph.data.splits import draw_splits
-from fundusgraph.study.specs import BackboneSpec, LabelTable, Preparation, Recipe, SplitProtocol
+from fundusgraph.study.dataset_specs import LabelTable
+from fundusgraph.study.recipe import BackboneSpec, Preparation, Recipe
+from fundusgraph.study.split_protocol import SplitProtocol
 
 PHOTOGRAPHS = 350_000
 PLANTED = 1000

@@ -13,13 +13,13 @@ import torch
 from benchmarks.timing import Comparison, compare, timed
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.data.findings import LESION, Found, landmark
+from fundusgraph.data.findings import LESION, Detections, landmark
 from fundusgraph.models import Batch, Findings, GradingModel, ModelContext
 from fundusgraph.models.baselines.single_view import SingleView
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
-from fundusgraph.study.specs import BackboneSpec, Preparation, Recipe
+from fundusgraph.study.recipe import BackboneSpec, Preparation, Recipe
 from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware, set_up_hardware
@@ -77,7 +77,9 @@ def paragraph_step_cost(hardware: Hardware) -> Comparison:
         lesions["type"] = rng.integers(4, size=LESIONS)
         lesions["position"] = rng.uniform(0.1, 0.9, (LESIONS, 2))
         lesions["area"], lesions["confidence"] = rng.uniform((0, 0.5), (1e-3, 1), (LESIONS, 2)).T
-        photographs.append(Found(landmark((0.2, 0.5), 0.15, 1), landmark((0.55, 0.5)), lesions))
+        photographs.append(
+            Detections(landmark((0.2, 0.5), 0.15, 1), landmark((0.55, 0.5)), lesions)
+        )
     findings = Findings.stack(photographs).map(lambda tensor: tensor[:, None].to(hardware.device))
     ours, plain = (
         bare_step(make_learner(model, hardware, LESION_RECIPE), findings)

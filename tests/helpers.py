@@ -15,10 +15,10 @@ from PIL import Image
 from fundusgraph.cli import main
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
+from fundusgraph.study.dataset_specs import ICDR
 from fundusgraph.study.documents import merge
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import ICDR
 
 REPOSITORY = Path(__file__).parents[1]
 TINY_BACKBONE = {

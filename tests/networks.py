@@ -12,7 +12,8 @@ from fundusgraph.models.factory import build_model
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.study.catalogue import Catalogue
-from fundusgraph.study.specs import BackboneSpec, ModelSpec
+from fundusgraph.study.recipe import BackboneSpec
+from fundusgraph.study.specs import ModelSpec
 from tests.helpers import REPOSITORY, TINY_BACKBONE
 
 RESNET = BackboneSpec(**TINY_BACKBONE)
@@ -63,7 +64,7 @@ def shaken(model):
 
 
 def norms(network):
-    return [it for it in network.modules() if isinstance(it, nn.BatchNorm2d)]
+    return [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
 
 
 def as_if_trained(network):

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from fundusgraph.data.findings import LESION, Found, landmark
+from fundusgraph.data.findings import LESION, Detections, landmark
 
 
 def scene(lesions=(), disc=(0.3, 0.5), fovea=(0.6, 0.5), diameter=0.12):
     """Each lesion is (type, x, y), and perhaps then its area and its confidence."""
     rows = [(kind, (x, y), *(*rest, *(1e-4, 0.9)[len(rest) :])) for kind, x, y, *rest in lesions]
-    return Found(landmark(disc, diameter, 0.8), landmark(fovea, 0, 0.7), np.array(rows, LESION))
+    return Detections(
+        landmark(disc, diameter, 0.8), landmark(fovea, 0, 0.7), np.array(rows, LESION)
+    )
 
 
 def random_scene(count, seed=0, types=4):

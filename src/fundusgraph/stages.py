@@ -13,22 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 from fundusgraph.core import formats
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.files import read_path_list
 from fundusgraph.core.progress import say
-from fundusgraph.core.receipts import read_path_list
 from fundusgraph.study import freshness
-from fundusgraph.study.appearance import render_hash, report_hash
 from fundusgraph.study.archive import Archive, Archived, archivable, restorable
 from fundusgraph.study.availability import record_absences
+from fundusgraph.study.dataset_specs import DatasetSpec, GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.freshness import Stage
-from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.launch import in_workflow
 from fundusgraph.study.plan import FigureSpec, Study, TableSpec
 from fundusgraph.study.ready import ready_grader
+from fundusgraph.study.render_hash import render_hash, report_hash
 from fundusgraph.study.sharing import link_for_dvc
 from fundusgraph.study.specs import (
     AnalysisSpec,
     CacheSpec,
-    DatasetSpec,
     FindingsSpec,
     RunSpec,
     SegmenterSet,
@@ -151,8 +150,9 @@ def _findings(job: Job, spec: FindingsSpec) -> None:
 
 def _train(job: Job, run: RunSpec) -> None:
     from fundusgraph.data.eyes import RunData
+    from fundusgraph.training.status import is_trained
 
-    if not (data := RunData(job.study.layout, run)).is_trained():
+    if not is_trained(data := RunData(job.study.layout, run)):
         from fundusgraph.training.stages import train_run
 
         if job.study.code:
@@ -164,20 +164,21 @@ def _predict(job: Job, run: RunSpec) -> None:
     from fundusgraph.data.eyes import RunData
     from fundusgraph.metrics.ensembles import average_predictions
     from fundusgraph.metrics.imported import import_predictions
+    from fundusgraph.training.status import is_packed, is_predicted
 
     if run.kind == "ensemble":
         average_predictions(job.study.layout, run)
     elif run.kind == "imported":
         import_predictions(RunData(job.study.layout, run))
-    elif not ((data := RunData(job.study.layout, run)).is_predicted() and data.is_packed()):
+    elif not (is_predicted(data := RunData(job.study.layout, run)) and is_packed(data)):
         from fundusgraph.grading.packing import pack_model
         from fundusgraph.training.stages import predict_run
 
         if job.study.code:
             job.study.code.require_unchanged(run.model.target)
-        if not data.is_predicted():
+        if not is_predicted(data):
             predict_run(data, job.hardware)
-        if not data.is_packed():
+        if not is_packed(data):
             pack_model(data)
 
 

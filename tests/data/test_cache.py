@@ -8,7 +8,7 @@ from fundusgraph.core.errors import DataError, FormatError
 from fundusgraph.data.cache import ABSENT, ImageCache, build_cache
 from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.preparation import prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import write_deepdrid
 
 SMALL = Preparation(32)

@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 from fundusgraph.data.enhancement import enhance
 from fundusgraph.data.preparation import prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import fundus
 
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from fundusgraph.core.csvfile import write_csv
 from fundusgraph.core.errors import ConfigError, DataError, FormatError
-from fundusgraph.data.check.seen import Seen
-from fundusgraph.data.checked import signatures_of
+from fundusgraph.data.check.overlap import signatures_of
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.splits import Split, draw_split, draw_splits
@@ -99,9 +99,9 @@ def test_a_pool_keeps_its_members_folds_and_only_trains_on_the_patients_that_wer
 
     def train_segmenter_on(*names):
         contents = [manifest.checksums[str(tmp_path / name)] for name in names]
-        Seen(hashes=Seen.of(contents, signatures_of(layout, pool)).hashes).write(
-            tmp_path / "lesions"
-        )
+        TrainingHashes(
+            hashes=TrainingHashes.of(contents, signatures_of(layout, pool)).hashes
+        ).write(tmp_path / "lesions")
 
     assert project.run("split") == [1]
     train_segmenter_on("a/0.png", "b/23.png")

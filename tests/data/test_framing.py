@@ -5,7 +5,7 @@ from PIL import Image
 from fundusgraph.data.framing import frame_mask, frame_point, unframe, unframe_point
 from fundusgraph.data.images import photograph_shape, read_photograph
 from fundusgraph.data.preparation import prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import fundus
 
 

@@ -7,7 +7,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.masks import read_mask
 from fundusgraph.data.preparation import prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import fundus, write_dicom
 from tests.miniatures import retina
 

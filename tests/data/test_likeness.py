@@ -12,7 +12,7 @@ from fundusgraph.data.likeness import NotFundusError, check_is_fundus
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
 from fundusgraph.data.preparation import BlankError, cut_out, locate
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import fundus
 
 

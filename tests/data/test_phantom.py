@@ -7,7 +7,7 @@ from fundusgraph.data.phantom.anatomy import Lesion, grade_of, grow_eye
 from fundusgraph.data.phantom.camera import MASK_VALUES, photograph
 from fundusgraph.data.phantom.dataset import write_phantoms
 from fundusgraph.data.readers.phantom import read_phantoms
-from fundusgraph.study.specs import PhantomSpec
+from fundusgraph.study.dataset_specs import PhantomSpec
 
 
 @pytest.mark.parametrize(

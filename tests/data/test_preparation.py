@@ -9,7 +9,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.field import find_field
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.preparation import prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import fundus
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.splits import Split, draw_split
-from fundusgraph.study.specs import SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 OFFICIAL = SplitProtocol(("learn",), ("exam",))
 DRAWN = SplitProtocol(("learn",))

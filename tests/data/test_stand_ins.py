@@ -10,8 +10,8 @@ import yaml
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.core.formats import PHANTOMS
-from fundusgraph.data.check import check_dataset
-from fundusgraph.data.check.overlap import Checked, overlap
+from fundusgraph.data.check.audit import check_dataset
+from fundusgraph.data.check.overlap import CheckedDataset, overlap
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.masks import CODES, read_mask
 from fundusgraph.data.phantom import layouts
@@ -21,7 +21,7 @@ from fundusgraph.data.phantom.mock import draw_cohort
 from fundusgraph.data.readers import dataset_formats, read_dataset, recognise
 from fundusgraph.data.splits import draw_splits
 from fundusgraph.segmentation.components import lesions_of
-from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.image import load_image
 from fundusgraph.study.catalogue import Catalogue
 from tests.helpers import REPOSITORY
 
@@ -100,7 +100,7 @@ def test_ddrs_test_photographs_have_enough_true_lesions_to_rank(audits):
     manifest, counts = audits["ddr"].usable, []
     for annotation in (entry for entry in manifest.annotations if entry.subset == "test"):
         masks = {name: manifest.root / file for name, file in annotation.masks.items()}
-        maps = take_shot(manifest.root / annotation.image, crop=True).lesion_maps(masks)
+        maps = load_image(manifest.root / annotation.image, crop=True).lesion_maps(masks)
         counts.append(len(lesions_of(maps)[0]))
     assert sum(count >= 3 for count in counts) >= 15
 
@@ -130,7 +130,8 @@ def test_the_check_finds_only_other_counts_and_the_copies_that_have_masks(audits
 
 def test_no_two_stand_ins_share_a_photograph(audits):
     checked = [
-        Checked(k, audit.usable, audit.protocol, audit.signatures) for k, audit in audits.items()
+        CheckedDataset(k, audit.usable, audit.protocol, audit.signatures)
+        for k, audit in audits.items()
     ]
     assert list(overlap(checked)) == []
 

@@ -8,7 +8,7 @@ from fundusgraph.explanation.grad_cam import GradCam, log_odds
 from fundusgraph.models import GradingModel, Output
 from fundusgraph.models.backbones import build_backbone
 from fundusgraph.models.baselines.view_concat import ViewConcat
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import PVT, RESNET, SWIN, batch, context, method, mvgfdr, shaken
 
 

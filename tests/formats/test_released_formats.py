@@ -15,6 +15,7 @@ from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.training.inference import infer
 from fundusgraph.training.model_folder import load_model
+from fundusgraph.training.status import is_predicted, is_trained
 from tests.formats.upgrading import upgraded_copy
 
 
@@ -26,7 +27,7 @@ def study(request, tmp_path, monkeypatch):
 
 def test_stored_runs_are_found_and_count_as_finished(study):
     runs = [RunData(study.layout, run) for run in study.runs.values()]
-    assert [data.is_trained() and data.is_predicted() for data in runs] == [True, True]
+    assert [is_trained(data) and is_predicted(data) for data in runs] == [True, True]
     data = runs[0]
     assert Counter(data.split.parts.values()) == {"train": 8, "validation": 2, "test": 4}
     assert read_phantoms(data.manifest.root).with_checksums() == data.manifest

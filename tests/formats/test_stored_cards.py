@@ -27,7 +27,9 @@ def test_a_stored_folder_gives_its_stored_grades_and_replaces_them(tmp_path):
         expected = [float(row[f"p{n}"]) for n in range(5)]
         assert result.probabilities == pytest.approx(expected, abs=1e-4)
     stored = RunPredictions.load(folder / "predictions").test
-    assert [it.probabilities for it in results] == pytest.approx(stored.screened[0][:4], abs=1e-4)
+    assert [result.probabilities for result in results] == pytest.approx(
+        stored.screened[0][:4], abs=1e-4
+    )
     assert list(stored.by_views) == [1, 2]
 
 
@@ -42,7 +44,9 @@ def test_predicting_completes_an_older_folder_and_changes_nothing(sample, tmp_pa
         source, only = study.layout.source(run.dataset), Reading(subset="test")
         results = grade(study.layout.model(run), source, reading=only, threads=1)
         stored = RunPredictions.load(study.layout.predictions(run)).test
-        assert [it.probabilities for it in results] == pytest.approx(stored.screened[0], abs=1e-4)
+        assert [result.probabilities for result in results] == pytest.approx(
+            stored.screened[0], abs=1e-4
+        )
 
 
 def test_a_manifest_names_its_views_from_version_3():

@@ -10,13 +10,14 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.data.findings import load_findings
 from fundusgraph.metrics.analyses import load_analysis
 from fundusgraph.metrics.predictions import RunPredictions
-from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.training.hardware import set_up_hardware
 from fundusgraph.training.inference import infer
 from fundusgraph.training.model_folder import load_model
+from fundusgraph.training.status import is_predicted
 from tests.formats.upgrading import upgraded_copy
 
 
@@ -30,10 +31,12 @@ def test_a_stored_segmenter_gives_its_stored_findings(study):
     (run,) = study.runs.values()
     manifest = RunData(study.layout, run).manifest
     stored = load_findings(study.layout.findings(run.findings))
-    finder = Finder(study.layout, run.findings.segmenters, set_up_hardware("cpu", "float32"))
-    assert sum(len(it.lesions) for it in stored.values()) > 20
+    predictor = SegmenterPredictor(
+        study.layout, run.findings.segmenters, set_up_hardware("cpu", "float32")
+    )
+    assert sum(len(found.lesions) for found in stored.values()) > 20
     for image in manifest.images:
-        found = finder.find(take_shot(manifest.root / image, crop=True)).found.lesions
+        found = predictor.find(load_image(manifest.root / image, crop=True)).found.lesions
         for field in found.dtype.names:
             expected = stored[manifest.checksums[image]].lesions[field]
             assert found[field] == pytest.approx(expected, abs=1e-3)
@@ -42,7 +45,7 @@ def test_a_stored_segmenter_gives_its_stored_findings(study):
 def test_a_stored_lesion_graph_gives_its_stored_predictions_analysis_and_report(study):
     (run,) = study.runs.values()
     data, stored = RunData(study.layout, run), RunPredictions.load(study.layout.predictions(run))
-    assert data.is_predicted()
+    assert is_predicted(data)
     probabilities, _ = infer(load_model(study.layout.model(run)), data.eyes("test"), 4)
     assert probabilities == pytest.approx(stored.test.probabilities, abs=1e-4)
     (analysis,) = map(study.layout.analysis, study.analyses.values())

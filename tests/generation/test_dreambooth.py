@@ -12,7 +12,8 @@ from fundusgraph.generation.denoising import NoisedBatch, embed_prompts, noise_s
 from fundusgraph.generation.dreambooth import DreamBooth, EncodedImages
 from fundusgraph.generation.tiny import build_tiny
 from fundusgraph.generation.weights import load_generator, tunable_unet, tuned_weights
-from fundusgraph.study.generation import GeneratorSpec, Tuning
+from fundusgraph.study.dataset_specs import GeneratorSpec
+from fundusgraph.study.generation import Tuning
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.model_folder import write_weights

@@ -13,7 +13,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.labels import read_labels
 from fundusgraph.grading.intake import Reading, read_input
-from fundusgraph.study.specs import ICDR, LabelTable
+from fundusgraph.study.dataset_specs import ICDR, LabelTable
 from tests.exports import write_export, write_photograph, write_report
 from tests.helpers import write_deepdrid
 from tests.miniatures import put, put_text, retina

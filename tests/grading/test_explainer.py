@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from fundusgraph.data.findings import Found, landmark
+from fundusgraph.data.findings import Detections, landmark
 from fundusgraph.grading import Result, drawing
 from fundusgraph.grading.cases import Case
 from fundusgraph.grading.explainer import Explainer
@@ -124,7 +124,7 @@ def test_a_lesion_seen_twice_has_one_number_and_is_filled_on_the_map(mapped):
 
 
 def test_without_a_disc_there_is_no_map_and_the_lesions_are_unplaced(mapped):
-    eye = mapped(Found(landmark(), DISC.fovea, DISC.lesions))
+    eye = mapped(Detections(landmark(), DISC.fovea, DISC.lesions))
     assert drawing.eye_map(eye, []) is None
     assert drawing.lesion_counts(eye) == {"All": [0, 1, 1, 0], "Unplaced": [0, 1, 1, 0]}
     assert len(drawing.overlay(eye, 0, [])["marks"]) == 2

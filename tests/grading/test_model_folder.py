@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.training.inference import infer
@@ -24,7 +24,7 @@ def test_the_card_tells_of_the_training_data_and_names_nobody(trained, model):
     assert f"QWK {100 * test.value('qwk'):z.1f}" in (model / "card.md").read_text()
     assert "not a medical device" in (model / "card.md").read_text()
     eyes = len(data.eyes("train")) + len(data.eyes("validation"))
-    assert len(Seen.read(model).checksums) == 2 * eyes
+    assert len(TrainingHashes.read(model).checksums) == 2 * eyes
     assert not any("synthetic-t" in (model / name).read_text() for name in PACKED)
 
 
@@ -32,7 +32,7 @@ def test_each_eye_is_predicted_from_one_of_its_views_alone(trained, model):
     study = trained.study()
     data = RunData(study.layout, study.runs[model.name])
     test, eyes = RunPredictions.load(study.layout.predictions(data.run)).test, data.eyes("test")
-    alone = [infer(load_model(model), eyes.keeping(np.arange(2) == n), 8)[0] for n in range(2)]
+    alone = [infer(load_model(model), eyes.with_views(np.arange(2) == n), 8)[0] for n in range(2)]
     kept = np.array([np.abs(answer - test.by_views[1]).max(axis=1) < 1e-6 for answer in alone])
     assert (kept.sum(axis=0) == 1).all()
     assert kept.any(axis=1).all()

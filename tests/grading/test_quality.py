@@ -10,7 +10,7 @@ from fundusgraph.data.enhancement import normalise
 from fundusgraph.data.preparation import cut_out, locate, prepare
 from fundusgraph.data.quality.measures import SIZES, measure, working_size
 from fundusgraph.grading.quality import QualityCheck
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from tests.helpers import drawn_eye
 
 

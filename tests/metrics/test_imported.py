@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.data.eyes import RunData
 from fundusgraph.reporting.results import load_row
+from fundusgraph.stages import planned_items
 
 
 @pytest.fixture
@@ -116,8 +116,6 @@ def test_a_file_for_each_split_gives_every_split_and_needs_no_training(finished)
     ).study()
     files = [run.imported for run in study.runs.values()]
     assert files == [finished.folder / f"phantom-{number}.csv" for number in (1, 2)]
-    assert [stage for stage, jobs in Jobs(study).by_stage.items() if jobs] == [
-        "manifest",
-        "split",
-        "predict",
-    ]
+    planned = planned_items(study)
+    stages = ("manifest", "split", "cache", "train", "predict")
+    assert [len(planned[stage]) for stage in stages] == [1, 2, 0, 0, 2]

@@ -5,12 +5,11 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from fundusgraph.metrics.bootstrap import patient_counts, resample
-from fundusgraph.metrics.calibration import Calibration, decide
+from fundusgraph.metrics.calibration import Calibration, Screened, decide
 from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.intervals import intervals
 from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.metrics.resamples import Resamples
-from fundusgraph.metrics.screening import Screened
 from fundusgraph.study.documents import check
 from tests.metrics.test_calibration import eyes
 

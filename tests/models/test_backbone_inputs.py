@@ -9,8 +9,8 @@ import torch
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import build_backbone
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.study.documents import merge_recipes
-from fundusgraph.study.specs import BackboneSpec, ModelSpec, Recipe
+from fundusgraph.study.recipe import BackboneSpec, Recipe
+from fundusgraph.study.specs import ModelSpec
 from fundusgraph.training.model_folder import load_model
 from tests.networks import PVT, RESNET
 
@@ -99,6 +99,3 @@ def test_a_pooling_that_cannot_be_had_is_refused(spec, message):
 def test_they_enter_an_id_only_when_set_and_do_not_pass_to_another_network():
     assert Recipe().settings["backbone"].keys() == {"name", "weights", "options"}
     assert Recipe(BackboneSpec(mean=0)).settings["backbone"]["mean"] == 0
-    below = {"backbone": {"name": GREEN, "mean": 0.5}}
-    assert merge_recipes(below, {"backbone": {"name": DINO}}) == {"backbone": {"name": DINO}}
-    assert merge_recipes(below, {"backbone": {"weights": "random"}})["backbone"]["mean"] == 0.5

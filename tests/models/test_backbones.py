@@ -10,7 +10,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import StagedBackbone, build_backbone, build_staged_backbone, pvt
 from fundusgraph.models.mvgfdr import MVGFDR
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import PVT, RESNET, batch, context
 
 SWIN = BackboneSpec(

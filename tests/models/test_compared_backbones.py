@@ -10,7 +10,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones import build_backbone, build_staged_backbone, se_inception, vim
 from fundusgraph.models.backbones.availability import weights_status
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import method
 
 VIM = BackboneSpec("vim_small", "random", {"width": 16, "depth": 2, "state": 4})

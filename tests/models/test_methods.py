@@ -8,16 +8,16 @@ import torch
 
 from fundusgraph.core.formats import MEASUREMENT
 from fundusgraph.core.progress import Progress
-from fundusgraph.planning.census import Census
+from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.planning.measuring import measure_all
 from fundusgraph.planning.networks import networks_of
-from fundusgraph.planning.trials import build_grader, random_eyes
+from fundusgraph.planning.profiling import build_grader, random_eyes
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute
+from fundusgraph.study.recipe import Augmentation
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import Augmentation
 from fundusgraph.training.folding import fold_norms
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.inference import infer
@@ -85,7 +85,7 @@ def pytest_generate_tests(metafunc):
     if "network" in metafunc.fixturenames:
         slow = "not slow" not in metafunc.config.option.markexpr
         study = shipped("paper") if slow else None
-        networks = networks_of(study, Census(study.layout)) if slow else []
+        networks = networks_of(study, DatasetCounts(study.layout)) if slow else []
         networks = [network for network in networks if network.kind in ("grader", "segmenter")]
         metafunc.parametrize("network", networks, ids=[network.label for network in networks])
 

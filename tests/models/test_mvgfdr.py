@@ -8,7 +8,7 @@ from fundusgraph.data.preparation import prepare
 from fundusgraph.models import Batch, ModelContext
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.mvgfdr.graph import GraphInitialisation, mean_cosine
-from fundusgraph.study.specs import BackboneSpec, Preparation
+from fundusgraph.study.recipe import BackboneSpec, Preparation
 from tests.networks import PVT, RESNET, batch, mvgfdr
 
 

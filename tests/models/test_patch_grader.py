@@ -7,7 +7,7 @@ from fundusgraph.models import Batch, ModelContext
 from fundusgraph.models.backbones.patches import on_retina
 from fundusgraph.models.ordinal import PACE
 from fundusgraph.models.patch_grader import PatchGrader
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.helpers import TINY_BACKBONE, TINY_TRANSFORMER, drawn_eye
 
 

@@ -14,7 +14,7 @@ from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.baselines.cabnet import CABNet
 from fundusgraph.models.baselines.tmc import ETMC
 from fundusgraph.models.mvgfdr import MVGFDR
-from fundusgraph.study.specs import Augmentation, BackboneSpec, Recipe
+from fundusgraph.study.recipe import Augmentation, BackboneSpec, Recipe
 from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.features import FeatureCache
 from fundusgraph.training.freezing import Freezer

@@ -10,7 +10,7 @@ from fundusgraph.models.baselines.cabnet import CABNet, CategoryAttention, Globa
 from fundusgraph.models.baselines.green import GREEN, GradeGraph
 from fundusgraph.models.baselines.qagcn import QAGCN, batch_edges
 from fundusgraph.models.layers import normalised_adjacency
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import PVT, SWIN, batch, context, method
 
 

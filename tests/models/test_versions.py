@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from fundusgraph.planning.trials import build_grader, random_eyes
+from fundusgraph.planning.profiling import build_grader, random_eyes
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings

@@ -9,7 +9,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.baselines.mv_hfmd import MVHFMD, mutual_distillation
 from fundusgraph.models.baselines.tmc import ETMC, TMC, combine, evidence_losses
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import PVT, RESNET, batch, context, method
 
 

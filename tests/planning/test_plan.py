@@ -7,7 +7,7 @@ import pytest
 
 from fundusgraph.cli import main
 from fundusgraph.core.formats import MEASUREMENT
-from fundusgraph.planning.census import Census
+from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.planning.measuring import measure
 from fundusgraph.planning.networks import networks_of
 from fundusgraph.planning.text import as_text
@@ -77,7 +77,7 @@ def test_hours_are_the_measured_pace_times_the_work_that_is_left(tmp_path, capsy
 @pytest.mark.parametrize("write", [Project.write_lesion_study, Project.write_generation_study])
 def test_segmenters_and_generators_are_measured_too(tmp_path, write):
     study = write(Project(tmp_path)).study()
-    networks = networks_of(study, Census(study.layout))
+    networks = networks_of(study, DatasetCounts(study.layout))
     kinds = {network.kind for network in networks}
     assert kinds in ({"segmenter", "grader"}, {"tuning", "sampling", "grader"})
     for network in networks:
@@ -89,6 +89,8 @@ def test_segmenters_and_generators_are_measured_too(tmp_path, write):
 def test_the_work_of_the_paper_study_follows_from_the_published_counts(tmp_path):
     settings = {"study": "paper", "results": str(tmp_path), "data_root": str(tmp_path)}
     study = load_study(Settings.load({**settings, "protocol": "paper"}), whole=True)
-    items = {network.label: network.items for network in networks_of(study, Census(study.layout))}
+    items = {
+        network.label: network.items for network in networks_of(study, DatasetCounts(study.layout))
+    }
     assert items["MVGFDR, 224 px, 4 views"] == 5 * 100 * (6462 + 2 * 8763)
     assert items["DreamBooth, 512 px"] == 18 * 15_000 * 8

@@ -13,7 +13,8 @@ from fundusgraph.segmentation.learner import segmentation_loss
 from fundusgraph.segmentation.lighting import NEUTRAL, even_lighting
 from fundusgraph.segmentation.networks import UNet
 from fundusgraph.segmentation.sampling import Sampler
-from fundusgraph.study.specs import Augmentation, Method, Preparation, Recipe, SegmenterSpec
+from fundusgraph.study.recipe import Augmentation, Preparation, Recipe
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSpec
 from tests.helpers import fundus
 from tests.networks import PVT, RESNET
 
@@ -31,7 +32,7 @@ def sampler(task, masked, **method):
     moves = Augmentation(rotation=180, zoom=0.3, shift=0.6)
     recipe = Recipe(preparation=Preparation(128), augmentation=moves)
     examples = [example if picture else marked for picture in masked]
-    return Sampler(examples, SegmenterSpec(task, Method(**method), recipe, ()))
+    return Sampler(examples, SegmenterSpec(task, SegmenterMethod(**method), recipe, ()))
 
 
 def test_patches_keep_their_masks_and_mostly_hold_a_lesion():
@@ -88,7 +89,7 @@ def test_an_unknown_pixel_has_no_gradient(name):
 @pytest.mark.parametrize("decoder", ["light", "paper"])
 def test_a_network_starts_by_finding_nothing_at_any_size(backbone, decoder):
     torch.manual_seed(0)
-    network = UNet("lesions", Method(decoder, (8, 8, 8, 8)), backbone, 70)
+    network = UNet("lesions", SegmenterMethod(decoder, (8, 8, 8, 8)), backbone, 70)
     logits = network(torch.rand(2, 3, 70, 70))
     assert logits.shape == (2, 4, 70, 70)
     assert logits.sigmoid().mean() < 0.05

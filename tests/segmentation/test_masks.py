@@ -10,8 +10,8 @@ from fundusgraph.data.eyes import RunData
 from fundusgraph.data.framing import frame_mask
 from fundusgraph.data.masks import LESIONS, read_mask
 from fundusgraph.segmentation import stages
-from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.training.batches import evaluation_batches
 
 MASKED = {"paragraph": {"lesion_masks": True}}
@@ -39,7 +39,7 @@ def test_a_batchs_masks_show_the_lesions_of_its_findings(masked):
     eyes = data_of(masked).eyes("train")
     (batch,) = evaluation_batches(eyes, len(eyes), torch.device("cpu"))
     assert batch.masks.shape == (len(eyes), 1, 1, 32, 32)
-    findings = eyes.found(np.arange(len(eyes)))
+    findings = eyes.gather_findings(np.arange(len(eyes)))
     assert any(len(found.lesions) for found in findings)
     for found, mask in zip(findings, batch.masks[:, 0, 0].numpy(), strict=True):
         # Halving the side can make a lesion up to four times as large, and never smaller.
@@ -61,13 +61,13 @@ def test_ready_masks_are_stored_in_the_prepared_frame(segmented):
         annotation, union = annotations[sample.images[0]], np.zeros((64, 64), bool)
         for file in filter(None, map(annotation.masks.get, LESIONS)):
             union |= read_mask(root / file)
-        covered = frame_mask(union, take_shot(root / annotation.image, crop=True).box, 32)
+        covered = frame_mask(union, load_image(root / annotation.image, crop=True).box, 32)
         assert mask[covered > 160].all()
         assert not mask[covered == 0].any()
 
 
 def test_masks_survive_an_interruption_and_are_made_again_if_lost(masked, monkeypatch):
-    expected, find, calls = masks_of(masked), Finder.find, []
+    expected, find, calls = masks_of(masked), SegmenterPredictor.find, []
     (folder,) = (path.parent for path in masked.output.glob("data/findings/*/masks.json"))
     shutil.rmtree(folder)
 
@@ -78,7 +78,7 @@ def test_masks_survive_an_interruption_and_are_made_again_if_lost(masked, monkey
         return find(*arguments)
 
     monkeypatch.setattr(stages, "_SAVE_EVERY", -1)
-    monkeypatch.setattr(Finder, "find", find_or_stop)
+    monkeypatch.setattr(SegmenterPredictor, "find", find_or_stop)
     assert masked.run("findings", "findings", "findings") == [130, 0, 0]
     assert len(calls) == 30 + 1
     assert np.array_equal(masks_of(masked), expected)

@@ -8,14 +8,16 @@ import pytest
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.data.check.inspection import save_signatures
-from fundusgraph.data.check.overlap import Checked
-from fundusgraph.data.check.seen import TAUGHT
+from fundusgraph.data.check.overlap import CheckedDataset
+from fundusgraph.data.check.seen import TRAINING_SIGNATURES
 from fundusgraph.data.check.signature import LENGTH
 from fundusgraph.data.manifest import Annotation, Manifest, Problem, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.train_only import seen_by
 from fundusgraph.segmentation.splits import draw_segmentation_split
-from fundusgraph.study.specs import Method, Recipe, SegmenterSpec, SplitProtocol
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSpec
+from fundusgraph.study.split_protocol import SplitProtocol
 
 OFFICIAL, DRAWN = SplitProtocol(("train",), ("test",)), SplitProtocol(("train",))
 
@@ -38,11 +40,11 @@ def dataset(train="", test="", masked="", masked_test="", protocol=OFFICIAL, pro
     names = f"{train} {test} {masked} {masked_test}".split()
     samples = [Sample(name, name, part, 0, (name,)) for name, part in graded]
     manifest = Manifest(Path(), samples, problems, {name: name for name in names}, annotations)
-    return Checked("Some", manifest, protocol, {name: signature(name) for name in names})
+    return CheckedDataset("Some", manifest, protocol, {name: signature(name) for name in names})
 
 
 def split_of(source, *graded, validation_fraction=0, healthy=0):
-    method = Method(validation_fraction=validation_fraction, healthy=healthy)
+    method = SegmenterMethod(validation_fraction=validation_fraction, healthy=healthy)
     spec = SegmenterSpec("lesions", method, Recipe(), ())
     return draw_segmentation_split(spec, [source], graded)
 
@@ -81,7 +83,7 @@ def test_another_dataset_changes_the_checksum_only_if_it_bars_a_photograph():
 
 
 def test_a_finished_segmenter_recognises_its_training_images(tmp_path):
-    save_signatures(tmp_path / TAUGHT, split_of(dataset(masked="a1 b1")).signatures)
+    save_signatures(tmp_path / TRAINING_SIGNATURES, split_of(dataset(masked="a1 b1")).signatures)
     assert seen_by(tmp_path, {name: signature(name) for name in ("b2", "c2")}) == {"b2"}
 
 

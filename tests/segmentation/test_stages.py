@@ -12,18 +12,19 @@ from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.formats import ANALYSIS, FINDINGS, SEGMENTER, SEGMENTER_SCORES
 from fundusgraph.data.check.inspection import load_signatures
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.findings import load_findings
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.segmentation import splits, stages
-from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.segmentation.scoring import SegmentationTestSet
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.status import is_predicted, is_trained
 from tests.helpers import LESION_STAGES
 from tests.networks import SWIN
 
@@ -75,8 +76,8 @@ def test_only_training_photographs_are_trained_on(segmented):
 
 def test_segmenting_and_training_a_grader_leave_the_segmenters_unchanged(segmented):
     study, files = segmented.study(), segmented.times("segmenters/*/*")
-    predictor = Finder(study.layout, only(study.segmenter_sets), CPU)
-    predictor.find(take_shot(next(segmented.output.glob("data/phantoms/*/images/*")), crop=True))
+    predictor = SegmenterPredictor(study.layout, only(study.segmenter_sets), CPU)
+    predictor.find(load_image(next(segmented.output.glob("data/phantoms/*/images/*")), crop=True))
     shutil.rmtree(segmented.output / "models")
     assert segmented.run("train") == [0]
     assert segmented.times("segmenters/*/*") == files
@@ -115,7 +116,7 @@ def test_an_interrupted_segmenter_ends_as_if_it_had_not_been(segmented, monkeypa
 
 def test_interrupted_segmenting_goes_on_where_it_stopped(segmented, monkeypatch):
     assert segmented.run("manifest") == [0]
-    expected, find, calls = as_bytes(findings_of(segmented)), Finder.find, []
+    expected, find, calls = as_bytes(findings_of(segmented)), SegmenterPredictor.find, []
     shutil.rmtree(segmented.output / "data/findings")
 
     def find_or_stop(*arguments):
@@ -125,7 +126,7 @@ def test_interrupted_segmenting_goes_on_where_it_stopped(segmented, monkeypatch)
         return find(*arguments)
 
     monkeypatch.setattr(stages, "_SAVE_EVERY", -1)
-    monkeypatch.setattr(Finder, "find", find_or_stop)
+    monkeypatch.setattr(SegmenterPredictor, "find", find_or_stop)
     assert segmented.run("findings", "findings") == [130, 0]
     assert len(calls) == 30 + 1
     assert as_bytes(findings_of(segmented)) == expected
@@ -138,7 +139,7 @@ def test_a_perfect_segmenter_gets_full_marks_and_a_displaced_fovea_its_distance(
     root = checked.manifest.root
     truths = {root / annotation.image: annotation for annotation in checked.manifest.annotations}
 
-    class Oracle(Finder):
+    class Oracle(SegmenterPredictor):
         def maps(self, fundus, task):
             truth = truths[fundus.path]
             masks = {name: root / file for name, file in truth.masks.items() if file}
@@ -262,13 +263,13 @@ def test_ready_masks_take_the_lesion_segmenters_place(segmented):
 
     Image.new("L", (64, 64)).save(min(masks.glob("*-test-*_MA.png")))
     assert segmented.run("findings") == [0]
-    assert (data.is_trained(), data.is_predicted()) == (True, False)
+    assert (is_trained(data), is_predicted(data)) == (True, False)
 
     # Black masks are healthy eyes, and a changed mask makes the model out of date.
     for path in masks.glob("*_[MHES]?.png"):
         Image.new("L", (64, 64)).save(path)
     assert segmented.run("findings") == [0]
-    assert not data.is_trained()
+    assert not is_trained(data)
     assert not any(segmented.run("train"))
     assert not any(len(found.lesions) for found in findings_of(segmented).values())
     history = read_csv(study.layout.model(data.run) / "history.csv")

@@ -82,7 +82,7 @@ def test_segment_needs_no_study_and_finds_a_real_disc(data_root, tmp_path, monke
     eye = next(
         annotation
         for annotation in manifest.annotations
-        if annotation.points and not annotation.teaches
+        if annotation.points and not annotation.is_training
     )
     monkeypatch.chdir(tmp_path)
     assert main(["segment", str(manifest.root / eye.image), "--out", "out", "--threads=1"]) == 0

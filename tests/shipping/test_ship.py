@@ -9,14 +9,14 @@ import torch
 from safetensors.torch import load_file
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.grading import Reading, grade
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.segmentation.stages import _require_unseen
-from fundusgraph.study.specs import SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 from fundusgraph.training.model_folder import load_model
 from tests.helpers import TINY_PATCH_GRADER, Project
 
@@ -83,7 +83,7 @@ def test_a_shipped_segmenter_is_smaller_gives_the_same_maps_and_guards_against_l
     maps = [Segmenter.load(folder, spec).segment(picture) for folder in (whole, slim)]
     assert maps[1] == pytest.approx(maps[0], abs=1e-3)
 
-    (source,) = spec.teachers
+    (source,) = spec.training_sets
     _require_unseen(slim, load_checked(study.layout, source.dataset, source.protocol))
     swapped = SplitProtocol(("test",), ("train",))
     with pytest.raises(DataError, match="was trained on copies of 20 photographs"):

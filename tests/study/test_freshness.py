@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fundusgraph.core.receipts import read_path_list
+from fundusgraph.core.files import read_path_list
 from fundusgraph.stages import STAGES
 from fundusgraph.study.freshness import PENDING
 

@@ -1,8 +1,8 @@
 import pytest
 import yaml
-from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
+from fundusgraph.stages import planned_items
 from fundusgraph.study.preflight import require_inputs
 from tests.helpers import REPOSITORY, Project
 from tests.miniatures import write_ddr, write_mfiddr
@@ -21,26 +21,31 @@ def test_the_papers_fifteen_generators_have_its_prompts_and_recipe(documented):
     write_mfiddr(documented.folder / "data/MFIDDR")
     study = documented.study(download=False)
     require_inputs(study)
-    graded = [it for it in study.generators.values() if it.grade is not None]
+    graded = [spec for spec in study.generators.values() if spec.grade is not None]
     assert (len(graded), len(study.generators)) == (15, 18)
-    assert len({it.prompt for it in study.generators.values()}) == 18
-    by_name = {it.name: it for it in study.generators.values()}
+    assert len({spec.prompt for spec in study.generators.values()}) == 18
+    by_name = {spec.name: spec for spec in study.generators.values()}
     assert by_name["v2l3"].prompt == "a photo of v2l3sks severe diabetic retinopathy"
     assert by_name["v4l0"].class_prompt == "a photo of no diabetic retinopathy"
     assert by_name["v3"].prompt == "a photo of v3sks retina"
     tuning = by_name["v2l3"].set.tuning
     assert (tuning.steps, tuning.batch_size, tuning.learning_rate) == (15_000, 4, 2e-6)
-    counts = {stage: len(jobs) for stage, jobs in Jobs(study).by_stage.items()}
-    assert [counts[it] for it in ("base", "generator", "generate", "assemble")] == [1, 18, 48, 3]
+    counts = {stage: len(items) for stage, items in planned_items(study).items()}
+    assert [counts[stage] for stage in ("base", "generator", "generate", "assemble")] == [
+        1,
+        18,
+        48,
+        3,
+    ]
 
 
 def test_the_tiny_tokeniser_tells_every_prompt_apart(documented):
     from fundusgraph.generation.tiny import build_tiny
 
-    prompts = [it.prompt for it in documented.study().generators.values()]
+    prompts = [spec.prompt for spec in documented.study().generators.values()]
     tokens = build_tiny(32).tokenizer(prompts, truncation=True).input_ids
     assert len(set(map(tuple, tokens))) == 18
-    assert [len(it) - 2 for it in tokens] == [len(it.replace(" ", "")) for it in prompts]
+    assert [len(ids) - 2 for ids in tokens] == [len(text.replace(" ", "")) for text in prompts]
 
 
 def test_a_label_table_takes_the_generated_datasets_place(documented):
@@ -59,7 +64,9 @@ def test_a_label_table_takes_the_generated_datasets_place(documented):
 def test_each_id_follows_only_what_shapes_it(tmp_path):
     def ids(**settings):
         study = Project(tmp_path).write_generation_study(settings).study()
-        return [set(it) for it in (study.bases, study.generators, study.generated, study.runs)]
+        return [
+            set(items) for items in (study.bases, study.generators, study.generated, study.runs)
+        ]
 
     def kept(**settings):
         return sum(ours == theirs for ours, theirs in zip(ids(), ids(**settings), strict=True))
@@ -73,13 +80,13 @@ def test_each_id_follows_only_what_shapes_it(tmp_path):
 
 def test_other_rows_wait_for_no_generator_and_a_figure_alone_causes_none(tmp_path):
     other = {"dataset": "phantom", "rows": ["mvgfdr"], "columns": ["qwk"]}
-    project = Project(tmp_path).write_generation_study(tables={"other": other})
-    assert sorted(len(it.items) for it in Jobs(project.study()).by_stage["train"].values()) == [
-        1,
-        3,
-    ]
+    project = Project(tmp_path).write_generation_study(
+        tables={"other": other}, compute={"runs_per_job": 1}
+    )
+    planned = project.planned(flags=["results/tiny/tables/other.csv"])
+    assert planned == {"manifest": 1, "split": 1, "cache": 1, "train": 1, "predict": 1, "table": 1}
     narrowed = project.study(rows="mvgfdr")
-    assert [it.name for it in narrowed.datasets.values()] == ["phantom"]
+    assert [dataset.name for dataset in narrowed.datasets.values()] == ["phantom"]
     assert len(project.study(rows="view_concat").figures["views"].pictured) == 2
 
 

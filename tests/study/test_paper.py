@@ -6,11 +6,11 @@ import sys
 from dataclasses import replace
 
 import pytest
-from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.phantom.layouts import write_stand_ins
 from fundusgraph.reporting.results import load_row
+from fundusgraph.stages import planned_items
 from fundusgraph.study.availability import record_absences
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.provenance import command_for
@@ -87,7 +87,9 @@ def test_one_setting_gives_the_papers_protocol_but_no_view_is_chosen_on_test_dat
     ours, theirs = paper(whole=True), paper(whole=True, protocol="paper")
     assert (held_out(ours, "mvgfdr"), held_out(theirs, "mvgfdr")) == (True, False)
     assert not held_out(theirs, "pvt_m")
-    single, validated = (rows(it, "mvgfdr_table2")["mfiddr", "pvt_m"] for it in (theirs, ours))
+    single, validated = (
+        rows(study, "mvgfdr_table2")["mfiddr", "pvt_m"] for study in (theirs, ours)
+    )
     assert (single.view_choosers, validated.view_choosers) == (validated.runs, {})
     assert {run.id for run in single.view_choosers[1]} < theirs.runs.keys()
     ddr = rows(theirs, "paragraph_table1")["ddr", "swin_l"].runs[1][0].split.protocol
@@ -126,11 +128,22 @@ def test_under_the_papers_protocol_the_runs_with_validation_data_choose_the_view
 def test_a_table_by_name_trains_only_its_own_rows(paper, tmp_path):
     bring(tmp_path, "data/MFIDDR/train_fourpic_label.csv")
     study = paper(tables="mvgfdr_table7")
-    counts = {stage: len(jobs) for stage, jobs in Jobs(study).by_stage.items() if jobs}
+    costly = (
+        "download",
+        "manifest",
+        "split",
+        "cache",
+        "segmenter",
+        "generator",
+        "train",
+        "predict",
+    )
+    planned = planned_items(study)
+    counts = {stage: len(planned[stage]) for stage in costly if planned[stage]}
     assert counts == {
         "download": 1,
         "manifest": 1,
-        "split": 1,
+        "split": 5,
         "cache": 1,
         "train": 25,
         "predict": 25,
@@ -166,14 +179,14 @@ def test_with_some_data_it_runs_what_it_can_and_gives_the_reason_for_the_rest(pa
         "eyegraph": "IDRiD is absent",
     }
     assert rows(study, "paragraph_table2")["ddr", "paragraph"].not_run == "DDR and IDRiD are absent"
-    assert [it.name for it in study.datasets.values()] == ["mfiddr"]
-    assert [it.dataset.name for it in study.figures["mvgfdr_fig5"].pictured] == ["mfiddr"]
+    assert [dataset.name for dataset in study.datasets.values()] == ["mfiddr"]
+    assert [use.dataset.name for use in study.figures["mvgfdr_fig5"].pictured] == ["mfiddr"]
 
 
 def test_a_dataset_is_downloaded_only_if_it_is_named(paper):
     study = paper(fetch="ddr")
     require_inputs(study)
-    assert [job.items[0][:4] for job in Jobs(study).by_stage["download"].values()] == ["ddr-"]
+    assert [name[:4] for name in planned_items(study)["download"]] == ["ddr-"]
     assert rows(study, "paragraph_table1")["ddr", "swin_l"].runs
 
 

@@ -111,17 +111,17 @@ def test_an_ensemble_is_the_mean_of_its_members_and_a_pool_is_scored_apart(tmp_p
     for row in study.tables["main"].all_rows:
         (run,) = row.runs[1]
         mean, *members = (
-            RunPredictions.load(study.layout.predictions(it)) for it in (run, *run.members)
+            RunPredictions.load(study.layout.predictions(part)) for part in (run, *run.members)
         )
         assert len(mean.test.ids) == len(mean.validation.ids) == 8
-        expected = np.mean([it.test.probabilities for it in members], axis=0)
+        expected = np.mean([member.test.probabilities for member in members], axis=0)
         assert mean.test.probabilities == pytest.approx(expected)
         assert len(mean.test.calibration.cuts) == 4
 
     shutil.rmtree(project.output / "models")
     assert [main([stage, *project.options]) for stage in ("table", "report")] == [0, 0]
     lines = list(read_csv(project.output / "tables/main.csv"))
-    assert [(it["dataset"], it["note"]) for it in lines] == [
+    assert [(line["dataset"], line["note"]) for line in lines] == [
         ("phantom", "an ensemble"),
         ("lesion_phantom", "an ensemble"),
     ]

@@ -16,7 +16,7 @@ def test_each_accuracy_follows_from_its_sensitivities_or_has_a_note_with_the_one
         table = tables[f"mvgfdr_table{overall}"]
         for row, figures in tables[f"mvgfdr_table{by_grade}"].printed["mfiddr"].items():
             implied = np.average(figures[1::3], weights=TEST_EYES)
-            notes = [it.text for it in table.notes if it.concerns("mfiddr", row, "accuracy")]
+            notes = [note.text for note in table.notes if note.concerns("mfiddr", row, "accuracy")]
             if notes:
                 assert f"{implied:.2f}" in notes[0]
             elif row != "etmc":  # Its grade 4 has a note of its own.

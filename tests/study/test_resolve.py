@@ -16,7 +16,7 @@ def project(tmp_path):
 
 
 def ids(study, row):
-    (found,) = (it for it in study.rows if it.name == row)
+    (found,) = (other for other in study.rows if other.name == row)
     return {run.id for runs in found.runs.values() for run in runs}
 
 
@@ -40,7 +40,7 @@ def test_the_full_open_study_adds_every_other_method_to_the_same_runs():
     ours = ("patch_grader", "mvgfdr_no_fusion", "lesion_counts", "backbone_counts")
     shipped = {name for file in files for name in read_yaml(file)}
     assert shipped - {row.name for row in full.rows} == {"retfound", "retfound_multi_view", *ours}
-    frozen = {it.name.split("@")[0] for it in full.rows if it.runs[1][0].recipe.frozen_stages}
+    frozen = {row.name.split("@")[0] for row in full.rows if row.runs[1][0].recipe.frozen_stages}
     assert frozen <= read_yaml(files[0]).keys()
 
 

@@ -9,10 +9,10 @@ import yaml
 
 from fundusgraph.cli import main
 from fundusgraph.data.phantom.dataset import write_phantoms
+from fundusgraph.study.dataset_specs import PhantomSpec
 from fundusgraph.study.documents import merge
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import PhantomSpec
 from tests.helpers import TINY_STUDY
 
 STUDY = {

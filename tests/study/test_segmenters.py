@@ -1,7 +1,7 @@
 import pytest
-from fundusgraph.study.jobs import Jobs
 
 from fundusgraph.core.errors import ConfigError, DataError
+from fundusgraph.stages import STAGES
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
@@ -14,21 +14,22 @@ def open_study(data_root, **settings):
     )
 
 
-def test_fgadr_teaches_when_it_is_there_and_changes_no_id(tmp_path):
+def test_fgadr_is_trained_on_when_it_is_there_and_changes_no_id(tmp_path):
     before = open_study(tmp_path)
-    assert [it.name for it in before.datasets.values()] == ["deepdrid", "idrid"]
-    runs, jobs = list(before.runs), set(Jobs(before).by_stage["segmenter"])
+    assert [dataset.name for dataset in before.datasets.values()] == ["deepdrid", "idrid"]
+    runs, fingerprint = list(before.runs), STAGES["segmenter"].fingerprint
+    inputs = {fingerprint(before, spec) for spec in before.segmenters.values()}
     (tmp_path / "FGADR").mkdir()
     (tmp_path / "FGADR/DR_Seg_Grading_Label.csv").touch()
     after = open_study(tmp_path)
-    assert [it.name for it in after.datasets.values()] == ["deepdrid", "idrid", "fgadr"]
+    assert [dataset.name for dataset in after.datasets.values()] == ["deepdrid", "idrid", "fgadr"]
     assert list(after.runs) == runs
-    assert jobs.isdisjoint(Jobs(after).by_stage["segmenter"])
+    assert inputs.isdisjoint(fingerprint(after, spec) for spec in after.segmenters.values())
 
 
 def test_rows_without_a_lesion_graph_need_no_segmenter(tmp_path):
     study = open_study(tmp_path, rows="mvgfdr")
-    assert [it.name for it in study.datasets.values()] == ["deepdrid"]
+    assert [dataset.name for dataset in study.datasets.values()] == ["deepdrid"]
     assert study.segmenters == study.findings == study.analyses == {}
 
 
@@ -51,8 +52,10 @@ def test_the_papers_fovea_network_waits_for_the_disc_network_whose_encoder_it_ta
     study = (
         Project(tmp_path).write_lesion_study(models={"paragraph": {"segmenters": "paper"}}).study()
     )
-    _, disc, fovea = Jobs(study).by_stage["segmenter"].values()
-    assert disc.receipt in fovea.needs
+    _, disc, fovea = study.segmenters.values()
+    assert fovea.encoder_of == disc
+    target = f"results/tiny/segmenters/{fovea.id}/segmenter.json"
+    assert Project(tmp_path).planned(flags=[target])["segmenter"] == 2
     assert {spec.method.decoder for spec in study.segmenters.values()} == {"paper"}
 
 

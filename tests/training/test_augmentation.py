@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fundusgraph.study.specs import Augmentation
+from fundusgraph.study.recipe import Augmentation
 from fundusgraph.training.augmentation import augment
 
 NONE = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)

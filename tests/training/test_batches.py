@@ -6,7 +6,7 @@ import torch
 
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.study.specs import Augmentation, Recipe
+from fundusgraph.study.recipe import Augmentation, Recipe
 from fundusgraph.training.batches import drop_views, evaluation_batches, training_batches
 from tests.scenes import scene
 

@@ -14,7 +14,7 @@ from fundusgraph.data.eyes import Eyes
 from fundusgraph.models.baselines.co_trained import Division
 from fundusgraph.models.baselines.plremix import PLReMix
 from fundusgraph.models.baselines.qmix import QMix
-from fundusgraph.study.specs import Augmentation, Recipe
+from fundusgraph.study.recipe import Augmentation, Recipe
 from fundusgraph.training import loop
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.co_training import (

@@ -6,13 +6,14 @@ from safetensors.torch import load_file
 
 from fundusgraph.cli import main
 from fundusgraph.core.errors import DataError
-from fundusgraph.data.check.seen import Seen
-from fundusgraph.data.checked import signatures_of
+from fundusgraph.data.check.overlap import signatures_of
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import ModelContext
 from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.training.fine_tuning import load_matching_weights
+from fundusgraph.training.status import is_trained
 from tests.networks import RESNET
 
 STAGES = ("manifest", "split", "cache", "train", "predict")
@@ -49,11 +50,11 @@ def test_a_run_starts_from_the_folder_and_says_so(finished, parent):
         assert torch.allclose(before[name], after[name], atol=1e-6)
     assert "fine-tuned from p" in (finished.output / "tables/main.md").read_text()
     assert "**Fine-tuned from:** p" in (folder / "card.md").read_text()
-    assert Seen.read(folder).checksums > Seen.read(parent).checksums
+    assert TrainingHashes.read(folder).checksums > TrainingHashes.read(parent).checksums
 
     other = next(finished.output.glob("models/*mvgfdr-split2*"))
     shutil.copytree(other, parent, dirs_exist_ok=True)
-    assert not RunData(finished.study().layout, run).is_trained()
+    assert not is_trained(RunData(finished.study().layout, run))
 
 
 @pytest.mark.parametrize("enhance", [False, True])
@@ -89,8 +90,8 @@ def test_a_model_that_has_learnt_a_test_photograph_is_refused(finished, parent, 
     finished.run(*STAGES[:3])
     data = RunData(finished.study().layout, run)
     contents = data.manifest.contents(data.split.samples(data.manifest, "test")[0])
-    seen = Seen.of(contents, signatures_of(data.layout, run.dataset))
-    Seen(**{known_by: getattr(seen, known_by)}).write(parent)
+    seen = TrainingHashes.of(contents, signatures_of(data.layout, run.dataset))
+    TrainingHashes(**{known_by: getattr(seen, known_by)}).write(parent)
     assert finished.run("train") == [1]
     assert "has learnt from 2 test photographs" in capsys.readouterr().err
 

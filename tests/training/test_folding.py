@@ -3,7 +3,8 @@ import torch
 from torch import nn
 
 from fundusgraph.segmentation.networks import UNet
-from fundusgraph.study.specs import BackboneSpec, Method
+from fundusgraph.study.recipe import BackboneSpec
+from fundusgraph.study.specs import SegmenterMethod
 from fundusgraph.training.folding import fold_norms
 from tests.networks import PVT, RESNET, as_if_trained, norms
 
@@ -17,7 +18,7 @@ NARROW = {"layers": [1, 1, 1, 1], "channels": [8, 8, 16, 16]}
     ids=lambda spec: spec.name,
 )
 def test_a_folded_network_gives_the_same_logits_and_leaves_the_original(backbone, decoder):
-    network = as_if_trained(UNet("lesions", Method(decoder, (8, 8, 8, 8)), backbone, 64))
+    network = as_if_trained(UNet("lesions", SegmenterMethod(decoder, (8, 8, 8, 8)), backbone, 64))
     pictures = torch.rand(2, 3, 64, 64)
     before = network(pictures)
     folded = fold_norms(network)
@@ -27,7 +28,7 @@ def test_a_folded_network_gives_the_same_logits_and_leaves_the_original(backbone
 
 
 def test_the_default_segmenter_keeps_no_norm():
-    network = UNet("lesions", Method(), BackboneSpec("resnet18", "random", NARROW), 64)
+    network = UNet("lesions", SegmenterMethod(), BackboneSpec("resnet18", "random", NARROW), 64)
     assert not norms(fold_norms(network.eval()))
 
 

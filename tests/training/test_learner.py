@@ -5,7 +5,7 @@ import torch
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.models.baselines.view_concat import ViewConcat
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.optimisation import build_optimiser, learning_rate

@@ -23,6 +23,7 @@ from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.model_folder import load_model
 from fundusgraph.training.optimisation import best_epoch
 from fundusgraph.training.stages import train_run
+from fundusgraph.training.status import is_predicted, is_trained
 from tests.networks import mvgfdr
 
 DIE_IN_THE_SECOND_EPOCH = """
@@ -102,8 +103,8 @@ def test_training_repeats_exactly_and_never_sees_test_labels(data, cpu):
         for sample in data.manifest.samples
     ]
     changed = with_samples(data, samples)
-    assert changed.is_trained()
-    assert not changed.is_predicted()
+    assert is_trained(changed)
+    assert not is_predicted(changed)
     train_run(changed, cpu)
     assert weights_of(changed) == before
 
@@ -114,15 +115,15 @@ def test_a_changed_training_label_outdates_the_run(data):
         replace(s, grade=(s.grade + 1) % 5) if s == first else s for s in data.manifest.samples
     ]
     changed = with_samples(data, samples)
-    assert not changed.is_trained()
+    assert not is_trained(changed)
     with pytest.raises(FormatError, match="trained on other data"):
-        changed.is_predicted()
+        is_predicted(changed)
 
 
 def test_damaged_weights_do_not_count_as_a_finished_run(data):
-    assert data.is_trained()
+    assert is_trained(data)
     (data.layout.model(data.run) / "weights.safetensors").write_bytes(weights_of(data)[:-4])
-    assert not data.is_trained()
+    assert not is_trained(data)
 
 
 def test_a_network_too_large_for_the_device_is_explained(data, cpu, monkeypatch):

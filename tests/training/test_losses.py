@@ -5,7 +5,7 @@ import torch
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.documents import check
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.losses import LOSSES, grading_loss
 
 

@@ -13,7 +13,7 @@ from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import GradingModel, Output
 from fundusgraph.models.baselines.view_concat import ViewConcat
-from fundusgraph.study.specs import Augmentation, BackboneSpec, Recipe
+from fundusgraph.study.recipe import Augmentation, BackboneSpec, Recipe
 from fundusgraph.training import loop
 from fundusgraph.training.augmentation import Mixup
 from fundusgraph.training.checkpoint import Checkpoint

@@ -15,11 +15,11 @@ import yaml
 from fundusgraph.cli import main
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import DataError
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.preflight import require_inputs
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import DatasetSpec
 from tests.helpers import REPOSITORY
 
 DATASETS = yaml.safe_load((REPOSITORY / "config/datasets.yaml").read_text())

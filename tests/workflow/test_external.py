@@ -5,11 +5,11 @@ import pytest
 
 from fundusgraph.core.csvfile import read_csv
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.grading import Reading, grade
 from fundusgraph.metrics.predictions import RunPredictions
-from fundusgraph.study.specs import ICDR
+from fundusgraph.study.dataset_specs import ICDR
 
 OTHER = {
     "reader": "phantom",
@@ -58,7 +58,7 @@ def test_a_model_that_has_learnt_the_other_test_set_is_refused(finished, capsys)
     study = finished.study()
     run = study.tables["external"].rows[0].runs[1][0]
     checksums = RunData(study.layout, run).manifest.checksums.values()
-    Seen(frozenset(checksums)).write(study.layout.model(run))
+    TrainingHashes(frozenset(checksums)).write(study.layout.model(run))
     assert finished.run("train", "predict") == [0, 1]
     assert "has learnt from 12 test photographs" in capsys.readouterr().err
 

@@ -254,7 +254,7 @@ def analyses(*specs):
 
 def annotated_datasets(spec):
     """The datasets that a segmenter, or a set of them, is trained and scored on."""
-    return [use.dataset for use in STUDY.teachers(spec)]
+    return [use.dataset for use in STUDY.training_sets(spec)]
 
 
 def generator_data(generators):

@@ -18,7 +18,18 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say, silence
 from fundusgraph.stages import STAGES
 
-_COMMANDS = ("init", "check", "grade", "segment", "metrics", "plan", "keep", "rebuild", "reference")
+_COMMANDS = (
+    "init",
+    "check",
+    "grade",
+    "segment",
+    "metrics",
+    "plan",
+    "recipe",
+    "keep",
+    "rebuild",
+    "reference",
+)
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),

@@ -42,9 +42,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from fundusgraph.data.check import check_dataset, findings
+    from fundusgraph.data.check import summary
+    from fundusgraph.data.check.audit import check_dataset
     from fundusgraph.data.check.contact_sheet import require_free, write_contact_sheet
-    from fundusgraph.data.check.overlap import Checked, overlap
+    from fundusgraph.data.check.overlap import CheckedDataset, overlap
     from fundusgraph.data.check.targets import targets
 
     if sheet := options.contact_sheet:
@@ -67,7 +68,9 @@ def run(options: Namespace) -> None:
                 f"{other.usable.root} has no photograph to compare with. Check it by itself first."
             )
         say(f"Compared with {len(other.signatures):,} photographs of {other.dataset.title}.")
-    first, *rest = (Checked(a.dataset.title, a.usable, a.protocol, a.signatures) for a in audits)
+    first, *rest = (
+        CheckedDataset(a.dataset.title, a.usable, a.protocol, a.signatures) for a in audits
+    )
     audit = audits[0].with_problems([p for other in rest for p in overlap([first, other])])
 
     if sheet:  # Before anything is printed, as the reader of a pipe may close it.
@@ -77,10 +80,10 @@ def run(options: Namespace) -> None:
         require_free(sheet)
         write_contact_sheet(sheet, audit.usable.root, audit.problems)
     if options.json:
-        print(json.dumps(findings.as_json(audit, options.all)))
+        print(json.dumps(summary.as_json(audit, options.all)))
     else:
-        print(findings.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
-    findings.require_sound(audit)
+        print(summary.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
+    summary.require_sound(audit)
 
 
 def _table_settings(options: Namespace) -> dict[str, Any]:

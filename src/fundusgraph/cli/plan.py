@@ -21,23 +21,23 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from fundusgraph.planning.census import Census
+    from fundusgraph.planning.counts import DatasetCounts
     from fundusgraph.planning.networks import networks_of
-    from fundusgraph.planning.survey import survey
+    from fundusgraph.planning.plan import make_plan
     from fundusgraph.planning.text import as_text
 
     study = load_study(settings_from(options), whole=True)
-    census = Census(study.layout)
-    networks = networks_of(study, census)
+    counts = DatasetCounts(study.layout)
+    networks = networks_of(study, counts)
     if options.measure:
         from fundusgraph.planning.measuring import measure_all
 
         due = [network for network in networks if network.items != 0]
         measure_all(due, study.layout, study.compute, options.threads, options.steps)
     if find_spec("torch") and find_spec("timm"):
-        from fundusgraph.planning.weights import Sizes, weights_to_fetch
+        from fundusgraph.planning.weights import WeightSizes, weights_to_fetch
 
-        plan = survey(study, networks, census, Sizes().of, weights_to_fetch(networks))
+        plan = make_plan(study, networks, counts, WeightSizes().of, weights_to_fetch(networks))
     else:
-        plan = survey(study, networks, census, lambda _: None, None)
+        plan = make_plan(study, networks, counts, lambda _: None, None)
     print(json.dumps(plan) if options.json else as_text(plan))

@@ -11,8 +11,9 @@ from fundusgraph.core.progress import say
 from fundusgraph.study.documents import lookup
 from fundusgraph.study.plan import Study
 from fundusgraph.study.ready import READY, ready_segmenters
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.study.segmenters import TASKS
-from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSet, SegmenterSpec
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,16 +36,16 @@ def run(options: Namespace) -> None:
     spec = _with_given(options, _of_study(options, study) if of_study else ready_segmenters())
 
     from fundusgraph.segmentation.export import export, list_photographs
-    from fundusgraph.segmentation.finder import Finder
+    from fundusgraph.segmentation.predictor import SegmenterPredictor
     from fundusgraph.training.hardware import set_up_hardware
 
     photographs = list_photographs(options.input, options.out)
     hardware = set_up_hardware(study.compute.device, study.compute.precision, options.threads)
-    finder = Finder(study.layout, spec, hardware)
+    predictor = SegmenterPredictor(study.layout, spec, hardware)
     folders = [path for path in map(study.layout.segmenter, spec.networks) if path.is_dir()]
     if any(SEGMENTER.read(folder)["synthetic"] for folder in folders):
         say("These segmenters learnt from SYNTHETIC phantoms, and are of no use on real eyes.")
-    export(finder, photographs, options.out)
+    export(predictor, photographs, options.out)
 
 
 def _of_study(options: Namespace, study: Study) -> SegmenterSet:
@@ -63,6 +64,6 @@ def _with_given(options: Namespace, spec: SegmenterSet) -> SegmenterSet:
     networks = {network.task: network for network in spec.networks}
     for task in TASKS:
         if path := getattr(options, task):
-            usual = networks.get(task, SegmenterSpec(task, Method(), Recipe(), ()))
+            usual = networks.get(task, SegmenterSpec(task, SegmenterMethod(), Recipe(), ()))
             networks[task] = replace(usual, weights=path)
     return replace(spec, networks=tuple(networks.values()))

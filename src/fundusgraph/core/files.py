@@ -4,11 +4,14 @@ Work goes under a temporary name that is fixed for its target, so whatever a kil
 behind is cleared by the next attempt.
 """
 
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+PATH_LIST = ".paths"
 
 
 @contextmanager
@@ -63,3 +66,13 @@ def _flush(path: Path) -> None:
     # Otherwise a power cut can leave the new name on a file whose content never reached the disk.
     with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def write_path_list(path: Path, listed: Iterable[str]) -> None:
+    """Write the paths as a sorted JSON list."""
+    write_text(path, json.dumps(sorted(listed), indent=0) + "\n")
+
+
+def read_path_list(path: Path) -> list[Path]:
+    """Read a list from `write_path_list`. A list that has not been written yet is empty."""
+    return list(map(Path, json.loads(path.read_bytes()))) if path.is_file() else []

@@ -6,15 +6,15 @@ from itertools import chain
 from pathlib import Path
 
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.overlap import tested_contents
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked, tested_contents
 from fundusgraph.data.masks import LESIONS
+from fundusgraph.study.dataset_specs import DatasetUse
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import SplitSpec, Teacher
+from fundusgraph.study.specs import SplitSpec
 
 
 @dataclass(frozen=True)
-class Annotated:
+class AnnotatedPhotograph:
     """A photograph with its ground-truth lesion masks.
 
     `masks` has a file for each lesion type that is present. `contents` has the checksum of the
@@ -28,21 +28,23 @@ class Annotated:
 
 def annotated_photographs(
     layout: Layout, split: SplitSpec, held: Collection[str]
-) -> list[Annotated]:
+) -> list[AnnotatedPhotograph]:
     """Return the photographs with lesion masks that a run on `split` may train on.
 
     They come from the run's training datasets. Duplicates of any test photograph, or of one whose
     checksum is in `held`, are left out.
     """
     pool = split.dataset.pool
-    members = pool.members if pool else (Teacher(split.dataset.origins[0], split.protocol),)
+    members = pool.members if pool else (DatasetUse(split.dataset.origins[0], split.protocol),)
     datasets = {m.dataset.name: load_checked(layout, m.dataset, m.protocol) for m in members}
     copies = group_copies(dict(chain(*(one.signatures.items() for one in datasets.values()))))
     barred = {*held}
     for checked in datasets.values():
         manifest = checked.manifest
         barred.update(tested_contents(checked) if checked.protocol.test_on else ())
-        barred.update(manifest.checksums[a.image] for a in manifest.annotations if not a.teaches)
+        barred.update(
+            manifest.checksums[a.image] for a in manifest.annotations if not a.is_training
+        )
     barred = {copies.get(content, content) for content in barred}
 
     found = []
@@ -55,5 +57,5 @@ def annotated_photographs(
                 masks = {name: manifest.root / file for name, file in files.items()}
                 mask_sums = (f"{name} {manifest.checksums[file]}" for name, file in files.items())
                 contents = (content, *mask_sums)
-                found.append(Annotated(manifest.root / annotation.image, masks, contents))
+                found.append(AnnotatedPhotograph(manifest.root / annotation.image, masks, contents))
     return found

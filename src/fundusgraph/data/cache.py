@@ -17,7 +17,7 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.preparation import Prepared, prepare
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 ABSENT = -1
 

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import CARD, FINDINGS, MODEL, PREDICTIONS, SPLIT
+from fundusgraph.core.formats import FINDINGS, SPLIT
 from fundusgraph.core.hashing import digest, file_digest
-from fundusgraph.data.annotated import Annotated, annotated_photographs
+from fundusgraph.data.annotated import AnnotatedPhotograph, annotated_photographs
 from fundusgraph.data.cache import ABSENT, ImageCache
-from fundusgraph.data.findings import NOTHING, Found, load_findings
+from fundusgraph.data.findings import NOTHING, Detections, load_findings
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.labels.grouping import knows_patients
 from fundusgraph.data.lesion_masks import LesionMasks
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.splits import Split
 from fundusgraph.data.train_only import split_checksum
-from fundusgraph.study.layout import Layout, packed_segmenter
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.specs import RunSpec
 
 Indices = NDArray[np.int64]
@@ -44,7 +44,7 @@ class Eyes:
     labels: Indices
     rows: Indices
     pixels: Pixels
-    findings: Mapping[int, Found] | None = None
+    findings: Mapping[int, Detections] | None = None
     masks: Pixels | LesionMasks | None = None
     features: Callable[[int, int], NDArray[np.float16]] | None = None
     moves: Callable[[int, int], NDArray[np.float32]] | None = None
@@ -53,7 +53,7 @@ class Eyes:
         return len(self.ids)
 
     @property
-    def learnable(self) -> Indices:
+    def trainable(self) -> Indices:
         """The indices of the eyes that have at least one of the views that the model takes."""
         return np.flatnonzero((self.rows != ABSENT).any(axis=1))
 
@@ -63,7 +63,7 @@ class Eyes:
         labels, rows = self.labels[indices], self.rows[indices]
         return replace(self, ids=ids, patients=patients, labels=labels, rows=rows)
 
-    def keeping(self, wanted: NDArray[np.bool_]) -> Self:
+    def with_views(self, wanted: NDArray[np.bool_]) -> Self:
         """Return the same eyes, with the views that are not `wanted` (eyes, views) absent."""
         return replace(self, rows=np.where(wanted, self.rows, ABSENT))
 
@@ -102,7 +102,7 @@ class Eyes:
         masks[rows == ABSENT] = 0
         return masks
 
-    def found(self, indices: Indices) -> list[Found]:
+    def gather_findings(self, indices: Indices) -> list[Detections]:
         """Return the findings of these eyes' views, eye by eye."""
         assert self.findings is not None
         rows = self.rows[indices].ravel().tolist()
@@ -110,14 +110,14 @@ class Eyes:
 
 
 class RunData:
-    """A run's manifest, split and cached photographs, and whether its results match them."""
+    """A run's manifest, split and cached photographs, with their checksums."""
 
     def __init__(self, layout: Layout, run: RunSpec) -> None:
         self.layout, self.run = layout, run
         self.manifest = Manifest.load(layout.manifest(run.dataset))
         self.split = Split.load(layout.split(run.split))
         self.dataset_checksum = self.manifest.checksum(self.manifest.samples)
-        checksum = split_checksum(layout, self.manifest, run.split.protocol)
+        checksum = split_checksum(self.manifest, run.split.protocol)
         if not SPLIT.is_current(layout.split(run.split), checksum):
             raise FormatError(
                 f"{layout.split(run.split)} was drawn from other data, or for other segmenters. "
@@ -144,7 +144,7 @@ class RunData:
         folders = map(self.layout.manifest, self.run.dataset.origins)
         return all(knows_patients(Manifest.load(folder)) for folder in folders)
 
-    def annotated(self) -> list[Annotated]:
+    def annotated(self) -> list[AnnotatedPhotograph]:
         """The photographs whose lesion masks the run may learn from."""
         held_out = self._samples("validation", "test")
         contents = {sha for eye in held_out for sha in self.manifest.contents(eye) if sha}
@@ -158,49 +158,15 @@ class RunData:
         """The checksum of all that training reads, which leaves out the test set."""
         weights = self.run.first_weights
         parts = [self.checksum("train"), self.checksum("validation")]
-        parts += self._findings_checksums("train", "validation")
+        parts += self.findings_checksums("train", "validation")
         if self.run.recipe.lesion_weight:
             parts += [digest([photograph.contents for photograph in self.annotated()])]
         return digest([parts, weights and file_digest(weights)])
 
-    def prediction_checksum(self) -> str:
-        """The checksum of the trained model and of the data that it is tested on."""
-        if source := self.run.model_of:
-            tested = [self.run.id, self.dataset_checksum, *self._findings_checksums("test")]
-            return digest([RunData(self.layout, source).prediction_checksum(), *tested])
-        # A model of other data may have been trained on what is now its test set.
-        if not self.is_trained():
-            raise FormatError(
-                f"{self.layout.model(self.run)} is missing, damaged or trained on other data. "
-                "Run the workflow, which trains it."
-            )
-        model = MODEL.read(self.layout.model(self.run))
-        return digest([model, self.dataset_checksum, *self._findings_checksums("test")])
-
-    def is_trained(self) -> bool:
-        """Whether the stored model is intact, and was trained on the present data."""
-        folder = self.layout.model(self.run)
-        if not MODEL.is_current(folder, self.training_checksum()):
-            return False
-        return MODEL.read(folder)["weights_sha256"] == file_digest(folder / "weights.safetensors")
-
-    def is_predicted(self) -> bool:
-        """Whether the stored predictions are those of the present model and data."""
-        return PREDICTIONS.is_current(self.layout.predictions(self.run), self.prediction_checksum())
-
-    def is_packed(self) -> bool:
-        """Whether the model's folder has its card and its segmenters."""
-        if self.run.model_of:  # The run that trained the model packs it.
-            return True
-        folder = self.layout.model(self.run)
-        networks = self.run.findings.segmenters.networks if self.run.findings else ()
-        whole = all(packed_segmenter(folder, network.task).exists() for network in networks)
-        return whole and CARD.is_current(folder, self.prediction_checksum())
-
     def _samples(self, *parts: str) -> list[Sample]:
         return [eye for part in parts for eye in self.split.samples(self.manifest, part)]
 
-    def _findings_checksums(self, *parts: str) -> list[str]:
+    def findings_checksums(self, *parts: str) -> list[str]:
         """The checksum of the weights and ready masks behind these parts' findings.
 
         The findings themselves are not hashed, because their rounding depends on the hardware.
@@ -217,7 +183,7 @@ class RunData:
             return None
         return LesionMasks(self.layout.findings(self.run.findings), list(cache.index))
 
-    def _findings(self, cache: ImageCache) -> dict[int, Found] | None:
+    def _findings(self, cache: ImageCache) -> dict[int, Detections] | None:
         if not self.run.findings:
             return None
         folder = self.layout.findings(self.run.findings)

@@ -31,7 +31,7 @@ FEWEST_FOR_REGIONS = 3
 
 
 @dataclass(frozen=True)
-class Found:
+class Detections:
     """One photograph's detections: a `LANDMARK` for disc and for fovea, and `LESION` records."""
 
     disc: Rows
@@ -47,12 +47,12 @@ def landmark(
     return np.array((found, position if found else (0, 0), diameter, confidence), LANDMARK)
 
 
-NOTHING = Found(landmark(), landmark(), np.zeros(0, LESION))
+NOTHING = Detections(landmark(), landmark(), np.zeros(0, LESION))
 
 
 def save_findings(
     folder: Path,
-    findings: Mapping[str, Found],
+    findings: Mapping[str, Detections],
     record: Mapping[str, Any],
     masks: PackedMasks | None = None,
 ) -> None:
@@ -72,7 +72,7 @@ def save_findings(
         FINDINGS.write(partial, record)
 
 
-def load_findings(folder: Path) -> dict[str, Found]:
+def load_findings(folder: Path) -> dict[str, Detections]:
     """Load each photograph's detections, keyed by the SHA-256 of its file.
 
     Args:
@@ -87,14 +87,14 @@ def load_findings(folder: Path) -> dict[str, Found]:
         with np.load(folder / "findings.npz") as stored:
             lesions = np.split(stored["lesions"], np.cumsum(stored["counts"])[:-1])
             rows = zip(stored["sha256"], stored["disc"], stored["fovea"], lesions, strict=True)
-            return {key.decode(): Found(*map(np.asarray, parts)) for key, *parts in rows}
+            return {key.decode(): Detections(*map(np.asarray, parts)) for key, *parts in rows}
     except (BadZipFile, EOFError, KeyError, OSError, ValueError) as error:
         raise FormatError(
             f"{folder} is damaged ({error}). Delete it and run the workflow to rebuild it."
         ) from None
 
 
-def count_fall_backs(findings: Sequence[Found]) -> dict[str, int]:
+def count_fall_backs(findings: Sequence[Detections]) -> dict[str, int]:
     """Count the photographs without a disc, a fovea, lesions, or enough lesions for regions."""
     return {
         "photographs": len(findings),

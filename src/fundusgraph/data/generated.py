@@ -10,9 +10,8 @@ from fundusgraph.core.errors import FormatError, listing
 from fundusgraph.core.formats import GENERATOR
 from fundusgraph.core.hashing import digest, short_digest
 from fundusgraph.data.manifest import Manifest, Sample
-from fundusgraph.study.generation import Generated, GeneratorSpec, Shard
+from fundusgraph.study.dataset_specs import DatasetSpec, Generated, GeneratorSpec, Shard
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import DatasetSpec
 
 
 @dataclass(frozen=True)

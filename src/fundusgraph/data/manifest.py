@@ -57,7 +57,7 @@ class Annotation:
         return [self.image, *self.mask_files]
 
     @property
-    def teaches(self) -> bool:
+    def is_training(self) -> bool:
         """Whether a segmenter may be trained on this photograph."""
         return self.subset != "test"
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.splits import Split, draw_splits
-from fundusgraph.study.dataset_specs import pooled_name
+from fundusgraph.study.dataset_specs import DatasetSpec, pooled_name
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import DatasetSpec
 
 # The parts, from the one held out furthest. "reserved" is a member's test set that the pool omits.
 _RANKS = ("reserved", "test", "validation", "train")

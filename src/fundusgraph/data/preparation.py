@@ -11,7 +11,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.enhancement import enhance, normalise
 from fundusgraph.data.field import WHOLE_FRAME, Box, Field, find_field
 from fundusgraph.data.images import Pixels, read_photograph
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 # The outermost rim blends with the surround, and would show a network its colour.
 _KEPT_RADIUS = 0.98

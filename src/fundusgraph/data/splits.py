@@ -14,7 +14,7 @@ from fundusgraph.core.errors import DataError, FormatError, suggest
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import SPLIT
 from fundusgraph.data.manifest import Manifest, Sample
-from fundusgraph.study.specs import SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 Group = list[Sample]
 

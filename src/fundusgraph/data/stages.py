@@ -6,16 +6,15 @@ from itertools import groupby
 from pathlib import Path
 
 from fundusgraph.core.errors import DataError, FormatError, listing
-from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.files import atomic_folder, write_path_list
 from fundusgraph.core.formats import CACHE, CHECK, CHECK_SUMMARY, MANIFEST, SPLIT
 from fundusgraph.core.progress import say
-from fundusgraph.core.receipts import write_path_list
 from fundusgraph.data.cache import build_cache, cache_checksum
-from fundusgraph.data.check import Audit, check_dataset, findings
+from fundusgraph.data.check import summary
+from fundusgraph.data.check.audit import Audit, check_dataset
 from fundusgraph.data.check.contact_sheet import write_contact_sheet
 from fundusgraph.data.check.inspection import load_signatures, save_signatures
-from fundusgraph.data.check.overlap import overlap
-from fundusgraph.data.checked import load_checked, signatures_name
+from fundusgraph.data.check.overlap import load_checked, overlap, signatures_name
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.phantom.dataset import write_phantoms
 from fundusgraph.data.phantom.layouts import write_stand_ins
@@ -23,8 +22,10 @@ from fundusgraph.data.pools import draw_pooled_splits
 from fundusgraph.data.readers import read_dataset
 from fundusgraph.data.splits import draw_splits
 from fundusgraph.data.train_only import split_checksum, train_only_eyes
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import CacheSpec, DatasetSpec, SplitProtocol, SplitSpec
+from fundusgraph.study.specs import CacheSpec, SplitSpec
+from fundusgraph.study.split_protocol import SplitProtocol
 
 
 def make_manifest(
@@ -44,21 +45,21 @@ def make_manifest(
     known = load_signatures(folder / signatures_name(dataset))
     audit = check_dataset(dataset, protocol or SplitProtocol(()), source, threads, known)
     with atomic_folder(folder) as partial:
-        CHECK.write(partial, findings.as_json(audit))
-        findings.write_problems(partial / "problems.csv", audit.usable.problems)
+        CHECK.write(partial, summary.as_json(audit))
+        summary.write_problems(partial / "problems.csv", audit.usable.problems)
         write_contact_sheet(partial / "contact_sheet.jpg", audit.usable.root, audit.problems)
         save_signatures(partial / signatures_name(dataset), audit.signatures)
         if dataset.table:
             write_path_list(
                 partial / layout.photograph_list(dataset).name, _watched(audit, layout.root)
             )
-    say(findings.as_text(audit))
+    say(summary.as_text(audit))
     if audit.problems:
         say(f"\nThe whole list, and a contact sheet, are in {folder}.")
-    findings.require_sound(audit)
+    summary.require_sound(audit)
     audit.usable.save(layout.manifest(dataset))
     with atomic_folder(layout.check_summary(dataset)) as partial:
-        CHECK_SUMMARY.write(partial, findings.counts(audit))
+        CHECK_SUMMARY.write(partial, summary.counts(audit))
 
 
 def _watched(audit: Audit, results: Path) -> set[str]:
@@ -77,7 +78,7 @@ def make_overlap(layout: Layout, protocols: Iterable[tuple[DatasetSpec, SplitPro
     """
     datasets = [load_checked(layout, dataset, protocol) for dataset, protocol in protocols]
     problems = list(overlap(datasets))
-    findings.write_problems(layout.overlap, problems)
+    summary.write_problems(layout.overlap, problems)
     say(
         f"Photographs that the datasets have in common: {len(problems):,}. See {layout.overlap}."
         + listing([problem.message for problem in problems], 5)
@@ -88,7 +89,7 @@ def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
     """Draw and save those of the splits that are missing or were drawn from other data."""
     for (dataset, protocol), group in groupby(splits, lambda spec: (spec.dataset, spec.protocol)):
         manifest = Manifest.load(layout.manifest(dataset))
-        checksum = split_checksum(layout, manifest, protocol)
+        checksum = split_checksum(manifest, protocol)
         due = [spec for spec in group if not SPLIT.is_current(layout.split(spec), checksum)]
         seeds = [spec.number for spec in due]
         if seen := train_only_eyes(layout, dataset, manifest, protocol):

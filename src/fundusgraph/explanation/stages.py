@@ -11,7 +11,7 @@ from fundusgraph.core.formats import ANALYSIS
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.cache import ImageCache
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.preparation import prepare
 from fundusgraph.explanation.attribution import attribution
@@ -25,8 +25,8 @@ from fundusgraph.models import GradingModel
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.segmentation.components import lesions_of
-from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images, annotations_checksum
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
@@ -35,6 +35,7 @@ from fundusgraph.training.features import feature_cache
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model
+from fundusgraph.training.status import prediction_checksum
 
 Model = TypeVar("Model", bound=GradingModel)
 
@@ -44,7 +45,7 @@ def make_analysis(study: Study, spec: AnalysisSpec, hardware: Hardware) -> None:
     """Run one analysis of a trained model on its test set, and save the values."""
     data, folder = RunData(study.layout, spec.run), study.layout.analysis(spec)
     truths = {"annotated": _annotated, "unseen": _unseen}.get(spec.lesions, lambda _: None)(data)
-    predictions = data.prediction_checksum()
+    predictions = prediction_checksum(data)
     checksum = digest([predictions, truths and annotations_checksum(truths.values())])
     if ANALYSIS.is_current(folder, checksum):
         return
@@ -120,11 +121,11 @@ def _as_eyes(data: RunData, images: list[AnnotatedImage], hardware: Hardware) ->
     """An unlabelled eye for each annotated image, with findings from its true masks."""
     assert data.run.findings
     preparation = data.run.recipe.preparation
-    predictor = Finder(data.layout, data.run.findings.segmenters, hardware)
+    predictor = SegmenterPredictor(data.layout, data.run.findings.segmenters, hardware)
     findings, pixels = {}, []
     for row, image in enumerate(Progress("Reading masks", len(images)).counting(images)):
         findings[row] = predictor.find(
-            take_shot(image.path, preparation.crop), image.mask_paths
+            load_image(image.path, preparation.crop), image.mask_paths
         ).found
         pixels.append(prepare(image.path, preparation).pixels)
     ids, rows = tuple(map(str, findings)), np.arange(len(images))
@@ -156,7 +157,7 @@ def _with_true_lesions(data: RunData, truths: dict[str, AnnotatedImage]) -> Eyes
     assert eyes.findings is not None
     findings = {}
     for content, image in truths.items():
-        fundus = take_shot(image.path, data.run.recipe.preparation.crop)
+        fundus = load_image(image.path, data.run.recipe.preparation.crop)
         lesions, _ = lesions_of(fundus.lesion_maps(image.mask_paths))
         findings[index[content]] = replace(eyes.findings[index[content]], lesions=lesions)
-    return replace(eyes.keeping(np.isin(eyes.rows, list(findings))), findings=findings)
+    return replace(eyes.with_views(np.isin(eyes.rows, list(findings))), findings=findings)

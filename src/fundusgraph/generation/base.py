@@ -10,11 +10,11 @@ from diffusers import StableDiffusionImg2ImgPipeline
 from safetensors import SafetensorError
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.files import write_path_list
 from fundusgraph.core.formats import BASE_MODEL
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.core.progress import say
-from fundusgraph.core.receipts import write_path_list
-from fundusgraph.study.generation import GeneratorSet
+from fundusgraph.study.dataset_specs import GeneratorSet
 from fundusgraph.study.layout import Layout
 
 Pipeline = Any

@@ -14,7 +14,7 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.preparation import prepare
 from fundusgraph.generation.base import Pipeline
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 
 def read_pictures(paths: Sequence[Path], preparation: Preparation) -> Tensor:

@@ -13,7 +13,7 @@ from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.generation.denoising import NoisedBatch
 from fundusgraph.metrics.history import History
-from fundusgraph.study.generation import GeneratorSet, GeneratorSpec
+from fundusgraph.study.dataset_specs import GeneratorSet, GeneratorSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.optimisation import restore_optimiser, update

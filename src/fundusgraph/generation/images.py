@@ -7,10 +7,9 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import digest
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.overlap import Checked, tested_contents
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import CheckedDataset, load_checked, tested_contents
 from fundusgraph.data.splits import draw_split
-from fundusgraph.study.generation import GeneratorSet, GeneratorSpec
+from fundusgraph.study.dataset_specs import GeneratorSet, GeneratorSpec
 from fundusgraph.study.layout import Layout
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 16
@@ -101,13 +100,13 @@ def checksum(*groups: Sequence[GeneratorImage]) -> str:
     return digest([[image.content for image in group] for group in groups])
 
 
-def _has_test_set(dataset: Checked) -> bool:
+def _has_test_set(dataset: CheckedDataset) -> bool:
     return bool(
         dataset.protocol.given({sample.subset for sample in dataset.manifest.samples}).test_on
     )
 
 
-def _allowed(dataset: Checked, barred: set[str]) -> list[GeneratorImage]:
+def _allowed(dataset: CheckedDataset, barred: set[str]) -> list[GeneratorImage]:
     """The dataset's training photographs, without the patients who have a `barred` one."""
     manifest = dataset.manifest
     undrawn = replace(

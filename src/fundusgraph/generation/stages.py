@@ -9,11 +9,10 @@ import torch
 
 from fundusgraph import __version__
 from fundusgraph.core.errors import DataError
-from fundusgraph.core.files import atomic_folder
+from fundusgraph.core.files import atomic_folder, write_path_list
 from fundusgraph.core.formats import BASE_MODEL, GENERATOR
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.progress import Progress, duration, say
-from fundusgraph.core.receipts import write_path_list
 from fundusgraph.data.generated import Pictures
 from fundusgraph.generation import base, tiny, weights
 from fundusgraph.generation.denoising import (
@@ -26,7 +25,8 @@ from fundusgraph.generation.dreambooth import DreamBooth, EncodedImages, require
 from fundusgraph.generation.images import ImagePool, TrainingImages, checksum
 from fundusgraph.generation.synthesis import Synthesiser
 from fundusgraph.metrics.history import write_history
-from fundusgraph.study.generation import TINY, GeneratorSet, GeneratorSpec, Shard
+from fundusgraph.study.dataset_specs import GeneratorSet, GeneratorSpec, Shard
+from fundusgraph.study.generation import TINY
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
 from fundusgraph.training.checkpoint import Checkpoint

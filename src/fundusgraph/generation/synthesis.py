@@ -10,7 +10,7 @@ from fundusgraph.core.files import atomic_file
 from fundusgraph.data.generated import Picture
 from fundusgraph.generation.base import Pipeline
 from fundusgraph.generation.denoising import embed_prompts, encode, read_pictures, sample_latents
-from fundusgraph.study.generation import GeneratorSpec
+from fundusgraph.study.dataset_specs import GeneratorSpec
 from fundusgraph.training.hardware import Hardware
 
 

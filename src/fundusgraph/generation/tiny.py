@@ -18,7 +18,7 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.generation.base import Pipeline
 from fundusgraph.generation.denoising import NoisedBatch, embed_prompts, encode, noise_schedule
 from fundusgraph.study.generation import Pretraining
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.optimisation import learning_rate, update
 
 # They name no view and no grade: those are the generators' to learn.

@@ -106,7 +106,7 @@ class Grader:
         alone = slots[:, None] == np.arange(len(views))
         # Of two views, one alone is the eye without the other.
         wanted = alone if len(slots) == 2 else np.concatenate([alone, ~alone[::-1]])
-        answers = self.probabilities(eye.take(np.zeros(len(wanted), int)).keeping(wanted))
+        answers = self.probabilities(eye.take(np.zeros(len(wanted), int)).with_views(wanted))
         effects = expected_grade(whole) - expected_grade(answers[-len(slots) :][::-1])
         return list(
             zip(map(self.rules.grade, answers[: len(slots)]), effects.tolist(), strict=True)

@@ -15,9 +15,9 @@ from fundusgraph.grading.owners import PatientMatcher
 from fundusgraph.grading.table import read_table
 from fundusgraph.grading.trained import ModelBundle
 from fundusgraph.grading.views import ViewOrder
+from fundusgraph.study.dataset_specs import LabelTable
 from fundusgraph.study.datasets import check_pattern
 from fundusgraph.study.documents import check
-from fundusgraph.study.specs import LabelTable
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 

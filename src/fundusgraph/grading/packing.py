@@ -12,8 +12,8 @@ import numpy as np
 from fundusgraph.core.files import atomic_folder, write_text
 from fundusgraph.core.formats import CARD, FINDINGS, MODEL
 from fundusgraph.core.hashing import file_digest
-from fundusgraph.data.check.seen import Seen
-from fundusgraph.data.checked import signatures_of
+from fundusgraph.data.check.overlap import signatures_of
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.preparation import prepare
@@ -23,8 +23,9 @@ from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.reporting.card import CARD_METRICS, card_markdown
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.layout import packed_segmenter
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from fundusgraph.training.model_folder import write_weights
+from fundusgraph.training.status import prediction_checksum
 
 # Enough for the few numbers that describe their appearance.
 _MAX_MEASURED = 200
@@ -38,7 +39,7 @@ def pack_model(data: RunData) -> None:
     train, validation = (data.split.samples(manifest, part) for part in ("train", "validation"))
     counts = np.bincount([eye.grade for eye in train], minlength=len(dataset.grades))
     card = {
-        "checksum": data.prediction_checksum(),
+        "checksum": prediction_checksum(data),
         "weights_sha256": MODEL.read(folder)["weights_sha256"],
         "data": {
             "title": dataset.title,
@@ -58,8 +59,8 @@ def pack_model(data: RunData) -> None:
     seen = {sha for eye in (*train, *validation) for sha in manifest.contents(eye) if sha}
     if run.recipe.lesion_weight:
         seen.update(annotated.contents[0] for annotated in data.annotated())
-    inherited = (run.start_from and Seen.read(run.start_from)) or Seen()
-    (Seen.of(seen, signatures_of(data.layout, dataset)) | inherited).write(folder)
+    inherited = (run.start_from and TrainingHashes.read(run.start_from)) or TrainingHashes()
+    (TrainingHashes.of(seen, signatures_of(data.layout, dataset)) | inherited).write(folder)
     write_text(folder / "card.md", card_markdown(MODEL.read(folder), card))
     CARD.write(folder, card)
 

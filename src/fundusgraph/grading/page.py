@@ -29,9 +29,9 @@ from fundusgraph.grading.validation import caveats
 from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.reporting.card import card_facts, describe_scores
 from fundusgraph.reporting.templating import environment
-from fundusgraph.segmentation.finder import ready_finder
-from fundusgraph.segmentation.shot import take_shot
-from fundusgraph.study.specs import Preparation
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import ready_predictor
+from fundusgraph.study.recipe import Preparation
 
 _PICTURE_SIDE, _REFUSED_SIDE = 1024, 240
 
@@ -54,7 +54,7 @@ def write_page(
         grades=grades,
         referable_from=grades[first_referable(len(grades))],
         grader=grader,
-        lesion_types=LESIONS if grader.model.segmenters or builder.finder else (),
+        lesion_types=LESIONS if grader.model.segmenters or builder.predictor else (),
         warnings=warnings,
         notes=inputs.notes,
         scores=scores and [describe_scores(scores), *caveats(scores)],
@@ -80,7 +80,7 @@ class _PageBuilder:
         model = grader.model
         # The ready segmenters know real eyes, and would find nothing of use in other pictures.
         lent = model.fundus and model.recipe.preparation.crop and not model.record["synthetic"]
-        self.finder = ready_finder(grader.hardware) if lent and not model.segmenters else None
+        self.predictor = ready_predictor(grader.hardware) if lent and not model.segmenters else None
         self.templates = environment("fundusgraph.grading")
 
     def entries(self, results: Sequence[Result]) -> Iterator[dict[str, Any]]:
@@ -127,10 +127,10 @@ class _PageBuilder:
 
     def _with_findings(self, view: View | None, image: str | None) -> View | None:
         """Add the ready segmenters' findings to a view, if the model has no segmenters."""
-        if not (self.finder and view and image):
+        if not (self.predictor and view and image):
             return view
-        fundus_image = take_shot(self._root / image, crop=True, size=self.finder.size)
-        return replace(view, found=self.finder.find(fundus_image).found)
+        fundus_image = load_image(self._root / image, crop=True, size=self.predictor.size)
+        return replace(view, found=self.predictor.find(fundus_image).found)
 
     def _layers(
         self, explanation: EyeExplanation, view: int, picture: Pixels, stem: str

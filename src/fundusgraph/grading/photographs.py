@@ -12,7 +12,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data import likeness
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.data.findings import Found
+from fundusgraph.data.findings import Detections
 from fundusgraph.data.images import Pixels, read_photograph
 from fundusgraph.data.lesion_masks import pooled
 from fundusgraph.data.preparation import correct_lighting, cut_out, locate
@@ -21,10 +21,10 @@ from fundusgraph.data.quality.faults import LITTLE_RETINA
 from fundusgraph.data.quality.measures import working_size
 from fundusgraph.grading.quality import Quality, QualityCheck
 from fundusgraph.grading.trained import ModelBundle
-from fundusgraph.segmentation.finder import Finder
-from fundusgraph.segmentation.shot import take_shot
+from fundusgraph.segmentation.image import load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 from fundusgraph.training.hardware import Hardware
 
 
@@ -38,7 +38,7 @@ class View:
 
     pixels: Pixels
     doubt: str = ""
-    found: Found | None = None
+    found: Detections | None = None
     mask: Pixels | None = None
     quality: Quality | None = None
     traits: Traits | None = None
@@ -53,9 +53,9 @@ class ViewReader:
         self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
         layout = Layout(model.folder, model.folder)
-        self._finder = model.segmenters and Finder(layout, model.segmenters, hardware)
+        self._finder = model.segmenters and SegmenterPredictor(layout, model.segmenters, hardware)
 
-    def read(self, root: Path, image: str, found: Found | None = None) -> View:
+    def read(self, root: Path, image: str, found: Detections | None = None) -> View:
         """Read one photograph, reusing `found` if given.
 
         A `DataError` names the file as `image`.
@@ -91,12 +91,12 @@ class ViewReader:
             doubt = f"{name} {verb} {quality.fault}, so disease could be missed in it. {doubt}"
         return View(pixels, doubt.strip(), quality=quality, traits=traits_of(cropped))
 
-    def _segmented(self, view: View, path: Path, found: Found | None) -> View:
+    def _segmented(self, view: View, path: Path, found: Detections | None) -> View:
         """Add the findings and the lesion mask that the model takes, if it takes any."""
         size = self._model.mask_size
         if not self._finder or (found and not size):
             return replace(view, found=found)
-        fundus_image = take_shot(path, self._model.recipe.preparation.crop, self._finder.size)
+        fundus_image = load_image(path, self._model.recipe.preparation.crop, self._finder.size)
         with self._lock:  # The networks already use every core.
             segmented = self._finder.find(fundus_image)
         mask = pooled(segmented.lesions.max(axis=0), size) * np.uint8(255) if size else None

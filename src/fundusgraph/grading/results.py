@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fundusgraph.data.findings import Found
+from fundusgraph.data.findings import Detections
 from fundusgraph.data.quality.appearance import Traits
 from fundusgraph.grading.cases import Case, Slots
 from fundusgraph.grading.quality import Quality
@@ -54,7 +54,7 @@ class Result:
     probabilities: tuple[float, ...] = ()
     referable: bool | None = None
     used: Slots = ()
-    findings: tuple[Found | None, ...] = ()
+    findings: tuple[Detections | None, ...] = ()
     graded_views: tuple[GradedView, ...] = ()
     cuts: tuple[float, ...] = ()
 

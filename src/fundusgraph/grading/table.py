@@ -20,7 +20,7 @@ from fundusgraph.data.spreadsheet import column_key
 from fundusgraph.grading.cases import Case, GradingInputs
 from fundusgraph.grading.owners import PatientMatcher
 from fundusgraph.grading.views import ViewOrder, view_number
-from fundusgraph.study.specs import LabelTable
+from fundusgraph.study.dataset_specs import LabelTable
 
 _UNLABELLED = -1
 _SIDE = re.compile(r"(?<![a-z])(left|right|od|os)(?![a-z])")

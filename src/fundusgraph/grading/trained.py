@@ -12,7 +12,8 @@ from fundusgraph.data.quality.appearance import Appearance
 from fundusgraph.metrics.calibration import Calibration
 from fundusgraph.models.factory import find_class
 from fundusgraph.study.layout import packed_segmenter
-from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSet, SegmenterSpec
 from fundusgraph.training.model_records import COPY_AGAIN, read_card, read_model, require_trusted
 
 _COMPLETE = "Run its study again, which completes the folder without training."
@@ -150,7 +151,7 @@ def _segmenters(folder: Path, packed: Record | None) -> SegmenterSet | None:
     networks = []
     for task, stored in packed["networks"].items():
         _require_intact(path := packed_segmenter(folder, task), stored["weights_sha256"])
-        method = Method.from_settings(stored["method"])
+        method = SegmenterMethod.from_settings(stored["method"])
         recipe = Recipe.from_settings(stored["recipe"])
         networks.append(SegmenterSpec(task, method, recipe, (), weights=path))
     return SegmenterSet("packed", tuple(networks), **packed["options"])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fundusgraph.core.hashing import file_digest
-from fundusgraph.data.check.seen import Seen
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.check.signature import WORKING_SIZE, sign
 from fundusgraph.data.images import read_photograph
 from fundusgraph.data.preparation import locate
@@ -20,9 +20,8 @@ from fundusgraph.grading.cases import GradingInputs
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.grading.results import OK, Result
 from fundusgraph.grading.trained import ModelBundle
-from fundusgraph.metrics.calibration import first_referable
+from fundusgraph.metrics.calibration import Flags, Screened, first_referable
 from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import Flags, Screened
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,9 @@ def validate(
 
 def _count_seen(eyes: Sequence[Result], root: Path, models: Sequence[ModelBundle]) -> int | None:
     """Count the eyes that the models were trained on, or return None if one keeps no record."""
-    lists = [hashes for model in models if (hashes := Seen.read(model.folder)) is not None]
+    lists = [
+        hashes for model in models if (hashes := TrainingHashes.read(model.folder)) is not None
+    ]
     if len(lists) < len(models):
         return None
     seen = reduce(or_, lists)

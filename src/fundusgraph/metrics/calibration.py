@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -150,3 +150,23 @@ def _log_scaled(probabilities: NDArray[np.floating], temperature: float) -> Floa
     """The log probabilities after temperature scaling."""
     logits = np.log(probabilities.astype(np.float64).clip(min=_TINY)) / temperature
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+
+
+Flags = NDArray[np.bool_]
+
+
+class Screened(NamedTuple):
+    """Each eye's calibrated probabilities, referral, true grade and predicted grade.
+
+    `referred` is None if no referral threshold is known.
+    """
+
+    probabilities: Floats
+    referred: Flags | None
+    labels: NDArray[np.int64]
+    grades: NDArray[np.int64]
+
+    @property
+    def referable(self) -> Flags:
+        """Which eyes truly have referable disease."""
+        return self.labels >= first_referable(self.probabilities.shape[1])

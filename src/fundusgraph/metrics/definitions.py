@@ -11,9 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from fundusgraph.metrics.calibration import SENSITIVITY, Floats, referable_probability
+from fundusgraph.metrics.calibration import SENSITIVITY, Flags, Floats, referable_probability
 from fundusgraph.metrics.resamples import Resamples, grade_mean
-from fundusgraph.metrics.screening import Flags
 
 _CALIBRATION_BINS = 10
 # A file of grades alone gives the wrong ones a probability of 0, whose loss would be infinite.

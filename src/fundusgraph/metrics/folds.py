@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fundusgraph.metrics.calibration import Screened
 from fundusgraph.metrics.predictions import Predictions
-from fundusgraph.metrics.screening import Screened
 
 OUT_OF_FOLD = "out of fold"
 

@@ -15,12 +15,17 @@ from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import PREDICTIONS, Record
-from fundusgraph.metrics.calibration import Calibration, Floats, decide, referable_probability
+from fundusgraph.metrics.calibration import (
+    Calibration,
+    Floats,
+    Screened,
+    decide,
+    referable_probability,
+)
 from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.history import History, read_history, write_history
 from fundusgraph.metrics.resamples import Resamples, Weights
 from fundusgraph.metrics.scores import Scores, Value, score, single_value
-from fundusgraph.metrics.screening import Screened
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fundusgraph.metrics.calibration import Floats
-from fundusgraph.metrics.screening import Flags, Screened
+from fundusgraph.metrics.calibration import Flags, Floats, Screened
 
 Weights = NDArray[np.float32]
 

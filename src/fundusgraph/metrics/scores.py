@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fundusgraph.core.errors import DataError
-from fundusgraph.metrics.calibration import Floats
+from fundusgraph.metrics.calibration import Floats, Screened
 from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.resamples import Resamples
-from fundusgraph.metrics.screening import Screened
 
 # These need no calibration. Training logs them for each epoch, and can select the epoch by one.
 SUMMARY_METRICS = (

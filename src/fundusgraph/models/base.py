@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.findings import Findings
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 
 @dataclass(frozen=True)

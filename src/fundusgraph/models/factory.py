@@ -12,7 +12,8 @@ from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.base import GradingModel, ModelContext
 from fundusgraph.models.baselines.hybrid.trunk import Trunk
-from fundusgraph.study.specs import BackboneSpec, ModelSpec, Recipe
+from fundusgraph.study.recipe import BackboneSpec, Recipe
+from fundusgraph.study.specs import ModelSpec
 
 
 def build_model(spec: ModelSpec, context: ModelContext) -> GradingModel:

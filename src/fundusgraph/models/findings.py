@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fundusgraph.data.findings import LESION, Found
+from fundusgraph.data.findings import LESION, Detections
 
 Change = Callable[[Tensor], Tensor]
 
@@ -59,7 +59,7 @@ class Findings:
     lesions: Lesions
 
     @classmethod
-    def stack(cls, photographs: Sequence[Found]) -> Self:
+    def stack(cls, photographs: Sequence[Detections]) -> Self:
         """Collate photographs' findings into tensors with the leading shape (photographs,)."""
         counts = np.array([len(found.lesions) for found in photographs])
         present = np.arange(max(1, counts.max())) < counts[:, None]

@@ -7,8 +7,9 @@ from fundusgraph.core.formats import BASE_MODEL
 from fundusgraph.generation import base, tiny, weights
 from fundusgraph.generation.denoising import embed_prompts, encode, noise_schedule
 from fundusgraph.generation.dreambooth import DreamBooth, EncodedImages, require_optimiser
-from fundusgraph.planning.trials import Profile, stored_bytes, timed
-from fundusgraph.study.generation import TINY, GeneratorSet, GeneratorSpec
+from fundusgraph.planning.profiling import Profile, stored_bytes, timed
+from fundusgraph.study.dataset_specs import GeneratorSet, GeneratorSpec
+from fundusgraph.study.generation import TINY
 from fundusgraph.study.layout import Layout
 from fundusgraph.training.hardware import Hardware
 

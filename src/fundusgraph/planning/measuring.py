@@ -15,7 +15,7 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.formats import MEASUREMENT, Record
 from fundusgraph.core.progress import say
 from fundusgraph.planning.networks import Network
-from fundusgraph.planning.trials import Profile, profile_grader, profile_segmenter
+from fundusgraph.planning.profiling import Profile, profile_grader, profile_segmenter
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute
 from fundusgraph.study.specs import RunSpec, SegmenterSpec

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fundusgraph.core.formats import GENERATOR, MODEL, SEGMENTER
 from fundusgraph.core.hashing import short_digest
-from fundusgraph.planning.census import Census
-from fundusgraph.study.generation import GeneratorSet
+from fundusgraph.planning.counts import DatasetCounts
+from fundusgraph.study.dataset_specs import GeneratorSet
 from fundusgraph.study.plan import Study, runs_of
 from fundusgraph.study.specs import RunSpec, SegmenterSpec
 
@@ -28,7 +28,7 @@ class Network:
     unfinished: int
 
 
-def networks_of(study: Study, counts: Census) -> list[Network]:
+def networks_of(study: Study, counts: DatasetCounts) -> list[Network]:
     """List the study's networks. Runs that differ only in their split or view share one."""
     found: dict[str, Network] = {}
     for use in (*_segmenters(study, counts), *_generators(study, counts), *_graders(study, counts)):
@@ -39,7 +39,7 @@ def networks_of(study: Study, counts: Census) -> list[Network]:
     return list(found.values())
 
 
-def _graders(study: Study, counts: Census) -> Iterator[Network]:
+def _graders(study: Study, counts: DatasetCounts) -> Iterator[Network]:
     owners = {name: row for row in reversed(study.rows) for name in runs_of([row])}
     for name, run in study.trained.items():
         settings = {key: run.settings[key] for key in ("model", "recipe")}
@@ -52,11 +52,12 @@ def _graders(study: Study, counts: Census) -> Iterator[Network]:
         yield _use("grader", network_id, label, run, items, done)
 
 
-def _segmenters(study: Study, counts: Census) -> Iterator[Network]:
+def _segmenters(study: Study, counts: DatasetCounts) -> Iterator[Network]:
     for name, spec in study.segmenters.items():
         # Only some photographs have masks, so before the check this is an upper bound.
         eyes = [
-            counts.training_eyes(source.dataset, source.protocol) for source in study.teachers(spec)
+            counts.training_eyes(source.dataset, source.protocol)
+            for source in study.training_sets(spec)
         ]
         pictures = spec.method.samples or (sum(filter(None, eyes)) if all(eyes) else None)
         label = f"The {spec.task} segmenter, {spec.recipe.preparation.size} px"
@@ -64,7 +65,7 @@ def _segmenters(study: Study, counts: Census) -> Iterator[Network]:
         yield _use("segmenter", name, label, spec, items, SEGMENTER.path(done))
 
 
-def _generators(study: Study, counts: Census) -> Iterator[Network]:
+def _generators(study: Study, counts: DatasetCounts) -> Iterator[Network]:
     for spec in study.generators.values():
         generators, done = spec.set, GENERATOR.path(study.layout.generator(spec))
         name = short_digest([generators.base_id, generators.size, repr(generators.tuning)])

@@ -8,9 +8,10 @@ from huggingface_hub import try_to_load_from_cache
 from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.models.backbones.availability import weights_status
 from fundusgraph.planning.networks import Network
-from fundusgraph.planning.trials import build_grader, stored_bytes
+from fundusgraph.planning.profiling import build_grader, stored_bytes
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.study.generation import TINY, GeneratorSet
+from fundusgraph.study.dataset_specs import GeneratorSet
+from fundusgraph.study.generation import TINY
 from fundusgraph.study.plan import Absence
 from fundusgraph.study.specs import RunSpec, SegmenterSpec
 
@@ -32,7 +33,7 @@ def weights_to_fetch(networks: Iterable[Network]) -> Iterator[Absence]:
                 yield Absence(spec.recipe.backbone.name, how)
 
 
-class Sizes:
+class WeightSizes:
     """Counts the bytes of networks' weights, without allocating them."""
 
     def __init__(self) -> None:

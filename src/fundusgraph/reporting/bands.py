@@ -20,7 +20,7 @@ from fundusgraph.reporting.style import hide_axes, show_reason
 from fundusgraph.reporting.views import NO_PHOTOGRAPHS, example_eyes
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 # Where one band ends and the next begins, in cycles across the picture.
 EDGES = (4, 16)

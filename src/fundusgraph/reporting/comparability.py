@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.results import RowResult
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.plan import Row, Study
 from fundusgraph.study.published import Paper, PublishedDataset, PublishedMethod
 from fundusgraph.study.rows import UNTRAINED
-from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 COMPARABLE, ROUGHLY, INCOMPARABLE = LEVELS = "comparable", "roughly comparable", "not comparable"
 NOT_IN_STUDY = "not in this study"

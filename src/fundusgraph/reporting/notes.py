@@ -10,10 +10,12 @@ from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.metrics.intervals import LEVEL, PERMUTATIONS, permutation_test
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
-from fundusgraph.study.generation import TINY, Generated
+from fundusgraph.study.dataset_specs import DatasetSpec, Generated
+from fundusgraph.study.generation import TINY
 from fundusgraph.study.plan import TableSpec
+from fundusgraph.study.recipe import BackboneSpec
 from fundusgraph.study.segmenters import TASKS
-from fundusgraph.study.specs import BackboneSpec, DatasetSpec, RunSpec
+from fundusgraph.study.specs import RunSpec
 
 UNKNOWN_PATIENTS = "Not every eye's patient is known, so a patient's eyes can lie on both sides."
 

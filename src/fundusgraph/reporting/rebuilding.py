@@ -97,7 +97,7 @@ def _archived_part(study: Study, archive: Archive) -> Study:
         if run.members:
             return all(map(has, run.members))
         segmenters = run.findings and run.findings.segmenters
-        unscored = segmenters and segmenters.teachers and not archive.has_scores(segmenters)
+        unscored = segmenters and segmenters.training_sets and not archive.has_scores(segmenters)
         return archive.has_run(run) and not unscored
 
     def row(whole: Row) -> Row:

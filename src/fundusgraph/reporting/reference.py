@@ -8,12 +8,12 @@ from fundusgraph.core.csvfile import csv_bytes
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import keep_out_of_git
 from fundusgraph.core.formats import ARCHIVE, REFERENCE
-from fundusgraph.core.owned import OwnedFiles
+from fundusgraph.core.generated_files import GeneratedFiles
 from fundusgraph.core.progress import say
 from fundusgraph.core.search import entries
 from fundusgraph.reporting.results import RowResult, load_results
-from fundusgraph.study.appearance import appearances, is_outdated
 from fundusgraph.study.plan import WITHOUT_PHOTOGRAPHS, Study
+from fundusgraph.study.render_hash import is_outdated, render_hashes
 
 _BENCH, _EARLIER = "bench.json", "earlier"
 
@@ -29,7 +29,7 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
     if others and not REFERENCE.path(out).exists():
         raise DataError(f"{out} holds other files, which would be lost. Choose another --out.")
     if due := [
-        file.stem for file, digest in appearances(study).items() if is_outdated(file, digest)
+        file.stem for file, digest in render_hashes(study).items() if is_outdated(file, digest)
     ]:
         raise DataError(
             f"These outputs in {layout.root} are missing, or were made with other settings. Run "
@@ -54,8 +54,8 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
 def _renew(out: Path, contents: Mapping[str, bytes], about: Mapping[str, object]) -> None:
     """Replace the files of an earlier export, and refuse to overwrite one that was edited."""
     record = REFERENCE.read(out) if REFERENCE.path(out).exists() else {"files": {}}
-    files = OwnedFiles(out, record.get("files", {}))
-    edited = [name for name in contents if files.is_users(name)]
+    files = GeneratedFiles(out, record.get("files", {}))
+    edited = [name for name in contents if files.is_edited(name)]
     edited = [name for name in edited if (out / name).read_bytes() != contents[name]]
     if edited and ("files" in record or (out / _EARLIER).exists()):
         raise DataError(
@@ -70,7 +70,7 @@ def _renew(out: Path, contents: Mapping[str, bytes], about: Mapping[str, object]
         say(f"The files that this replaces are in {out / _EARLIER}.")
     try:
         for name in files.checksums.keys() - {*contents, _BENCH}:
-            if not files.is_users(name) and (out / name).resolve().is_relative_to(out.resolve()):
+            if not files.is_edited(name) and (out / name).resolve().is_relative_to(out.resolve()):
                 (out / name).unlink(missing_ok=True)
             del files.checksums[name]
         for name, content in contents.items():

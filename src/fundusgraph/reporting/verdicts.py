@@ -16,10 +16,10 @@ from fundusgraph.reporting.comparability import (
 )
 from fundusgraph.reporting.notes import joined
 from fundusgraph.reporting.significance import PairedTest, Statistics
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.plan import Study
 from fundusgraph.study.published import Claim, Paper
 from fundusgraph.study.rows import UNTRAINED
-from fundusgraph.study.specs import DatasetSpec
 
 SUPPORTED, UNSUPPORTED, UNDECIDED, NOT_RUN = "supported", "not supported", "undecided", "not run"
 NO_EFFECT, TOO_FEW = "no effect of the published size", "too few eyes to say"

@@ -10,9 +10,10 @@ from fundusgraph.core.hashing import digest
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.preparation import prepare
 from fundusgraph.reporting.style import hide_axes, show_reason
+from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
-from fundusgraph.study.specs import DatasetSpec, Preparation, Teacher
+from fundusgraph.study.recipe import Preparation
 
 NO_PHOTOGRAPHS = "Not drawn: it shows photographs, which are not among these results"
 _INCHES = 0.95
@@ -40,7 +41,7 @@ def draw_views(layout: Layout, spec: FigureSpec) -> Figure:
     return figure
 
 
-def example_eyes(layout: Layout, shown: Teacher) -> dict[int, list[Path]]:
+def example_eyes(layout: Layout, shown: DatasetUse) -> dict[int, list[Path]]:
     """The image paths of one training eye of each grade, which has all its views.
 
     A hash picks the eye, so that the examples are not chosen for their looks.

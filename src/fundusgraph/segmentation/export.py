@@ -17,8 +17,8 @@ from fundusgraph.core.csvfile import csv_bytes
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import keep_out_of_git
 from fundusgraph.core.formats import SEGMENTATION
+from fundusgraph.core.generated_files import GeneratedFiles
 from fundusgraph.core.locks import try_lock
-from fundusgraph.core.owned import OwnedFiles
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
@@ -26,9 +26,9 @@ from fundusgraph.data.framing import unframe, unframe_point
 from fundusgraph.data.images import is_picture
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.data.outputs import is_output
-from fundusgraph.segmentation.finder import Finder, Segmented
+from fundusgraph.segmentation.image import FundusImage, load_image
 from fundusgraph.segmentation.overlays import draw_overlay
-from fundusgraph.segmentation.shot import FundusImage, take_shot
+from fundusgraph.segmentation.predictor import Segmented, SegmenterPredictor
 
 Row = list[object]
 
@@ -57,7 +57,7 @@ def list_photographs(source: Path, out: Path) -> dict[str, Path]:
     return {path.relative_to(source).as_posix(): path for path in sorted(paths)}
 
 
-def export(predictor: Finder, photographs: dict[str, Path], out: Path) -> None:
+def export(predictor: SegmenterPredictor, photographs: dict[str, Path], out: Path) -> None:
     """Segment the photographs, and write their masks, overlays and tables into `out`.
 
     If some photographs cannot be used, the error is raised after all the others are written.
@@ -76,7 +76,9 @@ def export(predictor: Finder, photographs: dict[str, Path], out: Path) -> None:
         )
 
 
-def _export(predictor: Finder, photographs: dict[str, Path], files: OwnedFiles) -> list[str]:
+def _export(
+    predictor: SegmenterPredictor, photographs: dict[str, Path], files: GeneratedFiles
+) -> list[str]:
     """Write all the files, and return the error message of each unusable photograph."""
     crop = all(
         segmenter.spec.recipe.preparation.crop for segmenter in predictor.segmenters.values()
@@ -89,7 +91,7 @@ def _export(predictor: Finder, photographs: dict[str, Path], files: OwnedFiles) 
     for name, path in photographs.items():
         shown = os.fsencode(name).decode(errors="replace")
         try:
-            fundus = take_shot(path, crop, predictor.size)
+            fundus = load_image(path, crop, predictor.size)
         except DataError as error:
             faults.append(str(error))
             rows.append([shown, "unusable", *[None] * (len(_PHOTOGRAPHS) - 2)])
@@ -105,7 +107,7 @@ def _export(predictor: Finder, photographs: dict[str, Path], files: OwnedFiles) 
 
 
 @contextmanager
-def _claim(out: Path) -> Iterator[OwnedFiles]:
+def _claim(out: Path) -> Iterator[GeneratedFiles]:
     """Lock `out` and track the files written there, as a user's masks can have our names."""
     if not SEGMENTATION.path(out).exists():
         for name in (*_PICTURES, *SEGMENTATION.files):
@@ -117,7 +119,7 @@ def _claim(out: Path) -> Iterator[OwnedFiles]:
         raise DataError(f"Another call is writing into {out}. Wait, or choose another --out.")
     with lock:
         record = SEGMENTATION.read(out) if SEGMENTATION.path(out).exists() else {}
-        files = OwnedFiles(out, record.get("files", {}))
+        files = GeneratedFiles(out, record.get("files", {}))
         about = {"fundusgraph": __version__, "files": files.checksums}
         SEGMENTATION.write(out, about)
         names = [SEGMENTATION.path(out).name, ".lock", *_PICTURES, *SEGMENTATION.files]
@@ -128,7 +130,7 @@ def _claim(out: Path) -> Iterator[OwnedFiles]:
             SEGMENTATION.write(out, about)
 
 
-def _write_table(files: OwnedFiles, stem: str, content: bytes) -> None:
+def _write_table(files: GeneratedFiles, stem: str, content: bytes) -> None:
     """Write `<stem>.csv`, or `<stem>.new.csv` if the user has edited the former."""
     if files.write(f"{stem}.csv", content):
         return
@@ -145,7 +147,11 @@ def _stems(names: Sequence[str]) -> dict[str, str]:
 
 
 def _write_pictures(
-    files: OwnedFiles, stem: str, fundus: FundusImage, segmented: Segmented, predictor: Finder
+    files: GeneratedFiles,
+    stem: str,
+    fundus: FundusImage,
+    segmented: Segmented,
+    predictor: SegmenterPredictor,
 ) -> None:
     masks = (
         dict(zip(LESIONS, segmented.lesions, strict=True))
@@ -168,7 +174,7 @@ def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
     return content.getvalue()
 
 
-def _summary(fundus: FundusImage, segmented: Segmented, predictor: Finder) -> Row:
+def _summary(fundus: FundusImage, segmented: Segmented, predictor: SegmenterPredictor) -> Row:
     """A photograph's cells in photographs.csv, after its name and status."""
     disc, fovea, lesions = segmented.found.disc, segmented.found.fovea, segmented.found.lesions
     diameter = round(float(disc["diameter"]) * _area(fundus) ** 0.5, 1)

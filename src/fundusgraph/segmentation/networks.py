@@ -10,7 +10,8 @@ from torch.nn import functional
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.models.backbones import build_staged_backbone
 from fundusgraph.models.backbones.timm_adapter import STAGES
-from fundusgraph.study.specs import BackboneSpec, Method
+from fundusgraph.study.recipe import BackboneSpec
+from fundusgraph.study.specs import SegmenterMethod
 
 # What each task's output channels stand for.
 STRUCTURES = {"lesions": LESIONS, "disc": ("disc",), "fovea": ("fovea",)}
@@ -24,7 +25,9 @@ _FIRST_LOGIT = -4.0
 class UNet(nn.Module):
     """A U-Net from RGB pictures (n, 3, size, size) in [0, 1] to logits of each structure."""
 
-    def __init__(self, task: str, method: Method, backbone: BackboneSpec, size: int) -> None:
+    def __init__(
+        self, task: str, method: SegmenterMethod, backbone: BackboneSpec, size: int
+    ) -> None:
         super().__init__()
         self.encoder = build_staged_backbone(backbone, size)
         self._stages = len(method.widths)

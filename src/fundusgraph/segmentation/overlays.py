@@ -7,8 +7,8 @@ from fundusgraph.data.framing import unframe, unframe_point
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.segmentation.components import Mask
-from fundusgraph.segmentation.finder import Segmented
-from fundusgraph.segmentation.shot import FundusImage
+from fundusgraph.segmentation.image import FundusImage
+from fundusgraph.segmentation.predictor import Segmented
 
 Colour = tuple[int, int, int]
 

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.check.overlap import Checked
+from fundusgraph.data.check.overlap import CheckedDataset
 from fundusgraph.data.framing import frame_mask, frame_point, unframe
 from fundusgraph.data.masks import CODES, LESIONS, read_mask
 from fundusgraph.metrics.segmentation import PooledPrecisionRecall, dice
 from fundusgraph.segmentation.components import disc_mask, disc_of, fovea_of, lesions_of
 from fundusgraph.segmentation.examples import Example
-from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.image import FundusImage, load_image
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import FundusImage, take_shot
 from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images, annotations_checksum
 
 Scores = dict[str, float | None]
@@ -33,10 +33,14 @@ _OUT_OF_VIEW = 1.25
 class SegmentationTestSet:
     """A dataset's annotated test images, and its healthy test eyes for counting false lesions."""
 
-    def __init__(self, dataset: Checked, crop: bool) -> None:
+    def __init__(self, dataset: CheckedDataset, crop: bool) -> None:
         self._crop, manifest = crop, dataset.manifest
         self._lesions, self._discs, self._foveae = (
-            [image for image in annotated_images(task, [dataset]) if not image.annotation.teaches]
+            [
+                image
+                for image in annotated_images(task, [dataset])
+                if not image.annotation.is_training
+            ]
             for task in ("lesions", "disc", "fovea")
         )
         healthy = [
@@ -48,7 +52,7 @@ class SegmentationTestSet:
         images = [*self._lesions, *self._discs, *self._foveae]
         self.checksum = digest([annotations_checksum(images), manifest.checksum(healthy)])
 
-    def score(self, predictor: Finder) -> dict[str, dict[str, float]]:
+    def score(self, predictor: SegmenterPredictor) -> dict[str, dict[str, float]]:
         """Score a set of segmenters. Each score has its `value` and its number of `photographs`."""
         parts: list[tuple[Scores, int]] = []
         if "lesions" in predictor.segmenters:
@@ -65,7 +69,7 @@ class SegmentationTestSet:
             if value is not None
         }
 
-    def _score_lesions(self, predictor: Finder) -> Scores:
+    def _score_lesions(self, predictor: SegmenterPredictor) -> Scores:
         curves: dict[str, dict[str, PooledPrecisionRecall]] = {
             scale: {name: PooledPrecisionRecall() for name in LESIONS}
             for scale in ("aupr", "aupr_full_size")
@@ -84,7 +88,7 @@ class SegmentationTestSet:
             scores |= {f"{scale}_mean": mean(areas.values()), **areas}
         return scores
 
-    def _score_healthy(self, predictor: Finder) -> Scores:
+    def _score_healthy(self, predictor: SegmenterPredictor) -> Scores:
         counts = []
         for fundus in self._decode(self._healthy, predictor, "healthy eyes"):
             maps = predictor.maps(fundus, "lesions")
@@ -99,7 +103,7 @@ class SegmentationTestSet:
             },
         }
 
-    def _score_discs(self, predictor: Finder) -> Scores:
+    def _score_discs(self, predictor: SegmenterPredictor) -> Scores:
         values = defaultdict(list)
         for image, fundus in self._decode_annotated(self._discs, predictor, "discs"):
             if file := image.mask_paths.get("disc"):
@@ -111,7 +115,7 @@ class SegmentationTestSet:
                     values["disc_false_alarms"].append(float(invented))
         return {name: mean(measured) for name, measured in values.items()}
 
-    def _score_foveae(self, predictor: Finder) -> Scores:
+    def _score_foveae(self, predictor: SegmenterPredictor) -> Scores:
         # Photographs with a marked fovea seldom have a disc mask, so the unit is the mean disc.
         discs = (
             disc_of(fundus.framed(image.mask_paths["disc"], predictor.size))
@@ -132,16 +136,18 @@ class SegmentationTestSet:
         return {name: mean(measured) for name, measured in values.items()}
 
     def _decode_annotated(
-        self, images: Sequence[AnnotatedImage], predictor: Finder, what: str
+        self, images: Sequence[AnnotatedImage], predictor: SegmenterPredictor, what: str
     ) -> Iterator[tuple[AnnotatedImage, FundusImage]]:
         return zip(
             images, self._decode([image.path for image in images], predictor, what), strict=True
         )
 
-    def _decode(self, paths: Sequence[Path], predictor: Finder, what: str) -> Iterator[FundusImage]:
+    def _decode(
+        self, paths: Sequence[Path], predictor: SegmenterPredictor, what: str
+    ) -> Iterator[FundusImage]:
         progress = Progress(f"Scoring {what}", len(paths))
         for fundus in ordered_map(
-            lambda path: take_shot(path, self._crop, predictor.size), paths, 1
+            lambda path: load_image(path, self._crop, predictor.size), paths, 1
         ):
             yield fundus
             progress.advance()

@@ -12,14 +12,15 @@ from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import SEGMENTER
 from fundusgraph.data.check.inspection import save_signatures
-from fundusgraph.data.check.seen import TAUGHT
+from fundusgraph.data.check.seen import TRAINING_SIGNATURES
 from fundusgraph.data.framing import Plane
 from fundusgraph.data.images import Pixels
 from fundusgraph.metrics.history import History, write_history
 from fundusgraph.models.backbones.weights import read_weights
 from fundusgraph.segmentation.lighting import even_lighting
 from fundusgraph.segmentation.networks import UNet
-from fundusgraph.study.specs import Method, Recipe, SegmenterSpec
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSpec
 from fundusgraph.training.model_folder import write_weights
 
 
@@ -73,7 +74,9 @@ class Segmenter:
                     f"{path} was trained with preparation.crop {str(crop).lower()}, and would see "
                     "photographs in another frame. Set that in the grading model's recipe."
                 )
-            spec = replace(spec, method=Method.from_settings(settings["method"]), recipe=recipe)
+            spec = replace(
+                spec, method=SegmenterMethod.from_settings(settings["method"]), recipe=recipe
+            )
             path = path / "weights.safetensors"
         segmenter = cls.build(spec, pretrained=False)
         # A shipped segmenter leaves these out, as they are most of its encoder.
@@ -101,7 +104,7 @@ class Segmenter:
         with atomic_folder(folder) as partial:
             checksum = write_weights(partial, self.network.state_dict())
             write_history(partial / "history.csv", history)
-            save_signatures(partial / TAUGHT, signatures)
+            save_signatures(partial / TRAINING_SIGNATURES, signatures)
             SEGMENTER.write(
                 partial, {**record, "settings": self.spec.settings, "weights_sha256": checksum}
             )

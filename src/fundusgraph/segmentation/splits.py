@@ -7,7 +7,7 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.hashing import digest
 from fundusgraph.data.check.copies import group_copies
-from fundusgraph.data.check.overlap import Checked, tested_contents
+from fundusgraph.data.check.overlap import CheckedDataset, tested_contents
 from fundusgraph.data.manifest import Annotation
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.study.specs import SegmenterSpec
@@ -18,7 +18,7 @@ class AnnotatedImage:
     """A photograph's annotation, and the checked dataset that it belongs to."""
 
     annotation: Annotation
-    source: Checked
+    source: CheckedDataset
 
     @property
     def root(self) -> Path:
@@ -66,7 +66,7 @@ class SegmentationSplit:
 
 
 def draw_segmentation_split(
-    spec: SegmenterSpec, sources: Sequence[Checked], graded: Sequence[Checked]
+    spec: SegmenterSpec, sources: Sequence[CheckedDataset], graded: Sequence[CheckedDataset]
 ) -> SegmentationSplit:
     """Split the annotated images of `sources`, excluding any that could be in a test set.
 
@@ -79,14 +79,16 @@ def draw_segmentation_split(
     # A source that is not graded draws no test set, but may have one from its publisher.
     examined = [*graded, *(source for source in sources if source.protocol.test_on)]
     barred = {content for dataset in examined for content in tested_contents(dataset)}
-    barred |= {image.content for image in _all_annotated(sources) if not image.annotation.teaches}
+    barred |= {
+        image.content for image in _all_annotated(sources) if not image.annotation.is_training
+    }
     barred = {copies.get(content, content) for content in barred}
 
     def picture(image: AnnotatedImage) -> str:
         return copies.get(image.content, image.content)
 
     candidates = annotated_images(spec.task, sources, spec.method.centres)
-    candidates = [image for image in candidates if image.annotation.teaches]
+    candidates = [image for image in candidates if image.annotation.is_training]
     candidates += [
         image for source in sources for image in healthy_images(source)[: spec.method.healthy]
     ]
@@ -108,7 +110,7 @@ def draw_segmentation_split(
 
 
 def annotated_images(
-    task: str, datasets: Iterable[Checked], centres: bool = False
+    task: str, datasets: Iterable[CheckedDataset], centres: bool = False
 ) -> list[AnnotatedImage]:
     """The images annotated for `task`. With `centres`, a disc's centre does in place of a mask."""
 
@@ -121,7 +123,7 @@ def annotated_images(
     return [image for image in _all_annotated(datasets) if suits(image.annotation)]
 
 
-def healthy_images(dataset: Checked) -> list[AnnotatedImage]:
+def healthy_images(dataset: CheckedDataset) -> list[AnnotatedImage]:
     """The photographs of grade 0 that no split can test on, in order of checksum."""
     manifest, tested = dataset.manifest, tested_contents(dataset)
     protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
@@ -156,7 +158,7 @@ def annotations_checksum(images: Iterable[AnnotatedImage]) -> str:
     return digest(list(map(contents, images)))
 
 
-def _all_annotated(datasets: Iterable[Checked]) -> list[AnnotatedImage]:
+def _all_annotated(datasets: Iterable[CheckedDataset]) -> list[AnnotatedImage]:
     return [
         AnnotatedImage(part, dataset)
         for dataset in datasets
@@ -164,7 +166,7 @@ def _all_annotated(datasets: Iterable[Checked]) -> list[AnnotatedImage]:
     ]
 
 
-def _no_training_images(task: str, sources: Sequence[Checked], excluded: int) -> DataError:
+def _no_training_images(task: str, sources: Sequence[CheckedDataset], excluded: int) -> DataError:
     names = " and ".join(source.title for source in sources)
     causes = [
         problem.message

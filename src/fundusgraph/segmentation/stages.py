@@ -17,25 +17,25 @@ from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress, duration, say
 from fundusgraph.data.check.inspection import load_signatures
-from fundusgraph.data.check.overlap import Checked, tested_contents
-from fundusgraph.data.check.seen import TAUGHT
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import CheckedDataset, load_checked, tested_contents
+from fundusgraph.data.check.seen import TRAINING_SIGNATURES
 from fundusgraph.data.findings import count_fall_backs, load_findings, save_findings
 from fundusgraph.data.lesion_masks import PackedMasks, has_masks
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.ready_masks import match_masks
 from fundusgraph.data.train_only import seen_by
 from fundusgraph.segmentation.examples import prepare_examples
-from fundusgraph.segmentation.finder import Finder
+from fundusgraph.segmentation.image import load_image
 from fundusgraph.segmentation.learner import SegmenterLearner
+from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.segmentation.scoring import SegmentationTestSet
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import take_shot
 from fundusgraph.segmentation.splits import draw_segmentation_split
-from fundusgraph.study.layout import Layout
+from fundusgraph.study.dataset_specs import DatasetSpec
+from fundusgraph.study.layout import Layout, given_segmenter
 from fundusgraph.study.plan import Study
-from fundusgraph.study.segmenters import require_lendable
-from fundusgraph.study.specs import DatasetSpec, FindingsSpec, SegmenterSet, SegmenterSpec
+from fundusgraph.study.segmenters import require_shared_encoder
+from fundusgraph.study.specs import FindingsSpec, SegmenterSet, SegmenterSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.loop import fit
@@ -49,7 +49,7 @@ _SAVE_EVERY = 60
 def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> None:
     """Train one segmenter, and save its folder."""
     layout, folder = study.layout, study.layout.segmenter(spec)
-    sources = [_checked(study, source.dataset) for source in study.teachers(spec)]
+    sources = [_checked(study, source.dataset) for source in study.training_sets(spec)]
     graded = [_checked(study, dataset) for dataset in study.segmented_by(spec)]
     split = draw_segmentation_split(spec, sources, graded)
     encoder_source, start = spec.encoder_of, spec.recipe.backbone.weights_file
@@ -62,7 +62,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     )
     # A segmenter that excluded more images than necessary is kept, so `rows` never retrains it.
     stricter = SEGMENTER.is_current(folder, basis, key="basis") and (
-        set() < load_signatures(folder / TAUGHT).keys() <= split.signatures.keys()
+        set() < load_signatures(folder / TRAINING_SIGNATURES).keys() <= split.signatures.keys()
     )
     if (stricter or SEGMENTER.is_current(folder, checksum)) and (
         SEGMENTER.read(folder)["weights_sha256"] == _weights_digest(layout, spec)
@@ -76,7 +76,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     segmenter = Segmenter.build(spec, pretrained=not encoder_source)
     if encoder_source:
         pretrained = Segmenter.load(layout.segmenter(encoder_source), encoder_source)
-        require_lendable(
+        require_shared_encoder(
             pretrained.spec, spec.method, spec.recipe, str(layout.segmenter(encoder_source))
         )
         segmenter.network.encoder.load_state_dict(pretrained.network.encoder.state_dict())
@@ -90,7 +90,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
         "segmenter": spec.id,
-        "synthetic": any(source.dataset.synthetic for source in study.teachers(spec)),
+        "synthetic": any(source.dataset.synthetic for source in study.training_sets(spec)),
         "taught_by": dict(Counter(image.source.title for image in split.train)),
         "healthy": dict(
             Counter(network.source.title for network in split.train if network.healthy)
@@ -112,13 +112,13 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
 def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
     """Score a set of segmenters on the test sets of their training datasets."""
     layout, crop = study.layout, spec.networks[0].recipe.preparation.crop
-    datasets = [source.dataset for source in study.teachers(spec)]
+    datasets = [source.dataset for source in study.training_sets(spec)]
     test_sets = [SegmentationTestSet(_checked(study, dataset), crop) for dataset in datasets]
     weights = [_weights_digest(layout, network) for network in spec.networks]
     checksum = digest([weights, [test_set.checksum for test_set in test_sets]])
     if SEGMENTER_SCORES.is_current(layout.segmenter_scores(spec), checksum):
         return
-    predictor, tests = Finder(layout, spec, hardware), []
+    predictor, tests = SegmenterPredictor(layout, spec, hardware), []
     for dataset, test_set in zip(datasets, test_sets, strict=True):
         if scores := test_set.score(predictor):
             about = {
@@ -142,7 +142,7 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     manifest = Manifest.load(layout.manifest(spec.dataset))
     # Eyes that these segmenters were trained on are in no test set, and landmarks leak no grade.
     named = study.protocol(spec.dataset).train_only
-    excused = {layout.segmenter(has_mask) for has_mask in named.networks} if named else set()
+    excused = set(map(given_segmenter, named.weights if named else ()))
     for origin, network in product(spec.dataset.origins, networks):
         if layout.segmenter(network) not in excused:
             _require_unseen(layout.segmenter(network), _checked(study, origin))
@@ -170,9 +170,11 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
         kept.resume(folder, list(findings))
     due = [content for content in images if content not in findings]
 
-    predictor = Finder(layout, spec.segmenters, hardware)
+    predictor = SegmenterPredictor(layout, spec.segmenters, hardware)
     paths = (manifest.root / images[content] for content in due)
-    decoded = ordered_map(lambda path: take_shot(path, spec.crop, predictor.size), paths, threads=1)
+    decoded = ordered_map(
+        lambda path: load_image(path, spec.crop, predictor.size), paths, threads=1
+    )
     progress = Progress(f"Segmenting {spec.dataset.title}", len(images), done=len(findings))
     saved = time.monotonic()
     for content, fundus in zip(due, decoded, strict=True):
@@ -193,7 +195,7 @@ def make_findings(study: Study, spec: FindingsSpec, hardware: Hardware) -> None:
     )
 
 
-def _require_unseen(segmenter: Path, dataset: Checked) -> None:
+def _require_unseen(segmenter: Path, dataset: CheckedDataset) -> None:
     """Raise if a segmenter, perhaps from another study, was trained on the dataset's test set."""
     if not segmenter.is_dir():
         return
@@ -224,7 +226,7 @@ def _provenance(layout: Layout, spec: SegmenterSpec) -> dict[str, Any]:
     return {"source": f"{network}, trained on {data}", **{key: record[key] for key in kept}}
 
 
-def _checked(study: Study, dataset: DatasetSpec) -> Checked:
+def _checked(study: Study, dataset: DatasetSpec) -> CheckedDataset:
     return load_checked(study.layout, dataset, study.protocol(dataset))
 
 

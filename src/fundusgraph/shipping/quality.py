@@ -18,14 +18,15 @@ from fundusgraph.core.formats import QUALITY
 from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.datasets.deepdrid import Judgement, read_quality
+from fundusgraph.data.datasets.deepdrid import QualityRating, read_quality
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.preparation import prepare
 from fundusgraph.data.quality.faults import BLURRED, FAULTS, spoil
 from fundusgraph.data.quality.measures import SIZES, measure
 from fundusgraph.grading.quality import LEAST_SCORE, Array, QualityCheck
+from fundusgraph.study.dataset_specs import DatasetUse
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import Preparation, Teacher
+from fundusgraph.study.recipe import Preparation
 
 # Raise it when the same photographs would give another check.
 QUALITY_VERSION = 1
@@ -47,7 +48,7 @@ class _Photograph:
     path: Path
     content: str
     tested: bool
-    judgement: Judgement | None
+    judgement: QualityRating | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class _Example:
     real: bool
 
 
-def make_quality_check(layout: Layout, sources: Sequence[Teacher], threads: int = 1) -> None:
+def make_quality_check(layout: Layout, sources: Sequence[DatasetUse], threads: int = 1) -> None:
     """Train the quality check on the training subsets, and score it on the test sets."""
     photographs = [photograph for source in sources for photograph in _photographs(layout, source)]
     about = [
@@ -95,7 +96,7 @@ def make_quality_check(layout: Layout, sources: Sequence[Teacher], threads: int 
         QUALITY.write(partial, {**record, "weights_sha256": weights_sha256})
 
 
-def _photographs(layout: Layout, source: Teacher) -> Iterator[_Photograph]:
+def _photographs(layout: Layout, source: DatasetUse) -> Iterator[_Photograph]:
     manifest = Manifest.load(layout.manifest(source.dataset))
     protocol = source.protocol.given({sample.subset for sample in manifest.samples})
     if not protocol.test_on:

@@ -16,8 +16,8 @@ from fundusgraph.core.files import atomic_folder, write_text
 from fundusgraph.core.formats import CARD, MODEL, QUALITY, SEGMENTER, SEGMENTER_SCORES, Record
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.data.check.inspection import load_signatures
-from fundusgraph.data.check.seen import TAUGHT, Seen
-from fundusgraph.data.checked import load_checked
+from fundusgraph.data.check.overlap import load_checked
+from fundusgraph.data.check.seen import TRAINING_SIGNATURES, TrainingHashes
 from fundusgraph.data.framing import frame_mask
 from fundusgraph.data.masks import LESIONS, read_mask
 from fundusgraph.data.preparation import prepare
@@ -32,7 +32,8 @@ from fundusgraph.segmentation.splits import AnnotatedImage, annotated_images
 from fundusgraph.shipping.quality import make_quality_check
 from fundusgraph.study.plan import Study
 from fundusgraph.study.ready import READY, Shipment, ready_grader, ready_quality, ready_segmenter
-from fundusgraph.study.specs import Preparation, SegmenterSpec
+from fundusgraph.study.recipe import Preparation
+from fundusgraph.study.specs import SegmenterSpec
 from fundusgraph.training.model_folder import load_model, write_weights
 
 MOST_BYTES = 30 * 10**6
@@ -44,7 +45,7 @@ def ship(study: Study, shipment: Shipment, threads: int = 1) -> None:
     No exported file holds a picture, or a photograph's name or checksum.
     """
     layout = study.layout
-    make_quality_check(layout, study.teachers(shipment.segmenters), threads)
+    make_quality_check(layout, study.training_sets(shipment.segmenters), threads)
     with atomic_folder(layout.shipment) as root:
         shutil.copytree(layout.quality, ready_quality(root))
         for network in shipment.segmenters.networks:
@@ -68,8 +69,8 @@ def _ship_segmenter(source: Path, spec: SegmenterSpec, target: Path) -> None:
     }
     checksum = write_weights(target, weights)
     shutil.copyfile(source / "history.csv", target / "history.csv")
-    signatures = load_signatures(source / TAUGHT)
-    Seen(hashes=Seen.of(signatures, signatures).hashes).write(target)
+    signatures = load_signatures(source / TRAINING_SIGNATURES)
+    TrainingHashes(hashes=TrainingHashes.of(signatures, signatures).hashes).write(target)
     SEGMENTER.write(target, {**SEGMENTER.read(source), "weights_sha256": checksum})
 
 
@@ -96,7 +97,7 @@ def _ship_grader(study: Study, shipment: Shipment, target: Path) -> None:
         record["published_backbone"] = asdict(backbone)
     record["weights_sha256"] = card["weights_sha256"] = write_weights(target, weights)
     shutil.copyfile(source / "history.csv", target / "history.csv")
-    Seen(hashes=(Seen.read(source) or Seen()).hashes).write(target)
+    TrainingHashes(hashes=(TrainingHashes.read(source) or TrainingHashes()).hashes).write(target)
     card["shipped"] = _shipped_facts(study, shipment)
     if isinstance(model, FrozenModel):
         card["shipped"]["evidence"] = _evidence(study, shipment, model)
@@ -123,10 +124,10 @@ def _shipped_facts(study: Study, shipment: Shipment) -> Record:
 
 def _evidence(study: Study, shipment: Shipment, model: FrozenModel) -> dict[str, float] | None:
     """Score the grader's evidence map on the test images that have lesion masks, if any."""
-    sources = study.teachers(shipment.segmenters)
+    sources = study.training_sets(shipment.segmenters)
     datasets = (load_checked(study.layout, source.dataset, source.protocol) for source in sources)
     images = [
-        image for image in annotated_images("lesions", datasets) if not image.annotation.teaches
+        image for image in annotated_images("lesions", datasets) if not image.annotation.is_training
     ]
     return peaks_on_lesions(model, shipment.grader.recipe.preparation, images) if images else None
 

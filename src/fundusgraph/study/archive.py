@@ -18,10 +18,11 @@ from fundusgraph.core.formats import (
 )
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.core.search import walk
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import WITHOUT_PHOTOGRAPHS, FigureSpec, Study
 from fundusgraph.study.settings import Settings
-from fundusgraph.study.specs import AnalysisSpec, DatasetSpec, RunSpec, SegmenterSet
+from fundusgraph.study.specs import AnalysisSpec, RunSpec, SegmenterSet
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm")
 _LABEL_TABLES = (".csv", ".xls", ".xlsx")
@@ -133,7 +134,7 @@ def other_data(study: Study) -> list[str]:
     if not (recorded := Archive.of(study).datasets()):
         return []
     # An optional dataset that the authors lacked would change the segmenters, and not their ids.
-    uses = (use for segmenters in study.segmenter_sets.values() for use in segmenters.teachers)
+    uses = (use for segmenters in study.segmenter_sets.values() for use in segmenters.training_sets)
     optional = {use.dataset.id for use in uses if use.optional}
     return other_weights(study) + [
         dataset.title

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fundusgraph.core.formats import ABSENCES, PREDICTIONS
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Absence, Row, Study, runs_of
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import is_at_hand, lacking
-from fundusgraph.study.specs import DatasetSpec, RunSpec
+from fundusgraph.study.specs import RunSpec
 
 
 class Availability:
@@ -113,5 +114,5 @@ def _origins(dataset: DatasetSpec) -> list[DatasetSpec]:
 
 def _datasets_of(row: Row) -> list[DatasetSpec]:
     sets = (run.findings.segmenters for run in runs_of([row]).values() if run.findings)
-    teachers = [teacher for segmenters in sets for teacher in segmenters.teachers]
-    return [*_origins(row.dataset), *(use.dataset for use in teachers if not use.optional)]
+    training_sets = [use for segmenters in sets for use in segmenters.training_sets]
+    return [*_origins(row.dataset), *(use.dataset for use in training_sets if not use.optional)]

@@ -8,15 +8,17 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError, suggest
 from fundusgraph.core.formats import PHANTOMS
 from fundusgraph.core.sources import is_shipped
+from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse, GeneratorSet
 from fundusgraph.study.datasets import Entry, dataset_spec, split_protocol, stand_in, with_defaults
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
-from fundusgraph.study.generation import GeneratorSet
 from fundusgraph.study.generators import generated_dataset, generator_set
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.pools import pooled_dataset
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.study.recipe_layers import RecipeLayer, merge_recipe
 from fundusgraph.study.segmenters import segmenter_set, train_only_set
-from fundusgraph.study.specs import DatasetSpec, Recipe, SegmenterSet, SplitProtocol, Teacher
+from fundusgraph.study.specs import SegmenterSet
+from fundusgraph.study.split_protocol import SplitProtocol, TrainOnly
 
 _ENSEMBLE_KEYS = {"ensemble", "extends", "label", "caveat", "recipe"}
 
@@ -130,7 +132,7 @@ class Catalogue:
             protocol = replace(protocol, validation_fraction=ours.validation_fraction)
         return replace(protocol, train_only=self._train_only(dataset, place))
 
-    def _train_only(self, dataset: str, place: str) -> SegmenterSet | None:
+    def _train_only(self, dataset: str, place: str) -> TrainOnly | None:
         if not (setting := self._datasets[dataset].get("train_only")):
             return None
         name, place = setting["seen_by"], f"{place}, 'train_only'"
@@ -171,18 +173,18 @@ class Catalogue:
         entry = lookup(self._segmenters, name, "set of segmenters", place)
         place = f"{self._source}, segmenters '{name}'"
         needed = entry.get("datasets", [])
-        teachers = [
-            self._teacher(dataset, place, optional=dataset not in needed)
+        training_sets = [
+            self._dataset_use(dataset, place, optional=dataset not in needed)
             for dataset in dict.fromkeys([*needed, *entry.get("optional_datasets", [])])
         ]
-        return segmenter_set(name, entry, teachers, crop, place)
+        return segmenter_set(name, entry, training_sets, crop, place)
 
     def _dataset(self, name: str, entry: Entry) -> DatasetSpec:
         place = f"{self._source}, dataset '{name}'"
         if "generated" in entry:
             return generated_dataset(name, entry, self._generator_set(entry, place), place)
         if "pool" in entry:
-            members = [self._teacher(member, place) for member in entry["pool"]]
+            members = [self._dataset_use(member, place) for member in entry["pool"]]
             return pooled_dataset(name, entry, members, place)
         dataset = dataset_spec(name, entry, place)
         if dataset.phantom or dataset.table:
@@ -195,16 +197,16 @@ class Catalogue:
         entry = lookup(self._generators, name, "set of generators", place)
         place = f"{self._source}, generators '{name}'"
         check(entry, "resolved_generator_set", place)
-        teacher, source = (self._teacher(entry[key], place) for key in ("teacher", "source"))
+        teacher, source = (self._dataset_use(entry[key], place) for key in ("teacher", "source"))
         return generator_set(name, entry, teacher, source, place)
 
-    def _teacher(self, dataset: str, place: str, optional: bool = False) -> Teacher:
+    def _dataset_use(self, dataset: str, place: str, optional: bool = False) -> DatasetUse:
         """Return a dataset of photographs together with its split protocol."""
         if "generated" in (entry := self._dataset_entry(dataset, place)):
             raise ConfigError(f"{place}: '{dataset}' is generated. Name a dataset of photographs.")
         if "pool" in entry:
             raise ConfigError(f"{place}: '{dataset}' is a pool. Name its members instead.")
-        return Teacher(self.dataset(dataset, place), self.protocol(dataset), optional)
+        return DatasetUse(self.dataset(dataset, place), self.protocol(dataset), optional)
 
     def _dataset_entry(self, name: str, place: str) -> Entry:
         entry = lookup(self._datasets, name, "dataset", place)

@@ -1,18 +1,24 @@
-"""A dataset's resolved settings, and how it is split."""
+"""Datasets' resolved settings and ids, with those of the pools and generators that make some."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 from fundusgraph.core.hashing import short_digest
-from fundusgraph.study.recipe import without_defaults
+from fundusgraph.study.generation import (
+    GENERATOR_VERSION,
+    PRETRAINING_VERSION,
+    SYNTHESIS_VERSION,
+    TINY,
+    Pretraining,
+    Sampling,
+    Tuning,
+)
+from fundusgraph.study.recipe import PREPARATION_VERSION, Preparation, without_defaults
 from fundusgraph.study.sources import Source
-
-if TYPE_CHECKING:
-    from fundusgraph.study.generation import Generated
-    from fundusgraph.study.specs import SegmenterSet
+from fundusgraph.study.split_protocol import SplitProtocol
 
 # Raise it when the same settings would draw other phantoms.
 PHANTOM_VERSION = 1
@@ -132,63 +138,7 @@ class DatasetSpec:
 
 
 @dataclass(frozen=True)
-class SplitProtocol:
-    """Which of the publisher's subsets to learn from and to test on.
-
-    Without `test_on`, each split draws `test_fraction` of the eyes as its test set. Without
-    `validate_on`, it draws `validation_fraction` of what then remains. `train_fraction` of the
-    rest is trained on. No `train_on` means that the subsets are named after their parts.
-
-    With `folds`, every named subset is in `train_on`, and split n tests fold n of them. Patients
-    whom the lesion network of `train_only` has seen are in no validation or test set.
-    """
-
-    train_on: tuple[str, ...]
-    test_on: tuple[str, ...] = ()
-    validation_fraction: float = 0.2
-    test_fraction: float = 0.2
-    validate_on: tuple[str, ...] = ()
-    train_fraction: float = 1.0
-    by: str = "patient"
-    folds: int | None = None
-    train_only: "SegmenterSet | None" = None
-
-    def given(self, subsets: Collection[str]) -> Self:
-        """Return the protocol with its subsets named, for data that has these `subsets`."""
-        if self.train_on:
-            return self
-        if self.folds:
-            parts = [part for part in ("validation", "test") if part in subsets]
-            return replace(self, train_on=("train", *parts))
-        return replace(
-            self,
-            train_on=("train",),
-            validate_on=("validation",) if "validation" in subsets else (),
-            test_on=("test",) if "test" in subsets else (),
-        )
-
-    @property
-    def validated(self) -> bool:
-        """Whether its splits have a validation set."""
-        return bool(self.validation_fraction or self.validate_on)
-
-    @property
-    def parts(self) -> dict[str, str]:
-        """The part that each named subset goes to, before any is drawn."""
-        named = {"train": self.train_on, "validation": self.validate_on, "test": self.test_on}
-        return {subset: part for part, subsets in named.items() for subset in subsets}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The values that enter a split's id. Newer ones do so only when they are set."""
-        later = ("validate_on", "train_fraction", "by", "folds", "train_only")
-        settings = without_defaults(replace(self, train_only=None), later)
-        # What the network has seen is in the split's checksum, as the data is.
-        return {**settings, "train_only": self.train_only.name} if self.train_only else settings
-
-
-@dataclass(frozen=True)
-class Teacher:
+class DatasetUse:
     """A dataset with its split protocol. An `optional` one is used only if it is on disk."""
 
     dataset: DatasetSpec
@@ -204,7 +154,7 @@ class Pool:
     pool's test set, so that a recipe is tried on another camera and on no member's test set.
     """
 
-    members: tuple[Teacher, ...]
+    members: tuple[DatasetUse, ...]
     left_out: str | None = None
 
     @property
@@ -238,6 +188,151 @@ class Pool:
         )
 
 
-def pooled_name(member: Teacher, name: str) -> str:
+def pooled_name(member: DatasetUse, name: str) -> str:
     """Return a pool's name for an eye, a patient or a subset of one of its members."""
     return f"{member.dataset.name}/{name}"
+
+
+@dataclass(frozen=True)
+class GeneratorSet:
+    """Diffusion models that learn one dataset's views, and add such views to another's.
+
+    They learn from the dataset `teacher`, and generate for `source`. `base` is as the study writes
+    it: `TINY`, a name on the hub, or a folder, which is then at `base_folder`.
+    """
+
+    name: str
+    base: str
+    teacher: DatasetUse
+    source: DatasetUse
+    base_folder: Path | None = None
+    size: int = 512
+    seed: int = 0
+    pretraining: Pretraining = field(default_factory=Pretraining)
+    tuning: Tuning = field(default_factory=Tuning)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(self.size, crop=self.source.dataset.fundus)
+
+    @property
+    def data_settings(self) -> list[object]:
+        datasets = [self.teacher.dataset.id, self.source.dataset.id]
+        return [datasets, self.preparation.settings, PREPARATION_VERSION, self.seed]
+
+    @property
+    def base_id(self) -> str:
+        if self.base_folder:  # Its place differs between machines, and its content is checked.
+            return f"given-{short_digest([self.name, self.base_folder.name])}"
+        if self.base != TINY:
+            return f"given-{short_digest(self.base)}"
+        settings = [self.data_settings, asdict(self.pretraining), PRETRAINING_VERSION]
+        return f"{TINY}-{short_digest(settings)}"
+
+    def key(self, setting: str) -> str:
+        """Return a setting's dotted key in a study file, for an error message."""
+        return f"generators.{self.name}.{setting}"
+
+
+@dataclass(frozen=True)
+class GeneratorSpec:
+    """One fine-tuned diffusion model, for a `view` (from 0) and, if given, one `grade`."""
+
+    set: GeneratorSet
+    view: int
+    grade: int | None
+
+    @property
+    def name(self) -> str:
+        return f"v{self.view + 1}" + ("" if self.grade is None else f"l{self.grade}")
+
+    @property
+    def prompt(self) -> str:
+        return f"a photo of {self.name}sks {self._subject}"
+
+    @property
+    def class_prompt(self) -> str:
+        return f"a photo of {self._subject}"
+
+    @property
+    def _subject(self) -> str:
+        if self.grade is None:
+            return "retina"
+        severity = self.set.source.dataset.grades[self.grade].lower().removesuffix(" dr")
+        return f"{severity} diabetic retinopathy"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "base": self.set.base_id,
+            "data": self.set.data_settings,
+            "prompt": self.prompt,
+            "tuning": _without(self.set.tuning, "micro_batch_size", "gradient_checkpointing"),
+        }
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.name}-{short_digest([self.settings, GENERATOR_VERSION])}"
+
+
+@dataclass(frozen=True)
+class Generated:
+    """How a dataset's views are generated. `protocol` is by_grade or label_free.
+
+    A `probe` has the generated views alone, and the source's grades shuffled among its eyes.
+    """
+
+    set: GeneratorSet
+    protocol: str
+    probe: bool = False
+
+    @property
+    def by_grade(self) -> bool:
+        return self.protocol == "by_grade"
+
+    @property
+    def views(self) -> range:
+        return range(1, self.set.teacher.dataset.views)
+
+    def generator(self, view: int, grade: int) -> GeneratorSpec:
+        """Return the generator that makes this view for an eye of this grade."""
+        return GeneratorSpec(self.set, view, grade if self.by_grade else None)
+
+    @property
+    def generators(self) -> dict[str, GeneratorSpec]:
+        grades = range(len(self.set.source.dataset.grades))
+        used = (self.generator(view, grade) for view in self.views for grade in grades)
+        return {spec.id: spec for spec in used}
+
+    @cached_property
+    def pictures_id(self) -> str:
+        """The id of the generated pictures. A label-free probe shares its dataset's."""
+        shuffled = self.probe and self.by_grade
+        sampling = _without(self.set.sampling, "batch_size", "shards")
+        settings = [list(self.generators), sampling, SYNTHESIS_VERSION]
+        name = "shuffled" if shuffled else self.protocol
+        return f"{self.set.source.dataset.name}-{name}-{short_digest(settings)}"
+
+    @property
+    def shards(self) -> dict[str, "Shard"]:
+        shards = (Shard(self, index) for index in range(self.set.sampling.shards))
+        return {shard.id: shard for shard in shards}
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One job's share of the pictures. `index` counts from 0."""
+
+    generated: Generated
+    index: int
+
+    @cached_property
+    def id(self) -> str:
+        count = self.generated.set.sampling.shards
+        return f"{self.generated.pictures_id}-{self.index + 1}of{count}"
+
+
+def _without(spec: Tuning | Sampling, *names: str) -> dict[str, Any]:
+    """Return the settings without those that only save memory, and so stay out of ids."""
+    return {name: value for name, value in asdict(spec).items() if name not in names}

@@ -8,16 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.dataset_specs import ICDR, IDENTIFIERS, DatasetSpec, LabelTable, PhantomSpec
 from fundusgraph.study.documents import lookup, merge
 from fundusgraph.study.sources import Source
-from fundusgraph.study.specs import (
-    ICDR,
-    IDENTIFIERS,
-    DatasetSpec,
-    LabelTable,
-    PhantomSpec,
-    SplitProtocol,
-)
+from fundusgraph.study.split_protocol import SplitProtocol
 
 Entry = dict[str, Any]
 

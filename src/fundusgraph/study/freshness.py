@@ -18,18 +18,17 @@ from pathlib import Path
 from typing import Any
 
 from fundusgraph.core import formats
+from fundusgraph.core.files import PATH_LIST, read_path_list
 from fundusgraph.core.hashing import short_digest, stat_fingerprint
-from fundusgraph.core.receipts import PATH_LIST, read_path_list
 from fundusgraph.core.search import entries
 from fundusgraph.study.archive import Archive, Archived
-from fundusgraph.study.generation import GeneratorSet
-from fundusgraph.study.layout import Layout, packed_segmenter
+from fundusgraph.study.dataset_specs import DatasetSpec, GeneratorSet
+from fundusgraph.study.layout import Layout, given_segmenter, packed_segmenter
 from fundusgraph.study.plan import Study
 from fundusgraph.study.sources import lacking
 from fundusgraph.study.specs import (
     CHECK_VERSION,
     AnalysisSpec,
-    DatasetSpec,
     FindingsSpec,
     RunSpec,
     SegmenterSet,
@@ -148,20 +147,20 @@ def base_inputs(study: Study, generators: GeneratorSet) -> list[object]:
 
 def split_inputs(study: Study, split: SplitSpec) -> list[object]:
     """The segmenters whose training photographs the split keeps out of its test set."""
-    networks = split.protocol.train_only.networks if split.protocol.train_only else ()
-    return list(map(study.layout.segmenter, networks))
+    named = split.protocol.train_only
+    return list(map(given_segmenter, named.weights if named else ()))
 
 
 def segmenter_inputs(study: Study, spec: SegmenterSpec) -> list[object]:
     """A segmenter's starting weights, and its datasets, as an optional one may come or go."""
-    datasets = [*(use.dataset for use in study.teachers(spec)), *study.segmented_by(spec)]
+    datasets = [*(use.dataset for use in study.training_sets(spec)), *study.segmented_by(spec)]
     weights = [spec.recipe.backbone.weights_file, *_given_weights([spec.encoder_of])]
     return [*weights, *sorted({dataset.id for dataset in datasets})]
 
 
 def score_inputs(study: Study, segmenters: SegmenterSet) -> list[object]:
     """The user's weights among the segmenters, and the datasets that they are scored on."""
-    datasets = sorted(use.dataset.id for use in study.teachers(segmenters))
+    datasets = sorted(use.dataset.id for use in study.training_sets(segmenters))
     return [*_given_weights(segmenters.networks), *datasets]
 
 

@@ -4,16 +4,9 @@ import re
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse, Generated, GeneratorSet
 from fundusgraph.study.datasets import Entry
-from fundusgraph.study.generation import (
-    TINY,
-    Generated,
-    GeneratorSet,
-    Pretraining,
-    Sampling,
-    Tuning,
-)
-from fundusgraph.study.specs import DatasetSpec, Teacher
+from fundusgraph.study.generation import TINY, Pretraining, Sampling, Tuning
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # `views` and `grades` follow from the generators, and serve a label table that takes its place.
@@ -31,7 +24,7 @@ def anchor_base(entry: Entry, beside: Path) -> None:
 
 
 def generator_set(
-    name: str, entry: Entry, teacher: Teacher, source: Teacher, place: str
+    name: str, entry: Entry, teacher: DatasetUse, source: DatasetUse, place: str
 ) -> GeneratorSet:
     """Resolve the entry of a set of generators."""
     spec = GeneratorSet(

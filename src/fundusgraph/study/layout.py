@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fundusgraph.core.files import PATH_LIST
 from fundusgraph.core.formats import MANIFEST, SEGMENTER
-from fundusgraph.core.receipts import PATH_LIST
 from fundusgraph.core.search import entries, walk
-from fundusgraph.study.generation import Generated, GeneratorSet, GeneratorSpec, Shard
+from fundusgraph.study.dataset_specs import (
+    DatasetSpec,
+    Generated,
+    GeneratorSet,
+    GeneratorSpec,
+    Shard,
+)
 from fundusgraph.study.specs import (
     AnalysisSpec,
     CacheSpec,
-    DatasetSpec,
     FindingsSpec,
     RunSpec,
     SegmenterSet,
@@ -20,6 +25,13 @@ from fundusgraph.study.specs import (
 
 TABLE_FORMATS = ("csv", "md", "tex")
 FIGURE_FORMATS = ("png", "pdf")
+
+
+def given_segmenter(path: Path) -> Path:
+    """A user's file of weights, or the segmenter's folder if the file lies in one."""
+    # The folder also knows which photographs its weights have seen.
+    in_folder = path.name == "weights.safetensors" and SEGMENTER.path(path.parent).exists()
+    return path.parent if in_folder else path
 
 
 def packed_segmenter(model: Path, task: str) -> Path:
@@ -120,11 +132,7 @@ class Layout:
 
     def segmenter(self, spec: SegmenterSpec) -> Path:
         """A segmenter's folder in the results, or the user's folder or file of weights."""
-        if not (path := spec.weights):
-            return self.root / "segmenters" / spec.id
-        # The folder also knows which photographs its weights have seen.
-        in_folder = path.name == "weights.safetensors" and SEGMENTER.path(path.parent).exists()
-        return path.parent if in_folder else path
+        return given_segmenter(spec.weights) if spec.weights else self.root / "segmenters" / spec.id
 
     def segmenter_scores(self, segmenters: SegmenterSet) -> Path:
         return self.root / "predictions/segmenters" / segmenters.id

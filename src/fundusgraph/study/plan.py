@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fundusgraph.study.generation import GeneratorSet, GeneratorSpec, Shard
+from fundusgraph.study.dataset_specs import (
+    DatasetSpec,
+    DatasetUse,
+    GeneratorSet,
+    GeneratorSpec,
+    Shard,
+)
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.ready import Shipment
@@ -16,14 +22,12 @@ from fundusgraph.study.sources import is_at_hand
 from fundusgraph.study.specs import (
     AnalysisSpec,
     CacheSpec,
-    DatasetSpec,
     FindingsSpec,
     RunSpec,
     SegmenterSet,
     SegmenterSpec,
-    SplitProtocol,
-    Teacher,
 )
+from fundusgraph.study.split_protocol import SplitProtocol
 
 LEFT_OUT = "left out by the setting 'rows'"
 LESION_FIGURES = ("faithfulness", "degradation", "attribution")
@@ -116,7 +120,7 @@ class FigureSpec:
     dataset: DatasetSpec
     rows: tuple[Row, ...]
     lesions: str = "segmented"
-    pictured: tuple[Teacher, ...] = ()
+    pictured: tuple[DatasetUse, ...] = ()
     not_pictured: str = LEFT_OUT
     columns: tuple[str, ...] = ()
     sweeps: tuple[Sweep, ...] = ()
@@ -225,7 +229,7 @@ class Study:
     @property
     def scored_sets(self) -> dict[str, SegmenterSet]:
         """The sets of segmenters that it scores: those with a network that it trains."""
-        return {name: spec for name, spec in self.segmenter_sets.items() if spec.teachers}
+        return {name: spec for name, spec in self.segmenter_sets.items() if spec.training_sets}
 
     @property
     def segmenters(self) -> dict[str, SegmenterSpec]:
@@ -285,11 +289,11 @@ class Study:
         """Return how the study splits a dataset."""
         return next(use.protocol for use in self._uses if use.dataset.name == dataset.name)
 
-    def teachers(self, spec: SegmenterSpec | SegmenterSet) -> list[Teacher]:
+    def training_sets(self, spec: SegmenterSpec | SegmenterSet) -> list[DatasetUse]:
         """Return a segmenter's training datasets, without optional ones that are not on disk."""
         return [
             use
-            for use in spec.teachers
+            for use in spec.training_sets
             if not use.optional
             or use.dataset.synthetic
             or is_at_hand(use.dataset.sources, self.layout.source(use.dataset))
@@ -308,11 +312,11 @@ class Study:
         )
 
     @property
-    def _uses(self) -> list[Teacher]:
+    def _uses(self) -> list[DatasetUse]:
         """Each dataset of the study with its split protocol."""
         splits = [runs[0].split for row in self.rows for runs in row.runs.values()]
-        uses = [Teacher(split.dataset, split.protocol) for split in splits]
-        uses += [use for spec in self.segmenter_sets.values() for use in self.teachers(spec)]
+        uses = [DatasetUse(split.dataset, split.protocol) for split in splits]
+        uses += [use for spec in self.segmenter_sets.values() for use in self.training_sets(spec)]
         uses += [use for figure in self.figures.values() for use in figure.pictured]
         uses += [member for use in uses if use.dataset.pool for member in use.dataset.pool.members]
         sets = [use.dataset.generated.set for use in uses if use.dataset.generated]

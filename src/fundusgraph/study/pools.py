@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.study.dataset_specs import DatasetSpec, Pool, Teacher
+from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse, Pool
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import lookup
 
 _KEYS = ("pool", "leave_out", "reader", "title", "caveat", "recipe", "train_only")
 
 
-def pooled_dataset(name: str, entry: Entry, members: Sequence[Teacher], place: str) -> DatasetSpec:
+def pooled_dataset(
+    name: str, entry: Entry, members: Sequence[DatasetUse], place: str
+) -> DatasetSpec:
     """Check that the members can be pooled, and return the spec of the pool."""
     if idle := [key for key in entry if key not in _KEYS]:
         raise ConfigError(f"{place}: '{idle[0]}' has no effect on a pool. Set it on each member.")

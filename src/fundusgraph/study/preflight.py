@@ -5,9 +5,9 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.formats import ANALYSIS, MODEL, PREDICTIONS, SEGMENTER_SCORES
 from fundusgraph.core.search import entries, find_all
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.plan import Study
 from fundusgraph.study.sources import lacking
-from fundusgraph.study.specs import DatasetSpec
 
 
 def absence_notice(study: Study) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.documents import check, lookup, read_yaml, workflow_root
-from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 T = TypeVar("T")
 

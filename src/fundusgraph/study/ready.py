@@ -7,7 +7,8 @@ from pathlib import Path
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.study.documents import read_yaml, workflow_root
-from fundusgraph.study.specs import Method, Recipe, RunSpec, SegmenterSet, SegmenterSpec
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import RunSpec, SegmenterMethod, SegmenterSet, SegmenterSpec
 
 # What a study writes in place of a folder.
 READY = "ready"
@@ -30,7 +31,7 @@ def ready_segmenters() -> SegmenterSet:
     """Return the packaged segmenters, with the thresholds of config/segmenters.yaml."""
     entry = read_yaml(workflow_root() / "config/segmenters.yaml")[READY]
     networks = (
-        SegmenterSpec(task, Method(), Recipe(), (), weights=ready_segmenter(task))
+        SegmenterSpec(task, SegmenterMethod(), Recipe(), (), weights=ready_segmenter(task))
         for task, value in entry.items()
         if isinstance(value, dict)
     )

@@ -13,6 +13,8 @@ _LATER = (
     *("class_weights", "view_dropout", "frozen_stages"),
     *("loss", "decision", "cached_copies", "lesion_weight"),
 )
+# Raise it when the same settings would prepare other pictures.
+PREPARATION_VERSION = 1
 BACKBONE_INPUTS = ("mean", "std", "pooling")
 _LATER_AUGMENTATION = (
     *("shift", "contrast", "hue", "tint", "blur", "noise", "one_warp"),

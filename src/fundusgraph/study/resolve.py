@@ -10,10 +10,10 @@ from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.datasets import anchor_paths
 from fundusgraph.study.documents import check, lookup, merge, read_yaml
-from fundusgraph.study.exhibits import Exhibits
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.model_code import ModelCode
+from fundusgraph.study.outputs import OutputMaker
 from fundusgraph.study.plan import Compute, Study
 from fundusgraph.study.ready import Shipment
 from fundusgraph.study.recipe_layers import RecipeLayer
@@ -58,7 +58,7 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     splits = _splits(settings, document, path)
     code = ModelCode(layout, settings.from_predictions)
     rows = RowMaker(catalogue, code, splits, settings.rows, availability, on_request)
-    exhibits = Exhibits(catalogue, rows, availability, path)
+    outputs = OutputMaker(catalogue, rows, availability, path)
     tables, figures = (_shown(document, kind, settings) for kind in ("tables", "figures"))
     hardware = {"device": settings.device, "precision": settings.precision}
     compute = {**document.get("compute", {}), **{k: v for k, v in hardware.items() if v}}
@@ -67,8 +67,8 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
         title=document.get("title", path.stem),
         layout=layout,
         compute=Compute(**compute),
-        tables={name: exhibits.table(name, entry) for name, entry in tables.items()},
-        figures={name: exhibits.figure(name, entry) for name, entry in figures.items()},
+        tables={name: outputs.table(name, entry) for name, entry in tables.items()},
+        figures={name: outputs.figure(name, entry) for name, entry in figures.items()},
         download=settings.download,
         settings=settings,
         absences=availability.absences if availability else {},

@@ -7,20 +7,15 @@ from pathlib import Path
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.documents import check, merge
 from fundusgraph.study.model_code import ModelCode
 from fundusgraph.study.plan import LEFT_OUT, Row
 from fundusgraph.study.ready import READY, ready_grader, unless_own
-from fundusgraph.study.specs import (
-    DatasetSpec,
-    FindingsSpec,
-    ModelSpec,
-    Recipe,
-    RunSpec,
-    SplitProtocol,
-    SplitSpec,
-)
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import FindingsSpec, ModelSpec, RunSpec, SplitSpec
+from fundusgraph.study.split_protocol import SplitProtocol
 
 UNTRAINED = "no pretraining"
 ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"

@@ -5,9 +5,12 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError
+from fundusgraph.study.dataset_specs import DatasetUse
 from fundusgraph.study.datasets import Entry
 from fundusgraph.study.ready import READY, ready_segmenter, unless_own
-from fundusgraph.study.specs import Method, Recipe, SegmenterSet, SegmenterSpec, Teacher
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import SegmenterMethod, SegmenterSet, SegmenterSpec
+from fundusgraph.study.split_protocol import TrainOnly
 
 TASKS = ("lesions", "disc", "fovea")
 
@@ -32,7 +35,7 @@ def anchor_weights(entry: Entry, beside: Path) -> None:
 
 
 def segmenter_set(
-    name: str, entry: Entry, teachers: Sequence[Teacher], crop: bool, place: str
+    name: str, entry: Entry, training_sets: Sequence[DatasetUse], crop: bool, place: str
 ) -> SegmenterSet:
     """Resolve a set's entry into a spec for each of its networks.
 
@@ -49,21 +52,21 @@ def segmenter_set(
         weights = written and network.get("weights_path", Path(written))
         if weights and written == READY:
             weights = unless_own(weights, ready_segmenter(task))
-        if not (weights or any(not teacher.optional for teacher in teachers)):
+        if not (weights or any(not use.optional for use in training_sets)):
             raise ConfigError(f"{here}: it has nothing to learn from. Add 'datasets' or 'weights'.")
-        lender = None
+        shared = None
         if network.get("encoder_of_disc") and not weights:
-            lender = networks.get("disc")
-            if not (lender and lender.weights):  # A folder's own settings count, once it is read.
-                require_lendable(lender, method, recipe, place)
+            shared = networks.get("disc")
+            if not (shared and shared.weights):  # A folder's own settings count, once it is read.
+                require_shared_encoder(shared, method, recipe, place)
         networks[task] = SegmenterSpec(
-            task, method, recipe, tuple(teachers), lender, weights, written
+            task, method, recipe, tuple(training_sets), shared, weights, written
         )
     options = {key: entry[key] for key in ("threshold", "least_peak", "half_turn") if key in entry}
     return SegmenterSet(name, tuple(networks.values()), **options)
 
 
-def train_only_set(name: str, entry: Entry, place: str) -> SegmenterSet:
+def train_only_set(name: str, entry: Entry, place: str) -> TrainOnly:
     """Resolve the set that a dataset's `train_only` names: only its networks with given weights."""
     given = {
         task: network for task in TASKS if (network := entry.get(task)) and network.get("weights")
@@ -74,7 +77,8 @@ def train_only_set(name: str, entry: Entry, place: str) -> SegmenterSet:
             "seen is not known when the splits are drawn. Train it in a study of its own, and name "
             "its folder in 'weights'; or take 'train_only' out."
         )
-    return segmenter_set(name, given, (), True, place)
+    networks = segmenter_set(name, given, (), True, place).networks
+    return TrainOnly(name, tuple(network.weights for network in networks if network.weights))
 
 
 def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
@@ -89,12 +93,12 @@ def _recipe(settings: Entry, crop: bool, place: str) -> Recipe:
     return replace(recipe, preparation=replace(recipe.preparation, crop=crop))
 
 
-def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
+def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> SegmenterMethod:
     """Resolve a segmenter's decoder and sampling, refusing the settings of another task."""
     if idle := [key for key, owner in _ONLY_FOR.items() if entry.get(key) and owner != task]:
         raise ConfigError(f"{place}: '{idle[0]}' is only for {_ONLY_FOR[idle[0]]}. Take it out.")
-    method = Method.from_settings(
-        {f.name: entry[f.name] for f in fields(Method) if f.name in entry}
+    method = SegmenterMethod.from_settings(
+        {f.name: entry[f.name] for f in fields(SegmenterMethod) if f.name in entry}
     )
     if method.decoder == "paper" and len(method.widths) != 4:
         raise ConfigError(f"{place}: the paper's decoder has four blocks. Give four 'widths'.")
@@ -103,12 +107,12 @@ def _method(task: str, entry: Entry, recipe: Recipe, place: str) -> Method:
     return method
 
 
-def require_lendable(
-    disc: SegmenterSpec | None, method: Method, recipe: Recipe, place: str
+def require_shared_encoder(
+    disc: SegmenterSpec | None, method: SegmenterMethod, recipe: Recipe, place: str
 ) -> None:
     """Raise unless the fovea's network can share the encoder of the disc's."""
 
-    def encoder(method: Method, recipe: Recipe) -> list[object]:
+    def encoder(method: SegmenterMethod, recipe: Recipe) -> list[object]:
         backbone = recipe.backbone
         return [backbone.name, backbone.options, recipe.preparation, method.even_lighting]
 

@@ -11,22 +11,20 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from fundusgraph.core.hashing import short_digest
-from fundusgraph.study.dataset_specs import ICDR as ICDR
-from fundusgraph.study.dataset_specs import IDENTIFIERS as IDENTIFIERS
-from fundusgraph.study.dataset_specs import DatasetSpec as DatasetSpec
-from fundusgraph.study.dataset_specs import LabelTable as LabelTable
-from fundusgraph.study.dataset_specs import PhantomSpec as PhantomSpec
-from fundusgraph.study.dataset_specs import SplitProtocol as SplitProtocol
-from fundusgraph.study.dataset_specs import Teacher as Teacher
-from fundusgraph.study.recipe import Augmentation as Augmentation
-from fundusgraph.study.recipe import BackboneSpec as BackboneSpec
-from fundusgraph.study.recipe import Preparation as Preparation
-from fundusgraph.study.recipe import Recipe as Recipe
-from fundusgraph.study.recipe import without_defaults
+from fundusgraph.study.dataset_specs import (
+    DatasetSpec,
+    DatasetUse,
+)
+from fundusgraph.study.recipe import (
+    PREPARATION_VERSION,
+    Preparation,
+    Recipe,
+    without_defaults,
+)
+from fundusgraph.study.split_protocol import SplitProtocol
 
 # Raise one when its step would give other output for the same settings.
 SPLIT_METHOD_VERSION = 1
-PREPARATION_VERSION = 1
 CHECK_VERSION = 2
 SEGMENTER_VERSION = 1
 FINDINGS_VERSION = 1
@@ -61,7 +59,7 @@ class CacheSpec:
 
 
 @dataclass(frozen=True)
-class Method:
+class SegmenterMethod:
     """A segmenter's decoder, loss and sampling. docs/segmentation.md describes each setting."""
 
     decoder: str = "light"
@@ -89,9 +87,9 @@ class SegmenterSpec:
     """
 
     task: str
-    method: Method
+    method: SegmenterMethod
     recipe: Recipe
-    teachers: tuple[Teacher, ...]
+    training_sets: tuple[DatasetUse, ...]
     encoder_of: "SegmenterSpec | None" = None
     weights: Path | None = None
     # As the study writes it, which is the same on every machine.
@@ -103,7 +101,7 @@ class SegmenterSpec:
             "task": self.task,
             "method": without_defaults(self.method, ("healthy",)),
             "recipe": self.recipe.settings,
-            "teachers": [] if self.weights else [use.dataset.id for use in self.teachers],
+            "teachers": [] if self.weights else [use.dataset.id for use in self.training_sets],
             "encoder_of": self.encoder_of and self.encoder_of.id,
             "weights": self.weights_name,
         }
@@ -132,9 +130,9 @@ class SegmenterSet:
         return [[network.id for network in self.networks], *rule]
 
     @property
-    def teachers(self) -> tuple[Teacher, ...]:
+    def training_sets(self) -> tuple[DatasetUse, ...]:
         """The datasets that it is trained and scored on."""
-        return next((network.teachers for network in self.networks if not network.weights), ())
+        return next((network.training_sets for network in self.networks if not network.weights), ())
 
     @cached_property
     def id(self) -> str:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models import Batch
-from fundusgraph.study.specs import Augmentation
+from fundusgraph.study.recipe import Augmentation
 
 _LUMA = (0.299, 0.587, 0.114)
 # A blurred picture's sigma, in pixels, lies between these.

@@ -17,13 +17,13 @@ from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.eyes import Eyes, Indices
 from fundusgraph.data.images import Pixels
 from fundusgraph.models import Batch, Findings
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.augmentation import Warp, augment
 
 
 def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
     """The number of batches in an epoch, counting only eyes that have a view."""
-    return math.ceil(len(eyes.learnable) / batch_size)
+    return math.ceil(len(eyes.trainable) / batch_size)
 
 
 def training_batches(
@@ -37,15 +37,15 @@ def training_batches(
     generator = torch.Generator().manual_seed(seed)
     if recipe.view_dropout:
         eyes = drop_views(eyes, recipe.view_dropout, np.random.default_rng(seed))
-    learnable = eyes.learnable
+    trainable = eyes.trainable
     if recipe.sampling == "balanced":
-        labels = eyes.labels[learnable]
+        labels = eyes.labels[trainable]
         weights = torch.from_numpy(1 / np.bincount(labels)[labels])
         draws = torch.multinomial(weights, len(labels), replacement=True, generator=generator)
     else:
-        draws = torch.randperm(len(learnable), generator=generator)
+        draws = torch.randperm(len(trainable), generator=generator)
     # Even batches: a last one of a single eye would give wild batch statistics.
-    groups = np.array_split(learnable[draws.numpy()], steps_per_epoch(eyes, recipe.batch_size))
+    groups = np.array_split(trainable[draws.numpy()], steps_per_epoch(eyes, recipe.batch_size))
     rng = np.random.default_rng([seed, 1])
     if eyes.features:
         copies = rng.integers((recipe.cached_copies or 0) + 1, size=eyes.rows.shape)
@@ -63,7 +63,7 @@ def training_batches(
 
 def drop_views(eyes: Eyes, chance: float, rng: np.random.Generator) -> Eyes:
     """View dropout: keep one random view of each eye, and drop each other with `chance`."""
-    return eyes.keeping((eyes.view_ranks(rng) == 0) | (rng.random(eyes.rows.shape) >= chance))
+    return eyes.with_views((eyes.view_ranks(rng) == 0) | (rng.random(eyes.rows.shape) >= chance))
 
 
 def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Iterator[Batch]:
@@ -101,7 +101,7 @@ def _feature_batches(
         features, rows, labels = (torch.from_numpy(array).to(device) for array in arrays)
         findings = None
         if eyes.findings is not None:
-            findings = Findings.stack(eyes.found(indices))
+            findings = Findings.stack(eyes.gather_findings(indices))
             if eyes.moves and copies[indices].any():
                 pairs = zip(rows.flatten().tolist(), copies[indices].ravel().tolist(), strict=True)
                 findings = findings.moved(torch.from_numpy(np.stack([*starmap(eyes.moves, pairs)])))
@@ -142,6 +142,8 @@ def _raw_batches(
         )
         findings = None
         if eyes.findings is not None:
-            findings = Findings.stack(eyes.found(indices)).map(lambda tensor: tensor.to(device))
+            findings = Findings.stack(eyes.gather_findings(indices)).map(
+                lambda tensor: tensor.to(device)
+            )
         ids = tuple(eyes.ids[index] for index in indices)
         yield Batch(ids, images, present, labels, findings, *masks)

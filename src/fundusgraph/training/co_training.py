@@ -13,7 +13,7 @@ from fundusgraph.core.errors import TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch
 from fundusgraph.models.baselines.co_trained import CoTrained, Division, Peer
-from fundusgraph.study.specs import Augmentation, Recipe
+from fundusgraph.study.recipe import Augmentation, Recipe
 from fundusgraph.training.augmentation import Mixup, augment
 from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.hardware import Hardware

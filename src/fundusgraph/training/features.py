@@ -24,7 +24,7 @@ from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.images import Pixels
 from fundusgraph.models.backbones.patches import PatchEncoder, frozen_encoder
-from fundusgraph.study.specs import Augmentation
+from fundusgraph.study.recipe import Augmentation
 from fundusgraph.training.augmentation import Warp, augment
 
 # Raise it when the same weights and pixels would give other features.

@@ -5,13 +5,13 @@ from pathlib import Path
 from fundusgraph.core.errors import ConfigError, DataError, listing
 from fundusgraph.core.formats import MODEL
 from fundusgraph.core.progress import say
-from fundusgraph.data.check.seen import Seen
-from fundusgraph.data.checked import signatures_of
+from fundusgraph.data.check.overlap import signatures_of
+from fundusgraph.data.check.seen import TrainingHashes
 from fundusgraph.data.eyes import RunData
 from fundusgraph.models import GradingModel
 from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.weights import read_weights
-from fundusgraph.study.specs import Preparation, Recipe
+from fundusgraph.study.recipe import Preparation, Recipe
 from fundusgraph.training.model_folder import published_weights
 
 
@@ -53,7 +53,7 @@ def compare_preparation(preparation: Preparation, folder: Path) -> None:
 
 def require_unseen_test_set(data: RunData, folder: Path) -> None:
     """Raise if the model in `folder` was trained on a test photograph of this run, or a copy."""
-    if (seen := Seen.read(folder)) is None:
+    if (seen := TrainingHashes.read(folder)) is None:
         say(f"{folder} does not list what it has learnt from, so a leak cannot be ruled out.")
         return
 

@@ -7,7 +7,7 @@ from fundusgraph.models.backbones import Backbone
 from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.backbones.staged_vit import StagedViT
 from fundusgraph.models.backbones.timm_adapter import STAGES
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 
 
 class Freezer:

@@ -3,9 +3,9 @@
 import os
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import IO
 
 import torch
 
@@ -43,7 +43,7 @@ def claim_gpu(*names: str) -> int:
 
 
 @cache
-def _claim(names: tuple[str, ...]) -> tuple[int, IO[bytes]]:
+def _claim(names: tuple[str, ...]) -> tuple[int, ExitStack]:
     folder = Path(tempfile.gettempdir()) / f"fundusgraph-{os.getuid()}"
     waiting = False
     while True:

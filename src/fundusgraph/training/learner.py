@@ -17,7 +17,7 @@ from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.frozen import FrozenModel
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.augmentation import Mixup
 from fundusgraph.training.batches import steps_per_epoch, training_batches
 from fundusgraph.training.freezing import Freezer
@@ -67,7 +67,7 @@ class GraderLearner(Learner[Eyes, Batch]):
     def inspect(self, eyes: Eyes, epoch: int) -> None:
         """Look at all training eyes before an epoch. Here, that gives the class weights."""
         if self.recipe.class_weights == "balanced":
-            labels = eyes.labels[eyes.learnable]
+            labels = eyes.labels[eyes.trainable]
             counts = np.bincount(labels, minlength=self.model.context.grades)
             self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
 

@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from fundusgraph.core.progress import Progress
-from fundusgraph.data.annotated import Annotated
+from fundusgraph.data.annotated import AnnotatedPhotograph
 from fundusgraph.data.framing import frame_mask
 from fundusgraph.data.masks import LESIONS, read_mask
 from fundusgraph.data.preparation import prepare
 from fundusgraph.models import Batch
 from fundusgraph.models.backbones.patches import on_retina
 from fundusgraph.models.frozen import FrozenModel
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.features import FeatureCache, read_features
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.learner import GraderLearner
@@ -37,7 +37,7 @@ class LesionTarget:
 
 
 def lesion_targets(
-    photographs: Sequence[Annotated], cache: FeatureCache, recipe: Recipe
+    photographs: Sequence[AnnotatedPhotograph], cache: FeatureCache, recipe: Recipe
 ) -> list[LesionTarget]:
     """Cache the annotated photographs' features, and pool their masks to the grid of patches."""
     size, targets = recipe.preparation.size, []

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.metrics.history import History, write_history
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.optimisation import has_stalled, learning_rate
 

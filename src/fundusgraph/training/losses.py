@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 
 
 def focal(logits: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:

@@ -17,7 +17,8 @@ from fundusgraph.metrics.history import History, write_history
 from fundusgraph.models import GradingModel
 from fundusgraph.models.backbones.published import PublishedBackbone
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.study.specs import ModelSpec, Recipe
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import ModelSpec
 from fundusgraph.training.model_records import read_model, require_trusted
 
 

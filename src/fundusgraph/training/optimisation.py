@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.metrics.history import History
 from fundusgraph.models.backbones.base import backbones
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:

@@ -23,7 +23,8 @@ from fundusgraph.models.baselines.co_trained import CoTrained
 from fundusgraph.models.factory import build_from_recipe, set_normalisation
 from fundusgraph.models.frozen import FrozenModel
 from fundusgraph.study.provenance import commit
-from fundusgraph.study.specs import Recipe, RunSpec
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import RunSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.co_training import CoTrainer
 from fundusgraph.training.features import feature_cache
@@ -41,6 +42,7 @@ from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
 from fundusgraph.training.optimisation import best_epoch
+from fundusgraph.training.status import prediction_checksum
 
 
 def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> GraderLearner:
@@ -55,7 +57,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     """Train one run, resuming its checkpoint if there is one, and save its model folder."""
     run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
-    if not len(train.learnable):
+    if not len(train.trainable):
         raise TrainingError(f"{run.id}: no training eye has the view that it needs. Drop the row.")
     checkpoint = Checkpoint(data.layout.checkpoint(run), data.training_checksum())
 
@@ -135,7 +137,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
     by_views = _with_fewer_views(model, eyes_of("test"), size, run.split.number)
     test = replace(test, by_views={**by_views, len(run.views): test.probabilities})
     record = {
-        "checksum": data.prediction_checksum(),
+        "checksum": prediction_checksum(data),
         "test_dataset": run.dataset.name,
         "dataset_checksum": data.dataset_checksum,
         "eyes": {"validation": len(validation.ids), "test": len(test.ids)},
@@ -179,7 +181,7 @@ def _with_fewer_views(
     """
     ranks = eyes.view_ranks(np.random.default_rng(split))
     counts = range(1, ranks.shape[1])
-    return {count: infer(model, eyes.keeping(ranks < count), batch_size)[0] for count in counts}
+    return {count: infer(model, eyes.with_views(ranks < count), batch_size)[0] for count in counts}
 
 
 def _about_findings(data: RunData) -> dict[str, object]:

@@ -7,8 +7,8 @@ import pytest
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.download import obtain
+from fundusgraph.study.dataset_specs import ICDR, DatasetSpec
 from fundusgraph.study.sources import Source
-from fundusgraph.study.specs import ICDR, DatasetSpec
 from tests.servers import PAGE, cut, tree, zipped
 
 FILES = {"top/labels.csv": b"image,grade\n", "top/a & b/1.jpg": random.Random(0).randbytes(50_000)}

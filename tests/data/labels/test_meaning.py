@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fundusgraph.core.errors import ConfigError, DataError
 from fundusgraph.data.labels import read_labels
 from fundusgraph.data.labels.scale import GradeScale, NoGrade
-from fundusgraph.study.specs import ICDR, LabelTable
+from fundusgraph.study.dataset_specs import ICDR, LabelTable
 from tests.miniatures import put_text
 
 

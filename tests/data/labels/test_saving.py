@@ -13,7 +13,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.labels import read_labels
 from fundusgraph.data.manifest import Sample
 from fundusgraph.data.spreadsheet import read_sheet, read_sheets
-from fundusgraph.study.specs import ICDR, LabelTable
+from fundusgraph.study.dataset_specs import ICDR, LabelTable
 
 HEADER = ["image", "grade", "patient", "eye", "view", "split"]
 ROWS = [

@@ -7,7 +7,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.data.datasets.deepdrid import read_deepdrid
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.readers import read_dataset
-from fundusgraph.study.specs import DatasetSpec
+from fundusgraph.study.dataset_specs import DatasetSpec
 from tests.helpers import write_deepdrid
 
 

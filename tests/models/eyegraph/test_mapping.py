@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fundusgraph.data.findings import Found, landmark
+from fundusgraph.data.findings import Detections, landmark
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import MASK_VALUES, photograph
 from fundusgraph.models import Findings
@@ -59,23 +59,23 @@ def test_a_view_without_a_credible_fovea_takes_the_direction_of_the_others(fovea
     # A right eye, so that the fall-back, which points to the right, would be wrong.
     first = scene([(2, 0.55, 0.6)], (0.75, 0.5), (0.5, 0.5), 0.1)
     second = scene([(2, 0.3, 0.6)], (0.5, 0.5), diameter=0.1)
-    ((_, x, y, _, _),) = listed(first, Found(second.disc, fovea, second.lesions))
+    ((_, x, y, _, _),) = listed(first, Detections(second.disc, fovea, second.lesions))
     assert (x, y) == pytest.approx((2, -1), abs=1e-5)
 
 
 def test_without_any_fovea_the_views_still_meet_at_the_disc():
-    views = [Found(view.disc, landmark(), view.lesions) for view in (MACULA, DISC)]
+    views = [Detections(view.disc, landmark(), view.lesions) for view in (MACULA, DISC)]
     assert listed(*views) == pytest.approx(listed(MACULA, DISC), abs=1e-5)
     assert not mapped(*views).findings.fovea.found
 
 
 def test_a_disc_that_came_out_too_small_does_not_stretch_its_view():
-    hazy = Found(landmark((0.5, 0.5), 0.06, 0.8), DISC.fovea, DISC.lesions)
+    hazy = Detections(landmark((0.5, 0.5), 0.06, 0.8), DISC.fovea, DISC.lesions)
     assert listed(MACULA, hazy) == pytest.approx(listed(MACULA, DISC), abs=1e-5)
 
 
 def test_a_view_without_the_disc_gives_unplaced_lesions_that_merge_with_nothing():
-    lost = Found(landmark(), DISC.fovea, DISC.lesions)
+    lost = Detections(landmark(), DISC.fovea, DISC.lesions)
     rows = listed(MACULA, lost, lost)
     assert (len(rows), np.isnan(rows[:, 1]).sum()) == (6, 4)
     counts = quadrant_counts(mapped(MACULA, lost).findings.lesions)[0]
@@ -127,7 +127,7 @@ def phantom_findings(eye, view, rng, size=160):
     maps = np.stack([shot.mask == value for value in MASK_VALUES.values()])
     seen = np.hypot(*(shot.fovea / size - 0.5)) < 0.42
     fovea = landmark(shot.fovea / size, 0, 1) if seen else landmark()
-    return Found(disc_of(maps[4]), fovea, lesions_of(maps[:4].astype(np.float32))[0])
+    return Detections(disc_of(maps[4]), fovea, lesions_of(maps[:4].astype(np.float32))[0])
 
 
 @pytest.mark.parametrize("views", [2, 4])

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.data.findings import NOTHING, Found, landmark
+from fundusgraph.data.findings import NOTHING, Detections, landmark
 from fundusgraph.models.eyegraph import EyeGraph
 from fundusgraph.models.eyegraph.model import count_features
 from fundusgraph.models.paragraph.graph import NodeKind, Tiers, build_graph
@@ -14,8 +14,8 @@ from tests.models.eyegraph.test_mapping import DISC, MACULA, mapped
 from tests.networks import PVT, RESNET, SWIN, batch, batch_with, context, eyegraph
 from tests.scenes import random_scene, scene
 
-NO_DISC = Found(landmark(), DISC.fovea, DISC.lesions)
-NO_FOVEA = Found(DISC.disc, landmark(), DISC.lesions)
+NO_DISC = Detections(landmark(), DISC.fovea, DISC.lesions)
+NO_FOVEA = Detections(DISC.disc, landmark(), DISC.lesions)
 
 
 def with_views(eyes, order):

@@ -10,7 +10,7 @@ from torch import nn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.baselines.hybrid.inputs import run_per_view
 from fundusgraph.models.views import PresentViews
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import batch, method
 
 PLAIN = ["mvcinn", "lfmvdr", "mvtsm", "smvdr"]

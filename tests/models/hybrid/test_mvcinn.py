@@ -10,7 +10,7 @@ from fundusgraph.models.baselines.mvcinn import LFMVDR, MVCINN
 from fundusgraph.models.baselines.mvcinn.conformer import split_kernel
 from fundusgraph.models.baselines.mvcinn.layers import HeterogeneousConv, NonLocal, tile
 from fundusgraph.models.views import PresentViews
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 from tests.networks import batch, context, method
 
 NARROW = {"stem_width": 8, "channels": 16, "width": 8}

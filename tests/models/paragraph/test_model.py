@@ -11,7 +11,7 @@ from fundusgraph.models import Findings
 from fundusgraph.models.paragraph import PARAGraph
 from fundusgraph.models.paragraph.graph import NodeKind
 from fundusgraph.study.documents import read_yaml
-from fundusgraph.study.specs import Recipe
+from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.optimisation import build_optimiser

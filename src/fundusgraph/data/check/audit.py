@@ -16,8 +16,9 @@ from fundusgraph.data.check.kinds import KINDS
 from fundusgraph.data.images import is_picture
 from fundusgraph.data.manifest import Manifest, Problem
 from fundusgraph.data.readers import read_dataset
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.sources import archives_in
-from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 # No `allow` goes past these. Each message says what does.
 NEVER_ALLOWED = ("no_data", "unclear_patient", "unclear_visit", "unclear_scale")

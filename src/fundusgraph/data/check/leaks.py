@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.study.specs import SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 _MAX_NAMED = 6
 
@@ -42,7 +42,7 @@ def testable_images(uses: Mapping[str, Sequence[ImageUse]]) -> set[str]:
 
 def segmenter_training_images(manifest: Manifest) -> set[str]:
     """Return the paths of the annotated photographs that a segmenter would be trained on."""
-    return {annotation.image for annotation in manifest.annotations if annotation.teaches}
+    return {annotation.image for annotation in manifest.annotations if annotation.is_training}
 
 
 def patient_leaks(manifest: Manifest, protocol: SplitProtocol) -> Iterator[Problem]:
@@ -100,7 +100,7 @@ def annotated_copies(
             said = _named([use.image for use in others])
             message = f"{annotation.image} has masks, and is graded as its copy {said}."
             yield Problem("segmentation_duplicate", message, images)
-        if annotation.teaches and (tested := [u.image for u in others if u.tested]):
+        if annotation.is_training and (tested := [u.image for u in others if u.tested]):
             target = "masks" if annotation.masks else "landmarks"
             message = (
                 f"{annotation.image} would train a segmenter on {target}, and its copy "

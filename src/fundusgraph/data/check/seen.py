@@ -19,7 +19,7 @@ from fundusgraph.data.check.signature import LENGTH
 
 SEEN = "seen.txt"
 # A segmenter that is not shipped stores its training photographs' signatures in this file.
-TAUGHT = "taught.npz"
+TRAINING_SIGNATURES = "taught.npz"
 
 _BITS = 512
 # The mean for two signatures at the cosine from which `check` takes them for copies.
@@ -29,7 +29,7 @@ _LINE = len(_PREFIX) + _BITS // 4
 
 
 @dataclass(frozen=True)
-class Seen:
+class TrainingHashes:
     """The checksums and hexadecimal perceptual hashes of a model's training photographs.
 
     A model folder with a card of version 1 has only `checksums`.
@@ -59,8 +59,8 @@ class Seen:
         lines = [*sorted(self.checksums), *(_PREFIX + bits for bits in sorted(self.hashes))]
         write_text(folder / SEEN, "".join(f"{line}\n" for line in lines))
 
-    def __or__(self, other: "Seen") -> "Seen":
-        return Seen(self.checksums | other.checksums, self.hashes | other.hashes)
+    def __or__(self, other: "TrainingHashes") -> "TrainingHashes":
+        return TrainingHashes(self.checksums | other.checksums, self.hashes | other.hashes)
 
     def holds(self, checksum: str, signature: bytes = b"") -> bool:
         """Tell whether this very file, or a near duplicate of it, was trained on."""

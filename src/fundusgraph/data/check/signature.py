@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fundusgraph.data.field import WHOLE_FRAME, Field
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.preparation import cut_out
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 WORKING_SIZE = 128
 _SIDE = 32

@@ -10,13 +10,14 @@ from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.search import entries
 from fundusgraph.data.readers import recognise
 from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.datasets import dataset_spec, with_defaults
 from fundusgraph.study.documents import lookup
 from fundusgraph.study.preflight import absent_data
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.sources import archives_in
-from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class _GradedView:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class QualityRating:
     """A photograph's quality, as the challenge's ophthalmologists rated it. Scales run up to 10."""
 
     good: bool
@@ -51,14 +51,16 @@ class Judgement:
         return not self.good and (self.clarity <= 4 or self.artefacts == 10)
 
 
-def read_quality(folder: Path) -> dict[str, Judgement]:
+def read_quality(folder: Path) -> dict[str, QualityRating]:
     """Read the quality ratings, keyed by each photograph's name, as in 12_l1."""
     columns, judged = ("image_id", "overall_quality", "clarity", "artifact"), {}
     for subset in ("training", "validation"):
         table = require(folder, f"regular-fundus-{subset}.csv", "DeepDRiD")
         for line, (name, *cells) in read_sheet(table, columns).records(*columns):
             good, clarity, artefacts = (require_grade(table, line, cell, 11) for cell in cells)
-            judged[name.lower().removesuffix(".jpg")] = Judgement(bool(good), clarity, artefacts)
+            judged[name.lower().removesuffix(".jpg")] = QualityRating(
+                bool(good), clarity, artefacts
+            )
     return judged
 
 

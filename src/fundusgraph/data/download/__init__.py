@@ -10,9 +10,9 @@ from fundusgraph.core.progress import say
 from fundusgraph.core.search import find_all
 from fundusgraph.data.download.archives import DamagedArchiveError, unpack
 from fundusgraph.data.download.clients import fetch_drive_folder, fetch_kaggle, fetch_url
+from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.preflight import absent_data
 from fundusgraph.study.sources import Source, archives_in, lacking
-from fundusgraph.study.specs import DatasetSpec
 
 
 def obtain(dataset: DatasetSpec, folder: Path, download: bool = True) -> None:

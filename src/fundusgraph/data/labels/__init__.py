@@ -6,7 +6,7 @@ from dataclasses import replace
 from fundusgraph.data.labels.grouping import build_manifest, group_rows, tag_problems
 from fundusgraph.data.labels.rows import LabelRow, RowReader
 from fundusgraph.data.manifest import Manifest, Problem
-from fundusgraph.study.specs import ICDR, LabelTable
+from fundusgraph.study.dataset_specs import ICDR, LabelTable
 
 
 def read_labels(table: LabelTable, grades: Sequence[str] = ICDR) -> Manifest:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from fundusgraph.core.errors import DataError, suggest
 from fundusgraph.data.labels.values import are_dates, can_be_patients, without_time
 from fundusgraph.data.spreadsheet import Sheet, column_key, encoding_note, read_sheets
-from fundusgraph.study.specs import LabelTable
+from fundusgraph.study.dataset_specs import LabelTable
 
 REQUIRED = ("image", "grade")
 

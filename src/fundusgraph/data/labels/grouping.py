@@ -11,7 +11,7 @@ from fundusgraph.data.images import stem
 from fundusgraph.data.labels.questions import patient_question, visit_questions
 from fundusgraph.data.labels.rows import SIDES, LabelRow, RowReader
 from fundusgraph.data.manifest import Manifest, Problem, Sample
-from fundusgraph.study.specs import LabelTable
+from fundusgraph.study.dataset_specs import LabelTable
 
 MAX_VIEWS = 16
 

@@ -15,7 +15,7 @@ from fundusgraph.data.labels.scale import GradeScale, NoGrade
 from fundusgraph.data.labels.values import without_time
 from fundusgraph.data.manifest import Problem
 from fundusgraph.data.spreadsheet import column_key
-from fundusgraph.study.specs import IDENTIFIERS, LabelTable
+from fundusgraph.study.dataset_specs import IDENTIFIERS, LabelTable
 
 SIDES = ("left", "right")
 

@@ -6,7 +6,7 @@ from enum import Enum
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.spreadsheet import parse_number
-from fundusgraph.study.specs import ICDR
+from fundusgraph.study.dataset_specs import ICDR
 
 
 class NoGrade(Enum):

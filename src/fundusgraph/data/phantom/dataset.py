@@ -13,7 +13,7 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import MASK_VALUES, photograph
-from fundusgraph.study.specs import PhantomSpec
+from fundusgraph.study.dataset_specs import PhantomSpec
 
 _PREVALENCE = (0.3, 0.2, 0.2, 0.15, 0.15)
 _COLUMNS = (

@@ -11,7 +11,7 @@ from fundusgraph.core.progress import say
 from fundusgraph.data.phantom.mock import SIZE, draw_cohort
 from fundusgraph.data.readers import dataset_formats
 from fundusgraph.data.readers.base import MockLayout
-from fundusgraph.study.specs import DatasetSpec
+from fundusgraph.study.dataset_specs import DatasetSpec
 
 NOTICE = "SYNTHETIC.txt"
 

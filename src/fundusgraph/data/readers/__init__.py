@@ -17,7 +17,7 @@ from fundusgraph.data import datasets
 from fundusgraph.data.labels import read_labels
 from fundusgraph.data.manifest import Manifest
 from fundusgraph.data.readers.base import DatasetFormat
-from fundusgraph.study.specs import DatasetSpec
+from fundusgraph.study.dataset_specs import DatasetSpec
 
 
 @cache

@@ -24,7 +24,7 @@ from fundusgraph.models.backbones.timm_adapter import (
     TimmBackbone,
 )
 from fundusgraph.models.backbones.vim import build_vim
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 __all__ = [
     "Backbone",

@@ -18,7 +18,7 @@ from fundusgraph.models.backbones.base import (
 )
 from fundusgraph.models.backbones.timm_adapter import pretrained_config
 from fundusgraph.models.backbones.weights import kept_copy
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 _ON_FIRST_USE = "The first run that needs them fetches them from {}."
 

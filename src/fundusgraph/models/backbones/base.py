@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 # The backbones that are built here. Any other name is timm's.
 PVT_DEPTHS = {"pvt_medium": (3, 4, 18, 3), "pvt_large": (3, 8, 27, 3)}

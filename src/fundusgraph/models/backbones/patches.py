@@ -11,7 +11,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import NON_TIMM_NAMES
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.layers import TokenLinear
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 # A patch is retina if this share of its pixels is brighter than the surround.
 _LEAST_LIT, _SURROUND = 0.4, 4 / 255

@@ -18,7 +18,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import PVT_DEPTHS, Features, StagedBackbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, kept_copy, load_headless
 from fundusgraph.models.layers import attend
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 WEIGHTS_URL = "https://github.com/whai362/PVT/releases/download/v2/{name}.pth"
 

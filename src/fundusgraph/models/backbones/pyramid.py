@@ -11,7 +11,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import PYRAMID_ENCODER, Features, StagedBackbone
 from fundusgraph.models.backbones.patches import PatchEncoder, on_retina
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 
 class Stage(nn.Module):

@@ -10,7 +10,7 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.timm_adapter import TimmBackbone
 from fundusgraph.models.backbones.weights import mismatch, read_weights
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 HOW_TO_OBTAIN = (
     "RETFound's weights are given on request: fill in the form at "

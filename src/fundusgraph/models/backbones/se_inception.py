@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone
 from fundusgraph.models.backbones.weights import load_headless
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 NO_WEIGHTS = (
     "The weights of SE-BN-Inception exist only for Caffe. Set the recipe's backbone.weights to "

@@ -19,7 +19,7 @@ from fundusgraph.models.backbones.weights import (
     read_weights,
     with_known_layout,
 )
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 STAGES = 4
 # How the names of the layers of timm's classifier heads begin.

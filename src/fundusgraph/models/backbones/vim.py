@@ -18,7 +18,7 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone
 from fundusgraph.models.backbones.weights import FETCH_BY_HAND, load_headless
 from fundusgraph.models.scan import initial_a_log, mamba_scan, step_projection
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 HUB_REPOSITORY = "hustvl/Vim-small-midclstok"
 HUB_FILE = "vim_s_midclstok_80p5acc.pth"

@@ -14,7 +14,7 @@ from torch import Tensor
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.progress import say
 from fundusgraph.models.backbones.base import Backbone
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 FETCH_BY_HAND = (
     "Download them on a machine that can, and set the recipe's backbone.weights to that file "

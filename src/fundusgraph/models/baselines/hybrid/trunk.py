@@ -11,7 +11,7 @@ from torch.nn import functional
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models.backbones.base import Backbone, Features
 from fundusgraph.models.baselines.hybrid.blocks import initialised
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 # Drop path rises linearly over Conformer's blocks, even where a method keeps only the first.
 _CONFORMER_DEPTH = 12

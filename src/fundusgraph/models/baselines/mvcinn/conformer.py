@@ -16,7 +16,7 @@ from fundusgraph.models.baselines.mvcinn.layers import (
     CoupledBlock,
     HeterogeneousConv,
 )
-from fundusgraph.study.specs import BackboneSpec
+from fundusgraph.study.recipe import BackboneSpec
 
 _UNUSED = (*(f"conv_trans_{n}." for n in range(9, 13)), "conv_cls_head.", "trans_cls_head.")
 

@@ -8,7 +8,7 @@ from fundusgraph.core.files import atomic_file
 from fundusgraph.core.hashing import file_digest
 
 
-class OwnedFiles:
+class GeneratedFiles:
     """The files that fundusgraph has written under `root`. Any other file is the user's.
 
     `checksums` has the SHA-256 of each file as it was written, by its path from `root`. `kept`
@@ -19,7 +19,7 @@ class OwnedFiles:
         self.root, self.checksums = root, dict(checksums)
         self.kept: list[str] = []
 
-    def is_users(self, name: str) -> bool:
+    def is_edited(self, name: str) -> bool:
         """Whether the file exists, and the user has made or edited it."""
         path = self.root / name
         if not (path.exists() or path.is_symlink()):
@@ -30,7 +30,7 @@ class OwnedFiles:
         """Write the file. If the user's file has that name, leave it and return False."""
         path = self.root / name
         if not (path.is_file() and path.read_bytes() == content):
-            if self.is_users(name):
+            if self.is_edited(name):
                 self.kept.append(name)
                 return False
             with atomic_file(path) as partial:

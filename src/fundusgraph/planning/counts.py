@@ -4,12 +4,12 @@ from collections import Counter
 
 from fundusgraph.core.formats import MANIFEST
 from fundusgraph.data.manifest import Manifest
-from fundusgraph.study.dataset_specs import pooled_name
+from fundusgraph.study.dataset_specs import DatasetSpec, pooled_name
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.specs import DatasetSpec, SplitProtocol
+from fundusgraph.study.split_protocol import SplitProtocol
 
 
-class Census:
+class DatasetCounts:
     """The number of eyes in each dataset. A count is None if unknown, as listed in `unknown`."""
 
     def __init__(self, layout: Layout) -> None:

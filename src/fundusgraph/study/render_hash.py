@@ -24,7 +24,7 @@ def report_hash(study: Study) -> str:
     return render_hash([study.title, study.tables, study.figures, published])
 
 
-def appearances(study: Study) -> dict[Path, str]:
+def render_hashes(study: Study) -> dict[Path, str]:
     """Return the current render hash of every output, by the path of the output's state file."""
     state = study.layout.state
     return {

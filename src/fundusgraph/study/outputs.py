@@ -9,10 +9,10 @@ from typing import Any
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
+from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse
 from fundusgraph.study.documents import check, lookup
 from fundusgraph.study.plan import LESION_FIGURES, FigureSpec, Sweep, TableSpec
 from fundusgraph.study.rows import RowMaker, external_name
-from fundusgraph.study.specs import DatasetSpec, Teacher
 
 _PROPOSED = ("paragraph", "mvgfdr")
 # The kind of figure that each of these keys is for.
@@ -23,7 +23,7 @@ _RADAR = (
 )
 
 
-class Exhibits:
+class OutputMaker:
     """Builds the specs of the tables and figures in the study file at `path`."""
 
     def __init__(
@@ -126,7 +126,7 @@ class Exhibits:
             if self._availability and (lack := self._availability.of_dataset(dataset)):
                 reason = reason or lack
             else:
-                pictured.append(Teacher(dataset, self._catalogue.protocol(name)))
+                pictured.append(DatasetUse(dataset, self._catalogue.protocol(name)))
         return replace(figure, pictured=tuple(pictured), not_pictured=reason or figure.not_pictured)
 
 

@@ -10,13 +10,14 @@ from torch import nn
 
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.data.findings import LESION, Found, landmark
+from fundusgraph.data.findings import LESION, Detections, landmark
 from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
 from fundusgraph.segmentation.learner import SegmentationBatch, SegmenterLearner
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.study.specs import Recipe, RunSpec, SegmenterSpec
+from fundusgraph.study.recipe import Recipe
+from fundusgraph.study.specs import RunSpec, SegmenterSpec
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.stages import build_learner
@@ -103,12 +104,12 @@ def random_eyes(run: RunSpec, count: int) -> Eyes:
     return Eyes(names, names, labels, rows, pixels, findings, masks)
 
 
-def _random_findings(rng: np.random.Generator) -> Found:
+def _random_findings(rng: np.random.Generator) -> Detections:
     lesions = np.zeros(_LESIONS, LESION)
     lesions["type"] = rng.integers(0, 4, _LESIONS)
     lesions["position"] = rng.uniform(0.2, 0.8, (_LESIONS, 2))
     lesions["area"], lesions["confidence"] = 1e-4, rng.uniform(0.5, 1, _LESIONS)
-    return Found(landmark((0.75, 0.5), 0.14, 1), landmark((0.45, 0.5), 0, 1), lesions)
+    return Detections(landmark((0.75, 0.5), 0.14, 1), landmark((0.45, 0.5), 0, 1), lesions)
 
 
 def _for_device(recipe: Recipe, views: int, hardware: Hardware) -> Recipe:

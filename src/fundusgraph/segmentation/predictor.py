@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.data.findings import Found
+from fundusgraph.data.findings import Detections
 from fundusgraph.data.framing import Plane
 from fundusgraph.data.preparation import cut_out
 from fundusgraph.segmentation.components import (
@@ -19,9 +19,9 @@ from fundusgraph.segmentation.components import (
     fovea_of,
     lesions_of,
 )
+from fundusgraph.segmentation.image import FundusImage
 from fundusgraph.segmentation.networks import STRUCTURES
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.shot import FundusImage
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.ready import PACKAGED, ready_segmenters
 from fundusgraph.study.specs import SegmenterSet
@@ -33,12 +33,12 @@ from fundusgraph.training.hardware import Hardware
 class Segmented:
     """A photograph's detections, with the masks of its `lesions` (types, size, size) and `disc`."""
 
-    found: Found
+    found: Detections
     lesions: Mask
     disc: Mask
 
 
-class Finder:
+class SegmenterPredictor:
     """Detects lesions, the optic disc and the fovea with a set of frozen segmenters."""
 
     def __init__(self, layout: Layout, spec: SegmenterSet, hardware: Hardware) -> None:
@@ -79,9 +79,9 @@ class Finder:
         maps = self.maps(fundus, "lesions") if ready is None else fundus.lesion_maps(ready)
         lesions, masks = lesions_of(maps, self.spec.threshold, self.spec.least_peak)
         fovea = fovea_of(self.maps(fundus, "fovea")[0])
-        return Segmented(Found(disc_of(disc), fovea, lesions), masks, disc)
+        return Segmented(Detections(disc_of(disc), fovea, lesions), masks, disc)
 
 
-def ready_finder(hardware: Hardware) -> Finder:
+def ready_predictor(hardware: Hardware) -> SegmenterPredictor:
     """Load the segmenters that come with the package."""
-    return Finder(Layout(PACKAGED, PACKAGED), ready_segmenters(), hardware)
+    return SegmenterPredictor(Layout(PACKAGED, PACKAGED), ready_segmenters(), hardware)

@@ -14,7 +14,7 @@ from fundusgraph.data.images import Pixels, photograph_shape, read_photograph
 from fundusgraph.data.masks import LESIONS, read_mask
 from fundusgraph.data.preparation import cut_out, locate
 from fundusgraph.segmentation.components import REFERENCE_SIZE, Mask
-from fundusgraph.study.specs import Preparation
+from fundusgraph.study.recipe import Preparation
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class FundusImage:
         return maps
 
 
-def take_shot(path: Path, crop: bool, size: int | None = None) -> FundusImage:
+def load_image(path: Path, crop: bool, size: int | None = None) -> FundusImage:
     """Decode a photograph and locate its field. With `size`, decode no more than that needs."""
     pixels = read_photograph(path, at_least=size and 2 * size)
     return FundusImage(path, pixels, locate(pixels, path, crop), crop)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fundusgraph.core.formats import CACHE, MEASUREMENT, PREDICTIONS, Record
-from fundusgraph.planning.census import Census
+from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.planning.networks import Network
 from fundusgraph.study.availability import Availability
 from fundusgraph.study.plan import Absence, Row, Study, runs_of
@@ -18,10 +18,10 @@ _PACKED = 0.5
 _CHECKPOINT = 4
 
 
-def survey(
+def make_plan(
     study: Study,
     networks: Sequence[Network],
-    counts: Census,
+    counts: DatasetCounts,
     size_of: Callable[[Network], int | None],
     to_fetch: Iterable[Absence] | None,
 ) -> Record:
@@ -100,7 +100,7 @@ def _cost(study: Study, network: Network, size_of: Callable[[Network], int | Non
     }
 
 
-def _disk(study: Study, counts: Census, costs: Sequence[Record]) -> dict[str, int]:
+def _disk(study: Study, counts: DatasetCounts, costs: Sequence[Record]) -> dict[str, int]:
     """Bytes that are yet to be written, as far as they are known."""
     layout = study.layout
     caches = study.caches.values()
