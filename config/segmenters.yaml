@@ -12,7 +12,7 @@ ready:
 default:
   datasets: [idrid]
   optional_datasets: [fgadr]
-  # Patches near lesions teach the network to expect too many.
+  # Trained on patches near lesions, the network finds too many.
   least_peak: 0.8
   lesions:
     widths: [64, 48, 32]

@@ -44,7 +44,7 @@ datasets:
   messidor2: {recipe: single_photograph}
   aptos: {recipe: single_photograph}
   ddr: {recipe: single_photograph}
-  # It is here to teach the segmenters, which takes all its parts.
+  # It is here to train the segmenters, which need all its parts.
   idrid: {sources: {segmentation: {optional: false}, localization: {optional: false}}}
   chexpert: {recipe: radiograph}
   mvg_ddr: {recipe: default}

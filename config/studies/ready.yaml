@@ -28,7 +28,8 @@ recipes:
 segmenters:
   to_ship:
     datasets: [idrid, deepdrid]
-    # The lowest that leaves under two false lesions in the healthy training eyes that did not teach.
+    # The lowest that leaves under two false lesions in the healthy training eyes
+    # that the segmenter was not trained on.
     least_peak: 0.99
     lesions:
       widths: [64, 48, 32]

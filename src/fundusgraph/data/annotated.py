@@ -37,7 +37,9 @@ def annotated_photographs(
     pool = split.dataset.pool
     members = pool.members if pool else (DatasetUse(split.dataset.origins[0], split.protocol),)
     datasets = {m.dataset.name: load_checked(layout, m.dataset, m.protocol) for m in members}
-    copies = group_copies(dict(chain(*(one.signatures.items() for one in datasets.values()))))
+    copies = group_copies(
+        dict(chain(*(checked.signatures.items() for checked in datasets.values())))
+    )
     barred = {*held}
     for checked in datasets.values():
         manifest = checked.manifest

@@ -29,7 +29,7 @@ class GradCam:
         if not score.requires_grad or sum(map(len, outputs)) < photographs:
             return None
         gradients = torch.autograd.grad(score, outputs, materialize_grads=True)
-        features, slopes = (torch.cat([*map(_cells, each)]) for each in (outputs, gradients))
+        features, slopes = (torch.cat([*map(_cells, tensors)]) for tensors in (outputs, gradients))
         heat = (features.detach() * slopes.mean(dim=(1, 2), keepdim=True)).sum(dim=3).relu()
         # A model may also pass the black pictures of absent views through its backbone.
         return heat[present] if len(heat) == len(present) else heat[-photographs:]

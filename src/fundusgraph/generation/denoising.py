@@ -20,7 +20,7 @@ from fundusgraph.study.recipe import Preparation
 def read_pictures(paths: Sequence[Path], preparation: Preparation) -> Tensor:
     """Read photographs as (n, 3, size, size) in [-1, 1], framed as a grading model sees them."""
     pixels = ordered_map(
-        lambda tensor: prepare(tensor, preparation).pixels, paths, torch.get_num_threads()
+        lambda path: prepare(path, preparation).pixels, paths, torch.get_num_threads()
     )
     return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2) / 127.5 - 1
 

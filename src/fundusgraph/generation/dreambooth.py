@@ -49,7 +49,9 @@ class DreamBooth:
         self._hardware, self._tuning = hardware, spec.set.tuning
         self._text = data.text.to(hardware.device)
         self._tuned = {
-            name: group for name, group in unet.named_parameters() if group.requires_grad
+            name: parameter
+            for name, parameter in unet.named_parameters()
+            if parameter.requires_grad
         }
         self._optimiser = build_optimiser(list(self._tuned.values()), spec.set)
         self._scaler = hardware.scaler()
@@ -86,8 +88,8 @@ class DreamBooth:
         tuning, generator = self._tuning, self._generator(number)
         groups = [group for group in (self._data.instances, self._data.classes) if len(group)]
         drawn = [
-            parameter[torch.randint(len(parameter), (tuning.batch_size,), generator=generator)]
-            for parameter in groups
+            group[torch.randint(len(group), (tuning.batch_size,), generator=generator)]
+            for group in groups
         ]
         noised = NoisedBatch.draw(self._schedule, torch.cat(drawn), generator)
         group = torch.arange(len(groups)).repeat_interleave(tuning.batch_size)
@@ -131,7 +133,7 @@ class DreamBooth:
 
     def _state(self) -> dict[str, Any]:
         return {
-            "weights": {name: generators.detach() for name, generators in self._tuned.items()},
+            "weights": {name: parameter.detach() for name, parameter in self._tuned.items()},
             "optimiser": self._optimiser.state_dict(),
             "scaler": self._scaler.state_dict(),
         }

@@ -50,9 +50,7 @@ class ImagePool:
     def load(cls, layout: Layout, generators: GeneratorSet) -> "ImagePool":
         """Read both datasets, leaving out every patient with a test image or a copy of one."""
         uses = (generators.teacher, generators.source)
-        multi_view, source = (
-            load_checked(layout, content.dataset, content.protocol) for content in uses
-        )
+        multi_view, source = (load_checked(layout, use.dataset, use.protocol) for use in uses)
         copies = group_copies({**multi_view.signatures, **source.signatures})
         # Nothing generated is tested on the multi-view data, so only its official test set counts.
         examined = [source, multi_view] if _has_test_set(multi_view) else [source]

@@ -114,7 +114,9 @@ class Explainer:
         effects, alone = (whole - less).tolist(), (only - bare).tolist()
         each = map(LesionAttribution, tried.tolist(), effects, alone)
         ranked = sorted(each, key=lambda lesion: -abs(lesion.effect + lesion.alone))[:_MAX_NAMED]
-        attributions = [top for top in ranked if abs(top.effect + top.alone) >= _MIN_EFFECT]
+        attributions = [
+            lesion for lesion in ranked if abs(lesion.effect + lesion.alone) >= _MIN_EFFECT
+        ]
         by_type = whole - typeless
         return replace(explanation, attributions=attributions, by_type=by_type.tolist())
 

@@ -62,6 +62,6 @@ class ViewOrder:
                 doubts.append(f"{twin} and {image} are named as one view. Are they of one visit?")
             if slot is None or twin != image:
                 rest.append((image, self.views if view and (known or twin != image) else 0))
-        for image, least in rest:
-            placed[next(slot for slot in count(least) if slot not in placed)] = image
+        for image, first_slot in rest:
+            placed[next(slot for slot in count(first_slot) if slot not in placed)] = image
         return tuple(placed.get(slot) for slot in range(max(placed) + 1)), tuple(doubts)

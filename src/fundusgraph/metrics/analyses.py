@@ -54,9 +54,11 @@ def load_analysis(folder: Path) -> Values:
 
 
 def faithfulness_scores(values: Values) -> dict[str, float]:
-    """The deletion and insertion scores of a faithfulness analysis, averaged over photographs.
+    """The scores of a faithfulness analysis as `{score}_{head}`, averaged over photographs.
 
-    The result is empty if no photograph had enough lesions.
+    Two are areas between the curves of deleting lesions in ranked and in random order, signed and
+    absolute. Two are the fall in the predicted grade's probability without the top fifth of the
+    lesions, and with those alone. The result is empty if no photograph had enough lesions.
     """
     if not values:
         return {}

@@ -31,11 +31,21 @@ class Network:
 def networks_of(study: Study, counts: DatasetCounts) -> list[Network]:
     """List the study's networks. Runs that differ only in their split or view share one."""
     found: dict[str, Network] = {}
-    for use in (*_segmenters(study, counts), *_generators(study, counts), *_graders(study, counts)):
-        if before := found.get(use.id):
-            items = None if before.items is None or use.items is None else before.items + use.items
-            use = replace(before, items=items, unfinished=before.unfinished + use.unfinished)
-        found[use.id] = use
+    for network in (
+        *_segmenters(study, counts),
+        *_generators(study, counts),
+        *_graders(study, counts),
+    ):
+        if before := found.get(network.id):
+            items = (
+                None
+                if before.items is None or network.items is None
+                else before.items + network.items
+            )
+            network = replace(
+                before, items=items, unfinished=before.unfinished + network.unfinished
+            )
+        found[network.id] = network
     return list(found.values())
 
 

@@ -53,8 +53,8 @@ def make_plan(
         }
 
     for figure in study.figures.values():
-        for shown in figure.pictured:
-            availability.of_dataset(shown.dataset)
+        for use in figure.pictured:
+            availability.of_dataset(use.dataset)
     costs = [_cost(study, network, size_of) for network in networks]
     fetched = None if to_fetch is None else {absence.name: asdict(absence) for absence in to_fetch}
     return {

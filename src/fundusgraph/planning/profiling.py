@@ -43,6 +43,7 @@ def build_grader(run: RunSpec) -> GradingModel:
 
 
 def stored_bytes(network: nn.Module) -> int:
+    """The size of the network's state dict, in bytes."""
     return sum(tensor.nbytes for tensor in network.state_dict().values())
 
 

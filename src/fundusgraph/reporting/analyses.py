@@ -96,11 +96,11 @@ def _draw_degradation(band: SubFigure, splits: Splits, spec: FigureSpec) -> str:
     axes = band.subplots()
     by_split = [degraded_qwk(values, len(spec.dataset.grades)) for values in splits.values()]
     qwk = 100 * np.array([curves[: min(map(len, by_split))] for curves in by_split])
-    for label, runs, marker in zip(_CURVES, qwk.swapaxes(0, 1), "os^Dv", strict=False):
-        mean = runs.mean(axis=0)
+    for label, curves_by_split, marker in zip(_CURVES, qwk.swapaxes(0, 1), "os^Dv", strict=False):
+        mean = curves_by_split.mean(axis=0)
         axes.plot(RATES, mean, marker=marker, markersize=4, label=label)
-        if len(runs) > 1:
-            sd = runs.std(axis=0, ddof=1)
+        if len(curves_by_split) > 1:
+            sd = curves_by_split.std(axis=0, ddof=1)
             axes.fill_between(RATES, mean - sd, mean + sd, alpha=0.15, lw=0)
     axes.set(xlabel="Share of each photograph's lesions", ylabel="QWK × 100")
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -40,7 +40,7 @@ def frequency_bands(pixels: Pixels) -> NDArray[np.float64]:
 
 
 def draw_bands(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
-    """Draw the frequency bands on the left, and the radar chart on the right."""
+    """Draw one eye's views split by frequency band, and a radar chart of the rows' scores."""
     figure = Figure(figsize=(11, max(5.2, 1.3 * spec.dataset.views + 1.2)))
     left, right = figure.subfigures(1, 2, squeeze=False)[0]
     left.suptitle("One eye by spatial frequency, in cycles across a view", fontsize="medium")

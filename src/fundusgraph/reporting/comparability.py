@@ -186,6 +186,6 @@ def match_datasets(study: Study, paper: Paper, table: str) -> dict[str, list[Dat
     for rows in ours.values():
         kind = _dataset_kind(rows.dataset, paper)
         if alike := [found[data.name] for data in printed if data.kind == kind]:
-            unserved = (matched for matched in alike if not any(other.run for other in matched))
+            unserved = (matched for matched in alike if not any(rows.run for rows in matched))
             next(unserved, alike[0]).append(rows)
     return found

@@ -41,7 +41,7 @@ def write_figure(layout: Layout, spec: FigureSpec) -> None:
 
 
 def draw_tsne(spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
-    """The captioned figure of the rows' t-SNE panels."""
+    """Draw a t-SNE panel for each row, under the figure's caption."""
     return _captioned(tsne.draw_panels(results), spec)
 
 
@@ -61,6 +61,6 @@ def _captioned(figure: Figure, spec: FigureSpec) -> Figure:
     letters = round(_LETTERS_PER_INCH * figure.get_figwidth())
     caption = spec.caption if spec.kind == "views" else f"{spec.caption} ({spec.dataset.title})"
     figure.suptitle(textwrap.fill(caption, letters))
-    if spec.dataset.synthetic or any(shown.dataset.synthetic for shown in spec.pictured):
+    if spec.dataset.synthetic or any(use.dataset.synthetic for use in spec.pictured):
         figure.supxlabel(SYNTHETIC_NOTICE, color="#a33", fontsize="small")
     return figure

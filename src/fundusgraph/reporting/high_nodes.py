@@ -18,7 +18,10 @@ _INCHES = 1.5
 
 
 def draw_high_nodes(layout: Layout, spec: FigureSpec, results: Sequence[RowResult]) -> Figure:
-    """Draw each row's maps beside the photographs, or alone if those are not at hand."""
+    """Draw where MVGFDR's high-frequency nodes attend in one test eye, for each row of the figure.
+
+    There is a heat map for each view and stage, beside the view's photograph if that is on disk.
+    """
     height = (_INCHES * spec.dataset.views + 1.1) * len(results)
     figure = Figure(figsize=(_INCHES * (_STAGES + 1) + 0.5, height + 0.5))
     bands = figure.subfigures(len(results), squeeze=False)[:, 0]

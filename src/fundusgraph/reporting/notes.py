@@ -55,7 +55,7 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
             "if they have any, may still have learnt from this one."
         )
     if choices := [
-        f"{label}: {joined(chosen.run.trained.views[0] + 1 for chosen in result.splits.values())}"
+        f"{label}: {joined(split.run.trained.views[0] + 1 for split in result.splits.values())}"
         for label, result in run
         if result.picks_view
     ]:
@@ -148,9 +148,9 @@ def _protocol_notes(result: RowResult, trained: Rows) -> list[str]:
             "validation or test set. Its disc and fovea networks may have seen the marked "
             "landmarks of tested eyes, which say nothing of a grade."
         )
-    if not all(row.first.predictions.validation.ids for _, row in trained):
+    if not all(result.first.predictions.validation.ids for _, result in trained):
         notes.append("No validation data: each run keeps its last epoch.")
-        if choosing := [label for label, row in trained if row.row.view_choosers]:
+        if choosing := [label for label, result in trained if result.row.view_choosers]:
             notes[-1] += f" Further runs hold some out to choose the view of {joined(choosing)}."
     if options := split.dataset.options.items():
         settings = (f"{key}: {getattr(value, 'name', value)}" for key, value in options)

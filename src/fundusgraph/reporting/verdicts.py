@@ -55,7 +55,9 @@ def judge_claim(claim: Claim, paper: Paper, study: Study, statistics: Statistics
     datasets = match_datasets(study, paper, claim.table)[claim.dataset]
     results = [_judge_table_claim(claim, paper, study, ours, statistics) for ours in datasets]
     tested = [result for result in results if result.comparability]
-    sound = [one for one in tested if one.dataset and not may_leak_grade(one.dataset, paper)]
+    sound = [
+        result for result in tested if result.dataset and not may_leak_grade(result.dataset, paper)
+    ]
     if sound and len(sound) < len(tested):
         return replace(sound[0], reason=f"{sound[0].reason}; views that may leak are left aside")
     synthetic = [result for result in results if result.verdict is None]

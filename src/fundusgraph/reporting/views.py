@@ -24,7 +24,7 @@ def draw_views(layout: Layout, spec: FigureSpec) -> Figure:
     """Draw a block of photographs for each dataset, or say why there are none."""
     if not spec.pictured:
         return _empty_figure(f"Not run: {spec.not_pictured}")
-    datasets = [shown.dataset for shown in spec.pictured]
+    datasets = [use.dataset for use in spec.pictured]
     if not all(MANIFEST.path(layout.manifest(dataset)).exists() for dataset in datasets):
         return _empty_figure(NO_PHOTOGRAPHS)
     # One size, so that the generated views do not merely look coarser.
@@ -34,8 +34,8 @@ def draw_views(layout: Layout, spec: FigureSpec) -> Figure:
     figure = Figure(figsize=(_INCHES * sum(widths) + 0.3, _INCHES * grades + 1.3))
     blocks = figure.subfigures(1, len(datasets), width_ratios=widths, squeeze=False)[0]
     try:
-        for block, shown in zip(blocks, spec.pictured, strict=True):
-            _draw_block(block, shown.dataset, example_eyes(layout, shown), size)
+        for block, use in zip(blocks, spec.pictured, strict=True):
+            _draw_block(block, use.dataset, example_eyes(layout, use), size)
     except DataError:
         return _empty_figure("Not drawn: its photographs are no longer where they were")
     return figure

@@ -168,8 +168,8 @@ def validation_scores(segmenter: Segmenter, examples: Sequence[Example]) -> dict
             fovea_of(segmenter.probabilities(example.picture)[0], least=0) for example in examples
         ]
         errors = (
-            f["position"] - example.centres["fovea"]
-            for f, example in zip(found, examples, strict=True)
+            fovea["position"] - example.centres["fovea"]
+            for fovea, example in zip(found, examples, strict=True)
         )
         return {"fovea_error": mean(float(np.linalg.norm(error)) for error in errors)}
     pairs = (

@@ -95,8 +95,10 @@ def draw_segmentation_split(
     allowed = [image for image in candidates if picture(image) not in barred]
     # Masks are few, and centres and healthy eyes many, so each kind is split separately.
     fraction, held = spec.method.validation_fraction, set()
-    for kind in (True, False):
-        of_kind = {picture(image) for image in allowed if bool(image.annotation.mask_files) == kind}
+    for has_mask in (True, False):
+        of_kind = {
+            picture(image) for image in allowed if bool(image.annotation.mask_files) == has_mask
+        }
         held |= set(sorted(of_kind, key=digest)[: round(fraction * len(of_kind))])
     train = [image for image in allowed if picture(image) not in held]
     if not any(image.annotation.mask_files or spec.task == "fovea" for image in train):
@@ -104,7 +106,7 @@ def draw_segmentation_split(
     return SegmentationSplit(
         train,
         [image for image in allowed if picture(image) in held],
-        [eye for eye in candidates if picture(eye) in barred],
+        [image for image in candidates if picture(image) in barred],
         annotations_checksum(candidates),
     )
 
@@ -127,17 +129,8 @@ def healthy_images(dataset: CheckedDataset) -> list[AnnotatedImage]:
     """The photographs of grade 0 that no split can test on, in order of checksum."""
     manifest, tested = dataset.manifest, tested_contents(dataset)
     protocol = dataset.protocol.given({sample.subset for sample in manifest.samples})
-    eyes = (
-        image
-        for image in manifest.samples
-        if image.grade == 0 and image.subset in protocol.train_on
-    )
-    by_content = {
-        manifest.checksums[annotation]: annotation
-        for eye in eyes
-        for annotation in eye.images
-        if annotation
-    }
+    eyes = (eye for eye in manifest.samples if eye.grade == 0 and eye.subset in protocol.train_on)
+    by_content = {manifest.checksums[image]: image for eye in eyes for image in eye.images if image}
     return [
         AnnotatedImage(
             Annotation(by_content[content], "train", by_content[content], dict.fromkeys(LESIONS)),
@@ -160,9 +153,9 @@ def annotations_checksum(images: Iterable[AnnotatedImage]) -> str:
 
 def _all_annotated(datasets: Iterable[CheckedDataset]) -> list[AnnotatedImage]:
     return [
-        AnnotatedImage(part, dataset)
+        AnnotatedImage(annotation, dataset)
         for dataset in datasets
-        for part in dataset.manifest.annotations
+        for annotation in dataset.manifest.annotations
     ]
 
 

@@ -58,7 +58,8 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
         encoder_source and _weights_digest(layout, encoder_source),
     ]
     checksum, basis = (
-        digest([image, *starts]) for image in (split.checksum, split.candidates_checksum)
+        digest([images_checksum, *starts])
+        for images_checksum in (split.checksum, split.candidates_checksum)
     )
     # A segmenter that excluded more images than necessary is kept, so `rows` never retrains it.
     stricter = SEGMENTER.is_current(folder, basis, key="basis") and (
@@ -92,9 +93,7 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
         "segmenter": spec.id,
         "synthetic": any(source.dataset.synthetic for source in study.training_sets(spec)),
         "taught_by": dict(Counter(image.source.title for image in split.train)),
-        "healthy": dict(
-            Counter(network.source.title for network in split.train if network.healthy)
-        ),
+        "healthy": dict(Counter(image.source.title for image in split.train if image.healthy)),
         "validation_photographs": len(split.validation),
         "withheld_photographs": len(split.excluded),
         "seconds": round(seconds, 2),

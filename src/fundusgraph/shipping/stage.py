@@ -110,8 +110,7 @@ def _shipped_facts(study: Study, shipment: Shipment) -> Record:
     """The scores, licence and limits that the ready grader's card states."""
     layout = study.layout
     tests = {
-        tested.dataset.title: RunPredictions.load(layout.predictions(tested))
-        for tested in shipment.tests
+        run.dataset.title: RunPredictions.load(layout.predictions(run)) for run in shipment.tests
     }
     segmenters = SEGMENTER_SCORES.read(layout.segmenter_scores(shipment.segmenters))
     return {

@@ -180,7 +180,7 @@ class Pool:
             ),
             test_on=()
             if drawn
-            else tuple(pooled_name(use, n) for use, names in tested for n in names),
+            else tuple(pooled_name(use, name) for use, names in tested for name in names),
             validation_fraction=max(use.protocol.validation_fraction for use in learnt),
             test_fraction=max(use.protocol.test_fraction for use in self.members),
             by="patient" if all(use.protocol.by == "patient" for use in learnt) else "photograph",

@@ -60,7 +60,12 @@ class Placement:
         return ResourceRequest.in_turn([resources.stages[stage]] * max(len(ids), 1))
 
     def threads(self, stage: str, ids: Sequence[str]) -> int:
-        """Return a job's threads. On one machine that is all cores, or one GPU's share of them."""
+        """Return the number of threads for a job.
+
+        A stage that asks for one thread gets one. Any other gets `compute.threads` for each process
+        if that is set. Otherwise it gets what it asks for on a cluster, and on one machine all
+        cores, or one GPU's share of them.
+        """
         asked, compute = self.request(stage, ids).threads, self._study.compute
         if asked > 1 and compute.threads:
             # A batched job runs several processes side by side, if they need share no GPU.

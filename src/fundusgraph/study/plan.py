@@ -271,14 +271,14 @@ class Study:
     @property
     def shards(self) -> dict[str, Shard]:
         """The parts into which view generation is divided, a job for each."""
-        made = (spec.generated for spec in self.datasets.values() if spec.generated)
-        return {name: shard for spec in made for name, shard in spec.shards.items()}
+        made = (dataset.generated for dataset in self.datasets.values() if dataset.generated)
+        return {name: shard for generated in made for name, shard in generated.shards.items()}
 
     @property
     def generators(self) -> dict[str, GeneratorSpec]:
         """The diffusion models to fine-tune."""
-        made = (source.generated for source in self.datasets.values() if source.generated)
-        return {name: spec for source in made for name, spec in source.generators.items()}
+        made = (dataset.generated for dataset in self.datasets.values() if dataset.generated)
+        return {name: spec for generated in made for name, spec in generated.generators.items()}
 
     @property
     def bases(self) -> dict[str, GeneratorSet]:
@@ -305,7 +305,7 @@ class Study:
         graded = [
             findings.dataset
             for findings in uses
-            if spec.id in (n.id for n in findings.segmenters.networks)
+            if spec.id in (network.id for network in findings.segmenters.networks)
         ]
         return list(
             {origin.id: origin for dataset in graded for origin in dataset.origins}.values()

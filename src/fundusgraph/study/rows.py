@@ -22,7 +22,7 @@ ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
 
 
 def anchor_predictions(entry: Entry, beside: Path) -> None:
-    """Record the study's folder in a model's entry, as its relative paths start from there."""
+    """Record in `entry` that its `predictions` and `start_from` paths are relative to `beside`."""
     if "predictions" in entry:
         entry["predictions_folder"] = beside
     if entry.get("start_from"):
@@ -202,9 +202,9 @@ class RowMaker:
         runs = {
             split.number: tuple(
                 self._code.identified(
-                    RunSpec(model, recipe, split, seen, findings, None, start, written)
+                    RunSpec(model, recipe, split, run_views, findings, None, start, written)
                 )
-                for seen in candidates
+                for run_views in candidates
             )
             for split in splits
         }

@@ -106,7 +106,7 @@ def _feature_batches(
                 pairs = zip(rows.flatten().tolist(), copies[indices].ravel().tolist(), strict=True)
                 findings = findings.moved(torch.from_numpy(np.stack([*starmap(eyes.moves, pairs)])))
             findings = findings.map(partial(_by_eye, rows))
-        ids = tuple(eyes.ids[at] for at in indices)
+        ids = tuple(eyes.ids[index] for index in indices)
         yield Batch(ids, features.permute(0, 1, 4, 2, 3), rows != ABSENT, labels, findings)
 
 

@@ -84,6 +84,7 @@ class GraderLearner(Learner[Eyes, Batch]):
         return values
 
     def validate(self, data: Eyes) -> dict[str, float | None]:
+        """Score the validation eyes, calibrated on themselves. With no eyes, return no scores."""
         if not len(data):
             return {}
         # Where a grade depends on the batch, it must be the batch that prediction will use.

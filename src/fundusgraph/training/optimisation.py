@@ -33,7 +33,10 @@ def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None
         return peak * (step + 1) / (rising + 1)
 
     if recipe.schedule == "steps":
-        return max(peak * recipe.rate_drop ** sum(epoch >= at for at in recipe.milestones), final)
+        return max(
+            peak * recipe.rate_drop ** sum(epoch >= milestone for milestone in recipe.milestones),
+            final,
+        )
     if recipe.schedule == "plateau":
         return max(peak * recipe.rate_drop ** rate_drops(history or [], recipe), final)
     step, period = step - rising, max(steps - frozen - rising, 1)

@@ -63,7 +63,9 @@ def overlap(datasets: Sequence[CheckedDataset]) -> Iterator[Problem]:
 
     for occurrences in places.values():
         for first, second in combinations(sorted({place.dataset for place in occurrences}), 2):
-            ours, theirs = ([p for p in occurrences if p.dataset == n] for n in (first, second))
+            ours, theirs = (
+                [p for p in occurrences if p.dataset == side] for side in (first, second)
+            )
             yield _problem(ours, theirs, [dataset.title for dataset in datasets])
 
 

@@ -241,8 +241,8 @@ def tag_problems(file: str, eyes: Collection[Sequence[LabelRow]]) -> Iterator[Pr
     patients: dict[str, dict[str, str]] = defaultdict(dict)
     for rows in eyes:
         tags = {row.image: row.tags for row in rows}
-        for said in tag_conflicts(rows[0].eye, tags):
-            yield Problem("conflicting_tags", f"{file}: {said}", tuple(tags))
+        for conflict in tag_conflicts(rows[0].eye, tags):
+            yield Problem("conflicting_tags", f"{file}: {conflict}", tuple(tags))
         for row in rows:
             if row.patient and row.tags.patient:
                 patients[row.tags.patient].setdefault(row.patient, row.image)

@@ -33,7 +33,9 @@ def write_phantoms(folder: Path, spec: PhantomSpec, views: int, threads: int = 1
         if spec.annotated:
             (partial / "structures").mkdir()
         rows = []
-        drawn = ordered_map(lambda p: _write_patient(partial, spec, views, *p), patients, threads)
+        drawn = ordered_map(
+            lambda patient: _write_patient(partial, spec, views, *patient), patients, threads
+        )
         for patient_rows in drawn:
             rows += patient_rows
             progress.advance()

@@ -50,7 +50,10 @@ class ImageIndex:
         """Return the path of the picture that the publisher calls `expected`, or None."""
         for path in (expected, self._wrapper + expected):
             if found := self._found.get(stem(path)):
-                return str(self._prefix / min(found, key=lambda name: name.lower() != path.lower()))
+                return str(
+                    self._prefix
+                    / min(found, key=lambda candidate: candidate.lower() != path.lower())
+                )
         return None
 
     def find(self, expected: str) -> str:

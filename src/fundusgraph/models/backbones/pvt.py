@@ -30,6 +30,8 @@ _LAST = 3
 
 
 class PatchEmbedding(nn.Module):
+    """Project each patch of a feature map to one layer-normalised token."""
+
     def __init__(self, inputs: int, width: int, patch: int) -> None:
         super().__init__()
         self.proj = nn.Conv2d(inputs, width, patch, stride=patch)
@@ -61,6 +63,8 @@ class SpatialReductionAttention(nn.Module):
 
 
 class Block(nn.Module):
+    """A pre-norm transformer block with spatial-reduction attention."""
+
     def __init__(self, width: int, heads: int, stage: int, drop_path: float) -> None:
         super().__init__()
         self.norm1 = nn.LayerNorm(width, eps=1e-6)

@@ -44,6 +44,11 @@ _MODULES = {
 
 
 class Inception(nn.Module):
+    """Parallel Inception branches, concatenated and reweighted by squeeze-and-excitation.
+
+    Without a 1 x 1 branch (`widths.point` is 0), the module halves the height and width.
+    """
+
     def __init__(self, inputs: int, widths: Widths, narrowing: int, by_maximum: bool) -> None:
         super().__init__()
         point, pooled = widths.point // narrowing, widths.pooled // narrowing

@@ -11,6 +11,7 @@ from fundusgraph.models.backbones.timm_adapter import STAGED_KINDS, STAGES, Timm
 
 
 def is_plain_vit(name: str) -> bool:
+    """Whether the backbone is RETFound or one of timm's `vision_transformer` models."""
     return name == RETFOUND or is_model_in_modules(name, ["vision_transformer"])
 
 

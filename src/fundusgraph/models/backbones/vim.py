@@ -59,6 +59,8 @@ class BidirectionalMamba(nn.Module):
 
 
 class Layer(nn.Module):
+    """A pre-norm residual block around one bidirectional Mamba mixer."""
+
     def __init__(self, width: int, state: int, depth: int, drop_path: float) -> None:
         super().__init__()
         self.norm = nn.RMSNorm(width, eps=1e-5)

@@ -34,7 +34,7 @@ class Division(NamedTuple):
     tags: Tensor
 
     def of(self, eyes: Tensor) -> "Division":
-        return Division(*(part[eyes] for part in self))
+        return Division(*(tensor[eyes] for tensor in self))
 
 
 class Peer(ViewConcat):

@@ -32,7 +32,9 @@ class PLReMix(CoTrained):
         noisy_weight: float = 0.0,
         narrowing: Sequence[int] = (15, 30),
     ) -> None:
-        if not isinstance(narrowing, list | tuple) or any(type(at) is not int for at in narrowing):
+        if not isinstance(narrowing, list | tuple) or any(
+            type(epoch) is not int for epoch in narrowing
+        ):
             raise ConfigError(
                 f"PLReMix's setting narrowing is {narrowing!r}. Make it a list of epochs."
             )
@@ -57,7 +59,7 @@ class PLReMix(CoTrained):
         moved = self._directions(projections, guessed).lerp(prototypes, _PROTOTYPE_MOMENTUM)
         prototypes.copy_(functional.normalize(moved, dim=1))
 
-        kappa = min(1 + sum(epoch < at for at in self.narrowing), self.context.grades)
+        kappa = min(1 + sum(epoch < milestone for milestone in self.narrowing), self.context.grades)
         chosen = torch.cat([logits.topk(kappa).indices, labels[:, None]], dim=1)
         candidates = functional.one_hot(chosen, self.context.grades).bool().any(dim=1)
         return Division(trust, trust > 0.5, torch.ones_like(trust), candidates)

@@ -38,7 +38,9 @@ class QMix(CoTrained):
         entropy = torch.special.entr(logits.softmax(dim=1)).sum(dim=1)
         means, posteriors = fit_mixture(torch.stack([loss, entropy], dim=1), components=3)
         correct, *others = means[:, 0].argsort(stable=True).tolist()
-        posteriors = posteriors[:, [correct, *sorted(others, key=lambda at: float(means[at, 1]))]]
+        posteriors = posteriors[
+            :, [correct, *sorted(others, key=lambda component: float(means[component, 1]))]
+        ]
         roles = functional.one_hot(posteriors.argmax(dim=1), 3).bool()
         weight = torch.where(roles[:, LOW_QUALITY], float(self.low_quality_weight), 1.0)
         return Division(posteriors[:, CORRECT], roles[:, CORRECT], weight, roles)

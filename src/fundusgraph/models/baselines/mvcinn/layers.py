@@ -56,6 +56,8 @@ class Bottleneck(nn.Module):
 
 
 class MapsToTokens(nn.Module):
+    """Turn feature maps into tokens: average pooling by `ratio`, then a 1 x 1 convolution."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.conv_project = initialised(nn.Conv2d(channels, width, 1))
@@ -68,6 +70,8 @@ class MapsToTokens(nn.Module):
 
 
 class TokensToMaps(nn.Module):
+    """Turn tokens into feature maps: a 1 x 1 convolution, then upsampling by `ratio`."""
+
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
         self.conv_project = initialised(nn.Conv2d(width, channels, 1))
