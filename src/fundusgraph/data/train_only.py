@@ -27,8 +27,8 @@ def seen_by(segmenter: Path, signatures: Mapping[str, bytes]) -> set[str]:
     ):  # A shipped one has no signatures, which hold pictures.
         return {key for key, signature in signatures.items() if hashed.holds(key, signature)}
     raise FormatError(
-        f"{segmenter / TRAINING_SIGNATURES} is missing or damaged, and there is no {SEEN} beside it, so a leak "
-        "cannot be ruled out. Copy the segmenter's whole folder."
+        f"{segmenter / TRAINING_SIGNATURES} is missing or damaged, and there is no {SEEN} beside "
+        "it, so a leak cannot be ruled out. Copy the segmenter's whole folder."
     )
 
 
