@@ -38,7 +38,9 @@ def local_modules(target: str) -> dict[str, Path]:
         top = module.partition(".")[0]
         if module in found or top in ("", "fundusgraph") or not (path := find_module(module)):
             continue
-        if top == package or not any(path.is_relative_to(folder) for folder in _LIBRARIES):
+        # A cluster's environment modules put further site-packages on the path.
+        installed = "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
+        if top == package or not installed:
             found[module] = path
             # Importing a module runs its package's __init__.py too.
             pending += [module.rpartition(".")[0], *imports(module, path), *_named_imports(path)]

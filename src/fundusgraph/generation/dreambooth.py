@@ -148,19 +148,19 @@ def require_optimiser(generators: GeneratorSet, device: torch.device) -> None:
         )
 
 
-def build_optimiser(parameters: list[nn.Parameter], use: GeneratorSet) -> torch.optim.Optimizer:
+def build_optimiser(parameters: list[nn.Parameter], generators: GeneratorSet) -> torch.optim.Optimizer:
     """Build AdamW, or bitsandbytes' 8-bit AdamW."""
     settings: dict[str, Any] = {
-        "lr": use.tuning.learning_rate,
-        "weight_decay": use.tuning.weight_decay,
+        "lr": generators.tuning.learning_rate,
+        "weight_decay": generators.tuning.weight_decay,
     }
-    if use.tuning.optimiser == "adamw":
+    if generators.tuning.optimiser == "adamw":
         return torch.optim.AdamW(parameters, **settings, fused=True)
     try:
         from bitsandbytes.optim import AdamW8bit
     except ImportError:
         raise ConfigError(
             "8-bit Adam needs bitsandbytes. Install it, or set "
-            f"{use.key('tuning.optimiser')} to adamw."
+            f"{generators.key('tuning.optimiser')} to adamw."
         ) from None
     return AdamW8bit(parameters, **settings)

@@ -53,7 +53,7 @@ class ViewReader:
         self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
         layout = Layout(model.folder, model.folder)
-        self._finder = model.segmenters and SegmenterPredictor(layout, model.segmenters, hardware)
+        self._predictor = model.segmenters and SegmenterPredictor(layout, model.segmenters, hardware)
 
     def read(self, root: Path, image: str, found: Detections | None = None) -> View:
         """Read one photograph, reusing `found` if given.
@@ -94,11 +94,11 @@ class ViewReader:
     def _segmented(self, view: View, path: Path, found: Detections | None) -> View:
         """Add the findings and the lesion mask that the model takes, if it takes any."""
         size = self._model.mask_size
-        if not self._finder or (found and not size):
+        if not self._predictor or (found and not size):
             return replace(view, found=found)
-        fundus_image = load_image(path, self._model.recipe.preparation.crop, self._finder.size)
+        fundus_image = load_image(path, self._model.recipe.preparation.crop, self._predictor.size)
         with self._lock:  # The networks already use every core.
-            segmented = self._finder.find(fundus_image)
+            segmented = self._predictor.find(fundus_image)
         mask = pooled(segmented.lesions.max(axis=0), size) * np.uint8(255) if size else None
         return replace(view, found=segmented.found, mask=mask)
 
