@@ -253,7 +253,7 @@ STAGES = {stage.name: stage for stage in (
     Stage("base", "Fetch the generators' base model, or pretrain the tiny one.",
           lambda study: study.bases, _base,
           lambda layout, spec: formats.BASE_MODEL.paths(layout.base_model(spec)),
-          freshness.base_inputs),
+          freshness.base_inputs, fetches=True),
     Stage("generator", "Fine-tune the view generators with DreamBooth.",
           lambda study: study.generators, _generator,
           lambda layout, spec: formats.GENERATOR.paths(layout.generator(spec))),

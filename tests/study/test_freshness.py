@@ -49,6 +49,15 @@ def test_starting_weights_that_are_replaced_by_an_older_file_change_the_fingerpr
     assert STAGES["train"].fingerprint(study, run) != before
 
 
+def test_a_file_that_changes_while_its_job_runs_leaves_the_item_pending(study, tmp_path):
+    run, stage = replace(next(iter(study.runs.values())), start_from=tmp_path), STAGES["train"]
+    run.first_weights.write_text("first")
+    os.utime(run.first_weights, (0, 0))
+    changed = run.first_weights.stat().st_ctime
+    assert stage.state_after(study, run, changed - 1) == PENDING
+    assert stage.state_after(study, run, changed + 1) == stage.fingerprint(study, run)
+
+
 def test_forcing_a_copied_shard_deletes_no_picture_of_the_original(generated):
     study = generated.study()
     pictures = [

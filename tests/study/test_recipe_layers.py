@@ -1,6 +1,7 @@
 import pytest
 
 from fundusgraph.cli import main
+from fundusgraph.study.documents import merge
 from fundusgraph.study.recipe import BackboneSpec
 from fundusgraph.study.recipe_layers import RecipeLayer, merge_recipe, trace_recipe
 
@@ -35,6 +36,17 @@ def test_what_was_set_for_one_network_does_not_reach_another(above, backbone, fr
 def test_a_tiny_network_takes_no_options_from_the_full_size_one_of_its_name():
     layers = [RecipeLayer("", TUNED), RecipeLayer("", {"backbone": {"name": "a"}}, tiny=True)]
     assert merge_recipe(layers).backbone == BackboneSpec("a")
+
+
+def test_naming_the_default_backbone_keeps_its_weights():
+    recipe = merged({"backbone": {"weights": "a.pt"}}, {"backbone": {"name": BackboneSpec.name}})
+    assert recipe.backbone.weights == "a.pt"
+
+
+@pytest.mark.parametrize("key", ["method_recipe", "recipe"])
+def test_the_rule_also_holds_where_one_entry_extends_another(key):
+    entry = merge({key: TUNED}, {key: {"backbone": {"name": "b"}}})
+    assert entry == {key: {"backbone": {"name": "b"}, "epochs": 3}}
 
 
 def test_naming_the_default_weights_unfreezes_nothing():

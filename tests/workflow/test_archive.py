@@ -176,6 +176,14 @@ def test_another_machine_trains_only_what_is_lacking_and_completes_the_archive(a
     assert "Nothing to be done" in clone.snakemake().stdout
 
 
+def test_keeping_and_updating_leave_a_users_file_as_it_was(author, tmp_path, capsys):
+    ours = Project(shutil.copytree(author.folder, tmp_path / "copy"))
+    (mine := reference_of(ours) / "tiny/tables/mine.md").write_text("My notes")
+    assert [command(ours, "keep"), rebuild(ours, "--update")] == [0, 0]
+    assert mine.read_text() == "My notes"
+    assert "mine.md" in capsys.readouterr().err
+
+
 def test_a_model_is_trained_where_its_weights_are_needed(author, tmp_path):
     clone = cloned(author, tmp_path)
     study = study_of(clone)

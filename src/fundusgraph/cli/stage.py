@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
@@ -35,7 +36,7 @@ def run(stage: Stage, options: Namespace) -> None:
         return
     if not in_workflow() and stage.name in ("manifest", "train", "predict"):
         study.claim_folder()
-    known, job = stage.items(study), Job(study, options.threads)
+    known, job, started = stage.items(study), Job(study, options.threads), time.time()
     place = f"The stage '{stage.name}' of the study '{study.name}'"
     items = {name: lookup(known, name, "id", place) for name in options.ids or known}
     for name, item in items.items():
@@ -51,7 +52,7 @@ def run(stage: Stage, options: Namespace) -> None:
 
         keep_finished(study)
     for name, item in items.items():
-        stage.set_state(study.layout, name, stage.fingerprint(study, item))
+        stage.set_state(study.layout, name, stage.state_after(study, item, started))
 
 
 def _run_in_processes(

@@ -29,7 +29,7 @@ def stat_fingerprint(path: Path) -> str | None:
     if not path.exists():
         return None
     sha = hashlib.sha256()
-    for file in _files_under(path) if path.is_dir() else [path]:
+    for file in files_under(path):
         try:
             stat = file.stat()
         except OSError:  # A dangling link counts as an absent file.
@@ -43,7 +43,10 @@ def _number(text: str) -> float:
     return int(value) if value.is_integer() else value
 
 
-def _files_under(root: Path) -> Iterator[Path]:
+def files_under(root: Path) -> Iterator[Path]:
+    """Yield a file itself, or the visible files of a tree in a fixed order."""
+    if root.is_file():
+        yield root
     seen = set()
     for folder, folders, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:  # Links can form a loop.

@@ -168,6 +168,8 @@ def _read_csv(path: Path, text: str, is_header: HeaderTest) -> Lines:
         yield from enumerate(([line.strip()] for line in io.StringIO(text)), 1)
         return
     _require_closed_quotes(path, text, separator)
+    # A spreadsheet can export thousands of empty cells after each row.
+    text = re.sub(rf"(?m){re.escape(separator)}{{{_MAX_EXTRA_CELLS},}}+$", "", text)
     longest = max(line.count(separator) + 1 for line in _QUOTED.sub("", text).split("\n"))
     try:
         frame = pd.read_csv(
@@ -194,11 +196,13 @@ def _read_csv(path: Path, text: str, is_header: HeaderTest) -> Lines:
 def _header_layout(text: str, is_header: HeaderTest) -> tuple[str, int]:
     """Return the header row's separator and number of cells. Without a header the number is 0."""
     # A quoted name may hold a separator or a line break.
-    start = _QUOTED.sub(lambda quoted: column_key(quoted[1]), text[: 2**20])
-    lines = [line for line in start.split("\n") if line.strip(f" {_SEPARATORS}")][:MAX_TITLE_ROWS]
-    for separator, line in product(_SEPARATORS, lines):
-        if is_header(keys := [column_key(cell) for cell in line.split(separator)]):
-            return separator, len(keys)
+    unquoted = _QUOTED.sub(lambda quoted: column_key(quoted[1]), text[: 2**20])
+    # A title's lone quote, as in 12" prints, would pair with the header's first.
+    for start in (unquoted, text[: 2**20]):
+        lines = [line for line in start.split("\n") if line.strip(f" {_SEPARATORS}")]
+        for separator, line in product(_SEPARATORS, lines[:MAX_TITLE_ROWS]):
+            if is_header(keys := [column_key(cell) for cell in line.split(separator)]):
+                return separator, len(keys)
     return "", 0
 
 

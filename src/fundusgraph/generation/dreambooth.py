@@ -148,7 +148,9 @@ def require_optimiser(generators: GeneratorSet, device: torch.device) -> None:
         )
 
 
-def build_optimiser(parameters: list[nn.Parameter], generators: GeneratorSet) -> torch.optim.Optimizer:
+def build_optimiser(
+    parameters: list[nn.Parameter], generators: GeneratorSet
+) -> torch.optim.Optimizer:
     """Build AdamW, or bitsandbytes' 8-bit AdamW."""
     settings: dict[str, Any] = {
         "lr": generators.tuning.learning_rate,

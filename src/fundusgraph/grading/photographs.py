@@ -53,7 +53,9 @@ class ViewReader:
         self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
         layout = Layout(model.folder, model.folder)
-        self._predictor = model.segmenters and SegmenterPredictor(layout, model.segmenters, hardware)
+        self._predictor = model.segmenters and SegmenterPredictor(
+            layout, model.segmenters, hardware
+        )
 
     def read(self, root: Path, image: str, found: Detections | None = None) -> View:
         """Read one photograph, reusing `found` if given.

@@ -79,14 +79,19 @@ def compare(study: Study) -> ArchiveDiff:
 
 
 def update(study: Study) -> list[str]:
-    """Replace the archive's outputs with those of `rebuild`, and return the files that changed."""
+    """Replace the archive's outputs with those of `rebuild`, and return the files that changed.
+
+    A table or figure that the study does not make may be the user's own, so it is only named.
+    """
     found, archive = compare(study), Archive.of(study)
-    for name in (changed := found.rounded + found.different):
+    changed = []
+    for name in found.rounded + found.different:
         if (source := study.layout.root / name).is_file():
             with atomic_file(archive.root / name) as partial:
                 shutil.copyfile(source, partial)
+            changed.append(name)
         else:
-            (archive.root / name).unlink()
+            say(f"The study does not make {archive.root / name}. Delete it, or move it elsewhere.")
     return changed
 
 

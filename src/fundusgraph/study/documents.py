@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError, validators
 
 from fundusgraph.core.errors import ConfigError, listing, suggest
+from fundusgraph.study.recipe import BackboneSpec
 
 MAX_BYTES = 1_000_000
 
@@ -86,8 +88,30 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     for layer in layers:
         for key, value in layer.items():
             both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-            merged[key] = merge(merged[key], value) if both else value
+            combine = overlay_recipe if key in ("recipe", "method_recipe", "shrink") else merge
+            merged[key] = combine(merged[key], value) if both else value
     return merged
+
+
+def overlay_recipe(
+    below: Mapping[str, Any], above: Mapping[str, Any], tiny: bool = False
+) -> dict[str, Any]:
+    """Merge two recipes key by key, but for what was set for one network and would spoil another.
+
+    If `above` names another backbone, it inherits nothing of `backbone`. If it names another
+    backbone or other weights, it does not inherit `frozen_stages`. The backbone that a `tiny`
+    recipe names is another network than the full-size one of that name.
+    """
+    lower, upper = (
+        {**asdict(BackboneSpec()), **below.get("backbone", {})},
+        above.get("backbone", {}),
+    )
+    dropped = set()
+    if "name" in upper and (tiny or upper["name"] != lower["name"]):
+        dropped = {"backbone", "frozen_stages"}
+    elif upper.get("weights", lower["weights"]) != lower["weights"]:
+        dropped = {"frozen_stages"}
+    return merge({key: value for key, value in below.items() if key not in dropped}, above)
 
 
 def lookup(entries: Mapping[str, Any], name: str, what: str, place: str) -> Any:

@@ -19,7 +19,7 @@ from typing import Any
 
 from fundusgraph.core import formats
 from fundusgraph.core.files import PATH_LIST, read_path_list
-from fundusgraph.core.hashing import short_digest, stat_fingerprint
+from fundusgraph.core.hashing import files_under, short_digest, stat_fingerprint
 from fundusgraph.core.search import entries
 from fundusgraph.study.archive import Archive, Archived
 from fundusgraph.study.dataset_specs import DatasetSpec, GeneratorSet
@@ -48,6 +48,7 @@ class Stage:
         build: Builds one item, given a `fundusgraph.stages.Job`.
         files: Gives the files that an item stores. The first is an output of the stage's rule.
         outside_inputs: Gives the paths and settings that an item rests on and no rule makes.
+        fetches: Whether the stage itself puts those inputs in place.
     """
 
     name: str
@@ -56,10 +57,25 @@ class Stage:
     build: Callable[[Any, Any], None]
     files: Callable[[Layout, Any], Sequence[Path]] = lambda layout, item: ()
     outside_inputs: Callable[[Study, Any], Sequence[object]] = lambda study, item: ()
+    fetches: bool = False
 
     def fingerprint(self, study: Study, item: object) -> str:
         """Summarise the item's outside inputs. The text is empty if there are none."""
         return "\n".join(map(_fingerprint, filter(None, self.outside_inputs(study, item))))
+
+    def state_after(self, study: Study, item: object, started: float) -> str:
+        """The state of an item whose job began at `started`, and has succeeded.
+
+        It stays pending if the user has changed one of its files since, as the job may have read
+        the earlier content.
+        """
+        inputs = () if self.fetches else self.outside_inputs(study, item)
+        paths = (path for value in inputs if isinstance(value, Path) for path in _paths(value))
+        root = study.layout.root.absolute()
+        for file in (file for path in paths for file in files_under(path)):
+            if not file.is_relative_to(root) and file.exists() and file.stat().st_ctime > started:
+                return PENDING
+        return self.fingerprint(study, item)
 
     def state(self, layout: Layout, name: str) -> str:
         """Read the item's state: `PENDING`, `FORCED`, or the fingerprint that it was built with."""
@@ -94,8 +110,11 @@ class Stage:
 def _fingerprint(value: object) -> str:
     if not isinstance(value, Path):
         return str(value)
-    paths = read_path_list(value) if value.suffix == PATH_LIST else [value.absolute()]
-    return short_digest(list(map(stat_fingerprint, paths)))
+    return short_digest(list(map(stat_fingerprint, _paths(value))))
+
+
+def _paths(path: Path) -> list[Path]:
+    return read_path_list(path) if path.suffix == PATH_LIST else [path.absolute()]
 
 
 def archivable_files(layout: Layout, item: Archived) -> list[Path]:

@@ -4,16 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fundusgraph.study.documents import merge
+from fundusgraph.study.documents import overlay_recipe
 from fundusgraph.study.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class RecipeLayer:
-    """Some of a recipe's settings, with a phrase that says where in the config they stand.
-
-    The backbone that a `tiny` layer names is another network than the full-size one of that name.
-    """
+    """Some of a recipe's settings, with a phrase that says where in the config they stand."""
 
     origin: str
     settings: Mapping[str, Any]
@@ -21,22 +18,10 @@ class RecipeLayer:
 
 
 def merge_recipe(layers: Iterable[RecipeLayer]) -> Recipe:
-    """Merge the layers into one recipe. Later layers win, key by key.
-
-    What was set for one network would spoil another. So a layer that names another backbone
-    inherits nothing of `backbone`, and a layer that names another backbone or other weights does
-    not inherit `frozen_stages`.
-    """
+    """Merge the layers into one recipe, each over those before it."""
     settings: dict[str, Any] = {}
     for layer in layers:
-        below = {"name": None, "weights": "pretrained", **settings.get("backbone", {})}
-        above = layer.settings.get("backbone", {})
-        another = "name" in above and (layer.tiny or above["name"] != below["name"])
-        if another or above.get("weights", below["weights"]) != below["weights"]:
-            settings.pop("frozen_stages", None)
-        if another:
-            settings.pop("backbone", None)
-        settings = merge(settings, layer.settings)
+        settings = overlay_recipe(settings, layer.settings, layer.tiny)
     return Recipe.from_settings(settings)
 
 
