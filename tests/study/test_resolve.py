@@ -3,10 +3,12 @@ from dataclasses import fields
 import pytest
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.study import specs
+from fundusgraph.study.dataset_specs import PhantomSpec
 from fundusgraph.study.documents import read_yaml
+from fundusgraph.study.recipe import Augmentation, BackboneSpec, Preparation, Recipe
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
+from fundusgraph.study.split_protocol import SplitProtocol
 from tests.helpers import REPOSITORY, Project
 
 
@@ -196,12 +198,12 @@ def test_the_schema_and_the_code_know_the_same_settings():
     # A pool has no `split`, so this one of a protocol's settings stands beside it.
     protocol = {**schema["split"]["properties"], "train_only": dataset["train_only"]}
     for spec, part in [
-        (specs.Recipe, schema["recipe"]),
-        (specs.BackboneSpec, recipe["backbone"]),
-        (specs.Preparation, recipe["preparation"]),
-        (specs.Augmentation, recipe["augmentation"]),
-        (specs.SplitProtocol, {"properties": protocol}),
-        (specs.PhantomSpec, dataset["phantom"]),
+        (Recipe, schema["recipe"]),
+        (BackboneSpec, recipe["backbone"]),
+        (Preparation, recipe["preparation"]),
+        (Augmentation, recipe["augmentation"]),
+        (SplitProtocol, {"properties": protocol}),
+        (PhantomSpec, dataset["phantom"]),
     ]:
         assert {field.name for field in fields(spec)} == set(part["properties"])
     assert set(schema["metric"]["enum"]) == set(SUMMARY_METRICS)
