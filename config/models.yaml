@@ -137,7 +137,7 @@ lesion_counts:
   label: Lesion counts alone
   extends: backbone_counts
   settings: {backbone: false}
-  caveat: Lesion counts alone use no picture and no backbone.
+  caveat: It reads no picture, so its backbone and size play no part.
   # It has a dozen weights.
   method_recipe:
     preparation: {size: 32, enhance: false, normalise: false}

@@ -39,6 +39,10 @@ models:
     settings: {width: 64, dropout: 0.1}
   eyegraph: *graph
   backbone_counts: {segmenters: ready}
+  # Every model that joins the views and shares the recipe, so that none is picked by its score.
+  mean_of_all:
+    label: Mean of seven models
+    ensemble: [view_concat, mvgfdr_no_fusion, mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, mvgfdr_gcr, mvgfdr]
   # These keep their own layers and losses, on the backbone and recipe of the other rows.
   tmc: {label: TMC, model: "fundusgraph.models.baselines.tmc:TMC", version: 1, recipe: own_loss}
   etmc: {label: ETMC, model: "fundusgraph.models.baselines.tmc:ETMC", version: 1, recipe: own_loss}
@@ -65,6 +69,12 @@ tables:
       Fusion: [mvgfdr_no1, mvgfdr_no2, mvgfdr_no3, mvgfdr]
       Selection: [mvgfdr_no2, mvgfdr]
       Reconstruction: [mvgfdr_no3, mvgfdr]
+    columns: *columns
+  averaging:
+    caption: One model against the mean of several
+    dataset: deepdrid
+    rows: [mvgfdr, mean_of_all]
+    proposed: mean_of_all
     columns: *columns
   missing_views:
     caption: Grading with fewer views

@@ -43,7 +43,7 @@ def test_the_demo_differs_from_that_of_release_0_1_0_only_by_its_models_versions
 # For each study: its number of runs, a digest of all its ids, and one of its tables' rows.
 SHIPPED = {
     "demo": (60, "2eb34467a8c6", "e6af16b81c9c"),
-    "open": (125, "2b4a34e07f38", "3217d3725cc5"),
+    "open": (130, "4e20f7eae9b0", "74ba84e86e28"),
     "open_full": (355, "0bde57e49783", "010ef38c765e"),
     "open_resnet": (85, "4323a29be350", "96f981d9271e"),
     "paper": (950, "b12964cd40ac", "c039d7a99988"),
