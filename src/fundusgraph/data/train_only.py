@@ -22,9 +22,8 @@ def seen_by(segmenter: Path, signatures: Mapping[str, bytes]) -> set[str]:
         copies = group_copies({**trained_on, **signatures})
         known = {copies.get(key, key) for key in trained_on}
         return {key for key in signatures if copies.get(key, key) in known}
-    if hashed := TrainingHashes.read(
-        segmenter
-    ):  # A shipped one has no signatures, which hold pictures.
+    # A shipped segmenter has only hashes, because signatures hold pictures.
+    if hashed := TrainingHashes.read(segmenter):
         return {key for key, signature in signatures.items() if hashed.holds(key, signature)}
     raise FormatError(
         f"{segmenter / TRAINING_SIGNATURES} is missing or damaged, and there is no {SEEN} beside "

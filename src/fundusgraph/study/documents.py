@@ -102,10 +102,8 @@ def overlay_recipe(
     backbone or other weights, it does not inherit `frozen_stages`. The backbone that a `tiny`
     recipe names is another network than the full-size one of that name.
     """
-    lower, upper = (
-        {**asdict(BackboneSpec()), **below.get("backbone", {})},
-        above.get("backbone", {}),
-    )
+    lower = {**asdict(BackboneSpec()), **below.get("backbone", {})}
+    upper = above.get("backbone", {})
     dropped = set()
     if "name" in upper and (tiny or upper["name"] != lower["name"]):
         dropped = {"backbone", "frozen_stages"}
