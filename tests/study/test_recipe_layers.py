@@ -73,3 +73,9 @@ def test_the_command_names_the_file_of_each_value(tmp_path, capsys):
         "learning_rate: 0.03 # the model's method_recipe",
         'optimiser: "adamw" # the default',
     }
+
+
+def test_a_models_own_argument_called_recipe_is_merged_like_any_other():
+    other = {"backbone": {"name": "b"}}
+    merged = merge({"settings": {"recipe": TUNED}}, {"settings": {"recipe": other}})
+    assert merged["settings"]["recipe"] == {**TUNED, "backbone": {**TUNED["backbone"], "name": "b"}}

@@ -82,14 +82,22 @@ def faults(document: Any, kind: str, schema: str = "config") -> list[str]:
     return sorted({line for error in validator.iter_errors(document) for line in _explain(error)})
 
 
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge nested mappings key by key. Later ones win, and lists are replaced whole."""
+def merge(*layers: Mapping[str, Any], recipes: bool = True) -> dict[str, Any]:
+    """Merge nested mappings key by key. Later ones win, and lists are replaced whole.
+
+    Recipes among them follow `overlay_recipe`. A constructor's arguments, under `settings` or
+    `options`, hold no recipe of ours, whatever their names are.
+    """
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-            combine = overlay_recipe if key in ("recipe", "method_recipe", "shrink") else merge
-            merged[key] = combine(merged[key], value) if both else value
+            if not (isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)):
+                merged[key] = value
+            elif recipes and key in ("recipe", "method_recipe", "shrink"):
+                merged[key] = overlay_recipe(merged[key], value)
+            else:
+                ours = recipes and key not in ("settings", "options")
+                merged[key] = merge(merged[key], value, recipes=ours)
     return merged
 
 
