@@ -187,5 +187,5 @@ def test_a_path_that_is_no_dataset_says_so(tmp_path, check, path, message):
 
 
 def test_the_manual_lists_every_kind_of_problem():
-    page = (REPOSITORY / "docs/check.md").read_text()
+    page = (REPOSITORY / "docs/own-data.md").read_text()
     assert [kind for kind in KINDS if f"`{kind}`" not in page] == []
