@@ -57,6 +57,16 @@ def test_an_interval_keeps_to_the_scores_range():
     assert Estimate(1.0, 0.09, 1e9).interval_within(0) is None
 
 
+def test_an_interval_that_only_shows_the_lack_of_splits_is_withheld():
+    # A QWK of 0.6, give or take 12.7 * 0.2, would run from -99.9 to 100.
+    assert Estimate(0.6, 0.2, 1).interval_within(-1) is None
+    assert Estimate(0.6, 0.2, 1).interval_within(0, np.inf) is None
+    assert Estimate(0.6, 0.2, 3).interval_within(-1) is None
+    # Two splits that agree say something, and from five on the width is the data's doing.
+    assert Estimate(0.6, 0.002, 1).interval_within(-1) == pytest.approx((0.574, 0.625), abs=1e-3)
+    assert Estimate(0.6, 0.2, 4).interval_within(-1) == pytest.approx((-0.173, 0.916), abs=1e-3)
+
+
 def simulate(rng, splits, patients, run_sd, fraction):
     """The lead of one of two equally good models, each of which suits some patients better.
 

@@ -120,7 +120,8 @@ def test_one_entry_gives_a_metric_its_column_interval_and_paired_test(tmp_path, 
 
 
 def test_the_file_has_every_cell_is_the_same_each_time_and_leaves_the_unknown_empty(tmp_path):
-    study = make_study(tmp_path, {"columns": ["auc_macro", "sensitivity_0", "sensitivity_4"]})
+    columns = ["auc_macro", "sensitivity_0", "sensitivity_4"]
+    study = make_study(tmp_path, {"columns": columns}, splits=5)
     for name in ("first.csv", "second.csv"):
         write_frame(tmp_path / name, invent(study, {"mvgfdr": 2})[1].to_frame())
     assert (tmp_path / "first.csv").read_bytes() == (tmp_path / "second.csv").read_bytes()

@@ -20,6 +20,10 @@ LEAST_PATIENTS = 10
 _LEAST_DEFINED = 0.9
 # Draws are float32, so a smaller variance is rounding.
 _NO_VARIANCE = 1e-13
+# Five splits give at least 4 degrees of freedom. With fewer, Student's t soars (to 12.7 at 1), and
+# an interval that is wider than this says only that there are too few splits.
+_LEAST_FREEDOM = 4
+WIDEST_FROM_FEW_SPLITS = 0.5
 
 Interval = tuple[float, float]
 
@@ -56,23 +60,30 @@ class Estimate:
         """The symmetric 95% interval, from Student's t."""
         return self.value - self.margin, self.value + self.margin
 
-    def interval_within(self, least: float, most: float = 1) -> Interval | None:
-        """The 95% interval within a metric's limits. None if the value lies on a limit.
+    def if_meaningful(self, interval: Interval) -> Interval | None:
+        """The interval, or None if it is too wide to mean anything for lack of splits."""
+        few_splits = round(self.freedom) < _LEAST_FREEDOM
+        wide = interval[1] - interval[0] > WIDEST_FROM_FEW_SPLITS
+        return None if few_splits and wide else interval
 
-        It is taken on the logit scale, or on the log scale if `most` is infinite.
+    def interval_within(self, least: float, most: float = 1) -> Interval | None:
+        """The 95% interval within a metric's limits.
+
+        It is taken on the logit scale, or on the log scale if `most` is infinite. It is None if the
+        value lies on a limit, or if it would mean nothing for lack of splits.
         """
         if math.isinf(most):
             if (excess := self.value - least) <= 0:
                 return None
             low, high = least + excess * np.exp(np.array([-1, 1]) * self.margin / excess)
-            return float(low), float(high)
+            return self.if_meaningful((float(low), float(high)))
         width = most - least
         share = (self.value - least) / width
         if not 0 < share < 1:
             return None
         margin = self.margin / width / (share * (1 - share))
         low, high = least + width * expit(logit(share) + np.array([-margin, margin]))
-        return float(low), float(high)
+        return self.if_meaningful((float(low), float(high)))
 
 
 def estimate(
