@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import PREDICTIONS
+from fundusgraph.core.formats import PREDICTIONS, Record
 from fundusgraph.core.hashing import digest
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.plan import SIZE_COLUMNS
 from fundusgraph.study.specs import RunSpec
 
 
@@ -22,7 +23,10 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
     folders = [layout.predictions(member) for member in run.members]
     members = [RunPredictions.load(folder, embeddings=False) for folder in folders]
     checksum = digest([member.record["checksum"] for member in members])
-    if PREDICTIONS.is_current(layout.predictions(run), checksum):
+    # Members that are predicted again keep their checksums, and may have gained their sizes.
+    size = _total_size([member.record.get("size") for member in members])
+    folder = layout.predictions(run)
+    if PREDICTIONS.is_current(folder, checksum) and PREDICTIONS.read(folder).get("size") == size:
         return
     if len({member.record["dataset_checksum"] for member in members}) > 1:
         raise FormatError(
@@ -35,6 +39,7 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
         **{key: first[key] for key in ("test_dataset", "dataset_checksum", "eyes")},
         "patients_known": first.get("patients_known"),
         "views": len(run.views),
+        "size": size,
         "model": {
             "run": run.id,
             "settings": {"recipe": {"decision": run.recipe.decision}},
@@ -47,7 +52,15 @@ def average_predictions(layout: Layout, run: RunSpec) -> None:
     test = _mean([member.test for member in members])
     validation = _mean([member.validation for member in members])
     stored = RunPredictions(record, test, validation, test.probabilities[:, :0], [])
-    stored.save(layout.predictions(run))
+    stored.save(folder)
+
+
+def _total_size(sizes: Sequence[Record | None]) -> Record | None:
+    """The members' parameters and multiply-adds together, if every member's are known."""
+    known = [size for size in sizes if size]
+    if len(known) < len(sizes):
+        return None
+    return {name: sum(size[name] for size in known) for name in SIZE_COLUMNS}
 
 
 def _mean(parts: Sequence[Predictions]) -> Predictions:
