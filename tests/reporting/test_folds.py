@@ -56,7 +56,7 @@ def test_every_file_has_the_pooled_score_and_says_so(tmp_path):
 
     line = list(read_csv(layout.table("main")["csv"]))[1]
     assert (float(line["qwk_mean"]), line["qwk_sd"], line["note"]) == (qwk, "", "out of fold")
-    assert "200 eyes; figures times 100; out of fold" in layout.table("main")["md"].read_text()
+    assert "200 eyes; scores times 100; out of fold" in layout.table("main")["md"].read_text()
     listed = {
         (cell["model"], cell["split"], cell["metric"]): cell for cell in read_csv(layout.metrics)
     }
@@ -150,4 +150,4 @@ def test_each_folds_model_of_another_dataset_is_tested_on_that_fold(tmp_path):
     assert not any(project.run("manifest", "split", "cache", "train", "predict"))
     assert main(["table", *project.options]) == 0
     text = (project.output / "tables/main.md").read_text()
-    assert "Test set of 24 eyes; figures times 100; out of fold" in text
+    assert "Test set of 24 eyes; scores times 100; out of fold" in text

@@ -218,7 +218,7 @@ def test_the_report_shows_the_tests_the_verdicts_and_what_made_a_table(tmp_path)
     )
     page = study.layout.report.read_text()
     assert "<b onclick" not in page
-    assert re.findall("<td>([▼▲]?)", page)[:4] == ["▼", "▼", "▲", ""]
+    assert re.findall('<td data-label="Acc.">([▼▲]?)', page)[:4] == ["▼", "▼", "▲", ""]
     for line in read_csv(study.layout.statistics):
         assert f"<small>{100 * float(line['low']):.1f} to {100 * float(line['high']):.1f}<" in page
     for words in ("1 supported", "2 not supported", "0123456789ab", "Abacus", "own&amp;more.csv"):

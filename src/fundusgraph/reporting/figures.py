@@ -9,6 +9,7 @@ from fundusgraph.core.files import atomic_file
 from fundusgraph.reporting import tsne
 from fundusgraph.reporting.analyses import draw_analysis
 from fundusgraph.reporting.bands import draw_bands
+from fundusgraph.reporting.diagnostics import draw_calibration, draw_confusion, draw_roc
 from fundusgraph.reporting.high_nodes import draw_high_nodes
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult, load_row
 from fundusgraph.reporting.style import figure_style, render
@@ -18,6 +19,7 @@ from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec
 
 _LETTERS_PER_INCH = 12
+_FROM_PREDICTIONS = {"roc": draw_roc, "confusion": draw_confusion, "calibration": draw_calibration}
 
 
 def write_figure(layout: Layout, spec: FigureSpec) -> None:
@@ -28,6 +30,8 @@ def write_figure(layout: Layout, spec: FigureSpec) -> None:
             figure = _captioned(_with_sweeps(layout, spec, results), spec)
         elif spec.kind == "tsne":
             figure = draw_tsne(spec, results)
+        elif spec.kind in _FROM_PREDICTIONS:
+            figure = _captioned(_FROM_PREDICTIONS[spec.kind](results), spec)
         elif spec.kind == "views":
             figure = _captioned(draw_views(layout, spec), spec)
         else:
@@ -59,7 +63,9 @@ def _with_sweeps(layout: Layout, spec: FigureSpec, results: Sequence[RowResult])
 def _captioned(figure: Figure, spec: FigureSpec) -> Figure:
     """Add the caption, and on synthetic data a warning."""
     letters = round(_LETTERS_PER_INCH * figure.get_figwidth())
-    caption = spec.caption if spec.kind == "views" else f"{spec.caption} ({spec.dataset.title})"
+    validated = any(row.scored_on == "validation" for row in spec.rows)
+    data = spec.dataset.title + ", validation scores" * validated
+    caption = spec.caption if spec.kind == "views" else f"{spec.caption} ({data})"
     figure.suptitle(textwrap.fill(caption, letters))
     if spec.dataset.synthetic or any(use.dataset.synthetic for use in spec.pictured):
         figure.supxlabel(SYNTHETIC_NOTICE, color="#a33", fontsize="small")

@@ -86,7 +86,12 @@ class Ledger:
 
 
 def make_ledgers(study: Study, statistics: Statistics) -> list[Ledger]:
-    """Build a ledger for each paper that shares a table's or a figure's id with the study."""
+    """Build a ledger for each paper that shares a table's or a figure's id with the study.
+
+    The papers print test scores, so a table of validation scores answers for none of theirs.
+    """
+    tested = {name: table for name, table in study.tables.items() if table.scored_on == "test"}
+    study = replace(study, tables=tested)
     papers = map(load_paper, published_files(study.settings.config_dir if study.settings else None))
     return [
         Ledger(

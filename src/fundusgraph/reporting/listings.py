@@ -34,7 +34,8 @@ def scores_frame(study: Study, results: Sequence[RowResult] | None = None) -> pd
     Returns:
         The columns `dataset` (trained on), `test_dataset`, `model`, `split`, `metric` and `value`.
         `split` is a number, "out of fold" for pooled folds, or None for a segmenter. An undefined
-        value is NaN.
+        value is NaN. A row that is only scored on validation eyes has no test scores here, and its
+        metrics have names such as `validation_qwk`.
 
     Example:
         scores = scores_frame(study)
@@ -97,7 +98,9 @@ def write_dvc_scores(path: Path, results: Sequence[RowResult]) -> None:
         if result.folds:
             entry["out_of_fold"] = True
         entry["models"][result.row.name] = {
-            metric: round(mean, 4) for metric, mean in means.items() if mean is not None
+            _listed_name(metric, result): round(mean, 4)
+            for metric, mean in means.items()
+            if mean is not None
         }
     write_text(path, json.dumps(scores, indent=1) + "\n")
 
@@ -108,7 +111,13 @@ def _grading_scores(results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
         for split, test in result.tests_by_split.items():
             test_dataset = result.first.predictions.record["test_dataset"]
             for metric, value in test.values.items():
-                yield row.dataset.name, test_dataset, row.name, split, metric, value
+                name = _listed_name(metric, result)
+                yield row.dataset.name, test_dataset, row.name, split, name, value
+
+
+def _listed_name(metric: str, result: RowResult) -> str:
+    """A validation score has the name that history.csv gives it, so none passes for a test's."""
+    return f"validation_{metric}" if result.row.scored_on == "validation" else metric
 
 
 def _faithfulness_scores(study: Study, results: Sequence[RowResult]) -> Iterator[Sequence[object]]:

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
+from fundusgraph.metrics.bootstrap import RESAMPLES
 from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
@@ -12,12 +13,23 @@ from fundusgraph.metrics.intervals import LEVEL, PERMUTATIONS, permutation_test
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
 from fundusgraph.study.dataset_specs import DatasetSpec, Generated
 from fundusgraph.study.generation import TINY
-from fundusgraph.study.plan import TableSpec
+from fundusgraph.study.plan import SIZE_COLUMNS, TableSpec
 from fundusgraph.study.recipe import BackboneSpec
 from fundusgraph.study.segmenters import TASKS
 from fundusgraph.study.specs import RunSpec
 
 UNKNOWN_PATIENTS = "Not every eye's patient is known, so a patient's eyes can lie on both sides."
+_VALIDATION = (
+    "These are validation scores, not test scores. The same eyes chose each run's epoch, "
+    "temperature and thresholds, so the scores are optimistic."
+)
+_SIZES = {
+    "parameters": "Params counts every weight, frozen or not.",
+    "multiply_adds": (
+        "Mult-adds are those of the convolutions, matrix products and attention that grade one eye "
+        "from its pictures."
+    ),
+}
 
 # Each row's label in the table, and its results.
 Rows = Sequence[tuple[str, RowResult]]
@@ -29,11 +41,12 @@ _DECISIONS = {"cut_points": "graded by cut points", "rounded": "graded by the ex
 def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     """The notes for one section of a table, on its data, protocol, models and rows not run."""
     notes = [SYNTHETIC_NOTICE] if spec.dataset.synthetic else []
+    notes += [_VALIDATION] if spec.scored_on == "validation" else []
     run = [(label, result) for label, result in rows if result.splits]
     trained = [(label, result) for label, result in run if result.first.run.has_model]
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
-        notes += _metric_notes(spec)
+        notes += [*_metric_notes(spec), *_size_notes(spec, run)]
     networks = _group_labels(trained, _describe_network)
     sources = _group_labels(trained, _describe_segmenters)
     if len(networks) > 1:
@@ -101,17 +114,22 @@ def joined(items: Iterable[object]) -> str:
 
 
 def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
-    """Notes on the test set's size, the grades that it lacks, and the splits that each row has."""
+    """Notes on the scored set's size, the grades that it lacks, and each row's splits."""
     fullest = max((result for _, result in rows), key=lambda result: len(result.splits))
     tests = fullest.tests(fullest.splits)
     eyes = " or ".join(f"{size:,}" for size in sorted({len(test.ids) for test in tests}))
-    note = f"Test set of {eyes} eyes; figures times 100; {_describe_splits(fullest)}."
+    part = spec.scored_on
+    note = f"{part.capitalize()} set of {eyes} eyes; scores times 100; {_describe_splits(fullest)}."
     if lacking := sorted(
         {grade for test in tests for grade in np.flatnonzero(test.scores.confusion.sum(1) == 0)}
     ):
-        note += f" A test set lacks grade {joined(lacking)}; macro means cover the defined grades."
-    if weighted := [METRICS[name].heading for name in spec.columns if name.endswith("_weighted")]:
+        note += (
+            f" A {part} set lacks grade {joined(lacking)}; macro means cover the defined grades."
+        )
+    if weighted := [METRICS[name].heading for name in spec.metrics if name.endswith("_weighted")]:
         note += f" Weighted by each grade's count: {joined(weighted).removesuffix('.')}."
+    if part == "validation" and any(METRICS[name].views for name in spec.metrics):
+        note += " Only test eyes are scored by their number of views."
     others = [row for row in rows if row[1].splits.keys() != fullest.splits.keys()]
     fewer = _group_labels(others, _describe_splits)
     return [note, *(f"{labels}: {over}." for over, labels in fewer.items())]
@@ -122,6 +140,53 @@ def _metric_notes(spec: TableSpec) -> list[str]:
     referable = first_referable(len(spec.dataset.grades))
     notes = (METRICS[name].note for name in (*_EXPLAINED_FIRST, *METRICS) if name in spec.columns)
     return [note.format(referable=referable) for note in dict.fromkeys(notes) if note]
+
+
+def _size_notes(spec: TableSpec, rows: Rows) -> list[str]:
+    """Notes on what the parameters and multiply-adds count, and on the rows that lack them."""
+    if not (shown := [name for name in SIZE_COLUMNS if name in spec.columns]):
+        return []
+    parts = [_SIZES[name] for name in shown]
+    if any(result.row.findings for _, result in rows):
+        parts.append("Segmenters are not counted.")
+    if any(result.first.run.members for _, result in rows):
+        parts.append("An ensemble counts each member in full.")
+
+    def lack(result: RowResult) -> str:
+        if result.size(shown[0]) is not None:
+            return ""
+        if result.first.run.imported:
+            return "a file of predictions has no network to count"
+        return "the predictions were stored without these counts, which predicting again adds"
+
+    reasons = _group_labels(rows, lack).items()
+    return [" ".join(parts), *(f"Not measured: {labels} ({reason})." for reason, labels in reasons)]
+
+
+def interval_note(rows: Sequence[RowResult]) -> str:
+    """What the intervals of a table's rows mean, and why a score can lack one."""
+    run = [result for result in rows if result.splits]
+    note = f"In brackets are 95% intervals, from {RESAMPLES:,} resamples of the patients"
+    if any(len(result.splits) > 1 for result in run):
+        parts = "folds" if all(result.folds for result in run) else "splits"
+        note += f" and the variation between {parts}"
+    if any(len(result.splits) == 1 for result in run):
+        note += ". With one split they ignore the variation between training runs"
+    return (
+        f"{note}. A score has none if too few patients or splits support one, or it never varies."
+    )
+
+
+def significance_note(proposed: str, rows: Sequence[RowResult]) -> str:
+    """What the marks ▼ and ▲ mean, given the label of the proposed row."""
+    note = (
+        f"▼ marks a score that is lower than that of {proposed}, and ▲ one that is higher, by a "
+        f"two-sided paired test (p ≤ {LEVEL} after Holm's correction within the column and "
+        "dataset). An unmarked score is not shown to differ, or could not be tested. Bold marks "
+        "the best score, whatever the tests say."
+    )
+    single = any(len(result.splits) == 1 for result in rows)
+    return note + " With one split, a test ignores the variation between training runs." * single
 
 
 def _describe_splits(result: RowResult) -> str:

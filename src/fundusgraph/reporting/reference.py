@@ -81,7 +81,7 @@ def _renew(out: Path, contents: Mapping[str, bytes], about: Mapping[str, object]
 
 def _confusions(results: Sequence[RowResult]) -> Iterator[Sequence[object]]:
     """The lines of confusions.csv: one for each cell of each run's confusion matrix."""
-    for result in results:
+    for result in (result for result in results if result.row.scored_on == "test"):
         row = result.row.source or result.row
         for split, test in result.tests_by_split.items():
             about = row.dataset.name, result.row.dataset.name, row.name, split

@@ -17,11 +17,12 @@ from fundusgraph.core.formats import CHECK_SUMMARY
 from fundusgraph.core.progress import duration
 from fundusgraph.metrics.bootstrap import RESAMPLES
 from fundusgraph.metrics.definitions import METRICS
-from fundusgraph.metrics.intervals import LEAST_PATIENTS, POWER
+from fundusgraph.metrics.intervals import LEAST_PATIENTS, POWER, WIDEST_FROM_FEW_SPLITS
 from fundusgraph.reporting import curves, templating
 from fundusgraph.reporting.ledger import Ledger, ledger_frame, make_ledgers
 from fundusgraph.reporting.listings import runs_frame, scores_frame, write_dvc_scores, write_frame
 from fundusgraph.reporting.origins import describe_hardware, describe_origins, describe_settings
+from fundusgraph.reporting.outcomes import describe_outcomes
 from fundusgraph.reporting.results import (
     SYNTHETIC_NOTICE,
     RowResult,
@@ -50,7 +51,9 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
     """Write report.html, statistics.csv and ledger.csv. The figures must have been drawn."""
     statistics = Statistics(study.tables.values(), results)
     ledgers = make_ledgers(study, statistics)
-    listed = (row for table in study.tables.values() for row in table.all_rows)
+    listed = [row for table in study.tables.values() for row in table.all_rows]
+    # A row that any table tests is described by its test eyes.
+    listed += [row for row in listed if row.scored_on == "test"]
     rows = {(row.dataset.name, row.name): row for row in listed}
     shown = [statistics.result(row) for row in rows.values()]
     checks = map(study.layout.check_summary, study.datasets.values())
@@ -60,7 +63,6 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
         title=study.title,
         notice=SYNTHETIC_NOTICE if study.synthetic else None,
         overview=_overview(shown),
-        statistics=statistics,
         tables=[_table_context(study, spec, statistics) for spec in study.tables.values()],
         figures=[
             (spec, _embedded_image(study.layout.figure(spec.id)["png"]))
@@ -91,6 +93,7 @@ def _environment() -> Environment:
         version=__version__,
         resamples=RESAMPLES,
         least_patients=LEAST_PATIENTS,
+        widest=WIDEST_FROM_FEW_SPLITS,
         power=POWER,
         chart_size=(curves.WIDTH, curves.HEIGHT),
     )
@@ -118,8 +121,10 @@ def _overview(results: Sequence[RowResult]) -> list[dict[str, Any]]:
 def _table_context(study: Study, spec: TableSpec, statistics: Statistics) -> dict[str, Any]:
     results = [statistics.result(row) for row in spec.all_rows]
     datasets, metrics = {row.dataset.name for row in spec.all_rows}, tested_metrics(spec)
+    table = summarise(spec, results, statistics)
     return {
-        "table": summarise(spec, results),
+        "table": table,
+        "outcomes": describe_outcomes(table, statistics),
         "metrics": metrics,
         "tests": {
             dataset: [statistics.paired_tests(spec, dataset, metric) for metric in metrics]

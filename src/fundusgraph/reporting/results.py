@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,7 +36,11 @@ class RunResult:
 
 @dataclass(frozen=True)
 class RowResult:
-    """A table row and its run in each split. `splits` is empty if the row was not run."""
+    """A table row and its run in each split. `splits` is empty if the row was not run.
+
+    If the row is scored on validation eyes, these take the place of each run's test eyes, so that
+    no test score can be read from it.
+    """
 
     row: Row
     splits: dict[int, RunResult]
@@ -48,8 +52,29 @@ class RowResult:
 
     @property
     def folds(self) -> int | None:
-        """The dataset's number of folds, or None if it has none. Fewer may have been run."""
-        return self.first.run.split.protocol.folds if self.splits else None
+        """The dataset's number of folds, or None if it has none. Fewer may have been run.
+
+        Folds' validation sets overlap, so they are not pooled, and count as ordinary splits.
+        """
+        tested = self.splits and self.row.scored_on == "test"
+        return self.first.run.split.protocol.folds if tested else None
+
+    def on_validation(self, row: Row) -> "RowResult":
+        """The same runs as the result of `row`, which is scored on their validation eyes."""
+        splits = {
+            number: replace(run, predictions=_validation_only(run.predictions))
+            for number, run in self.splits.items()
+            if number in row.runs and run.predictions.validation.ids
+        }
+        if row.runs and not splits:
+            row = replace(row, not_run="its validation sets are empty")
+        return replace(self, row=row, splits=splits)
+
+    def size(self, name: str) -> float | None:
+        """The mean `parameters` or `multiply_adds` over the splits, if each run has stored them."""
+        sizes = [run.predictions.record.get("size") for run in self.splits.values()]
+        known = [size[name] for size in sizes if size]
+        return statistics.fmean(known) if known and len(known) == len(sizes) else None
 
     def out_of_fold(self, numbers: Iterable[int]) -> OutOfFold:
         """The pooled test predictions of these folds."""
@@ -111,7 +136,12 @@ def load_row(layout: Layout, row: Row, embeddings: bool = True) -> RowResult:
             scores = [_load_run(layout, run, False).validation_score for run in validated]
             best = scores.index(max(scores))
         splits[number] = _load_run(layout, runs[best], embeddings)
-    return RowResult(row, splits)
+    result = RowResult(row, splits)
+    return result.on_validation(row) if row.scored_on == "validation" else result
+
+
+def _validation_only(run: RunPredictions) -> RunPredictions:
+    return replace(run, test=run.validation, embeddings=run.embeddings[:0])
 
 
 def _load_run(layout: Layout, run: RunSpec, embeddings: bool) -> RunResult:

@@ -31,10 +31,11 @@ CLAIMED_METRICS = ("accuracy", "qwk")
 _CELL = ("table", "dataset", "synthetic", "model", "metric", "splits")
 _SCORE = ("mean", "low", "high")
 _PAIRED_TEST = ("difference", "difference_low", "difference_high", "p", "p_holm", "detectable")
-_COLUMNS = (*_CELL, *_SCORE, "proposed", "paired_splits", *_PAIRED_TEST, "out_of_fold")
+_SCORED = ("out_of_fold", "scored_on")
+_COLUMNS = (*_CELL, *_SCORE, "proposed", "paired_splits", *_PAIRED_TEST, *_SCORED)
 
-# A row's dataset and name.
-Key = tuple[str, str]
+# A row's dataset, its name and the eyes that it is scored on.
+Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,15 @@ class PairedTest:
         found = self.adjusted is not None and self.adjusted <= LEVEL
         return int(np.sign(self.difference)) if found else 0
 
+    @property
+    def interval(self) -> Interval | None:
+        """The difference's 95% interval, or None if too little is known."""
+        return self.estimate.if_meaningful(self.estimate.interval) if self.estimate else None
+
 
 def tested_metrics(table: TableSpec) -> list[str]:
-    """A table's columns, and beside QWK the log loss, which sees gains that change no grade."""
-    return list(dict.fromkeys([*table.columns, *["log_loss"] * ("qwk" in table.columns)]))
+    """A table's metrics, and beside QWK the log loss, which sees gains that change no grade."""
+    return list(dict.fromkeys([*table.metrics, *["log_loss"] * ("qwk" in table.metrics)]))
 
 
 class Statistics:
@@ -80,6 +86,9 @@ class Statistics:
         for table in self._tables:
             for row in table.all_rows:
                 wanted[_key(row)].update(tested_metrics(table))
+                if _key(row) not in self._results:  # Another table or a figure tests this row.
+                    tested = self._results[row.dataset.name, row.name, "test"]
+                    self._results[_key(row)] = tested.on_validation(row)
         self._wanted = wanted
         self._cohorts = {
             (key, number): cohort_id(self._test(key, number))
@@ -137,9 +146,9 @@ class Statistics:
     def _records(self, table: TableSpec) -> Iterator[dict[str, object]]:
         rows = {_key(row): row for row in table.all_rows if self.result(row).splits}
         metrics = tested_metrics(table)
-        families = product({dataset for dataset, _ in rows}, metrics)
+        families = product({row.dataset.name for row in rows.values()}, metrics)
         tests = {family: self.paired_tests(table, *family) for family in families}
-        for ((dataset, name), row), metric in product(rows.items(), metrics):
+        for ((dataset, name, _), row), metric in product(rows.items(), metrics):
             result = self.result(row)
             low, high = self.interval(row, metric) or (None, None)
             record: dict[str, object] = {
@@ -153,13 +162,16 @@ class Statistics:
                 "low": low,
                 "high": high,
                 "out_of_fold": bool(result.folds),
+                "scored_on": row.scored_on,
             }
             if test := tests[dataset, metric].get(name):
                 record.update(proposed=table.proposed, paired_splits=test.splits)
                 record.update(difference=test.difference, p_holm=test.adjusted)
                 if known := test.estimate:
-                    record["difference_low"], record["difference_high"] = known.interval
-                    record.update(p=known.p, detectable=known.detectable)
+                    record["p"] = known.p
+                    if test.interval:
+                        record["difference_low"], record["difference_high"] = test.interval
+                        record["detectable"] = known.detectable
             yield record
 
     def _paired_test(self, proposed: Row, other: Row, metric: str) -> PairedTest | None:
@@ -194,8 +206,11 @@ class Statistics:
         if rival:
             draws -= np.array([self._draws[_key(rival), number][metric] for number in numbers])
         protocol = result.first.run.split.protocol
-        # Two test sets that are drawn share, on average, the fraction that each of them takes.
-        return estimate(values, draws, patients, 0 if protocol.test_on else protocol.test_fraction)
+        # Two sets that are drawn share, on average, the fraction that each of them takes.
+        overlap = 0 if protocol.test_on else protocol.test_fraction
+        if row.scored_on == "validation":
+            overlap = 0 if protocol.validate_on else protocol.validation_fraction
+        return estimate(values, draws, patients, overlap)
 
     def _out_of_fold(
         self, row: Row, metric: str, numbers: Sequence[int]
@@ -218,4 +233,4 @@ class Statistics:
 
 
 def _key(row: Row) -> Key:
-    return row.dataset.name, row.name
+    return row.dataset.name, row.name, row.scored_on

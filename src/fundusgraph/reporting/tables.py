@@ -5,14 +5,14 @@ import re
 import pandas as pd
 
 from fundusgraph.core.files import write_text
-from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.listings import write_frame
-from fundusgraph.reporting.notes import describe_start
+from fundusgraph.reporting.notes import describe_start, interval_note, significance_note
 from fundusgraph.reporting.results import load_row
+from fundusgraph.reporting.significance import Statistics
 from fundusgraph.reporting.summary import Cell, Table, TableLine, summarise
 from fundusgraph.study.layout import Layout
-from fundusgraph.study.plan import TableSpec
+from fundusgraph.study.plan import SIZE_COLUMNS, TableSpec
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -25,12 +25,18 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "≤": r"$\leq$",
+    "▼": r"$\scriptstyle\bigtriangledown$",
+    "▲": r"$\scriptstyle\bigtriangleup$",
 }
+_OPENING = {'"': "``", "'": "`"}
 
 
 def write_table(layout: Layout, spec: TableSpec) -> None:
     """Write a table's three files, from the predictions of its rows."""
-    table = summarise(spec, [load_row(layout, row, embeddings=False) for row in spec.all_rows])
+    results = [load_row(layout, row, embeddings=False) for row in spec.all_rows]
+    statistics = Statistics([spec], results) if spec.intervals or spec.significance else None
+    table = summarise(spec, results, statistics)
     paths = layout.table(spec.id)
     write_frame(paths["csv"], to_frame(table))
     write_text(paths["md"], to_markdown(table))
@@ -40,17 +46,22 @@ def write_table(layout: Layout, spec: TableSpec) -> None:
 def to_frame(table: Table) -> pd.DataFrame:
     """The table with unrounded fractions, and each row's dataset, backbone and weights."""
     spec = table.spec
-    scores = [f"{metric}_{part}" for metric in spec.columns for part in ("mean", "sd")]
-    about = ["dataset", "synthetic", "splits", "backbone", "weights", "note"]
+    scores = [heading for name in spec.columns for heading in _csv_fields(name)]
+    about = ["dataset", "synthetic", "splits", "backbone", "weights", "note", "scored_on"]
     rows = [
         [
             line.result.row.name,
             line.label,
             *line.marks,
-            *(value for cell in line.cells for value in (cell.mean, cell.sd)),
+            *(
+                value
+                for name, cell in zip(spec.columns, line.cells, strict=True)
+                for value in (cell.mean, cell.sd)[: len(_csv_fields(name))]
+            ),
             section.spec.dataset.name,
             section.spec.dataset.synthetic,
             *_provenance(line),
+            spec.scored_on,
         ]
         for section in table.sections
         for line in section.lines
@@ -60,20 +71,23 @@ def to_frame(table: Table) -> pd.DataFrame:
 
 def to_markdown(table: Table) -> str:
     """The table as Markdown, with its caption and notes."""
+
+    def cell(score: Cell) -> str:
+        mark = score.significance if table.spec.significance else ""
+        interval = f"({score.interval})" if table.spec.intervals and score.interval else ""
+        text = f"**{score.text}**" if score.best else score.text
+        return f"{mark} {text} {interval}".strip()
+
     rule = [":--", *[":-:"] * len(table.spec.marks), *["--:"] * len(table.spec.columns)]
-    # Markdown has only one row of headings.
-    metrics = [METRICS[name].heading for name in table.spec.columns]
-    headings = ["Method", *table.spec.marks, *metrics]
-    rows = [list(map(escape_markdown, headings)), rule]
+    rows = [list(map(escape_markdown, table.full_headings)), rule]
     for section in table.sections:
         if section.heading:
             rows.append([f"*{escape_markdown(section.heading)}*", *[""] * (len(rule) - 1)])
         for line in section.lines:
             ticks = ["✓" if mark else "" for mark in line.marks]
-            cells = [f"**{cell.text}**" if cell.best else cell.text for cell in line.cells]
-            rows.append([escape_markdown(line.label), *ticks, *cells])
+            rows.append([escape_markdown(line.label), *ticks, *map(cell, line.cells)])
     body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    notes = "".join(f"- {escape_markdown(note)}\n" for note in table.notes)
+    notes = "".join(f"- {escape_markdown(note)}\n" for note in _notes(table))
     return f"**{escape_markdown(table.caption)}**\n\n{body}\n{notes}"
 
 
@@ -83,14 +97,6 @@ def to_latex(table: Table) -> str:
     def row(cells: list[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    def cell(score: Cell) -> str:
-        mean, sign, sd = map(_escape_latex, score.text.partition(" ± "))
-        text = _escape_latex(score.text)
-        if table.stacked and sd:
-            lines = rf"{mean}\\[-3pt]\scriptsize{sign}{sd}"
-            text = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
-        return rf"\textbf{{{text}}}" if score.best else text
-
     rows = []
     for section in table.sections:
         rows.append(r"\midrule")
@@ -99,7 +105,8 @@ def to_latex(table: Table) -> str:
             rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{title}}}"]))
         for line in section.lines:
             ticks = [r"$\surd$" if mark else "" for mark in line.marks]
-            rows.append(row([_escape_latex(line.label), *ticks, *map(cell, line.cells)]))
+            cells = [_latex_cell(cell, table) for cell in line.cells]
+            rows.append(row([_escape_latex(line.label), *ticks, *cells]))
     alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}; for other than Latin text, LuaLaTeX.",
@@ -117,10 +124,43 @@ def to_latex(table: Table) -> str:
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip\footnotesize\raggedright",
-        *map(_escape_latex, table.notes),
+        *map(_escape_latex, _notes(table)),
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _latex_cell(cell: Cell, table: Table) -> str:
+    """A score after its mark. Its interval, and in a wide table its sd, go under it."""
+    mean, _, sd = cell.text.partition(" ± ")
+    texts = [mean, f"± {sd}"] if table.stacked and sd else [cell.text]
+    first, *under = (
+        rf"\textbf{{{text}}}" if cell.best else text for text in map(_escape_latex, texts)
+    )
+    if table.spec.significance and cell.significance:
+        first = rf"{_escape_latex(cell.significance)}\,{first}"
+    if table.spec.intervals and cell.interval:
+        under.append(f"({cell.interval})")
+    if not under:
+        return first
+    lines = r"\\[-3pt]\scriptsize ".join([first, *under])
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
+
+
+def _notes(table: Table) -> list[str]:
+    """Notes on the intervals and marks that the table carries, and then its other notes."""
+    spec, lines = table.spec, [line for section in table.sections for line in section.lines]
+    results = [line.result for line in lines]
+    notes = [interval_note(results)] if spec.intervals else []
+    if spec.significance:
+        proposed = next(line.label for line in lines if line.result.row.name == spec.proposed)
+        notes.append(significance_note(proposed, results))
+    return [*notes, *table.notes]
+
+
+def _csv_fields(column: str) -> list[str]:
+    """A column's headings in the CSV file: those of its mean and sd, or a count's own name."""
+    return [column] if column in SIZE_COLUMNS else [f"{column}_mean", f"{column}_sd"]
 
 
 def _latex_groups(table: Table) -> list[str]:
@@ -151,4 +191,6 @@ def escape_markdown(text: str) -> str:
 
 
 def _escape_latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    escaped = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    # LaTeX sets a straight quote as a closing one, so those that open become backticks.
+    return re.sub(r"""(?<![^ (])(["'])(?=\w)""", lambda quote: _OPENING[quote[1]], escaped)

@@ -11,16 +11,49 @@ from fundusgraph.study.availability import Availability
 from fundusgraph.study.catalogue import Catalogue
 from fundusgraph.study.dataset_specs import DatasetSpec, DatasetUse
 from fundusgraph.study.documents import check, lookup
-from fundusgraph.study.plan import LESION_FIGURES, FigureSpec, Sweep, TableSpec
+from fundusgraph.study.plan import (
+    LESION_FIGURES,
+    PREDICTION_FIGURES,
+    SIZE_COLUMNS,
+    FigureSpec,
+    Row,
+    Sweep,
+    TableSpec,
+)
 from fundusgraph.study.rows import RowMaker, external_name
 
 _PROPOSED = ("paragraph", "mvgfdr")
-# The kind of figure that each of these keys is for.
-_ONLY_FOR = {"lesions": "faithfulness", "beside": "views", "columns": "bands", "sweeps": "tsne"}
+# The kinds of figure that each of these keys is for.
+_ONLY_FOR = {
+    "lesions": ("faithfulness",),
+    "beside": ("views",),
+    "columns": ("bands",),
+    "sweeps": ("tsne",),
+    "scored_on": PREDICTION_FIGURES,
+}
 _RADAR = (
     *("accuracy", "precision_weighted", "specificity_weighted", "kappa", "f1_weighted"),
     *("auc_macro", "qwk"),
 )
+
+# A study file's tables or figures, by id.
+Entries = dict[str, Any]
+
+
+def switch_scoring(tables: Entries, figures: Entries, part: str | None) -> tuple[Entries, Entries]:
+    """Apply the setting `scored_on` to every table and figure, whatever their entries say.
+
+    Under "validation", a figure that can only be made from the test eyes is left out.
+    """
+    if not part:
+        return tables, figures
+    switched = {}
+    for name, entry in figures.items():
+        if entry.get("kind") in PREDICTION_FIGURES:
+            switched[name] = {**entry, "scored_on": part}
+        elif part == "test" or entry.get("kind") == "views":
+            switched[name] = entry
+    return {name: {**entry, "scored_on": part} for name, entry in tables.items()}, switched
 
 
 class OutputMaker:
@@ -50,6 +83,11 @@ class OutputMaker:
             for row in part["rows"]
         }
         proposed = entry.get("proposed", next((row for row in _PROPOSED if row in known), None))
+        if entry.get("significance") and not proposed:
+            raise ConfigError(
+                f"{place}: 'significance' marks the rows that differ from one row, and none is "
+                f"named. Add, for example, 'proposed: {[*known][-1]}'."
+            )
         ticked = [row for rows in entry.get("marks", {}).values() for row in rows]
         for row in [*entry.get("labels", {}), *ticked, *filter(None, [proposed])]:
             lookup(known, row, "row", place)
@@ -62,10 +100,12 @@ class OutputMaker:
         check(entry, "resolved_figure", place)
         kind, rows = entry["kind"], entry.get("rows", ())
         for key in entry:
-            if _ONLY_FOR.get(key, kind) != kind or (key, kind) == ("rows", "views"):
+            if kind not in _ONLY_FOR.get(key, [kind]) or (key, kind) == ("rows", "views"):
                 raise ConfigError(
                     f"{place}: '{key}' has no effect on a {kind} figure. Take it out."
                 )
+        if sizes := [column for column in entry.get("columns", ()) if column in SIZE_COLUMNS]:
+            raise ConfigError(f"{place}: '{sizes[0]}' is a column for tables. Take it out.")
         for row in rows:
             _require_fit(kind, row, self._catalogue.model(row, place), place)
         dataset = self._catalogue.dataset(entry["dataset"], place)
@@ -74,7 +114,7 @@ class OutputMaker:
             kind=kind,
             caption=entry.get("caption", name),
             dataset=dataset,
-            rows=tuple(self._rows.row(row, dataset.name, place) for row in rows),
+            rows=tuple(_scored(self._rows.row(row, dataset.name, place), entry) for row in rows),
             lesions=entry.get("lesions", "segmented"),
             columns=_columns(entry.get("columns", _RADAR * (kind == "bands")), dataset, place),
             sweeps=tuple(
@@ -102,12 +142,14 @@ class OutputMaker:
             id=name,
             caption=entry.get("caption", name),
             dataset=dataset,
-            rows=tuple(rows),
+            rows=tuple(_scored(row, entry) for row in rows),
             columns=_columns(entry["columns"], dataset, place),
             marks={heading: tuple(rows) for heading, rows in entry.get("marks", {}).items()},
             labels=entry.get("labels", {}),
             heading=entry.get("heading", ""),
             proposed=proposed,
+            intervals=entry.get("intervals", False),
+            significance=entry.get("significance", False),
         )
 
     def _sweep(self, entry: Mapping[str, Any], row: str, dataset: str, place: str) -> Sweep:
@@ -128,6 +170,20 @@ class OutputMaker:
             else:
                 pictured.append(DatasetUse(dataset, self._catalogue.protocol(name)))
         return replace(figure, pictured=tuple(pictured), not_pictured=reason or figure.not_pictured)
+
+
+def _scored(row: Row, entry: Mapping[str, Any]) -> Row:
+    """The row, scored on the eyes that the entry names. It is not run if it has no such eyes."""
+    if entry.get("scored_on", "test") == "test":
+        return row
+    runs = [candidates[0] for candidates in row.runs.values()]
+    if row.source:
+        lack = "its validation eyes are those of the dataset that it is trained on"
+    elif any(run.imported or not run.split.protocol.validated for run in runs):
+        lack = "it has no validation eyes"
+    else:
+        return replace(row, scored_on="validation")
+    return replace(row, scored_on="validation", runs={}, not_run=lack, source=None)
 
 
 def _columns(names: Iterable[str], dataset: DatasetSpec, place: str) -> tuple[str, ...]:
