@@ -19,6 +19,9 @@ splits: []
 tables: []
 figures: []
 
+# Set `validation` while you tune: every table then shows validation scores, and no test score.
+scored_on: null
+
 # Rebuild tables, figures and the report from stored predictions, and never train.
 from_predictions: false
 

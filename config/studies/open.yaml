@@ -55,11 +55,15 @@ tables:
     dataset: deepdrid
     rows: [single_view, mvgfdr]
     columns: &columns [accuracy, kappa, qwk, referable_auc, log_loss]
+    intervals: true
+    significance: true
   mvgfdr_table4:
     caption: Ways to join the views
     dataset: deepdrid
     rows: [view_concat, mvgfdr_no_fusion, tmc, etmc, mvgfdr_gcr, mvgfdr]
     columns: *columns
+    intervals: true
+    significance: true
   mvgfdr_table7:
     caption: Ablation of MVGFDR's components
     dataset: deepdrid
@@ -70,6 +74,8 @@ tables:
       Selection: [mvgfdr_no2, mvgfdr]
       Reconstruction: [mvgfdr_no3, mvgfdr]
     columns: *columns
+    intervals: true
+    significance: true
   averaging:
     caption: One model against the mean of several
     dataset: deepdrid
@@ -86,6 +92,8 @@ tables:
     dataset: both
     rows: [backbone, cabnet, green, paragraph]
     columns: &paragraph_columns [qwk, accuracy, f1_macro, referable_auc, log_loss]
+    intervals: true
+    significance: true
   paragraph_table2:
     caption: Ablation of PARAGraph's components
     dataset: both
@@ -99,23 +107,31 @@ tables:
       - paragraph_no_bias
       - paragraph
     columns: *paragraph_columns
+    intervals: true
+    significance: true
   counts:
     caption: PARAGraph against plain counts of its lesions
     dataset: both
     rows: [backbone, lesion_counts, backbone_counts, paragraph]
     columns: *paragraph_columns
+    intervals: true
+    significance: true
   whole_eye:
     caption: One lesion graph for the whole eye, against counts and PARAGraph
     dataset: both
     rows: &graders [backbone, lesion_counts, backbone_counts, paragraph, eyegraph]
     proposed: eyegraph
     columns: *paragraph_columns
+    intervals: true
+    significance: true
   screening:
     caption: Referral, and review of the least confident eyes
     dataset: both
     rows: *graders
     proposed: eyegraph
     columns: [referable_sensitivity, referable_specificity, brier, accuracy, accuracy_review30]
+    intervals: true
+    significance: true
 
 figures:
   mvgfdr_fig6:
@@ -128,3 +144,18 @@ figures:
     caption: Grading with faulty masks
     dataset: both
     rows: [paragraph]
+  roc:
+    kind: roc
+    caption: Finding referable disease
+    dataset: both
+    rows: &shown [backbone, lesion_counts, paragraph, eyegraph]
+  confusion:
+    kind: confusion
+    caption: True and predicted grades
+    dataset: both
+    rows: *shown
+  calibration:
+    kind: calibration
+    caption: How far the probabilities can be trusted
+    dataset: both
+    rows: *shown

@@ -19,6 +19,7 @@ $defs:
       from_predictions: {$ref: "#/$defs/switch"}
       reference: {type: [string, integer]}
       keep: {$ref: "#/$defs/switch"}
+      scored_on: {enum: [test, validation, null]}
       download: {$ref: "#/$defs/switch"}
       device: {$ref: "#/$defs/device"}
       precision: {$ref: "#/$defs/precision"}
@@ -478,6 +479,9 @@ $defs:
       columns: {$ref: "#/$defs/columns"}
       trained_on: {type: [string, "null"]}
       proposed: {type: [string, "null"]}
+      intervals: {type: boolean}
+      significance: {type: boolean}
+      scored_on: {enum: [test, validation]}
       labels: {type: object, additionalProperties: {type: string}}
       heading: {type: string}
       beside:
@@ -502,7 +506,11 @@ $defs:
     type: [object, "null"]
     additionalProperties: false
     properties:
-      kind: {enum: [tsne, faithfulness, degradation, attribution, views, bands, high_nodes]}
+      kind:
+        enum:
+          [roc, confusion, calibration, tsne, faithfulness, degradation, attribution, views, bands,
+           high_nodes]
+      scored_on: {enum: [test, validation]}
       columns: {$ref: "#/$defs/columns", minItems: 3}
       sweeps:
         type: array
@@ -544,6 +552,7 @@ $defs:
           - pattern: '^accuracy_review[1-5]0$'
           - enum: [referable_sensitivity, referable_specificity, referable_auc]
           - enum: [calibration_error, log_loss, brier]
+          - enum: [parameters, multiply_adds]
       else: {$ref: "#/$defs/metric"}
   metric:
     enum:

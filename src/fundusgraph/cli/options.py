@@ -17,6 +17,7 @@ _SETTINGS = {
     "splits": "only these splits, with commas between them",
     "tables": "only these tables, with commas between them",
     "figures": "only these figures, with commas between them",
+    "scored_on": "validation or test: the eyes whose scores every table shows",
     "protocol": "ours, or paper for the papers' splits",
     "device": "auto, cpu, cuda or cuda:N",
     "precision": "auto, float32, bfloat16 or float16",

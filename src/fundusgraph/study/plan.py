@@ -31,8 +31,12 @@ from fundusgraph.study.split_protocol import SplitProtocol
 
 LEFT_OUT = "left out by the setting 'rows'"
 LESION_FIGURES = ("faithfulness", "degradation", "attribution")
+# These are drawn from the predictions alone, and so can show the validation eyes too.
+PREDICTION_FIGURES = ("roc", "confusion", "calibration")
 # A list of those that are safe, so that a new kind is left out until someone has thought about it.
-WITHOUT_PHOTOGRAPHS = ("tsne", *LESION_FIGURES)
+WITHOUT_PHOTOGRAPHS = ("tsne", *LESION_FIGURES, *PREDICTION_FIGURES)
+# The columns that describe a network, and are no metric of its predictions.
+SIZE_COLUMNS = ("parameters", "multiply_adds")
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Row:
     `label` ends in the `remark` on them, which also follows any label that a table gives the row.
 
     In external validation, `source` is the row whose models are tested on this row's dataset.
+
+    `scored_on` names the eyes whose scores are shown: "test" or "validation".
     """
 
     name: str
@@ -58,6 +64,7 @@ class Row:
     caveat: str = ""
     remark: str = ""
     obtain_weights: str = ""
+    scored_on: str = field(default="test", kw_only=True)
     resources: str = field(default="standard", repr=False)
     source: "Row | None" = field(default=None, repr=False)
     view_choosers: Mapping[int, tuple[RunSpec, ...]] = field(default_factory=dict, repr=False)
@@ -76,7 +83,8 @@ class TableSpec:
     `marks` maps the heading of a tick column to the rows that it ticks.
 
     `beside` are further sections with the same columns, each on a dataset of its own. `proposed`
-    names the row that is tested against the others on its dataset, if any.
+    names the row that is tested against the others on its dataset, if any. `intervals` and
+    `significance` add the report's intervals and marks to the Markdown and the LaTeX.
     """
 
     id: str
@@ -89,6 +97,18 @@ class TableSpec:
     heading: str = ""
     beside: tuple["TableSpec", ...] = ()
     proposed: str | None = None
+    intervals: bool = False
+    significance: bool = False
+
+    @property
+    def metrics(self) -> list[str]:
+        """The columns that score predictions."""
+        return [name for name in self.columns if name not in SIZE_COLUMNS]
+
+    @property
+    def scored_on(self) -> str:
+        """The eyes whose scores it shows: "test" or "validation"."""
+        return self.rows[0].scored_on
 
     @property
     def all_rows(self) -> list[Row]:
@@ -192,10 +212,11 @@ class Study:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Every row once, however many tables and figures show it."""
+        """Every row once, however many tables and figures show it; as tested, if any tests it."""
         shown = [row for table in self.tables.values() for row in table.all_rows]
         shown += [row for figure in self.figures.values() for row in figure.all_rows]
-        needed = (part for row in shown for part in (row.source, row) if part)
+        needed = [part for row in shown for part in (row.source, row) if part]
+        needed += [row for row in needed if row.scored_on == "test"]
         return list({(row.dataset.name, row.name): row for row in needed}.values())
 
     @cached_property

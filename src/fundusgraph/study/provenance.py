@@ -31,6 +31,6 @@ def command_for(study: Study, table: str) -> str:
     shown = {row.name for row in study.tables[table].all_rows}
     narrowed["rows"] = ",".join(name for name in settings.rows if name in shown)
     values = {"study": Path(settings.study).name, "protocol": settings.protocol, **narrowed}
-    values["tables"] = table
+    values |= {"tables": table, "scored_on": settings.scored_on}
     config = [f"{key}={value}" for key, value in values.items() if value]
     return shlex.join(["snakemake", "--cores", "all", "--config", *config])

@@ -13,7 +13,7 @@ from fundusgraph.study.documents import check, lookup, merge, read_yaml
 from fundusgraph.study.generators import anchor_base
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.model_code import ModelCode
-from fundusgraph.study.outputs import OutputMaker
+from fundusgraph.study.outputs import OutputMaker, switch_scoring
 from fundusgraph.study.plan import Compute, Study
 from fundusgraph.study.ready import Shipment
 from fundusgraph.study.recipe_layers import RecipeLayer
@@ -60,6 +60,7 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     rows = RowMaker(catalogue, code, splits, settings.rows, availability, on_request)
     outputs = OutputMaker(catalogue, rows, availability, path)
     tables, figures = (_shown(document, kind, settings) for kind in ("tables", "figures"))
+    tables, figures = switch_scoring(tables, figures, settings.scored_on)
     hardware = {"device": settings.device, "precision": settings.precision}
     compute = {**document.get("compute", {}), **{k: v for k, v in hardware.items() if v}}
     study = Study(
@@ -93,6 +94,8 @@ def _shipment(
     """Resolve the study's `ship` entry. A study that the settings narrow ships nothing."""
     settings = study.settings
     if settings and (settings.rows or settings.tables or settings.figures or settings.splits):
+        return None
+    if settings and settings.scored_on == "validation":  # The card needs the external tests.
         return None
     rows = {(row.name, row.dataset.name): row for row in study.rows if row.runs}
     row = rows.get((entry["grader"], entry["dataset"]))

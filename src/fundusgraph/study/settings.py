@@ -33,6 +33,7 @@ class Settings:
     fetch: tuple[str, ...] = ()
     reference: Path = Path("results/reference")
     keep: bool = False
+    scored_on: str | None = None
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -66,6 +67,7 @@ class Settings:
             fetch=tuple(_items(values.get("fetch"))),
             reference=Path(str(values.get("reference", cls.reference))).expanduser(),
             keep=values.get("keep") in (True, "true"),
+            scored_on=values.get("scored_on"),
         )
 
     def as_arguments(self) -> list[str]:
@@ -83,6 +85,7 @@ class Settings:
             "from-predictions": "true" if self.from_predictions else None,
             "reference": None if self.reference == Settings.reference else self.reference,
             "keep": "true" if self.keep else None,
+            "scored-on": self.scored_on,
         }
         return [f"--{name}={value}" for name, value in options.items() if value is not None]
 

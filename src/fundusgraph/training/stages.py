@@ -41,6 +41,7 @@ from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
+from fundusgraph.training.model_size import measure_size
 from fundusgraph.training.optimisation import best_epoch
 from fundusgraph.training.status import prediction_checksum
 
@@ -143,6 +144,7 @@ def predict_run(data: RunData, hardware: Hardware) -> None:
         "eyes": {"validation": len(validation.ids), "test": len(test.ids)},
         "views": len(run.views),
         "patients_known": data.knows_patients,
+        "size": measure_size(model, data.eyes("test")),
         "model": MODEL.read(folder),
         **({"findings": _about_findings(data)} if run.findings else {}),
     }
