@@ -1,5 +1,6 @@
 # Change any of these for one call with `snakemake --config KEY=VALUE`.
 # docs/configuration.md describes every setting.
+# `--config` also overrides any recipe key, as in `learning_rate=3e-4 augmentation="{rotation: 0}"`.
 
 # A name from config/studies/, or the path of your own study file.
 study: demo

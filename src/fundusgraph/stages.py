@@ -7,13 +7,13 @@ Snakemake starts needlessly repeats no training.
 Snakemake imports this module, so each function imports its libraries only when it is called.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from fundusgraph.core import formats
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.core.files import read_path_list
+from fundusgraph.core.files import read_path_list, write_text
 from fundusgraph.core.progress import say
 from fundusgraph.study import freshness
 from fundusgraph.study.archive import Archive, Archived, archivable, restorable
@@ -21,6 +21,7 @@ from fundusgraph.study.availability import record_absences
 from fundusgraph.study.dataset_specs import DatasetSpec, GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.freshness import Stage
 from fundusgraph.study.launch import in_workflow
+from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec, Study, TableSpec
 from fundusgraph.study.ready import ready_grader
 from fundusgraph.study.render_hash import render_hash, report_hash
@@ -53,6 +54,14 @@ class Job:
 
         compute = self.study.compute
         return set_up_hardware(compute.device, compute.precision, self.threads, job=True)
+
+
+class SharedStage(Stage):
+    """A stage whose results are copied from another study that has them, unless it is forced."""
+
+    def discard(self, layout: Layout, item: object) -> None:
+        write_text(layout.forced(self.files(layout, item)[0]), "")
+        super().discard(layout, item)
 
 
 def _download(job: Job, dataset: DatasetSpec) -> None:
@@ -150,14 +159,17 @@ def _findings(job: Job, spec: FindingsSpec) -> None:
 
 def _train(job: Job, run: RunSpec) -> None:
     from fundusgraph.data.eyes import RunData
-    from fundusgraph.training.status import is_trained
+    from fundusgraph.training.status import is_trained, keep_superseded, shared_model
 
-    if not is_trained(data := RunData(job.study.layout, run)):
+    if is_trained(data := RunData(job.study.layout, run)):
+        return
+    model, set_aside = shared_model(data), partial(keep_superseded, data)
+    if not model.copy(set_aside):  # A copy needs neither torch nor a GPU.
         from fundusgraph.training.stages import train_run
 
         if job.study.code:
             job.study.code.require_unchanged(run.model.target)
-        train_run(data, job.hardware)
+        model.copy_or_train(partial(train_run, data, job.hardware), set_aside)
 
 
 def _predict(job: Job, run: RunSpec) -> None:
@@ -166,7 +178,9 @@ def _predict(job: Job, run: RunSpec) -> None:
     from fundusgraph.metrics.imported import import_predictions
     from fundusgraph.training.status import is_packed, is_predicted
 
-    if run.kind == "ensemble":
+    if run.candidates:
+        _choose(job, run)
+    elif run.kind == "ensemble":
         average_predictions(job.study.layout, run)
     elif run.kind == "imported":
         import_predictions(RunData(job.study.layout, run))
@@ -180,6 +194,19 @@ def _predict(job: Job, run: RunSpec) -> None:
             predict_run(data, job.hardware)
         if not is_packed(data):
             pack_model(data)
+
+
+def _choose(job: Job, run: RunSpec) -> None:
+    """Predict with a sweep's best candidate, and with no other."""
+    from fundusgraph.core.locks import wait_for_lock
+    from fundusgraph.training.tuning import choose, save_choice
+
+    layout = job.study.layout
+    chosen, sweep = choose(layout, run)
+    # The candidate may also be a row of its own, or belong to another sweep.
+    with wait_for_lock(layout.item_lock("predict", chosen.id), f"Waiting for {chosen.id}."):
+        _predict(job, chosen)
+        save_choice(layout, run, chosen, sweep)
 
 
 def _restorable(study: Study) -> dict[str, Archived]:
@@ -203,9 +230,11 @@ def _restore(job: Job, item: Archived) -> None:
 def _explain(job: Job, spec: AnalysisSpec) -> None:
     from fundusgraph.explanation.stages import make_analysis
     from fundusgraph.models.factory import find_class
+    from fundusgraph.training.tuning import stored_choice
 
     find_class(spec.run.model.target)  # The study names the class, so the model may load it.
-    make_analysis(job.study, spec, job.hardware)
+    run = stored_choice(job.study.layout, spec.run)
+    make_analysis(job.study, replace(spec, run=run), job.hardware)
 
 
 def _ship(job: Job, study: Study) -> None:
@@ -250,14 +279,14 @@ STAGES = {stage.name: stage for stage in (
     Stage("overlap", "Look for photographs that the study's datasets have in common.",
           lambda study: {"overlap": study}, _overlap,
           lambda layout, _: [layout.overlap], lambda study, _: sorted(study.photographed)),
-    Stage("base", "Fetch the generators' base model, or pretrain the tiny one.",
+    SharedStage("base", "Fetch the generators' base model, or pretrain the tiny one.",
           lambda study: study.bases, _base,
           lambda layout, spec: formats.BASE_MODEL.paths(layout.base_model(spec)),
           freshness.base_inputs, fetches=True),
-    Stage("generator", "Fine-tune the view generators with DreamBooth.",
+    SharedStage("generator", "Fine-tune the view generators with DreamBooth.",
           lambda study: study.generators, _generator,
           lambda layout, spec: formats.GENERATOR.paths(layout.generator(spec))),
-    Stage("generate", "Generate the views that are lacking.",
+    SharedStage("generate", "Generate the views that are lacking.",
           lambda study: study.shards, _generate,
           lambda layout, shard: [layout.shard(shard), *read_path_list(layout.shard(shard))]),
     Stage("assemble", "List the eyes of each generated or pooled dataset.",
@@ -269,7 +298,7 @@ STAGES = {stage.name: stage for stage in (
     Stage("cache", "Crop, resize and cache the photographs.",
           lambda study: study.caches, _cache,
           lambda layout, spec: formats.CACHE.paths(layout.cache(spec))),
-    Stage("segmenter", "Train the lesion, disc and fovea segmenters.",
+    SharedStage("segmenter", "Train the lesion, disc and fovea segmenters.",
           lambda study: study.segmenters, _segmenter,
           lambda layout, spec: formats.SEGMENTER.paths(layout.segmenter(spec)),
           freshness.segmenter_inputs),
@@ -279,11 +308,11 @@ STAGES = {stage.name: stage for stage in (
     Stage("findings", "Run the segmenters once on every photograph.",
           lambda study: study.findings, _findings,
           freshness.findings_files, freshness.findings_inputs),
-    Stage("train", "Train the runs that are not finished.",
+    SharedStage("train", "Train the runs that are not finished.",
           lambda study: study.trained, _train,
           lambda layout, run: formats.MODEL.paths(layout.model(run)),
           lambda _, run: [run.first_weights]),
-    Stage("predict", "Predict each run and write its card; or import or average predictions.",
+    Stage("predict", "Predict each run or sweep and write its card; or import or average.",
           lambda study: study.runs, _predict,
           freshness.prediction_files, lambda _, run: [run.imported]),
     Stage("restore", "Take runs, analyses and segmenters' scores from the study's archive.",
@@ -307,7 +336,8 @@ STAGES = {stage.name: stage for stage in (
           lambda _, figure: [render_hash(figure)]),
     Stage("report", "Write report.html, and the scores and runs behind it.",
           lambda study: {"report": study}, _report,
-          lambda layout, _: [layout.report], lambda study, _: [report_hash(study)]),
+          lambda layout, study: [layout.report, *study.sweep_files],
+          lambda study, _: [report_hash(study)]),
     Stage("share", "Link the study's datasets into its results, for DVC.",
           lambda study: {"share": study}, lambda _, study: link_for_dvc(study)),
 )}
@@ -321,7 +351,8 @@ def planned_items(study: Study) -> dict[str, dict[str, Any]]:
     caches and segmenters that only restored runs would use.
     """
     restored = _restorable(study)
-    runs = [run for run in study.runs.values() if run.has_model and run.id not in restored]
+    wanted = (run for run in study.runs.values() if run.has_model and run.id not in restored)
+    runs = [each for run in wanted for each in run.alternatives]
     findings = {run.findings.id: run.findings for run in runs if run.findings}
     scored = [segmenters for name, segmenters in study.scored_sets.items() if name not in restored]
     sets = [*scored, *(spec.segmenters for spec in findings.values())]
@@ -336,6 +367,7 @@ def planned_items(study: Study) -> dict[str, dict[str, Any]]:
         "cache": {run.cache.id: run.cache for run in runs},
         "segmenter": {name: spec for name, spec in study.segmenters.items() if name in networks},
         "findings": findings,
+        "train": {run.id: run for run in runs if run.kind == "trained"},
         "restore": restored,
         "ship": {"ship": study} if study.shipment else {},
     }

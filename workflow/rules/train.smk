@@ -1,7 +1,8 @@
-"""Training, the four ways in which a run gets its predictions, and what follows from those."""
+"""Training, the five ways in which a run gets its predictions, and what follows from those."""
 
 TRAIN = Jobs("train", together=BATCHED)
 PREDICT = prediction_jobs("predict", "trained", together=BATCHED)
+CHOOSE = prediction_jobs("choose", "tuned", together=BATCHED, sized_as="predict")
 EXTERNAL = prediction_jobs("predict_external", "external", together=BATCHED, sized_as="predict")
 IMPORT = prediction_jobs("import_predictions", "imported", sized_as="report")
 ENSEMBLE = prediction_jobs("ensemble", "ensemble", sized_as="report")
@@ -61,15 +62,42 @@ rule predict:
         "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
 
 
+rule choose:
+    """Pick a sweep's best candidate on the split's validation eyes, and predict with it alone."""
+    input:
+        models=CHOOSE.input(lambda run: models(*run.candidates)),
+        manifest=CHOOSE.input(lambda run: manifests(run.dataset)),
+        split=CHOOSE.input(splits),
+        caches=CHOOSE.input(lambda run: caches(*run.candidates)),
+        findings=CHOOSE.input(lambda run: findings(*run.candidates)),
+    output:
+        update(CHOOSE.output("predictions/{id}/predictions.json")),
+        update(CHOOSE.output("predictions/{id}/test.csv")),
+        update(CHOOSE.output("predictions/{id}/validation.csv")),
+    wildcard_constraints:
+        id=CHOOSE.constraint,
+    log:
+        CHOOSE.log,
+    params:
+        ids=CHOOSE.ids,
+    threads: CHOOSE.threads
+    resources:
+        **CHOOSE.resources,
+    conda:
+        TORCH_ENV
+    shell:
+        "fundusgraph predict {params.ids:q} --threads {threads} 2>&1 | tee {log:q} >&2"
+
+
 rule predict_external:
     """Test a model on another dataset, with the calibration from its first predictions."""
     input:
-        model=EXTERNAL.input(models),
+        model=EXTERNAL.input(lambda run: models(*run.alternatives)),
         calibration=EXTERNAL.input(lambda run: predictions(run.model_of)),
         manifest=EXTERNAL.input(lambda run: manifests(run.dataset)),
         split=EXTERNAL.input(splits),
-        cache=EXTERNAL.input(caches),
-        findings=EXTERNAL.input(findings),
+        cache=EXTERNAL.input(lambda run: caches(*run.alternatives)),
+        findings=EXTERNAL.input(lambda run: findings(*run.alternatives)),
     output:
         update(EXTERNAL.output("predictions/{id}/predictions.json")),
         update(EXTERNAL.output("predictions/{id}/test.csv")),
@@ -163,7 +191,7 @@ if RESTORE.items:
 rule explain:
     """Edit or attribute the graph of each test photograph, for the figures on lesions."""
     input:
-        model=EXPLAIN.input(lambda spec: models(spec.run)),
+        model=EXPLAIN.input(lambda spec: models(*spec.run.alternatives)),
         manifest=EXPLAIN.input(lambda spec: manifests(spec.run.dataset)),
         predictions=EXPLAIN.input(lambda spec: predictions(spec.run)),
     output:

@@ -33,6 +33,7 @@ $defs:
       splits: {type: integer, minimum: 1, maximum: 100}
       protocol: {$ref: "#/$defs/protocol"}
       skip_absent: {type: boolean}
+      only_own: {type: boolean}
       on_request: {type: array, items: {type: string}, uniqueItems: true}
       stand_ins: {type: boolean}
       resources: {$ref: "#/$defs/resources"}
@@ -235,6 +236,10 @@ $defs:
       recipe: {type: string}
       segmenters: {type: [string, "null"]}
       settings: {type: object}
+      # study/tuning.py checks its keys and values.
+      sweep:
+        description: "a list of values for each key, as in {learning_rate: [1e-4, 1e-3]}"
+        type: [object, "null"]
       lesion_masks: {type: boolean}
       resources: {type: string}
       method_recipe: {$ref: "#/$defs/recipe"}
@@ -392,6 +397,7 @@ $defs:
     additionalProperties: false
     properties:
       backbone:
+        description: "a set of keys and values, as in {name: resnet50}"
         type: object
         additionalProperties: false
         properties:

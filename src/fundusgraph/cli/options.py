@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
+from fundusgraph.study.overrides import parse_assignments
 from fundusgraph.study.plan import Study
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
@@ -43,12 +44,24 @@ def column_pair(text: str) -> tuple[str, str]:
     return role, name
 
 
-def add_study_options(parser: ArgumentParser, only: Iterable[str] = _SETTINGS) -> None:
-    """Add an option for each setting of config/config.yaml, or for `only` some of them."""
-    parser.set_defaults(**dict.fromkeys(_SETTINGS))
+def add_study_options(
+    parser: ArgumentParser, only: Iterable[str] = _SETTINGS, overrides: bool = True
+) -> None:
+    """Add an option for each setting of config/config.yaml, or for `only` some of them.
+
+    With `overrides` there is also --set, for recipe keys. The commands on archives go without.
+    """
+    parser.set_defaults(**dict.fromkeys(_SETTINGS), set=[])
     for name in only:
         parser.add_argument(f"--{name.replace('_', '-')}", help=_SETTINGS[name])
     parser.add_argument("--config-dir", type=Path, help="the folder with config.yaml")
+    if overrides:
+        parser.add_argument(
+            "--set",
+            action="append",
+            metavar="KEY=VALUE",
+            help="override a recipe key, as in --set augmentation.rotation=0; may be repeated",
+        )
 
 
 def add_threads(parser: ArgumentParser) -> None:
@@ -59,7 +72,7 @@ def add_threads(parser: ArgumentParser) -> None:
 def settings_from(options: Namespace) -> Settings:
     """Load config/config.yaml, with the given options laid over it."""
     given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
-    return Settings.load(given, options.config_dir)
+    return Settings.load({**given, **parse_assignments(options.set)}, options.config_dir)
 
 
 def study_from(options: Namespace) -> Study:

@@ -20,5 +20,8 @@ def run(options: Namespace) -> None:
     lookup({row.name: row for row in trained}, options.row, "trained row", f"'{study.name}'")
     for row in (row for row in trained if row.name == options.row):
         print(f"{row.name} on {row.dataset.name}")
-        for key, value, origin in trace_recipe(row.recipe_layers):
+        traced = {key: (value, origin) for key, value, origin in trace_recipe(row.recipe_layers)}
+        for key, values in row.grid.items():
+            traced[key.removeprefix("recipe.")] = (values, "the model's sweep tries each of these")
+        for key, (value, origin) in traced.items():
             print(f"  {f'{key}: {json.dumps(value)}':<48}  # {origin}")

@@ -1,9 +1,11 @@
 """The workflow's stages of view generation. Each skips work that is already up to date."""
 
+import functools
 import shutil
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 
 import torch
 
@@ -13,7 +15,7 @@ from fundusgraph.core.files import atomic_folder, write_path_list
 from fundusgraph.core.formats import BASE_MODEL, GENERATOR
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.progress import Progress, duration, say
-from fundusgraph.data.generated import Pictures
+from fundusgraph.data.generated import Picture, Pictures
 from fundusgraph.generation import base, tiny, weights
 from fundusgraph.generation.denoising import (
     embed_prompts,
@@ -22,13 +24,14 @@ from fundusgraph.generation.denoising import (
     read_pictures,
 )
 from fundusgraph.generation.dreambooth import DreamBooth, EncodedImages, require_optimiser
-from fundusgraph.generation.images import ImagePool, TrainingImages, checksum
+from fundusgraph.generation.images import GeneratorImage, ImagePool, TrainingImages, checksum
 from fundusgraph.generation.synthesis import Synthesiser
 from fundusgraph.metrics.history import write_history
 from fundusgraph.study.dataset_specs import GeneratorSet, GeneratorSpec, Shard
 from fundusgraph.study.generation import TINY
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Study
+from fundusgraph.study.siblings import SharedNetwork, copy_file, siblings, turn
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.memory import explain_lack_of_memory
@@ -52,8 +55,15 @@ def make_base(layout: Layout, generators: GeneratorSet) -> None:
             f"{generators.teacher.dataset.title} has no training eye that is kept out of the test "
             f"sets. Change {generators.key('teacher')}."
         )
-    if BASE_MODEL.is_current(target, checksum(photographs)) and base.is_intact(target):
-        return
+    shared = SharedNetwork(layout, BASE_MODEL, target, checksum(photographs), base.is_intact, True)
+    if not shared.is_in(target):
+        shared.copy_or_train(lambda: _pretrain(target, generators, photographs))
+
+
+def _pretrain(
+    target: Path, generators: GeneratorSet, photographs: Sequence[GeneratorImage]
+) -> None:
+    """Pretrain the tiny base model, and save its folder."""
     torch.manual_seed(generators.seed)
     pipeline = tiny.build_tiny(generators.size)
     pictures = read_pictures([image.path for image in photographs], generators.preparation)
@@ -67,10 +77,10 @@ def make_base(layout: Layout, generators: GeneratorSet) -> None:
 
 
 def make_generators(study: Study, specs: Sequence[GeneratorSpec], hardware: Hardware) -> None:
-    """Fine-tune each of these generators with DreamBooth."""
+    """Fine-tune each of these generators with DreamBooth, or copy it from another study."""
     layout = study.layout
     for generators, members in groupby(specs, lambda spec: spec.set):
-        pool, pipeline = ImagePool.load(layout, generators), None
+        pool = ImagePool.load(layout, generators)
         origin = BASE_MODEL.read(layout.base_model(generators))["files_sha256"]
         # Other jobs' images too, so that a grade without any is reported before days of training.
         planned = {
@@ -82,17 +92,39 @@ def make_generators(study: Study, specs: Sequence[GeneratorSpec], hardware: Hard
             images = planned[spec.id]
             basis = digest([origin, checksum(images.instances, images.classes, images.held_out)])
             folder = layout.generator(spec)
-            if not (GENERATOR.is_current(folder, basis) and weights.is_intact(folder)):
-                require_optimiser(generators, hardware.device)
-                pipeline = pipeline or base.load_base(layout, generators)
-                _train(layout, spec, images, basis, pipeline, hardware)
+            shared = SharedNetwork(layout, GENERATOR, folder, basis, weights.is_intact)
+            if not shared.is_in(folder):
+                shared.copy_or_train(
+                    functools.partial(_train, layout, spec, images, basis, hardware)
+                )
 
 
 def make_shard(layout: Layout, shard: Shard, hardware: Hardware) -> None:
-    """Generate the missing pictures of one shard of a generated dataset."""
-    generators, pictures = shard.generated.set, Pictures(layout, shard.generated)
+    """Generate the missing pictures of one shard of a generated dataset, or copy another study's.
+
+    Generated again, a picture can differ in its last bit, and then no run on it could be shared.
+    """
+    pictures, output = Pictures(layout, shard.generated), layout.shard(shard)
     pictures.remove_superseded()
     batches = pictures.batches(shard)
+    files = [picture.file for _, batch in batches for picture in batch]
+    with turn(layout, output, digest([file.relative_to(layout.root).parts for file in files])):
+        studies = siblings(layout, output)
+        for file in files:
+            if not file.exists():
+                copy_file(layout, file, studies)
+        _generate(layout, shard, batches, hardware)
+    write_path_list(output, (str(file.absolute()) for file in files))
+
+
+def _generate(
+    layout: Layout,
+    shard: Shard,
+    batches: Sequence[tuple[GeneratorSpec, list[Picture]]],
+    hardware: Hardware,
+) -> None:
+    """Generate each batch that lacks a picture."""
+    generators = shard.generated.set
     if due := [
         entry for entry in batches if not all(picture.file.exists() for picture in entry[1])
     ]:
@@ -108,8 +140,6 @@ def make_shard(layout: Layout, shard: Shard, hardware: Hardware) -> None:
                     progress.advance(steps=len(batch))
                 del tuned, synthesiser  # Or two U-Nets would be on the GPU at once.
         say(f"{shard.id}: generated {progress.done:,} pictures.")
-    files = (str(picture.file.absolute()) for _, batch in batches for picture in batch)
-    write_path_list(layout.shard(shard), files)
 
 
 def _train(
@@ -117,11 +147,12 @@ def _train(
     spec: GeneratorSpec,
     images: TrainingImages,
     basis: str,
-    pipeline: base.Pipeline,
     hardware: Hardware,
 ) -> None:
     """Fine-tune one generator, and save its folder."""
-    generators, started = spec.set, time.monotonic()
+    generators = spec.set
+    require_optimiser(generators, hardware.device)
+    pipeline, started = base.load_base(layout, generators), time.monotonic()
     checkpoint = Checkpoint(layout.checkpoint(spec), basis)
     cure = (
         f"Under {generators.key('tuning')}, set micro_batch_size to 1 or gradient_checkpointing "

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import Counter
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -30,11 +31,12 @@ from fundusgraph.segmentation.learner import SegmenterLearner
 from fundusgraph.segmentation.predictor import SegmenterPredictor
 from fundusgraph.segmentation.scoring import SegmentationTestSet
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.segmentation.splits import draw_segmentation_split
+from fundusgraph.segmentation.splits import SegmentationSplit, draw_segmentation_split
 from fundusgraph.study.dataset_specs import DatasetSpec
 from fundusgraph.study.layout import Layout, given_segmenter
 from fundusgraph.study.plan import Study
 from fundusgraph.study.segmenters import require_shared_encoder
+from fundusgraph.study.siblings import SharedNetwork, has_recorded_weights
 from fundusgraph.study.specs import FindingsSpec, SegmenterSet, SegmenterSpec
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
@@ -47,7 +49,7 @@ _SAVE_EVERY = 60
 
 @explain_lack_of_memory()
 def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> None:
-    """Train one segmenter, and save its folder."""
+    """Train one segmenter or copy it from another study, unless it is up to date."""
     layout, folder = study.layout, study.layout.segmenter(spec)
     sources = [_checked(study, source.dataset) for source in study.training_sets(spec)]
     graded = [_checked(study, dataset) for dataset in study.segmented_by(spec)]
@@ -65,10 +67,22 @@ def make_segmenter(study: Study, spec: SegmenterSpec, hardware: Hardware) -> Non
     stricter = SEGMENTER.is_current(folder, basis, key="basis") and (
         set() < load_signatures(folder / TRAINING_SIGNATURES).keys() <= split.signatures.keys()
     )
-    if (stricter or SEGMENTER.is_current(folder, checksum)) and (
-        SEGMENTER.read(folder)["weights_sha256"] == _weights_digest(layout, spec)
-    ):
-        return
+    is_intact = partial(has_recorded_weights, SEGMENTER)
+    if not ((stricter or SEGMENTER.is_current(folder, checksum)) and is_intact(folder)):
+        shared = SharedNetwork(layout, SEGMENTER, folder, checksum, is_intact)
+        shared.copy_or_train(partial(_train, study, spec, split, checksum, basis, hardware))
+
+
+def _train(
+    study: Study,
+    spec: SegmenterSpec,
+    split: SegmentationSplit,
+    checksum: str,
+    basis: str,
+    hardware: Hardware,
+) -> None:
+    """Train one segmenter, and save its folder."""
+    layout, folder, encoder_source = study.layout, study.layout.segmenter(spec), spec.encoder_of
     say(
         f"{spec.id}: {len(split.train):,} training and {len(split.validation):,} validation "
         f"photographs; {len(split.excluded):,} are withheld as copies of test photographs."
@@ -130,8 +144,8 @@ def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
             say(f"Segmenters '{spec.name}' on {dataset.title}:{listing(lines, len(lines))}")
     networks = {network.task: _provenance(layout, network) for network in spec.networks}
     record = {"name": spec.name, "checksum": checksum, "networks": networks, "tests": tests}
-    with atomic_folder(layout.segmenter_scores(spec)) as partial:
-        SEGMENTER_SCORES.write(partial, record)
+    with atomic_folder(layout.segmenter_scores(spec)) as unfinished:
+        SEGMENTER_SCORES.write(unfinished, record)
 
 
 @explain_lack_of_memory()

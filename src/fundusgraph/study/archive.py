@@ -178,17 +178,16 @@ def restorable(study: Study) -> set[str]:
     )
     needed = [
         *(run for run in runs if not archive.has_run(run, with_tsne=run.id in with_tsne)),
-        *(run for run in runs if MODEL.path(layout.model(run)).exists()),
+        *(run for run in runs if _has_models(layout, run)),
         *(run for run in runs if archive.differs(layout, run)),
         *(spec.run for spec in study.analyses.values() if not archive.has_analysis(spec)),
         *first_runs(pictured).values(),
         *([study.shipment.grader] if study.shipment else []),
     ]
-    trained = {run.trained.id for run in needed}
+    trained = {each.trained.id for run in needed for each in (run, *run.candidates)}
     taken = {run.id for run in runs if run.trained.id not in trained}
-    segmenting = {
-        run.findings.segmenters.id for run in runs if run.findings and run.id not in taken
-    }
+    made = (each for run in runs if run.id not in taken for each in run.alternatives)
+    segmenting = {run.findings.segmenters.id for run in made if run.findings}
     segmenting |= {study.shipment.segmenters.id} if study.shipment else set()
     scores = {
         name
@@ -202,6 +201,11 @@ def restorable(study: Study) -> set[str]:
         )
     }
     return taken | scores | {name for name, spec in study.analyses.items() if spec.run.id in taken}
+
+
+def _has_models(layout: Layout, run: RunSpec) -> bool:
+    """Whether the results folder has the run's model, or those of all its candidates."""
+    return all(MODEL.path(layout.model(each)).exists() for each in run.alternatives)
 
 
 def archive_notice(study: Study, restored: Iterable[str]) -> str:

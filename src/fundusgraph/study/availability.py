@@ -28,7 +28,7 @@ class Availability:
 
     def of_row(self, row: Row) -> str:
         """Return why the row cannot be run, or an empty string if it can."""
-        runs = list(runs_of([row]).values())
+        runs = list(runs_of([row], candidates=True).values())
         stored = (PREDICTIONS.path(self._layout.predictions(run)).exists() for run in runs)
         if not runs or (self._recorded is not None and any(stored)):
             return ""
@@ -91,7 +91,7 @@ def record_absences(study: Study) -> None:
     A study that is narrowed has not looked for everything, so the rest of the record stays.
     """
     used = {dataset.title for dataset in study.datasets.values()}
-    files = (file for run in study.runs.values() for file in _files_of(run))
+    files = (file for run in study.all_runs.values() for file in _files_of(run))
     used |= {file.name for file in files if file}
     before = _recorded(study.layout)
     if (names := (before - used) | study.absences.keys()) != before:

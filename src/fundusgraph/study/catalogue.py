@@ -27,7 +27,8 @@ class Catalogue:
     """Resolves names into specs, from the files in config/ with a study's own entries on top.
 
     A method's `place` is where the config uses the name, for error messages. Given a `layout`, it
-    notices phantoms that lie in a real dataset's folder.
+    notices phantoms that lie in a real dataset's folder. `overrides` are the recipe keys that the
+    command line sets.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Catalogue:
         self._resolved: dict[str, DatasetSpec] = {}
         self._recipes: dict[str, list[RecipeLayer]] = {"default": [], **study.get("layers", {})}
         self._shrink = study.get("shrink")
+        self.overrides: Mapping[str, Any] = study.get("overrides", {})
         study_models = study.get("models", {})
         models = merge(_entries(config_dir, "models"), study_models)
         self._models = merge(_methods(config_dir, study_models), models)
@@ -85,8 +87,14 @@ class Catalogue:
                 raise ConfigError(f"{place}: it extends itself through '{parent}'. Break the loop.")
             chain[parent] = lookup(self._models, parent, "model", place)
         entry = merge(*reversed(chain.values()))
-        if "predictions" not in chain[name]:  # They are one model's, and no variant's of it.
-            entry.pop("predictions", None)
+        # Predictions are one model's, and a sweep could undo the very setting that makes a variant.
+        for key in ("predictions", "sweep"):
+            entry.pop(key, None)
+            entry |= {key: chain[name][key]} if chain[name].get(key) else {}
+        if "predictions" in entry and "sweep" in entry:
+            raise ConfigError(
+                f"{place}: 'sweep' has no effect on a file of predictions. Remove it."
+            )
         if "ensemble" in entry:
             if idle := sorted(entry.keys() - _ENSEMBLE_KEYS):
                 raise ConfigError(f"{place}: '{idle[0]}' has no effect on an ensemble. Remove it.")
@@ -155,6 +163,8 @@ class Catalogue:
             *self._recipes.get(model.get("recipe", ""), ()),
             RecipeLayer("the study's shrink", self._shrink or {}),
             RecipeLayer("the model's tiny.recipe", tiny, tiny=True),
+            RecipeLayer("the model's sweep", model.get("swept_recipe", {})),
+            RecipeLayer("the command line", self.overrides),
             RecipeLayer("the dataset's 'fundus: false'", uncropped),
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fundusgraph.core.files import PATH_LIST
 from fundusgraph.core.formats import MANIFEST, SEGMENTER
+from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.search import entries, walk
 from fundusgraph.study.dataset_specs import (
     DatasetSpec,
@@ -158,8 +159,12 @@ class Layout:
         """The list of a shard's generated pictures."""
         return self.root / "data/generated/shards" / f"{shard.id}{PATH_LIST}"
 
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints"
+
     def checkpoint(self, run: RunSpec | SegmenterSpec | GeneratorSpec) -> Path:
-        return self.root / "checkpoints" / run.id
+        return self.checkpoints / run.id
 
     def model(self, run: RunSpec) -> Path:
         return self.root / "models" / run.trained.id
@@ -196,6 +201,15 @@ class Layout:
         """The lock that a process holds while it builds the item."""
         return self.root / ".state" / stage / f"{item}.lock"
 
+    def forced(self, output: Path) -> Path:
+        """The mark on a job's output that the user wants built anew, and so not copied."""
+        return self.state("forced", short_digest(output.relative_to(self.root).as_posix()))
+
+    @property
+    def shared_locks(self) -> Path:
+        """The folder of the locks that keep two studies from training one network at once."""
+        return self.root.parent / ".locks"
+
     @property
     def lock(self) -> Path:
         """The lock that Snakemake holds while it runs the study."""
@@ -209,6 +223,11 @@ class Layout:
 
     def figure(self, name: str) -> dict[str, Path]:
         return {suffix: self.root / "figures" / f"{name}.{suffix}" for suffix in FIGURE_FORMATS}
+
+    def sweep(self, name: str) -> dict[str, Path]:
+        """The files of a sweep's table and plot."""
+        suffixes = (*TABLE_FORMATS, *FIGURE_FORMATS)
+        return {suffix: self.root / "sweeps" / f"{name}.{suffix}" for suffix in suffixes}
 
     @property
     def metrics(self) -> Path:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from fundusgraph.study.dataset_specs import (
     DatasetSpec,
@@ -28,6 +30,7 @@ from fundusgraph.study.specs import (
     SegmenterSpec,
 )
 from fundusgraph.study.split_protocol import SplitProtocol
+from fundusgraph.study.tuning import Grid
 
 LEFT_OUT = "left out by the setting 'rows'"
 LESION_FIGURES = ("faithfulness", "degradation", "attribution")
@@ -47,6 +50,9 @@ class Row:
     `label` ends in the `remark` on them, which also follows any label that a table gives the row.
 
     In external validation, `source` is the row whose models are tested on this row's dataset.
+
+    A row with a sweep has one tuned run in each split, whose candidates are the points of `grid`.
+    `overrides` are the recipe keys that the command line has set.
     """
 
     name: str
@@ -62,6 +68,8 @@ class Row:
     source: "Row | None" = field(default=None, repr=False)
     view_choosers: Mapping[int, tuple[RunSpec, ...]] = field(default_factory=dict, repr=False)
     recipe_layers: tuple[RecipeLayer, ...] = field(default=(), repr=False)
+    grid: Grid = field(default_factory=dict)
+    overrides: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def findings(self) -> FindingsSpec | None:
@@ -205,19 +213,35 @@ class Study:
 
     @property
     def trained(self) -> dict[str, RunSpec]:
-        """The runs that train a model, and so no imported, external or ensemble ones."""
-        return {name: run for name, run in self.runs.items() if run.kind == "trained"}
+        """The runs that train a model, with the candidates of sweeps."""
+        return {name: run for name, run in self.all_runs.items() if run.kind == "trained"}
+
+    @cached_property
+    def all_runs(self) -> dict[str, RunSpec]:
+        """`runs`, and the candidates of sweeps, which get predictions only if they are chosen."""
+        return runs_of(self.rows, candidates=True)
+
+    @property
+    def sweeps(self) -> dict[str, Row]:
+        """The rows that are tuned by a sweep, by the name of its table and plot."""
+        tuned = (row for row in self.rows if row.grid and row.runs and not row.source)
+        return {f"{row.name}.{row.dataset.name}": row for row in tuned}
+
+    @property
+    def sweep_files(self) -> list[Path]:
+        """The tables and plots of all its sweeps."""
+        return [path for name in self.sweeps for path in self.layout.sweep(name).values()]
 
     @property
     def caches(self) -> dict[str, CacheSpec]:
         """The caches of prepared pictures that the runs read."""
-        return {run.cache.id: run.cache for run in self.runs.values() if run.has_model}
+        return {run.cache.id: run.cache for run in self.all_runs.values() if run.has_model}
 
     @property
     def findings(self) -> dict[str, FindingsSpec]:
         """The segmenters' output that the runs read."""
-        used = (run.findings for row in self.rows for run in runs_of([row]).values())
-        return {findings.id: findings for findings in used if findings}
+        runs = (run for row in self.rows for run in runs_of([row], candidates=True).values())
+        return {run.findings.id: run.findings for run in runs if run.findings}
 
     @property
     def segmenter_sets(self) -> dict[str, SegmenterSet]:
@@ -329,13 +353,18 @@ class Study:
         return any(dataset.synthetic for dataset in self.datasets.values())
 
 
-def runs_of(rows: Iterable[Row]) -> dict[str, RunSpec]:
-    """Return the distinct runs of these rows by id, in split order, with ensembles' members."""
+def runs_of(rows: Iterable[Row], candidates: bool = False) -> dict[str, RunSpec]:
+    """Return the distinct runs of these rows by id, in split order, with ensembles' members.
+
+    With `candidates`, those of sweeps are included.
+    """
     runs = [
         run
         for row in rows
-        for number, candidates in row.runs.items()
-        for run in (*candidates, *row.view_choosers.get(number, ()))
+        for number, by_view in row.runs.items()
+        for run in (*by_view, *row.view_choosers.get(number, ()))
     ]
     runs = [needed for run in runs for needed in (*run.members, run)]
+    if candidates:
+        runs = [needed for run in runs for needed in (*run.candidates, run)]
     return {run.id: run for run in sorted(runs, key=lambda run: run.split.number)}

@@ -40,7 +40,7 @@ def require_inputs(study: Study) -> None:
         for folder in sorted({run.start_from for run in study.runs.values() if run.start_from})
         if not MODEL.path(folder).is_file()
     ]
-    recipes = [run.recipe for run in study.runs.values() if not run.start_from]
+    recipes = [run.recipe for run in study.all_runs.values() if not run.start_from]
     recipes += [spec.recipe for spec in study.segmenters.values()]
     files = {recipe.backbone.weights_file for recipe in recipes}
     faults += [

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from fundusgraph.study.documents import workflow_root
+from fundusgraph.study.overrides import as_assignments, without_folders
 from fundusgraph.study.plan import Study
 from fundusgraph.study.settings import Settings
 
@@ -33,4 +34,5 @@ def command_for(study: Study, table: str) -> str:
     values = {"study": Path(settings.study).name, "protocol": settings.protocol, **narrowed}
     values["tables"] = table
     config = [f"{key}={value}" for key, value in values.items() if value]
+    config += as_assignments(without_folders(settings.recipe))
     return shlex.join(["snakemake", "--cores", "all", "--config", *config])

@@ -28,10 +28,10 @@ def merge_recipe(layers: Iterable[RecipeLayer]) -> Recipe:
 def trace_recipe(layers: Sequence[RecipeLayer]) -> list[tuple[str, Any, str]]:
     """List each setting of the merged recipe as its dotted key, its value and its origin."""
     last_set = {
-        key: (value, layer.origin) for layer in layers for key, value in _flatten(layer.settings)
+        key: (value, layer.origin) for layer in layers for key, value in flatten(layer.settings)
     }
     traced = []
-    for key, value in _flatten(asdict(merge_recipe(layers))):
+    for key, value in flatten(asdict(merge_recipe(layers))):
         given, origin = last_set.get(key, (value, "the default"))
         if given != value:
             origin = f"the default, as {origin} set it for another backbone"
@@ -39,9 +39,16 @@ def trace_recipe(layers: Sequence[RecipeLayer]) -> list[tuple[str, Any, str]]:
     return traced
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the values of nested mappings, each with its dotted key."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", list(value) if isinstance(value, tuple) else value
+
+
+def nest(key: str, value: object) -> dict[str, Any]:
+    """Put a value under a dotted key, so that `a.b` gives `{a: {b: value}}`."""
+    first, dot, rest = key.partition(".")
+    return {first: nest(rest, value) if dot else value}

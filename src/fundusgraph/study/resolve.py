@@ -42,6 +42,7 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
     document = _read_study(path, settings.config_dir, ())
     if settings.protocol:
         document["protocol"] = settings.protocol
+    document["overrides"] = settings.recipe
     folder = ResultsFolder.of(path, document, settings)
     root = folder.root
     data_root = root / "data/stand-ins" if document.get("stand_ins") else settings.data_root
@@ -90,9 +91,9 @@ def load_study(settings: Settings, whole: bool = False) -> Study:
 def _shipment(
     entry: Mapping[str, str], study: Study, catalogue: Catalogue, place: str
 ) -> Shipment | None:
-    """Resolve the study's `ship` entry. A study that the settings narrow ships nothing."""
+    """Resolve the study's `ship` entry. A narrowed or overridden study ships nothing."""
     settings = study.settings
-    if settings and (settings.rows or settings.tables or settings.figures or settings.splits):
+    if settings and (settings.selection or settings.recipe):
         return None
     rows = {(row.name, row.dataset.name): row for row in study.rows if row.runs}
     row = rows.get((entry["grader"], entry["dataset"]))
@@ -143,8 +144,9 @@ def _study_file(name: str, config_dir: Path, beside: Path, place: str) -> Path:
 def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     """Read a study file, merged with those that it extends.
 
-    The result has two further keys. `layers` has each named recipe's layers, one for each file that
-    sets it. `inherited` lists the parents' entries, which the study may leave unused.
+    The result has further keys. `layers` has each named recipe's layers, one for each file that
+    sets it. `inherited` lists the parents' entries, which the study may leave unused. `left_out`
+    lists the parents' tables and figures that are made only if a setting names them.
     """
     if path.resolve() in children:
         raise ConfigError(f"{path} extends itself. Break the loop.")
@@ -175,13 +177,33 @@ def _read_study(path: Path, config_dir: Path, children: tuple[Path, ...]) -> dic
     for kind in ("tables", "figures"):  # A study that names them all also gives their order.
         if merged.get(kind, {}).keys() == document.get(kind, {}).keys():
             merged[kind] = {name: merged[kind][name] for name in document.get(kind, {})}
-    return {**merged, "inherited": spare}
+    left_out = _left_out(inherited, document)
+    if left_out and "title" not in document:  # The parent's title is that of other tables.
+        merged.pop("title", None)
+    return {**merged, "inherited": spare, "left_out": left_out}
+
+
+def _left_out(parent: Mapping[str, Any], document: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """The inherited tables and figures that `only_own` leaves out, each as its kind and name.
+
+    A file that only inherits `only_own`, and adds no table or figure, makes what its parent makes.
+    """
+    theirs, own = (
+        {(kind, name) for kind in ("tables", "figures") for name in study.get(kind, {})}
+        for study in (parent, document)
+    )
+    if not document.get("only_own", parent.get("only_own")):
+        return set()
+    return (
+        theirs if "only_own" in document or own - theirs else parent.get("left_out", set())
+    ) - own
 
 
 def _shown(document: Mapping[str, Any], kind: str, settings: Settings) -> dict[str, Any]:
     """Return the entries of the wanted tables or figures. An entry that is null is dropped."""
     entries = {name: entry for name, entry in document.get(kind, {}).items() if entry is not None}
     if not (settings.tables or settings.figures):
-        return entries
+        left_out = document.get("left_out", ())
+        return {name: entry for name, entry in entries.items() if (kind, name) not in left_out}
     names = settings.tables if kind == "tables" else settings.figures
     return {name: lookup(entries, name, kind[:-1], f"The setting '{kind}'") for name in names}

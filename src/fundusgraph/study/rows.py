@@ -1,6 +1,6 @@
 """From a model's entry and a dataset to a `Row`, with its runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from fundusgraph.study.ready import READY, ready_grader, unless_own
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.study.specs import FindingsSpec, ModelSpec, RunSpec, SplitSpec
 from fundusgraph.study.split_protocol import SplitProtocol
+from fundusgraph.study.tuning import entry_at, points, sweep_grid, tuned_run
 
 UNTRAINED = "no pretraining"
 ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
@@ -87,7 +88,10 @@ class RowMaker:
                 return _ensemble_run(tuple(map(tested, run.members, entries)), run.recipe)
             findings = self._findings(name, entry, target, run.recipe, place)
             views = tuple(range(target.views))
-            return replace(run, split=split, views=views, findings=findings, model_of=run)
+            external = replace(run, split=split, views=views, findings=findings, model_of=run)
+            return replace(
+                external, candidates=tuple(tested(each, entry) for each in run.candidates)
+            )
 
         runs = {
             number: tuple(map(tested, candidates)) for number, candidates in source.runs.items()
@@ -109,6 +113,10 @@ class RowMaker:
         entry = merge(self._catalogue.model(name, place), changes)
         if entry.keys() & {"predictions", "ensemble"}:
             raise ConfigError(f"{place}: '{name}' has no settings to sweep. Name a model last.")
+        if "sweep" in entry:
+            raise ConfigError(
+                f"{place}: '{name}' has a sweep of its own. Name a model with fixed settings last."
+            )
         check(entry, "resolved_model", place)
         entry["label"] += "".join(f", {key} {value}" for key, value in settings.items())
         variant = "-".join([name, *(f"{key}{value}" for key, value in settings.items())])
@@ -170,9 +178,11 @@ class RowMaker:
         departures = dict.fromkeys(
             text for row in rows for text in ("an ensemble", *row.departures)
         )
-        caveat = f"The mean of the probabilities of {', '.join(row.label for row in rows)}."
+        labels = (row.label + " (tuned on validation data)" * bool(row.grid) for row in rows)
+        caveat = f"The mean of the probabilities of {', '.join(labels)}."
         caveat = f"{caveat} {entry.get('caveat', '')}".strip()
-        return Row(name, entry["label"], dataset, runs, departures=(*departures,), caveat=caveat)
+        row = Row(name, entry["label"], dataset, runs, departures=(*departures,), caveat=caveat)
+        return replace(row, overrides=self._catalogue.overrides)
 
     def _trained(self, name: str, entry: Entry, dataset: DatasetSpec, place: str) -> Row:
         """Build a row whose models the study trains."""
@@ -191,23 +201,26 @@ class RowMaker:
                 f"{place}: '{name}' picks its view on validation data, and '{dataset.name}' has "
                 "none. Set its split.validation_fraction above 0, or take the row out."
             )
-        recipe = self._catalogue.recipe(dataset.name, entry)
-        model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
-        findings = self._findings(name, entry, dataset, recipe, place)
-        splits = [_split(dataset, protocol, n, place) for n in self._numbers(entry.get("splits"))]
-        written = (entry.get("start_from") or "").replace("\\", "/")
-        start = entry.get("start_folder", Path()) / Path(written).expanduser() if written else None
-        if start and written == READY:
-            start = unless_own(start, ready_grader())
-        runs = {
-            split.number: tuple(
-                self._code.identified(
-                    RunSpec(model, recipe, split, run_views, findings, None, start, written)
-                )
-                for run_views in candidates
+        in_sweep = f"{place}, the sweep of '{name}'"
+        grid = sweep_grid(entry, self._catalogue.overrides, in_sweep)
+        if grid and not protocol.validated:
+            raise ConfigError(
+                f"{in_sweep}: it chooses on validation data, and '{dataset.name}' has none. Set "
+                "its split.validation_fraction above 0, or take the sweep out."
             )
+        recipe = self._catalogue.recipe(dataset.name, entry)
+        splits = [_split(dataset, protocol, n, place) for n in self._numbers(entry.get("splits"))]
+        makers = [
+            self._run_maker(name, entry_at(entry, point), dataset, place) for point in points(grid)
+        ]
+        runs = {
+            split.number: tuple(make(split, chosen) for make in makers for chosen in candidates)
             for split in splits
         }
+        if grid:
+            runs = {n: (tuned_run(tried, recipe.select_by, in_sweep),) for n, tried in runs.items()}
+            if len(candidates) > 1:  # The view is chosen with the settings, and only it is tested.
+                grid = {**grid, "view": tuple(view + 1 for view in views)}
         # Were the row's own runs to hold eyes out, it would learn from fewer than its rivals.
         choosers = {
             number: tuple(
@@ -218,7 +231,24 @@ class RowMaker:
         }
         layers = self._catalogue.recipe_layers(dataset.name, entry)
         row = Row(name, entry["label"], dataset, runs, view_choosers=choosers, recipe_layers=layers)
-        return _described(row, entry, recipe)
+        return _described(
+            replace(row, grid=grid, overrides=self._catalogue.overrides), entry, recipe
+        )
+
+    def _run_maker(
+        self, name: str, entry: Entry, dataset: DatasetSpec, place: str
+    ) -> Callable[[SplitSpec, tuple[int, ...]], RunSpec]:
+        """Return a function that gives the run of a model's entry on a split and some views."""
+        recipe = self._catalogue.recipe(dataset.name, entry)
+        model = ModelSpec(entry["model"], entry.get("version", 1), entry.get("settings", {}))
+        findings = self._findings(name, entry, dataset, recipe, place)
+        written = (entry.get("start_from") or "").replace("\\", "/")
+        start = entry.get("start_folder", Path()) / Path(written).expanduser() if written else None
+        if start and written == READY:
+            start = unless_own(start, ready_grader())
+        return lambda split, views: self._code.identified(
+            RunSpec(model, recipe, split, views, findings, None, start, written)
+        )
 
     def _findings(
         self, name: str, entry: Entry, dataset: DatasetSpec, recipe: Recipe, place: str
@@ -269,11 +299,12 @@ def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
     remark = f" ({', '.join(remarks)})" if remarks else ""
     label = entry.get("label_without_weights", row.label) if bare else row.label
     approximate = ["an approximation of the method"] * entry.get("approximate", False)
+    changed = ["tuned by a sweep"] * bool(row.grid) + ["an overridden recipe"] * bool(row.overrides)
     return replace(
         row,
         label=label + remark,
         remark=remark,
-        departures=(*approximate, *remarks),
+        departures=(*approximate, *remarks, *changed),
         caveat="" if "tiny" in entry else entry.get("caveat", ""),  # It is of the full size.
         obtain_weights=entry.get("obtain_weights", ""),
         resources=entry.get("resources", row.resources),

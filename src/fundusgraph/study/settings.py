@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.study.documents import check, read_yaml, workflow_root
+from fundusgraph.study.overrides import as_assignments, is_recipe_key, recipe_overrides
 
 
 @dataclass(frozen=True)
 class Settings:
     """config/config.yaml, with whatever `--config` changed. Empty `rows` or `splits` means all.
 
-    Naming any `tables` or `figures` leaves out all others of both.
+    Naming any `tables` or `figures` leaves out all others of both. `recipe` holds the recipe keys
+    that the command line overrides.
     """
 
     study: str = "demo"
@@ -33,6 +35,7 @@ class Settings:
     fetch: tuple[str, ...] = ()
     reference: Path = Path("results/reference")
     keep: bool = False
+    recipe: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -40,8 +43,17 @@ class Settings:
         config_dir = config_dir or workflow_root() / "config"
         defaults = read_yaml(config_dir / "config.yaml")
         check(defaults, "config", config_dir / "config.yaml")
-        check(dict(overrides), "config", "the settings given with --config")
-        values = {**defaults, **overrides}
+        recipe = recipe_overrides(overrides, [setting.name for setting in fields(cls)])
+        given = {key: value for key, value in overrides.items() if not is_recipe_key(key)}
+        check(given, "config", "the settings given with --config")
+        values = {**defaults, **given}
+        keep = values.get("keep") in (True, "true")
+        if keep and recipe:
+            raise ConfigError(
+                "An archive holds the runs that the study file describes, so keep=true cannot go "
+                f"with {', '.join(recipe)} on the command line. Set that in the study's recipes, "
+                "or give keep=false."
+            )
         splits = _items(values.get("splits"))
         if not all(re.fullmatch("[0-9]+", item) for item in splits):
             raise ConfigError(
@@ -65,7 +77,8 @@ class Settings:
             protocol=values.get("protocol"),
             fetch=tuple(_items(values.get("fetch"))),
             reference=Path(str(values.get("reference", cls.reference))).expanduser(),
-            keep=values.get("keep") in (True, "true"),
+            keep=keep,
+            recipe=recipe,
         )
 
     def as_arguments(self) -> list[str]:
@@ -84,7 +97,8 @@ class Settings:
             "reference": None if self.reference == Settings.reference else self.reference,
             "keep": "true" if self.keep else None,
         }
-        return [f"--{name}={value}" for name, value in options.items() if value is not None]
+        given = [f"--{name}={value}" for name, value in options.items() if value is not None]
+        return [*given, *(f"--set={text}" for text in as_assignments(self.recipe))]
 
     def selection_arguments(self) -> list[str]:
         """The options that narrow the study."""

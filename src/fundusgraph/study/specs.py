@@ -5,7 +5,7 @@ data exists. Names and labels for people stay out of it.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -175,12 +175,15 @@ class ModelSpec:
 class RunSpec:
     """One model on one split. `views` counts from 0.
 
-    A run is of one of four kinds. A trained run fits its own model, starting from the model folder
+    A run is of one of five kinds. A trained run fits its own model, starting from the model folder
     `start_from` if it is fine-tuned. An external run tests the model of the run `model_of` on
     another dataset. An imported run reads its predictions from the file `imported`. An ensemble
-    averages the predictions of its `members`.
+    averages the predictions of its `members`. A tuned run takes the predictions of the one among
+    its `candidates` that validates best, and has the first one's settings until then. An external
+    test of a tuned run has candidates too.
 
-    `code` is the hash of the code of a user's own model.
+    `code` is the hash of the code of a user's own model. `chosen_by` is the id of the run whose
+    sweep has chosen this one.
     """
 
     model: ModelSpec
@@ -195,17 +198,31 @@ class RunSpec:
     model_of: "RunSpec | None" = None
     members: tuple["RunSpec", ...] = ()
     code: str | None = None
+    candidates: tuple["RunSpec", ...] = ()
+    chosen_by: str = ""
 
     @property
-    def kind(self) -> Literal["trained", "external", "imported", "ensemble"]:
+    def kind(self) -> Literal["trained", "external", "imported", "ensemble", "tuned"]:
         if self.members:
             return "ensemble"
+        if self.candidates and not self.model_of:
+            return "tuned"
         return "imported" if self.imported else "external" if self.model_of else "trained"
 
     @property
     def has_model(self) -> bool:
         """Whether a network of the study makes its predictions."""
-        return self.kind in ("trained", "external")
+        return self.kind in ("trained", "external", "tuned")
+
+    @property
+    def alternatives(self) -> tuple["RunSpec", ...]:
+        """The runs whose models may make its predictions: its candidates, or else itself."""
+        return self.candidates or (self,)
+
+    def chosen(self, model: str) -> "RunSpec":
+        """The candidate whose model has this id, or the run itself if none has."""
+        found = (run for run in self.candidates if run.trained.id == model)
+        return next((replace(run, chosen_by=self.id) for run in found), self)
 
     @property
     def trained(self) -> "RunSpec":
@@ -232,13 +249,14 @@ class RunSpec:
             **({"findings": self.findings.id} if self.findings else {}),
             **self._start,
             **({"code": self.code} if self.code else {}),
+            **({"candidates": [run.id for run in self.candidates]} if self.candidates else {}),
         }
 
     @cached_property
     def id(self) -> str:
         if self.model_of:
             return f"{self.model_of.id}-on-{self.dataset.name}-{short_digest(self.settings)[:4]}"
-        name = self.model.target.partition(":")[2].lower()
+        name = self.model.target.partition(":")[2].lower() + "-sweep" * bool(self.candidates)
         return f"{self.dataset.name}-{name}-split{self.split.number}-{short_digest(self.settings)}"
 
     @property
@@ -271,4 +289,5 @@ class AnalysisSpec:
 
     @cached_property
     def id(self) -> str:
-        return f"{self.run.id}-{self.kind}-{short_digest([self.lesions, ANALYSIS_VERSION])[:4]}"
+        run = self.run.chosen_by or self.run.id  # The id is needed before a sweep has chosen.
+        return f"{run}-{self.kind}-{short_digest([self.lesions, ANALYSIS_VERSION])[:4]}"

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from fundusgraph import __version__
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.formats import FINDINGS, MODEL
-from fundusgraph.core.hashing import file_digest
 from fundusgraph.core.progress import duration, say
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes, RunData
@@ -42,7 +41,7 @@ from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
 from fundusgraph.training.optimisation import best_epoch
-from fundusgraph.training.status import prediction_checksum
+from fundusgraph.training.status import keep_superseded, prediction_checksum
 
 
 def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> GraderLearner:
@@ -98,7 +97,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
         "fundusgraph": __version__,
         "commit": commit(),
     }
-    _keep_superseded(data)
+    keep_superseded(data)
     save_model(data.layout.model(run), learner.best_weights, history, record)
     shutil.rmtree(checkpoint.folder)
     best = history[kept - 1].get(f"validation_{recipe.select_by}")
@@ -156,20 +155,6 @@ def _with_input_settings(run: RunSpec) -> Recipe:
         return replace(run.recipe, backbone=with_known_layout(run.recipe.backbone))
     theirs = Recipe.from_settings(read_model(run.start_from)["settings"]["recipe"]).backbone
     return replace(run.recipe, backbone=run.recipe.backbone.or_inputs_of(theirs))
-
-
-def _keep_superseded(data: RunData) -> None:
-    """Move aside the model that this run is about to replace, with a copy of its predictions."""
-    layout, run = data.layout, data.run
-    if not (weights := layout.model(run) / "weights.safetensors").is_file():
-        return
-    if (kept := layout.superseded(run, file_digest(weights))).exists():
-        return
-    kept.parent.mkdir(exist_ok=True)
-    shutil.move(layout.model(run), kept)
-    if (predictions := layout.predictions(run).parent).is_dir():
-        shutil.copytree(predictions, kept / "predictions")
-    say(f"{run.id}: the model that this one replaces is now in {kept}.")
 
 
 def _with_fewer_views(

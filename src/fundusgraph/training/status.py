@@ -1,10 +1,16 @@
 """Whether a run's stored model and predictions match its data. Asking this imports no torch."""
 
+import shutil
+from pathlib import Path
+
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.formats import CARD, MODEL, PREDICTIONS
 from fundusgraph.core.hashing import digest, file_digest
+from fundusgraph.core.progress import say
+from fundusgraph.core.sources import is_shipped
 from fundusgraph.data.eyes import RunData
 from fundusgraph.study.layout import packed_segmenter
+from fundusgraph.study.siblings import SharedNetwork, has_recorded_weights
 
 
 def prediction_checksum(data: RunData) -> str:
@@ -12,12 +18,7 @@ def prediction_checksum(data: RunData) -> str:
     if source := data.run.model_of:
         tested = [data.run.id, data.dataset_checksum, *data.findings_checksums("test")]
         return digest([prediction_checksum(RunData(data.layout, source)), *tested])
-    # A model of other data may have been trained on what is now its test set.
-    if not is_trained(data):
-        raise FormatError(
-            f"{data.layout.model(data.run)} is missing, damaged or trained on other data. "
-            "Run the workflow, which trains it."
-        )
+    require_trained(data)  # A model of other data may have learnt from what is now its test set.
     model = MODEL.read(data.layout.model(data.run))
     return digest([model, data.dataset_checksum, *data.findings_checksums("test")])
 
@@ -25,9 +26,47 @@ def prediction_checksum(data: RunData) -> str:
 def is_trained(data: RunData) -> bool:
     """Whether the stored model is intact, and was trained on the present data."""
     folder = data.layout.model(data.run)
-    if not MODEL.is_current(folder, data.training_checksum()):
-        return False
-    return MODEL.read(folder)["weights_sha256"] == file_digest(folder / "weights.safetensors")
+    return MODEL.is_current(folder, data.training_checksum()) and has_recorded_weights(
+        MODEL, folder
+    )
+
+
+def require_trained(data: RunData) -> None:
+    """Raise a `FormatError` unless `is_trained`."""
+    if not is_trained(data):
+        raise FormatError(
+            f"{data.layout.model(data.run)} is missing, damaged or trained on other data. "
+            "Run the workflow, which trains it."
+        )
+
+
+def shared_model(data: RunData) -> SharedNetwork:
+    """The run's model, as another study in the results folder may have trained it."""
+    run = data.run
+
+    def is_sound(folder: Path) -> bool:
+        record = MODEL.read(folder)
+        # An id covers neither the grades' names nor, if release 0.1.0 made it, the user's code.
+        same = (record["run"], record["grades"]) == (run.id, list(run.dataset.grades))
+        known_code = bool(run.code) or is_shipped(run.model.target)
+        return same and known_code and has_recorded_weights(MODEL, folder)
+
+    folder = data.layout.model(run)
+    return SharedNetwork(data.layout, MODEL, folder, data.training_checksum(), is_sound)
+
+
+def keep_superseded(data: RunData) -> None:
+    """Move aside the model that this run is about to replace, with a copy of its predictions."""
+    layout, run = data.layout, data.run
+    if not (weights := layout.model(run) / "weights.safetensors").is_file():
+        return
+    if (kept := layout.superseded(run, file_digest(weights))).exists():
+        return
+    kept.parent.mkdir(exist_ok=True)
+    shutil.move(layout.model(run), kept)
+    if (predictions := layout.predictions(run).parent).is_dir():
+        shutil.copytree(predictions, kept / "predictions")
+    say(f"{run.id}: the model that this one replaces is now in {kept}.")
 
 
 def is_predicted(data: RunData) -> bool:
