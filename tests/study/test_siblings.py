@@ -48,18 +48,18 @@ def pair(finished):
 
 
 def test_a_second_study_copies_the_segmenters_and_the_run_on_them(segmented, capsys):
-    second = run_second(segmented, "manifest", "split", "cache", "segmenter", "findings", "train")
-    said = capsys.readouterr().err
-    assert (said.count("copied from"), said.count("trained in")) == (4, 0)
+    copy_data(segmented, "manifests", "checks", "splits", "cache")
+    second = run_second(segmented, "segmenter", "findings", "train")
+    assert capsys.readouterr().err.count("copied from") == 4
     patterns = ("segmenters/*/*", "models/*/model.json", "models/*/weights.safetensors")
     assert contents(second, *patterns) == contents(segmented.output, *patterns)
 
 
-def test_a_second_study_copies_the_generators_and_their_pictures(generated, capsys):
+def test_a_second_study_copies_the_generators_and_their_pictures(generated, monkeypatch):
+    for name in ("_pretrain", "_train", "Synthesiser"):
+        monkeypatch.setattr(f"fundusgraph.generation.stages.{name}", pytest.fail)
     copy_data(generated, "manifests", "checks")
     second = run_second(generated, "base", "generator", "generate")
-    said = capsys.readouterr().err
-    assert not any(words in said for words in ("trained in", "pretrained on", ": generated "))
     patterns = ("generators/**/*", "data/generated/*/*/*.png")
     assert contents(second, *patterns) == contents(generated.output, *patterns) != {}
 
@@ -92,7 +92,8 @@ def test_a_forced_run_is_trained_anew_and_the_other_study_is_untouched(finished,
     STAGES["train"].discard(second.layout, second.run)
     capsys.readouterr()
     run_second(finished, "train", options=ONE_RUN)
-    assert "trained in" in capsys.readouterr().err
+    assert "copied from" not in capsys.readouterr().err
+    assert is_trained(second)
     assert (contents(finished.output, "models/*/*"), finished.times("models/*/*")) == before
     # The force is spent.
     shutil.rmtree(second.layout.model(second.run))

@@ -9,7 +9,7 @@ from fundusgraph.core.formats import MODEL, PREDICTIONS
 from fundusgraph.metrics.history import read_history, write_history
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.reporting.rebuilding import rebuild
-from fundusgraph.reporting.results import load_row
+from fundusgraph.reporting.results import load_analyses, load_row
 from fundusgraph.stages import planned_items
 from fundusgraph.study.documents import merge
 from tests.helpers import Project
@@ -32,9 +32,10 @@ def set_validation_scores(study, scores):
 
 
 @pytest.fixture(scope="module")
-def _swept(tmp_path_factory):
+def _swept(_finished, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("swept")).write_study(**SWEPT)
-    assert not any(project.run("manifest", "split", "cache", "train"))
+    shutil.copytree(_finished.output / "data", project.output / "data")
+    assert project.run("train") == [0]
     set_validation_scores(project.study(), SCORES)
     assert project.run("predict") == [0]
     return project
@@ -88,6 +89,8 @@ def test_the_tables_are_made_from_the_predictions_alone(swept):
     notes = (swept.output / "tables/main.md").read_text().replace("\\", "")
     assert "learning_rate=0.001 in split 1; learning_rate=0.03 in split 2" in notes
     assert "overridden from the command line: epochs=1" in notes
+    (note,) = pd.read_csv(swept.output / "tables/main.csv")["note"]
+    assert note == "tuned by a sweep; an overridden recipe"
     page = (swept.output / "report.html").read_text().partition('<h2 id="sweeps">')[2]
     assert "The sweep of A &lt;b&gt; &amp; 5%" in page
     assert "<b>90.00</b>" in page
@@ -155,9 +158,10 @@ def test_a_figure_on_lesions_looks_into_the_chosen_model(segmented):
     figures = {"faithfulness": None, "degradation": None}
     segmented.write_lesion_study(models={"paragraph": {"sweep": {"seed": [0]}}}, figures=figures)
     before = segmented.times("models/*/weights.safetensors")
-    assert not any(segmented.run("train", "predict", "explain", "figure"))
+    assert not any(segmented.run("train", "predict", "explain"))
     study = segmented.study()
-    (analysis,) = study.analyses.values()
-    assert analysis.run.kind == "tuned"
-    assert (study.layout.analysis(analysis) / "values.npz").exists()
+    (figure,), (row,) = study.figures.values(), study.rows
+    assert row.runs[1][0].kind == "tuned"
+    # This raises unless the analysis is of the model behind the row's predictions.
+    assert list(load_analyses(study.layout, figure, load_row(study.layout, row))) == [1]
     assert segmented.times("models/*/weights.safetensors") == before

@@ -194,9 +194,9 @@ def _left_out(parent: Mapping[str, Any], document: Mapping[str, Any]) -> set[tup
     )
     if not document.get("only_own", parent.get("only_own")):
         return set()
-    return (
-        theirs if "only_own" in document or own - theirs else parent.get("left_out", set())
-    ) - own
+    if "only_own" in document or own - theirs:
+        return theirs - own
+    return parent.get("left_out", set()) - own
 
 
 def _shown(document: Mapping[str, Any], kind: str, settings: Settings) -> dict[str, Any]:

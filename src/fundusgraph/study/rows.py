@@ -19,6 +19,7 @@ from fundusgraph.study.split_protocol import SplitProtocol
 from fundusgraph.study.tuning import entry_at, points, sweep_grid, tuned_run
 
 UNTRAINED = "no pretraining"
+TUNED, OVERRIDDEN = "tuned by a sweep", "an overridden recipe"
 ON_REQUEST = "run only on request, with the setting 'rows' or 'tables'"
 
 
@@ -89,9 +90,8 @@ class RowMaker:
             findings = self._findings(name, entry, target, run.recipe, place)
             views = tuple(range(target.views))
             external = replace(run, split=split, views=views, findings=findings, model_of=run)
-            return replace(
-                external, candidates=tuple(tested(each, entry) for each in run.candidates)
-            )
+            candidates = tuple(tested(each, entry) for each in run.candidates)
+            return replace(external, candidates=candidates)
 
         runs = {
             number: tuple(map(tested, candidates)) for number, candidates in source.runs.items()
@@ -231,9 +231,8 @@ class RowMaker:
         }
         layers = self._catalogue.recipe_layers(dataset.name, entry)
         row = Row(name, entry["label"], dataset, runs, view_choosers=choosers, recipe_layers=layers)
-        return _described(
-            replace(row, grid=grid, overrides=self._catalogue.overrides), entry, recipe
-        )
+        row = replace(row, grid=grid, overrides=self._catalogue.overrides)
+        return _described(row, entry, recipe)
 
     def _run_maker(
         self, name: str, entry: Entry, dataset: DatasetSpec, place: str
@@ -299,7 +298,7 @@ def _described(row: Row, entry: Entry, recipe: Recipe) -> Row:
     remark = f" ({', '.join(remarks)})" if remarks else ""
     label = entry.get("label_without_weights", row.label) if bare else row.label
     approximate = ["an approximation of the method"] * entry.get("approximate", False)
-    changed = ["tuned by a sweep"] * bool(row.grid) + ["an overridden recipe"] * bool(row.overrides)
+    changed = [TUNED] * bool(row.grid) + [OVERRIDDEN] * bool(row.overrides)
     return replace(
         row,
         label=label + remark,

@@ -26,9 +26,8 @@ def prediction_checksum(data: RunData) -> str:
 def is_trained(data: RunData) -> bool:
     """Whether the stored model is intact, and was trained on the present data."""
     folder = data.layout.model(data.run)
-    return MODEL.is_current(folder, data.training_checksum()) and has_recorded_weights(
-        MODEL, folder
-    )
+    current = MODEL.is_current(folder, data.training_checksum())
+    return current and has_recorded_weights(MODEL, folder)
 
 
 def require_trained(data: RunData) -> None:
