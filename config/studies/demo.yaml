@@ -1,6 +1,8 @@
 # Every table and figure, with a few rows each, from tiny networks on drawn phantoms.
 extends: open_resnet
 title: The demo study
+# A study that extends this one with tables of its own runs those alone.
+only_own: true
 
 compute:
   # A run takes about as long as importing torch, and is too small to gain from a second thread,

@@ -66,6 +66,7 @@ rule report:
         OUT / "statistics.csv",
         OUT / "ledger.csv",
         OUT / "scores.json",
+        STUDY.sweep_files,
     log:
         REPORT.log,
     params:

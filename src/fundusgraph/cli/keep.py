@@ -6,7 +6,7 @@ from fundusgraph.cli.options import add_study_options, study_from
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_study_options(parser)
+    add_study_options(parser, overrides=False)
     parser.epilog = "Give the settings that the workflow had. The study may be unfinished."
 
 

@@ -14,7 +14,7 @@ from fundusgraph.study.settings import Settings
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_study_options(parser, only=("study", "reference", "results", "protocol"))
+    add_study_options(parser, only=("study", "reference", "results", "protocol"), overrides=False)
     parser.add_argument("--update", action="store_true", help="replace the archive's outputs")
     parser.epilog = (
         "Without --study it takes every archive. It needs no data, and writes to "

@@ -11,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, default="results/reference", metavar="DIR", help="default: %(default)s")
     add("--bench", type=Path, metavar="FILE", help="a bench.json to put beside them")
-    add_study_options(parser)
+    add_study_options(parser, overrides=False)
     parser.epilog = (
         "Give the settings that the workflow had. The study is open, unless --study says."
     )

@@ -50,7 +50,7 @@ def networks_of(study: Study, counts: DatasetCounts) -> list[Network]:
 
 
 def _graders(study: Study, counts: DatasetCounts) -> Iterator[Network]:
-    owners = {name: row for row in reversed(study.rows) for name in runs_of([row])}
+    owners = {name: row for row in reversed(study.rows) for name in runs_of([row], candidates=True)}
     for name, run in study.trained.items():
         settings = {key: run.settings[key] for key in ("model", "recipe")}
         settings |= {"code": run.code} if run.code else {}

@@ -47,7 +47,7 @@ def keep_finished(study: Study) -> None:
     with wait_for_lock(layout.item_lock("keep", "archive"), "Another job is archiving. Waiting."):
         _record_data(study, archive)
         for run in study.runs.values():
-            if run.kind in ("trained", "imported") and _is_predicted(study, run):
+            if run.kind in ("trained", "tuned", "imported") and _is_predicted(study, run):
                 _keep_model(study, archive, run, tsne_ids)
         for segmenters in study.scored_sets.values():
             source = layout.segmenter_scores(segmenters)

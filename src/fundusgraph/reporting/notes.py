@@ -11,6 +11,7 @@ from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.metrics.intervals import LEVEL, PERMUTATIONS, permutation_test
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
+from fundusgraph.reporting.tuning_notes import tuning_notes
 from fundusgraph.study.dataset_specs import DatasetSpec, Generated
 from fundusgraph.study.generation import TINY
 from fundusgraph.study.plan import SIZE_COLUMNS, TableSpec
@@ -73,6 +74,7 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
         if result.picks_view
     ]:
         notes.append(f"The view chosen on validation data, by split. {'; '.join(choices)}.")
+    notes += tuning_notes(run)
     for label, result in run:
         notes += [f"{label}: {note}" for note in _row_notes(result)]
     caveats = _group_labels(run, lambda result: result.row.caveat)

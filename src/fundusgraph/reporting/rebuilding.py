@@ -157,7 +157,7 @@ def _outputs(study: Study, root: Path) -> list[str]:
     """The tables, figures, listings and report that exist under `root`, as relative paths."""
     layout = replace(study.layout, root=root)
     paths = [layout.report, layout.metrics, layout.statistics, layout.ledger, layout.runs]
-    for patterns in (layout.table("*"), layout.figure("*")):
+    for patterns in (layout.table("*"), layout.figure("*"), layout.sweep("*")):
         for pattern in patterns.values():
             paths += pattern.parent.glob(pattern.name)
     return [path.relative_to(root).as_posix() for path in paths if path.is_file()]

@@ -31,6 +31,7 @@ from fundusgraph.reporting.results import (
 )
 from fundusgraph.reporting.significance import Statistics, tested_metrics
 from fundusgraph.reporting.summary import summarise
+from fundusgraph.reporting.tuning import write_sweeps
 from fundusgraph.reporting.verdicts import VERDICTS
 from fundusgraph.study.plan import Study, TableSpec
 
@@ -67,6 +68,10 @@ def write_report(study: Study, results: Sequence[RowResult]) -> None:
         figures=[
             (spec, _embedded_image(study.layout.figure(spec.id)["png"]))
             for spec in study.figures.values()
+        ],
+        sweeps=[
+            (sweep, _embedded_image(study.layout.sweep(sweep.name)["png"]))
+            for sweep in write_sweeps(study, results)
         ],
         ledgers=[(ledger, _count_verdicts(ledger)) for ledger in ledgers],
         models=[_model_context(result) for result in shown if result.splits],

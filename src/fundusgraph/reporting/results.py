@@ -147,6 +147,7 @@ def _validation_only(run: RunPredictions) -> RunPredictions:
 def _load_run(layout: Layout, run: RunSpec, embeddings: bool) -> RunResult:
     folder = layout.predictions(run)
     predictions = RunPredictions.load(folder, embeddings)
+    run = run.chosen(predictions.record["model"]["run"])  # A sweep's row shows its best candidate.
     if (other := predictions.record["model"]["run"]) != run.trained.id:
         raise FormatError(
             f"{folder} holds the predictions of another run, {other}. "

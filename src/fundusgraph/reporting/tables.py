@@ -13,6 +13,7 @@ from fundusgraph.reporting.significance import Statistics
 from fundusgraph.reporting.summary import Cell, Table, TableLine, summarise
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import SIZE_COLUMNS, TableSpec
+from fundusgraph.study.rows import OVERRIDDEN, TUNED
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -182,7 +183,8 @@ def _provenance(line: TableLine) -> list[object]:
     if not result.first.run.has_model:
         return [len(result.splits), None, None, "; ".join([result.row.departures[0], *notes])]
     backbone = result.first.run.recipe.backbone
-    return [len(result.splits), backbone.name, describe_start(result.first.run), "".join(notes)]
+    notes += [text for text in result.row.departures if text in (TUNED, OVERRIDDEN)]
+    return [len(result.splits), backbone.name, describe_start(result.first.run), "; ".join(notes)]
 
 
 def escape_markdown(text: str) -> str:

@@ -36,7 +36,9 @@ class Placement:
 
     def __init__(self, study: Study, cores: int, cluster: bool) -> None:
         self._study, self._cores, self._cluster = study, cores, cluster
-        self._kinds = {name: row.resources for row in study.rows for name in runs_of([row])}
+        self._kinds = {
+            name: row.resources for row in study.rows for name in runs_of([row], candidates=True)
+        }
 
     @cached_property
     def gpus(self) -> int:
