@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from fundusgraph.models import scan
 from fundusgraph.models.scan import initial_a_log, selective_scan, step_projection
+from tests.stand_in_gpu import GPU, StandInGpu
 
 KERNEL_MODULE = "mamba_ssm.ops.selective_scan_interface"
 
@@ -26,19 +27,58 @@ def closed_form(u, delta, a, b, c, d):
     return torch.einsum("ikt,iekts,iks,ies->iet", c, decays, b, delta * u) + d[:, None] * u
 
 
+def step_by_step(u, delta, a, b, c, d):
+    h, outputs = 0, []
+    for u_t, delta_t, b_t, c_t in zip(
+        *(tensor.unbind(2) for tensor in (u, delta, b, c)), strict=True
+    ):
+        h = (delta_t[..., None] * a).exp() * h + (delta_t * u_t)[..., None] * b_t[:, None]
+        outputs.append((h * c_t[:, None]).sum(dim=2) + d * u_t)
+    return torch.stack(outputs, dim=2)
+
+
 def test_a_state_that_halves_at_each_step():
     ones = torch.ones(1, 1, 3)
     y = selective_scan(ones, ones, torch.tensor([[-math.log(2)]]), ones, ones)
     assert y.flatten().tolist() == pytest.approx([1, 1.5, 1.75])
 
 
-@pytest.mark.parametrize("length", [1, 32, 70])
+@pytest.mark.parametrize("length", [1, 2, 3, 32, 70])
 def test_values_and_gradients_equal_the_closed_form(length):
     given = [tensor.requires_grad_() for tensor in inputs(length)]
     y, expected = selective_scan(*given), closed_form(*given)
     torch.testing.assert_close(y, expected, rtol=1e-4, atol=1e-4)
     ours, theirs = (torch.autograd.grad(output.square().sum(), given) for output in (y, expected))
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("most_states", [1, 2**20], ids=["one by one", "together"])
+@pytest.mark.parametrize("pace", [1e-4, 1, 1e4], ids=["never forgets", "usual", "forgets at once"])
+def test_a_long_scan_equals_the_recurrence_in_float64(monkeypatch, pace, most_states):
+    monkeypatch.setattr(scan, "_CPU_STATES", most_states)
+    u, delta, *rest = inputs(197)
+    given = [tensor.requires_grad_() for tensor in (u, pace * delta, *rest)]
+    y, expected = selective_scan(*given), step_by_step(*(tensor.double() for tensor in given))
+    weights = torch.randn_like(y)
+    ours, theirs = (
+        (output.float(), *torch.autograd.grad((output * weights).sum(), given))
+        for output in (y, expected)
+    )
+    for found, wanted in zip(ours, theirs, strict=True):
+        assert (found - wanted).abs().max() < 1e-5 * wanted.abs().max()
+
+
+def test_the_operator_calls_grow_with_the_root_of_the_length_and_none_waits():
+    def operators(length):
+        with StandInGpu() as gpu:
+            given = [tensor.to(GPU).requires_grad_() for tensor in inputs(length)]
+            gpu.clear()
+            selective_scan(*given).sum().backward()
+        assert gpu.transfers == []
+        return gpu.operators
+
+    # Three recurrences, each with chunks of 10 and of 20 steps, and twice as many chunks.
+    assert operators(800) - operators(200) == 3 * (2 * 10 + 20)
 
 
 def test_autocast_leaves_the_recurrence_in_float32():

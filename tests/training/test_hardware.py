@@ -56,6 +56,34 @@ def test_a_gpu_gets_bfloat16_from_ampere_on(monkeypatch, major, precision):
     assert hardware.set_up_hardware() == hardware.Hardware(torch.device("cuda"), precision)
 
 
+@pytest.mark.usefixtures("one_gpu")
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_float32_on_a_gpu_is_not_rounded_to_tf32(monkeypatch, precision):
+    libraries = torch.backends.cudnn, torch.backends.cuda.matmul
+    for library in libraries:
+        monkeypatch.setattr(library, "allow_tf32", True)
+    hardware.set_up_hardware("cuda", precision)
+    assert [library.allow_tf32 for library in libraries] == [False, False]
+
+
+def test_an_apple_gpu_is_taken_only_when_it_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.mps, "get_name", lambda: "Apple M2")
+    chosen = hardware.set_up_hardware("mps", job=True)
+    assert chosen == hardware.Hardware(torch.device("mps"), torch.float32)
+    assert "Device: mps (Apple M2), float32" in capsys.readouterr().err
+    assert hardware.set_up_hardware().device.type != "mps"
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("mps", "no Apple GPU.*device=cpu"), ("gpu", "Choose auto, cpu, mps")]
+)
+def test_a_device_that_cannot_be_had_is_explained(monkeypatch, device, message):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(ConfigError, match=message):
+        hardware.set_up_hardware(device)
+
+
 @pytest.mark.parametrize("device", ["auto", "cuda", "cuda:0"])
 def test_a_job_reserves_even_a_lone_gpu_and_logs_it(one_gpu, capsys, device):
     hardware.set_up_hardware(device, job=True)

@@ -52,7 +52,7 @@ def degradation(
             outputs = list(map(model.grade_evidence, corrupted))
             missed = outputs[FAULTS.index("missed")]
             for row, logits in enumerate([*(output.fused for output in outputs), missed.graph]):
-                totals[row, column].index_add_(0, batch.eyes.cpu(), logits.softmax(dim=1).cpu())
+                totals[row, column].index_add_(0, batch.eyes, logits.softmax(dim=1).cpu())
     *fused, graph = (totals / totals.sum(dim=3, keepdim=True).clamp_min(1e-6)).numpy()
     grades = np.array(
         [
@@ -70,9 +70,9 @@ def invent(findings: Findings, rng: np.random.Generator) -> Findings:
     The paper's false positives are copies of lesions, so none of them lands in a clean eye.
     """
     counts = findings.lesions.present.sum(dim=1).clamp_min(_LEAST_INVENTED)
-    present = torch.arange(int(counts.max()), device=counts.device) < counts[:, None]
+    present = torch.arange(int(counts.max())) < counts[:, None]
     # Drawn for the lesions alone, so that the batch size changes nothing.
-    draws = torch.zeros(*present.shape, 3, device=counts.device)
+    draws = torch.zeros(*present.shape, 3)
     draws[present] = torch.from_numpy(rng.random((int(counts.sum()), 3))).to(draws)
     kind, reach, turn = draws.unbind(2)
     offset = torch.view_as_real(torch.polar(_INVENTED_RADIUS * reach.sqrt(), 2 * torch.pi * turn))
@@ -100,11 +100,11 @@ def with_invented(evidence: Evidence, invented: Evidence, rate: float) -> Eviden
 def draw_faults(evidence: Evidence, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Draw each lesion slot's rank in a random order (padding last), and a wrong type for it."""
     lesions = evidence.findings.lesions
-    present = lesions.present.cpu().numpy()
+    present = lesions.present.numpy()
     # Drawn for the lesions alone, so that padding, and so the batch size, changes nothing.
     draws = np.ones((*present.shape, 2))
     draws[present] = rng.random((present.sum(), 2))
-    order, choice = torch.from_numpy(draws).to(lesions.type.device).unbind(2)
+    order, choice = torch.from_numpy(draws).unbind(2)
     step = 1 + (choice * (len(LESIONS) - 1)).long()
     return order.argsort(dim=1).argsort(dim=1), (lesions.type + step) % len(LESIONS)
 
@@ -117,7 +117,7 @@ def corrupt(evidence: Evidence, fault: str, picked: Tensor, other: Tensor) -> Ev
     kinds, confidence = other.where(picked, lesions.type), lesions.confidence.where(~picked, _SURE)
     if fault == "misclassified":
         return evidence.edited(type=kinds, confidence=confidence)
-    twice = torch.arange(picked.shape[1], device=picked.device).repeat(len(picked), 2)
+    twice = torch.arange(picked.shape[1]).repeat(len(picked), 2)
     return evidence.slots(twice).edited(
         present=torch.cat([lesions.present, picked], dim=1),
         type=torch.cat([lesions.type, kinds], dim=1),

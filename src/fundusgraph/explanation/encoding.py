@@ -40,13 +40,14 @@ def encode(
     All lesions are kept, even beyond the model's limit, as an edit can make room for one.
     """
     device = next(model.eval().parameters()).device
-    labels = torch.from_numpy(eyes.labels).to(device)
+    labels = torch.from_numpy(eyes.labels)
     progress = Progress(task, len(eyes))
     for batch in evaluation_batches(eyes, batch_size, device):
-        assert batch.findings is not None
-        shown = batch.present.nonzero(as_tuple=True)
+        host = batch.host
+        assert host.findings is not None
+        shown = host.present.nonzero(as_tuple=True)
         if len(eye := shown[0]):
-            images, findings = batch.images[shown], batch.findings.map(itemgetter(shown))
+            images, findings = batch.images[shown], host.findings.map(itemgetter(shown))
             with torch.no_grad():
                 evidence = model.encoder(images, findings)
                 invented = model.encoder(images, invent(findings)) if invent else None

@@ -54,7 +54,7 @@ class Deletions:
         """Probabilities (heads, edits, grades), given the deletions (edits, candidates)."""
         copies = self._evidence[self.candidates.new_zeros(len(deleted))]
         present = copies.findings.lesions.present.clone()
-        present[:, self.candidates] = ~deleted.to(present.device)
+        present[:, self.candidates] = ~deleted
         output = self._model.grade_evidence(copies.edited(present=present))
         return torch.stack([getattr(output, head) for head in HEADS]).softmax(dim=2).cpu()
 

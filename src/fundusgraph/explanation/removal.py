@@ -34,16 +34,16 @@ class MappedEye:
 @torch.no_grad()
 def map_lesions(model: GradingModel, eye: Batch) -> MappedEye:
     """Merge the lesions of one eye, which must have findings and no absent view."""
-    assert eye.findings is not None
+    assert eye.host.findings is not None
     graph = model if isinstance(model, EyeGraph | PARAGraph) and model.most_lesions else None
     most = graph.most_lesions if graph else _MOST_LESIONS
-    views = with_largest(eye.findings.map(lambda tensor: tensor[0]), most)
+    views = with_largest(eye.host.findings.map(lambda tensor: tensor[0]), most)
     if isinstance(graph, EyeGraph):
         whole, mapped = graph.encode(eye)
         return MappedEye(
             views, mapped, lambda removed: _probabilities_without(graph, whole, removed)
         )
-    mapped = map_eye(views.map(lambda tensor: tensor[None]), eye.present)
+    mapped = map_eye(views.map(lambda tensor: tensor[None]), eye.host.present)
     if not graph:
         return MappedEye(views, mapped, None)
     evidence = graph.encoder(eye.images[0], views)
@@ -74,4 +74,4 @@ def _probabilities_without(
         copies = evidence[back.new_zeros(len(part))]
         edited = copies.edited(present=copies.findings.lesions.present & ~part)
         answers.append(model.grade_evidence(edited).fused.softmax(dim=1))  # type: ignore[arg-type]
-    return torch.cat(answers)[back]
+    return torch.cat(answers).cpu()[back]

@@ -1,7 +1,9 @@
 """The interface of all grading models: `GradingModel`, its input `Batch` and its `Output`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -10,7 +12,16 @@ from torch.nn import functional
 
 from fundusgraph.models.backbones.base import backbones
 from fundusgraph.models.findings import Findings
+from fundusgraph.models.transfer import map_tensors
 from fundusgraph.study.recipe import BackboneSpec
+
+
+@dataclass(frozen=True)
+class HostCopy:
+    """A batch's `present` and `findings` on the CPU, where reading them stalls no GPU."""
+
+    present: Tensor
+    findings: Findings | None = None
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,30 @@ class Batch:
 
     def __getitem__(self, eyes: slice) -> Self:
         labels = None if self.labels is None else self.labels[eyes]
-        findings = self.findings and self.findings.map(lambda tensor: tensor[eyes])
-        masks = None if self.masks is None else self.masks[eyes]
-        images, present = self.images[eyes], self.present[eyes]
-        return type(self)(self.ids[eyes], images, present, labels, findings, masks)
+        return self._mapped(lambda tensor: tensor[eyes], self.ids[eyes], labels)
+
+    @cached_property
+    def host(self) -> HostCopy:
+        """`present` and `findings` on the CPU, for choosing shapes and building indices.
+
+        The loader leaves its own copy here. A batch that was built in another way, such as by
+        `dataclasses.replace`, downloads one when it is first asked.
+        """
+        return map_tensors(Tensor.cpu, HostCopy(self.present, self.findings))
+
+    def with_host(self, host: HostCopy) -> Self:
+        """Take `host`, which must have this batch's values, in place of a download."""
+        vars(self)["host"] = host
+        return self
+
+    def _mapped(
+        self, change: Callable[[Tensor], Tensor], ids: tuple[str, ...], labels: Tensor | None
+    ) -> Self:
+        """Apply one change to every tensor of (eyes, views, ...), and to the host's copies."""
+        tensors = self.images, self.present, self.findings, self.masks
+        images, present, findings, masks = map_tensors(change, tensors)
+        batch = type(self)(ids, images, present, labels, findings, masks)
+        return batch if present.is_cpu else batch.with_host(map_tensors(change, self.host))
 
 
 @dataclass(frozen=True)
@@ -188,7 +219,4 @@ class GradingModel(nn.Module, ABC):
                 return functional.pad(chosen, (0, 0) * (chosen.ndim - 2) + (0, lacking))
             return chosen
 
-        images, present = views(batch.images), views(batch.present)
-        findings = batch.findings and batch.findings.map(views)
-        masks = None if batch.masks is None else views(batch.masks)
-        return Batch(batch.ids, images, present, batch.labels, findings, masks)
+        return batch._mapped(views, batch.ids, batch.labels)

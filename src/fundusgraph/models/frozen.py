@@ -22,7 +22,7 @@ class FrozenModel(GradingModel):
 
     def features(self, batch: Batch) -> Tensor:
         """The present views' patch features, (photographs, rows, columns, width)."""
-        return self.encoder.patches(PresentViews(batch.present).pack(batch.images))
+        return self.encoder.patches(PresentViews.of(batch).pack(batch.images))
 
     @abstractmethod
     def lesion_logits(self, features: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ class PatchGrader(FrozenModel):
         self.link = CumulativeLink(context.grades)
 
     def grade(self, batch: Batch) -> Output:
-        views, present = PresentViews(batch.present), batch.present
+        views, present = PresentViews.of(batch), batch.present
         measures = self._measures(self._signs(self.features(batch)))
         severities = views.unpack((measures * self._weights()).sum(dim=(2, 3)))
         # An eye without any view has the severity 0 of its blank slots.

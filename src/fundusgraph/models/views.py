@@ -1,6 +1,10 @@
 """Running a shared network on the views that are present."""
 
+from typing import Self
+
 from torch import Tensor
+
+from fundusgraph.models.base import Batch
 
 
 class PresentViews:
@@ -10,19 +14,24 @@ class PresentViews:
 
     Args:
         present: (eyes, views), false where an eye lacks a view.
+        count: How many are present. Without it, the host waits for the device to count them.
 
     Example:
-        >>> views = PresentViews(batch.present)
+        >>> views = PresentViews.of(batch)
         >>> vectors = views.unpack(backbone(views.pack(batch.images)))  # (eyes, views, width)
     """
 
-    def __init__(self, present: Tensor) -> None:
+    def __init__(self, present: Tensor, count: int | None = None) -> None:
         self.present = present
-        index = present.flatten().nonzero()[:, 0]
-        self._complete = len(index) == present.numel()
-        self._empty = len(index) == 0
+        count = int(present.sum()) if count is None else count
+        self._complete, self._empty = count == present.numel(), count == 0
         # Networks cannot take an empty batch: pass one placeholder, and blank its result.
-        self._index = index.new_zeros(1) if self._empty else index
+        self._index = (~present).flatten().byte().argsort(stable=True)[: max(count, 1)]
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        """The views that are present in a batch, counted on the host."""
+        return cls(batch.present, int(batch.host.present.sum()))
 
     def pack(self, by_eye: Tensor) -> Tensor:
         """From (eyes, views, ...) to (photographs, ...), without the absent views."""

@@ -12,11 +12,12 @@ from torch.nn import functional
 
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.core.parallel import ordered_map
+from fundusgraph.models.transfer import StagedUpload, upload
 from fundusgraph.segmentation.examples import Example
-from fundusgraph.segmentation.sampling import Sampler
+from fundusgraph.segmentation.sampling import Sampler, Samples
 from fundusgraph.segmentation.scoring import validation_scores
 from fundusgraph.segmentation.segmenter import Segmenter
-from fundusgraph.training.augmentation import colour_jitter
+from fundusgraph.training.augmentation import ColourJitter
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.loop import Learner
 from fundusgraph.training.optimisation import (
@@ -26,6 +27,8 @@ from fundusgraph.training.optimisation import (
 )
 
 _FOCAL_ALPHA = 0.25
+# Each thread that draws holds a batch, which for the paper's lesion segmenter is 176 MB.
+_MOST_DRAWING_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class SegmenterLearner(Learner[Sequence[Example], SegmentationBatch]):
     def step(self, batch: SegmentationBatch, rate: float) -> dict[str, float]:
         recipe = self.recipe
         self.optimiser.zero_grad()
-        size, total = recipe.micro_batch_size or recipe.batch_size, 0.0
+        size, losses = recipe.micro_batch_size or recipe.batch_size, []
         for part, targets in zip(
             batch.pictures.split(size), batch.targets.split(size), strict=True
         ):
@@ -73,7 +76,9 @@ class SegmenterLearner(Learner[Sequence[Example], SegmentationBatch]):
             loss = segmentation_loss(self.spec.method.loss, logits, targets, recipe.focal_gamma)
             loss = loss * len(part) / len(batch)
             self.scaler.scale(loss).backward()
-            total += loss.item()
+            losses.append(loss.detach())
+        # One transfer, as each makes the host wait for the GPU.
+        total = sum(torch.stack(losses).tolist())
         if math.isfinite(total):
             update(self.optimiser, self.scaler, rate, recipe.clip_norm)
         return {"loss": total}
@@ -93,19 +98,23 @@ class SegmenterLearner(Learner[Sequence[Example], SegmentationBatch]):
         restore_optimiser(self.optimiser, self.scaler, state)
 
     def _batches(self, sampler: Sampler, steps: int, seed: int) -> Iterator[SegmentationBatch]:
-        def draw(step: int) -> list[Tensor]:
-            arrays = sampler.batch(self.recipe.batch_size, np.random.default_rng([seed, step]))
-            return [torch.from_numpy(array) for array in arrays]
+        recipe, device = self.recipe, self.hardware.device
 
-        device, generator = self.hardware.device, torch.Generator().manual_seed(seed)
-        for pictures, targets in ordered_map(draw, range(steps), threads=1):
+        def draw(step: int) -> StagedUpload[Samples]:
+            # Each step has its own generator, so the number of threads changes no draw.
+            rng = np.random.default_rng([seed, step])
+            return StagedUpload(sampler.batch(recipe.batch_size, rng), device)
+
+        threads = min(torch.get_num_threads(), _MOST_DRAWING_THREADS)
+        generator = torch.Generator().manual_seed(seed)
+        for staged in ordered_map(draw, range(steps), threads, ahead=1):
+            samples = staged.send()
+            colours = ColourJitter.draw(recipe.batch_size, recipe.augmentation, generator)
             # With the background at 0, a change of brightness is one of a lesion's contrast.
-            levels = pictures.to(device).float() - sampler.background
-            jittered = colour_jitter(levels, self.recipe.augmentation, generator)
-            jittered = (jittered + sampler.background / 255).clamp_(0, 1)
-            yield SegmentationBatch(
-                jittered.permute(0, 3, 1, 2), targets.to(device).permute(0, 3, 1, 2)
-            )
+            jittered = upload(colours, device).apply(samples.pictures.float() - sampler.background)
+            pictures = (jittered + sampler.background / 255).clamp_(0, 1)
+            targets = sampler.targets(samples)
+            yield SegmentationBatch(pictures.permute(0, 3, 1, 2), targets.permute(0, 3, 1, 2))
 
 
 def segmentation_loss(name: str, logits: Tensor, targets: Tensor, gamma: float) -> Tensor:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.images import Pixels
@@ -13,8 +16,6 @@ from fundusgraph.segmentation.components import REFERENCE_SIZE
 from fundusgraph.segmentation.examples import Example
 from fundusgraph.segmentation.lighting import NEUTRAL
 from fundusgraph.study.specs import SegmenterSpec
-
-Targets = NDArray[np.float32]
 
 _NEAR_LESION = 0.65
 # Of the patches that are not near a lesion.
@@ -24,6 +25,21 @@ _BACKFILLED = 0.75
 _FADE = (0.11, 0.17)
 # Of the typical radius: around a marked centre, this much is surely disc, and beyond that none is.
 _SURELY_DISC, _SURELY_NOT = 0.6, 1.5
+
+
+class Samples(NamedTuple):
+    """Drawn pictures with what their targets are made from, as they cross to the device.
+
+    Shapes:
+        pictures: (n, side, side, 3) bytes
+        masks:    (n, side, side, structures) bytes
+        marks:    (n, 3), the x, y and zoom of a landmark that has only a centre, and else NaN;
+                  None if all have masks
+    """
+
+    pictures: Tensor
+    masks: Tensor
+    marks: Tensor | None
 
 
 class Sampler:
@@ -46,15 +62,36 @@ class Sampler:
         areas = [example.areas[0] for example in examples if example.areas[0]]
         self._disc_radius = math.sqrt(np.median(areas) / math.pi) if areas else 0.0
         self._y, self._x = np.mgrid[: self._side, : self._side].astype(np.float32)
-        middle = (self._side - 1) / 2
-        self._outside = np.hypot(self._x - middle, self._y - middle) > 0.49 * self._side
+        # The aperture moves with the camera, and can leave a landmark out of view.
+        self._has_aperture = spec.recipe.preparation.crop and not spec.method.patch
+        self._outside = self._beyond_aperture(torch.arange(self._side)).numpy()
 
-    def batch(self, count: int, rng: np.random.Generator) -> tuple[Pixels, Targets]:
-        """Draw pictures (count, side, side, 3) and targets (count, side, side, structures)."""
-        pictures, targets = zip(*(self._draw(rng) for _ in range(count)), strict=True)
-        return np.stack(pictures), np.stack(targets)
+    def batch(self, count: int, rng: np.random.Generator) -> Samples:
+        """Draw a batch on the CPU. It depends on `rng` alone, so threads may draw side by side."""
+        drawn = zip(*(self._draw(rng) for _ in range(count)), strict=True)
+        pictures, masks, marks = (torch.from_numpy(np.stack(arrays)) for arrays in drawn)
+        return Samples(pictures, masks, None if marks.isnan().all() else marks)
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Pixels, Targets]:
+    def targets(self, samples: Samples) -> Tensor:
+        """The targets (n, side, side, structures), from 0 to 1, and NaN where none is known.
+
+        They are computed on the samples' device, as floats would be most of a batch's traffic.
+        """
+        targets = samples.masks.float().div_(255)
+        if samples.marks is None:
+            return targets
+        axis = torch.arange(self._side, device=targets.device)
+        x, y, zoom = samples.marks[..., None, None].unbind(1)
+        around = self._around(torch.hypot(axis - x, axis[:, None] - y), zoom)
+        if self._has_aperture:
+            around.masked_fill_(self._beyond_aperture(axis), 0)
+        return targets.where(zoom.isnan()[..., None], around[..., None])
+
+    def _beyond_aperture(self, axis: Tensor) -> Tensor:
+        squares = (axis - (self._side - 1) / 2).square()
+        return (squares + squares[:, None]).sqrt() > 0.49 * self._side
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Pixels, Pixels, NDArray[np.float32]]:
         example, aim = self._aim(rng)
         settings = self._spec.recipe.augmentation
         angle = math.radians(rng.uniform(-1, 1) * settings.rotation)
@@ -65,21 +102,20 @@ class Sampler:
         matrix = np.column_stack([linear, (self._side - 1) / 2 - linear @ aim])
         shape, fill = (self._side, self._side), (self.background,) * 3
         picture = np.asarray(cv2.warpAffine(example.picture, matrix, shape, borderValue=fill))
-        picture = compress_at_random(picture.astype(np.uint8), settings.compression, rng)
+        picture = compress_at_random(np.asarray(picture, np.uint8), settings.compression, rng)
+        mark = np.full(3, np.nan, np.float32)
         if example.masks is not None:
-            moved = cv2.warpAffine(example.masks, matrix, shape).reshape(*shape, -1)
-            targets = moved.astype(np.float32) / np.float32(255)
+            masks = np.asarray(cv2.warpAffine(example.masks, matrix, shape)).reshape(*shape, -1)
         else:
-            x, y = matrix @ [*(example.centres[self._spec.task] * self._size - 0.5), 1]
-            targets = self._around(np.hypot(self._x - x, self._y - y), zoom)[..., None]
+            masks = np.zeros((*shape, 1), np.uint8)
+            mark[:] = *matrix @ [*(example.centres[self._spec.task] * self._size - 0.5), 1], zoom
         seamless = self._spec.method.even_lighting and self._spec.task != "lesions"
         if seamless and rng.random() < _BACKFILLED:
             empty = (picture == NEUTRAL).all(axis=2, keepdims=True)
             picture = np.where(empty, self._other_retina(rng), picture)
-        if self._spec.recipe.preparation.crop and not self._spec.method.patch:
-            # The aperture moves with the camera, and can leave a landmark out of view.
-            picture[self._outside], targets[self._outside] = self.background, 0
-        return np.asarray(picture, dtype=np.uint8), np.asarray(targets, dtype=np.float32)
+        if self._has_aperture:
+            picture[self._outside], masks[self._outside] = self.background, 0
+        return np.asarray(picture, dtype=np.uint8), np.asarray(masks, dtype=np.uint8), mark
 
     def _other_retina(self, rng: np.random.Generator) -> Pixels:
         """A background: another picture, rotated, with its landmarks faded out.
@@ -116,11 +152,10 @@ class Sampler:
     def _pick(self, weights: NDArray[np.float64], rng: np.random.Generator) -> Example:
         return self._examples[rng.choice(len(weights), p=weights / weights.sum())]
 
-    def _around(self, distance: NDArray[np.floating], zoom: float) -> Targets:
+    def _around(self, distance: Tensor, zoom: Tensor) -> Tensor:
         """The target for a landmark of which only the centre is known."""
         if self._spec.task == "fovea":
             sigma = self._spec.method.sigma * self._size / REFERENCE_SIZE
-            return np.exp(-((distance / sigma) ** 2) / 2).astype(np.float32)
+            return torch.exp(-((distance / sigma) ** 2) / 2)
         radii = distance / (zoom * self._disc_radius)
-        targets = np.select([radii < _SURELY_DISC, radii < _SURELY_NOT], [1, np.nan], 0)
-        return targets.astype(np.float32)
+        return torch.where(radii < _SURELY_DISC, 1, torch.where(radii < _SURELY_NOT, torch.nan, 0))

@@ -1,4 +1,7 @@
-"""Augmentation of a whole batch on its device: an affine warp, colour jitter and mixup."""
+"""Augmentation of a whole batch on its device: an affine warp, colour jitter and mixup.
+
+Random values are drawn on the CPU, so that they can go up with the batch in one transfer.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,6 +13,8 @@ from torch.nn import functional
 
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.models import Batch
+from fundusgraph.models.base import HostCopy
+from fundusgraph.models.transfer import upload
 from fundusgraph.study.recipe import Augmentation
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -63,8 +68,7 @@ class Warp:
 
     def apply(self, images: Tensor) -> Tensor:
         """Warp images (photographs, size, size, channels) to floats, padding with black."""
-        size = images.shape[1]
-        matrix, offset = self.matrix.to(images.device), self.offset.to(images.device)
+        size, matrix, offset = images.shape[1], self.matrix, self.offset
         # An affine grid is a sum of a row and a column, which is cheaper than `affine_grid`.
         axis = (2 * torch.arange(size, device=images.device) + 1) / size - 1
         across, down = axis * matrix[..., :1] + offset[..., None], axis * matrix[..., 1:]
@@ -83,44 +87,87 @@ class Warp:
         return torch.cat([linear, shift], dim=2)
 
 
+@dataclass(frozen=True)
+class ColourJitter:
+    """Random changes of each photograph's colour, contrast, noise and blur.
+
+    A change that the recipe does not ask for is None.
+
+    Shapes:
+        matrix:          (photographs, 3, 3)
+        contrast, noise: (photographs, 1, 1, 1)
+        blurred, sigmas: (blurred photographs,); the first holds their indices
+    """
+
+    matrix: Tensor
+    contrast: Tensor | None
+    noise: Tensor | None
+    noise_seed: int
+    blurred: Tensor
+    sigmas: Tensor
+
+    @classmethod
+    def draw(cls, count: int, settings: Augmentation, generator: torch.Generator) -> Self:
+        matrix = _colour_matrix(count, settings, generator)
+        contrast, noise, seed, blurred = None, None, 0, torch.arange(0)
+        if settings.contrast:
+            contrast = _jitter(settings.contrast, generator, count, 1, 1, 1)
+        if settings.noise:
+            noise = settings.noise * torch.rand(count, 1, 1, 1, generator=generator) ** 2
+            seed = int(torch.randint(2**31, (), generator=generator))
+        if settings.blur:
+            blurred = (torch.rand(count, generator=generator) < settings.blur).nonzero()[:, 0]
+        sigmas = torch.empty(len(blurred)).uniform_(*_SIGMAS, generator=generator)
+        return cls(matrix, contrast, noise, seed, blurred, sigmas)
+
+    def apply(self, images: Tensor) -> Tensor:
+        """Change floats (photographs, height, width, 3), and divide them by 255.
+
+        Black stays black, but for blur at its edge.
+        """
+        result = (images.flatten(1, 2) @ self.matrix).view(images.shape)
+        if self.contrast is not None or self.noise is not None:
+            lit = images.ne(0).any(dim=3, keepdim=True)
+        if self.contrast is not None:
+            area = lit.sum(dim=(1, 2), keepdim=True).clamp_min(1)
+            result += lit * self.contrast * (result - result.sum(dim=(1, 2), keepdim=True) / area)
+        if self.noise is not None:
+            generator = torch.Generator(images.device).manual_seed(self.noise_seed)
+            grain = torch.randn(result.shape, generator=generator, device=images.device)
+            result += lit * self.noise * grain
+        if len(self.blurred):
+            result[self.blurred] = _blurred(result[self.blurred], self.sigmas)
+        return result
+
+
+@dataclass(frozen=True)
+class Transform:
+    """One draw of a batch's augmentation. Upload it to the images' device before it is applied."""
+
+    warp: Warp
+    colours: ColourJitter
+
+    @classmethod
+    def draw(
+        cls, eyes: int, views: int, settings: Augmentation, generator: torch.Generator
+    ) -> Self:
+        warp = Warp.draw(eyes, views, settings, generator)
+        return cls(warp, ColourJitter.draw(eyes * views, settings, generator))
+
+    def apply(self, images: Tensor) -> Tensor:
+        """From levels up to 255, (eyes, views, size, size, 3), to floats in [0, 1]."""
+        warped = self.warp.apply(images.flatten(0, 1))
+        return self.colours.apply(warped).clamp_(0, 1).view(images.shape)
+
+
 def augment(
     images: Tensor, settings: Augmentation, generator: torch.Generator, warp: Warp | None = None
 ) -> Tensor:
     """Warp and colour-jitter uint8 images (eyes, views, size, size, 3), giving floats in [0, 1]."""
-    warp = warp or Warp.draw(images.shape[0], images.shape[1], settings, generator)
-    warped = warp.apply(images.flatten(0, 1))
-    return colour_jitter(warped, settings, generator).clamp_(0, 1).view(images.shape)
-
-
-def colour_jitter(images: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
-    """Jitter the colour, noise and blur of (photographs, height, width, 3), and divide by 255.
-
-    Black stays black, but for blur at its edge.
-    """
-    count, device = len(images), images.device
-    colour = _colour_matrix(count, settings, generator).to(device)
-    result = (images.flatten(1, 2) @ colour).view(images.shape)
-    if settings.contrast or settings.noise:
-        lit = images.ne(0).any(dim=3, keepdim=True)
-    if settings.contrast:
-        mean = result.sum(dim=(1, 2), keepdim=True) / lit.sum(dim=(1, 2), keepdim=True).clamp_min(1)
-        change = _jitter(settings.contrast, generator, count, 1, 1, 1).to(device)
-        result += lit * change * (result - mean)
-    if settings.noise:
-        level = settings.noise * torch.rand(count, 1, 1, 1, generator=generator) ** 2
-        seed = int(torch.randint(2**31, (), generator=generator))
-        noise_generator = torch.Generator(device).manual_seed(seed)
-        result += (
-            lit
-            * level.to(device)
-            * torch.randn(result.shape, generator=noise_generator, device=device)
-        )
-    if settings.blur:
-        chosen = (torch.rand(count, generator=generator) < settings.blur).nonzero()[:, 0]
-        sigmas = torch.empty(len(chosen)).uniform_(*_SIGMAS, generator=generator)
-        if len(chosen):
-            result[chosen] = _blurred(result[chosen], sigmas.to(device))
-    return result
+    eyes, views = images.shape[:2]
+    warp = warp or Warp.draw(eyes, views, settings, generator)
+    transform = Transform(warp, ColourJitter.draw(eyes * views, settings, generator))
+    return upload(transform, images.device).apply(images)
 
 
 def _jitter(limit: float, generator: torch.Generator, *shape: int) -> Tensor:
@@ -168,16 +215,17 @@ class Mixup:
     def draw(cls, present: Tensor, beta: float) -> Self:
         """Pair the eyes at random. The weight is max(l, 1 - l) for l ~ Beta(beta, beta).
 
-        Partners have the same views, so that no photograph is blended with a blank.
+        Partners have the same views, so that no photograph is blended with a blank. `present` and
+        the result are on the CPU.
         """
         if not beta:
-            return cls(torch.arange(len(present), device=present.device), 1.0)
-        kinds = present.cpu().unique(dim=0, return_inverse=True)[1]
+            return cls(torch.arange(len(present)), 1.0)
+        kinds = present.unique(dim=0, return_inverse=True)[1]
         shuffled = torch.randperm(len(kinds))
         partners = torch.empty_like(shuffled)
         partners[kinds.argsort(stable=True)] = shuffled[kinds[shuffled].argsort(stable=True)]
         drawn = float(torch.distributions.Beta(float(beta), float(beta)).sample())
-        return cls(partners.to(present.device), max(drawn, 1 - drawn))
+        return cls(partners, max(drawn, 1 - drawn))
 
     def blend(self, by_eye: Tensor) -> Tensor:
         """Blend any tensor whose first axis is the eyes."""
@@ -191,4 +239,5 @@ class Mixup:
                 "be blended. Set mixup to 0 in its recipe."
             )
         masks = None if batch.masks is None else self.blend(batch.masks)
-        return replace(batch, images=self.blend(batch.images), masks=masks, findings=None)
+        blended = replace(batch, images=self.blend(batch.images), masks=masks, findings=None)
+        return blended.with_host(HostCopy(batch.host.present))

@@ -1,13 +1,17 @@
-"""The data loader: from the image cache to batches on the device."""
+"""The data loader: from the image cache to batches on the device.
+
+A thread reads and draws ahead, so that a GPU does not wait for the disk. Each batch then crosses to
+the device in one transfer, with its pictures as bytes, which is a quarter of the traffic of floats.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 from itertools import starmap
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fundusgraph.core.errors import ConfigError
@@ -15,10 +19,28 @@ from fundusgraph.core.parallel import ordered_map
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.compression import compress_at_random
 from fundusgraph.data.eyes import Eyes, Indices
-from fundusgraph.data.images import Pixels
 from fundusgraph.models import Batch, Findings
+from fundusgraph.models.base import HostCopy
+from fundusgraph.models.transfer import HOST, StagedUpload
 from fundusgraph.study.recipe import Recipe
-from fundusgraph.training.augmentation import Warp, augment
+from fundusgraph.training.augmentation import Transform
+
+
+@dataclass(frozen=True)
+class _RawBatch:
+    """A batch as it crosses to the device, with its findings already moved by `transform`.
+
+    Shapes:
+        images: (eyes, views, size, size, 3) bytes, or (eyes, views, rows, columns, width) features
+        masks:  (eyes, views, size, size, 1) bytes
+    """
+
+    images: Tensor
+    present: Tensor
+    labels: Tensor | None
+    findings: Findings | None
+    masks: Tensor | None = None
+    transform: Transform | None = None
 
 
 def steps_per_epoch(eyes: Eyes, batch_size: int) -> int:
@@ -49,16 +71,20 @@ def training_batches(
     rng = np.random.default_rng([seed, 1])
     if eyes.features:
         copies = rng.integers((recipe.cached_copies or 0) + 1, size=eyes.rows.shape)
-        yield from _feature_batches(eyes, groups, copies, device)
+        yield from _batches(
+            eyes, groups, device, lambda group: _features(eyes, group, copies, labelled=True)
+        )
         return
-    chance = recipe.augmentation.compression
-    compress = partial(compress_at_random, chance=chance, rng=rng) if chance else None
-    for batch in _raw_batches(eyes, groups, device, compress):
-        warp = Warp.draw(len(batch), eyes.rows.shape[1], recipe.augmentation, generator)
-        images = augment(batch.images, recipe.augmentation, generator, warp)
-        findings = batch.findings and batch.findings.moved(warp.inverse().to(device))
-        masks = None if batch.masks is None else warp.apply(batch.masks.flatten(0, 1))
-        yield _finished(batch, images, findings, masks)
+
+    def read(group: Indices) -> _RawBatch:
+        images, present = eyes.gather(group)
+        if (chance := recipe.augmentation.compression) and present.any():
+            images[present] = [compress_at_random(image, chance, rng) for image in images[present]]
+        transform = Transform.draw(len(group), present.shape[1], recipe.augmentation, generator)
+        moves = None if eyes.findings is None else transform.warp.inverse()
+        return _raw(eyes, group, images, True, moves, transform)
+
+    yield from _batches(eyes, groups, device, read)
 
 
 def drop_views(eyes: Eyes, chance: float, rng: np.random.Generator) -> Eyes:
@@ -70,80 +96,74 @@ def evaluation_batches(eyes: Eyes, batch_size: int, device: torch.device) -> Ite
     """Yield the eyes in order, without augmentation and without labels."""
     order = np.arange(len(eyes))
     groups = [order[start : start + batch_size] for start in range(0, len(eyes), batch_size)]
-    if eyes.features:
-        batches = _feature_batches(eyes, groups, np.zeros_like(eyes.rows), device)
-        yield from (replace(batch, labels=None) for batch in batches)
-        return
-    for batch in _raw_batches(eyes, groups, device):
-        images = batch.images.float().div_(255)
-        yield _finished(replace(batch, labels=None), images, batch.findings, batch.masks)
+    plain = np.zeros_like(eyes.rows)
+
+    def read(group: Indices) -> _RawBatch:
+        if eyes.features:
+            return _features(eyes, group, plain, labelled=False)
+        return _raw(eyes, group, eyes.gather(group)[0], labelled=False)
+
+    yield from _batches(eyes, groups, device, read)
 
 
-def _finished(raw: Batch, images: Tensor, findings: Findings | None, masks: Tensor | None) -> Batch:
-    """Put a raw batch into the layout that models take: channels first, and findings by eye."""
-    by_eye = findings and findings.map(partial(_by_eye, raw.present))
-    if masks is not None:
-        shape = (*raw.present.shape, 1, *images.shape[2:4])
-        masks = (masks / 255).clamp_(max=1).reshape(shape)
-    return replace(raw, images=images.permute(0, 1, 4, 2, 3), findings=by_eye, masks=masks)
-
-
-def _feature_batches(
-    eyes: Eyes, groups: Sequence[Indices], copies: Indices, device: torch.device
-) -> Iterator[Batch]:
-    """Yield batches of cached backbone features. `copies` picks each view's augmented copy."""
+def _features(eyes: Eyes, group: Indices, copies: Indices, labelled: bool) -> _RawBatch:
+    """Read cached backbone features. `copies` picks each view's augmented copy."""
     if eyes.masks is not None:
         raise ConfigError(
             "A model that takes lesion masks needs its pictures. Set its cached_copies to null."
         )
-    for indices in groups:
-        arrays = eyes.gather_features(indices, copies), eyes.rows[indices], eyes.labels[indices]
-        features, rows, labels = (torch.from_numpy(array).to(device) for array in arrays)
-        findings = None
-        if eyes.findings is not None:
-            findings = Findings.stack(eyes.gather_findings(indices))
-            if eyes.moves and copies[indices].any():
-                pairs = zip(rows.flatten().tolist(), copies[indices].ravel().tolist(), strict=True)
-                findings = findings.moved(torch.from_numpy(np.stack([*starmap(eyes.moves, pairs)])))
-            findings = findings.map(partial(_by_eye, rows))
-        ids = tuple(eyes.ids[index] for index in indices)
-        yield Batch(ids, features.permute(0, 1, 4, 2, 3), rows != ABSENT, labels, findings)
+    moves = None
+    if eyes.findings is not None and eyes.moves and copies[group].any():
+        pairs = zip(eyes.rows[group].ravel().tolist(), copies[group].ravel().tolist(), strict=True)
+        moves = torch.from_numpy(np.stack([*starmap(eyes.moves, pairs)]))
+    return _raw(eyes, group, eyes.gather_features(group, copies), labelled, moves)
 
 
-def _by_eye(rows: Tensor, tensor: Tensor) -> Tensor:
-    return tensor.to(rows.device).unflatten(0, rows.shape)
+def _raw(
+    eyes: Eyes,
+    group: Indices,
+    images: NDArray[np.generic],
+    labelled: bool,
+    moves: Tensor | None = None,
+    transform: Transform | None = None,
+) -> _RawBatch:
+    """Collate all that goes with the images. `moves` are affine matrices for the findings."""
+    present = torch.from_numpy(eyes.rows[group] != ABSENT)
+    labels = torch.from_numpy(eyes.labels[group]) if labelled else None
+    masks = None if eyes.masks is None else torch.from_numpy(eyes.gather_masks(group)[..., None])
+    findings = None
+    if eyes.findings is not None:
+        findings = Findings.stack(eyes.gather_findings(group))
+        findings = findings if moves is None else findings.moved(moves)
+        findings = findings.map(lambda tensor: tensor.unflatten(0, present.shape))
+    return _RawBatch(torch.from_numpy(images), present, labels, findings, masks, transform)
 
 
-def _raw_batches(
+def _batches(
     eyes: Eyes,
     groups: Sequence[Indices],
     device: torch.device,
-    change: Callable[[Pixels], Pixels] | None = None,
+    read: Callable[[Indices], _RawBatch],
 ) -> Iterator[Batch]:
-    """Yield batches with uint8, channels-last images and masks, and findings by photograph."""
+    """Read each group of eyes, upload it, and put it into the layout that models take."""
 
-    def read(indices: Indices) -> list[Tensor]:
-        images, present = eyes.gather(indices)
-        if change and present.any():
-            images[present] = [change(picture) for picture in images[present]]
-        tensors = [torch.from_numpy(x) for x in (images, present, eyes.labels[indices])]
-        if eyes.masks is not None:
-            tensors.append(torch.from_numpy(eyes.gather_masks(indices)[..., None]))
-        if device.type != "cuda":
-            return tensors
-        with torch.cuda.device(device):  # A new thread would otherwise claim memory on GPU 0.
-            return [tensor.pin_memory() for tensor in tensors]
+    def stage(group: Indices) -> tuple[StagedUpload[_RawBatch], HostCopy]:
+        raw = read(group)
+        return StagedUpload(raw, device), HostCopy(raw.present, raw.findings)
 
-    # A thread reads ahead, so that a GPU does not wait for the disk. Bytes cross to the device,
-    # which is a quarter of the traffic of floats.
-    for indices, tensors in zip(groups, ordered_map(read, groups, threads=1), strict=True):
-        images, present, labels, *masks = (
-            tensor.to(device, non_blocking=True) for tensor in tensors
-        )
-        findings = None
-        if eyes.findings is not None:
-            findings = Findings.stack(eyes.gather_findings(indices)).map(
-                lambda tensor: tensor.to(device)
-            )
-        ids = tuple(eyes.ids[index] for index in indices)
-        yield Batch(ids, images, present, labels, findings, *masks)
+    # One thread, as `read` draws random numbers in order. A CPU has no time to spare for reading
+    # features ahead, and they are large.
+    in_turn = eyes.features and device == HOST
+    staged = map(stage, groups) if in_turn else ordered_map(stage, groups, threads=1)
+    for group, (upload, host) in zip(groups, staged, strict=True):
+        raw = upload.send()
+        images, masks = raw.images, raw.masks
+        if raw.transform:
+            images = raw.transform.apply(images)
+            masks = None if masks is None else raw.transform.warp.apply(masks.flatten(0, 1))
+        elif not eyes.features:
+            images = images.float().div_(255)
+        if masks is not None:
+            masks = (masks / 255).clamp_(max=1).reshape(*raw.present.shape, 1, *images.shape[2:4])
+        ids, images = tuple(eyes.ids[index] for index in group), images.permute(0, 1, 4, 2, 3)
+        yield Batch(ids, images, raw.present, raw.labels, raw.findings, masks).with_host(host)

@@ -12,9 +12,11 @@ from torch.nn import functional
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch
+from fundusgraph.models.base import HostCopy
 from fundusgraph.models.baselines.co_trained import CoTrained, Division, Peer
+from fundusgraph.models.transfer import upload
 from fundusgraph.study.recipe import Augmentation, Recipe
-from fundusgraph.training.augmentation import Mixup, augment
+from fundusgraph.training.augmentation import Mixup, Transform
 from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.learner import GraderLearner
@@ -84,6 +86,7 @@ class CoTrainer(GraderLearner):
         statistics = {}
         if self._divisions:
             places = torch.tensor([self._places[name] for name in batch.ids])
+            places = upload(places, self.hardware.device)
             divisions = [division.of(places) for division in reversed(self._divisions)]
             passes = [*self._divided_passes(batch, divisions)]
             statistics["clean_share"] = (
@@ -117,11 +120,11 @@ class CoTrainer(GraderLearner):
         assert batch.labels is not None
         logits, _ = self._read(iter([_copies(batch, self._weak)]))
         guesses = logits.softmax(dim=2).unflatten(1, (2, -1)).mean(dim=1)
-        twice = torch.arange(len(batch)).repeat(2)
+        twice = torch.arange(len(batch), device=self.hardware.device).repeat(2)
         for index, (peer, division) in enumerate(zip(self.model.peers, divisions, strict=True)):
             targets = refined_targets(guesses[index], guesses[1 - index], batch.labels, division)
             strong = _copies(batch, self.recipe.augmentation)
-            mixup = Mixup.draw(strong.present, self.recipe.mixup)
+            mixup = upload(Mixup.draw(strong.host.present, self.recipe.mixup), self.hardware.device)
             losses = partial(
                 semi_supervised_losses,
                 targets=mixup.blend(targets[twice]),
@@ -170,8 +173,12 @@ class CoTrainer(GraderLearner):
 def _copies(batch: Batch, settings: Augmentation, count: int = 2) -> Batch:
     """Repeat the batch `count` times, with fresh augmentation each time."""
     pixels = batch.images.permute(0, 1, 3, 4, 2) * 255
-    images = torch.cat([augment(pixels, settings, torch.default_generator) for _ in range(count)])
-    return Batch(batch.ids * count, images.permute(0, 1, 4, 2, 3), batch.present.repeat(count, 1))
+    eyes, views = batch.present.shape
+    draws = (Transform.draw(eyes, views, settings, torch.default_generator) for _ in range(count))
+    transforms = upload(tuple(draws), pixels.device)
+    images = torch.cat([transform.apply(pixels) for transform in transforms])
+    copies = Batch(batch.ids * count, images.permute(0, 1, 4, 2, 3), batch.present.repeat(count, 1))
+    return copies.with_host(HostCopy(batch.host.present.repeat(count, 1)))
 
 
 def refined_targets(guess: Tensor, other: Tensor, labels: Tensor, division: Division) -> Tensor:
@@ -229,6 +236,6 @@ def info_nce(projections: Tensor, negatives: Tensor, temperature: float) -> Tens
         negatives:   (eyes, eyes), false on the diagonal
     """
     twins = torch.arange(len(projections), device=projections.device).roll(len(negatives))
-    counted = negatives.repeat(2, 2) | functional.one_hot(twins).bool()
+    counted = negatives.repeat(2, 2) | functional.one_hot(twins, len(twins)).bool()
     similarity = projections @ projections.T / temperature
     return functional.cross_entropy(similarity.masked_fill(~counted, -math.inf), twins)

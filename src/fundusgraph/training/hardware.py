@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -45,6 +46,8 @@ class Hardware:
         """The device's name, precision, threads and torch version, for a run's record."""
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
+        elif self.device.type == "mps":
+            name = torch.backends.mps.get_name()
         else:
             name = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
         return {
@@ -72,7 +75,11 @@ def set_up_hardware(
         # Benchmarking would pick convolutions by their timing, which differs from run to run.
         torch.backends.cudnn.benchmark = False
         torch.backends.cudnn.deterministic = True
-    else:
+        # By default, convolutions round float32 to TF32's 10 bits. Training gets its speed from
+        # autocast, and what that leaves in float32, like all prediction, needs the digits.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False
+    elif chosen.type == "cpu":
         keep_freed_memory()
     dtype = _choose_precision(chosen) if precision == "auto" else getattr(torch, precision)
     hardware = Hardware(chosen, dtype)
@@ -83,6 +90,16 @@ def set_up_hardware(
 
 
 def _choose_device(name: str, job: bool) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+        raise ConfigError(f"There is no device '{name}'. Choose auto, cpu, mps, cuda or cuda:N.")
+    if name == "mps":
+        if not torch.backends.mps.is_available():
+            raise ConfigError(
+                "The setting 'device' is mps, and torch finds no Apple GPU. That needs a Mac with "
+                "Apple silicon, and a Python and a torch that are built for arm64. Use those, or "
+                "set device=cpu."
+            )
+        return torch.device("mps")
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "cpu" or (name == "auto" and not gpus and not _is_given_gpu(job)):
         return torch.device("cpu")
@@ -117,6 +134,8 @@ def _unusable(name: str, fault: str) -> ConfigError:
 def _choose_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    if device.type == "mps":
+        return torch.float32
     # Other CPUs emulate bfloat16, many times more slowly than they compute float32.
     abilities = torch.cpu.get_capabilities()
     native = abilities.get("avx512_bf16") or abilities.get("amx_bf16")

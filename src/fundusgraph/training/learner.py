@@ -17,6 +17,7 @@ from fundusgraph.metrics.predictions import Predictions
 from fundusgraph.models import Batch, GradingModel, Output
 from fundusgraph.models.backbones.patches import frozen_encoder
 from fundusgraph.models.frozen import FrozenModel
+from fundusgraph.models.transfer import upload
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.augmentation import Mixup
 from fundusgraph.training.batches import steps_per_epoch, training_batches
@@ -69,7 +70,7 @@ class GraderLearner(Learner[Eyes, Batch]):
         if self.recipe.class_weights == "balanced":
             labels = eyes.labels[eyes.trainable]
             counts = np.bincount(labels, minlength=self.model.context.grades)
-            self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)))
+            self._class_weights.copy_(torch.from_numpy(1 / counts.clip(min=1)).float())
 
     def batches(self, eyes: Eyes, seed: int) -> Iterator[Batch]:
         """One epoch of training batches."""
@@ -151,7 +152,7 @@ class GraderLearner(Learner[Eyes, Batch]):
         labels, weights = batch.labels, weights / weights.mean()
         targets = [(labels, weights)]
         if self.recipe.mixup:  # Before the batch is cut, so that cutting changes no pair.
-            mixup = Mixup.draw(batch.present, self.recipe.mixup)
+            mixup = upload(Mixup.draw(batch.host.present, self.recipe.mixup), self.hardware.device)
             targets = [
                 (labels, mixup.weight * weights),
                 (labels[mixup.partners], (1 - mixup.weight) * weights[mixup.partners]),

@@ -7,7 +7,7 @@ from fundusgraph.models import Findings
 from fundusgraph.models.backbones import Features
 from fundusgraph.models.paragraph.encoder import PositionBias, sample
 from fundusgraph.models.paragraph.frame import DiscFrame
-from fundusgraph.models.paragraph.graph import Tiers, build_graph
+from fundusgraph.models.paragraph.graph import Padding, Tiers, build_graph
 from fundusgraph.models.paragraph.nodes import CategoryPool, RegionPool
 from fundusgraph.models.paragraph.reasoning import GatedAttention, Reasoning
 from tests.scenes import random_scene, scene
@@ -89,7 +89,7 @@ def test_a_category_is_the_mean_of_self_attention_among_its_lesions():
     direct.in_proj_weight, direct.in_proj_bias = pool.qkv.weight, pool.qkv.bias
     direct.out_proj.load_state_dict(pool.out.state_dict())
     vectors, group = torch.randn(6, 8), torch.tensor([0, 0, 0, 2, 3, 3])
-    pooled = pool(vectors, group, 5)
+    pooled = pool(vectors, group, 5, Padding.of(group))
     for number in (0, 2, 3):
         members = vectors[group == number]
         assert torch.allclose(

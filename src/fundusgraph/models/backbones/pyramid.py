@@ -70,6 +70,9 @@ class PatchPyramid(StagedBackbone):
         self.map_width = widths[-1]
         # Each channel's standard deviation. It is zero until the first batch of training sets it.
         self.register_buffer("spread", torch.zeros(frozen.width))
+        # Whether it is known to be set, as asking a GPU at each step would make the host wait.
+        self._has_spread = False
+        self.register_load_state_dict_post_hook(_forget_spread)
         self.project = nn.Linear(frozen.width, widths[0], bias=False)
         self.norm = nn.BatchNorm2d(widths[0])
         self.stages = nn.ModuleList(
@@ -80,8 +83,10 @@ class PatchPyramid(StagedBackbone):
     def stem(self, images: Tensor) -> Features:
         patches = self.encoder.patches(images)
         retina = on_retina(patches)
-        if self.training and not self.spread.any() and retina.sum() > 1:
-            self.spread.copy_(patches[retina].float().std(dim=0))
+        if self.training and not self._has_spread:
+            if not self.spread.any() and retina.sum() > 1:
+                self.spread.copy_(patches[retina].float().std(dim=0))
+            self._has_spread = bool(self.spread.any())
         # Scaling and dropping the weights does the same as for the patches, at far less cost.
         kept = functional.dropout(torch.ones_like(self.spread), self.dropout, self.training)
         weight = self.project.weight * kept / torch.where(self.spread > 0, self.spread, 1)
@@ -108,3 +113,7 @@ class PatchPyramid(StagedBackbone):
 
     def stem_width(self, size: int) -> int:
         return self.channels[0]
+
+
+def _forget_spread(pyramid: PatchPyramid, _keys: object) -> None:
+    pyramid._has_spread = False

@@ -60,7 +60,7 @@ class CABNet(GradingModel):
         self.head = nn.Linear(width, context.grades)
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         maps = self.attend(self.backbone.last_map(views.pack(batch.images)))
         embedding = views.unpack(maps.mean(dim=(2, 3)))[:, 0]
         return Output.from_logits(self.head(embedding), embedding)

@@ -36,7 +36,7 @@ class LesionCounts(GradingModel):
             raise ConfigError(
                 "LesionCounts needs each photograph's findings. Name 'segmenters' in its entry."
             )
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         amounts = scaled_amounts(lesion_amounts(batch.findings.map(views.pack)).sum(dim=1))
         severity, embedding = self.counts(amounts).float(), amounts
         if self.backbone and self.score:

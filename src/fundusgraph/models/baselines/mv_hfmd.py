@@ -59,7 +59,7 @@ class MVHFMD(GradingModel):
         return [self.backbone.net.pos_drop]
 
     def grade(self, batch: Batch) -> Output:
-        net, views = self.backbone.net, PresentViews(batch.present)
+        net, views = self.backbone.net, PresentViews.of(batch)
         tokens = net._pos_embed(net.patch_embed(self.backbone.normalise(views.pack(batch.images))))
         embedding = self._encode(*self._join(tokens, views))
         logits = self.head(embedding)

@@ -60,7 +60,7 @@ class MVTSM(GradingModel):
         return [self.backbone.get_submodule(self.backbone.last_block)]
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         images = views.pack(batch.images)
         if self.reinforcement is not None:
             gain = self.reinforcement(views.pack(lesion_masks(self, batch))).float().sigmoid()

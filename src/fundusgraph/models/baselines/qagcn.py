@@ -76,7 +76,7 @@ class QAGCN(GradingModel):
         self.head = nn.Sequential(nn.Dropout(0.3), nn.Linear(width, context.grades))
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         images = views.pack(batch.images)
         nodes = vectors = self.backbone(images)
         adjacency = normalised_adjacency(batch_edges(self.backbone.normalise(images), vectors))

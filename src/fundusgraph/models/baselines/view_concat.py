@@ -16,6 +16,6 @@ class ViewConcat(GradingModel):
         self.head = nn.Linear(context.views * self.backbone.width, context.grades)
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         embedding = views.unpack(self.backbone(views.pack(batch.images))).flatten(1)
         return Output.from_logits(self.head(embedding), embedding)

@@ -1,7 +1,8 @@
-"""Merging the lesions of all views of an eye onto one map. Nothing here is learnt."""
+"""Merging the lesions of all views of an eye onto one map, on the CPU. Nothing here is learnt."""
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -25,6 +26,38 @@ Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """Sums and weighted means over the lesions that were merged into each of an eye's `slots`.
+
+    Shapes:
+        source:  (lesions,), each lesion's cell in the flattened (eyes, views, slots)
+        target:  (lesions,), its cell in the flattened (eyes, merged slots)
+        weights: (eyes, views, slots, 1)
+    """
+
+    source: Tensor
+    target: Tensor
+    weights: Tensor
+    slots: int
+
+    @classmethod
+    def of(cls, slot: Tensor, weights: Tensor) -> Self:
+        """From an `EyeMap`'s `slot`, and a weight for each of its cells."""
+        source, slots = (slot >= 0).flatten().nonzero()[:, 0], max(1, int(slot.max()) + 1)
+        target = slot + slots * torch.arange(len(slot))[:, None, None]
+        return cls(source, target.flatten()[source], weights[..., None].clamp_min(1e-6), slots)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """From (eyes, views, slots, width) to (eyes, merged slots, width)."""
+        total = values.new_zeros(len(values) * self.slots, values.shape[3])
+        lesions = values.flatten(0, 2).index_select(0, self.source)
+        return total.index_add_(0, self.target, lesions).unflatten(0, (-1, self.slots))
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.sum(values * self.weights) / self.sum(self.weights).clamp_min(1e-6)
+
+
+@dataclass(frozen=True)
 class EyeMap:
     """The findings of one imagined photograph of the whole eye.
 
@@ -42,10 +75,6 @@ class EyeMap:
     frames: DiscFrame
     centres: Tensor
     slot: Tensor
-
-    def pool(self, values: Tensor, confidence: Tensor) -> Tensor:
-        """From (eyes, views, slots, width) to each merged lesion's mean, weighted by confidence."""
-        return _mean(values, confidence, self.slot)
 
 
 def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap:
@@ -66,13 +95,14 @@ def map_eye(findings: Findings, present: Tensor, merging: bool = True) -> EyeMap
     area = (found.area / diameter**2).where(anchored[..., None], 0)
     slot = _slots(real, position.where(real[..., None] & merging, torch.nan), area, found.type)
     sure = found.confidence
-    means = _mean(torch.cat([position, area[..., None], found.type[..., None]], 3), sure, slot)
+    pooling = Pooling.of(slot, sure)
+    means = pooling.mean(torch.cat([position, area[..., None], found.type[..., None]], 3))
     lesions = Lesions(
-        present=_sum(real[..., None].float(), slot)[..., 0] > 0,
+        present=pooling.sum(real[..., None].float())[..., 0] > 0,
         type=means[..., 3].round().long(),
         position=means[..., :2],
         area=means[..., 2],
-        confidence=-_sum(torch.log1p(-sure.clamp(max=1))[..., None], slot)[..., 0].expm1(),
+        confidence=-pooling.sum(torch.log1p(-sure.clamp(max=1))[..., None])[..., 0].expm1(),
     )
     centres = place(torch.full_like(found.position[:, :, :1], 0.5))[:, :, 0]
     return EyeMap(Findings(*_landmarks(frames, anchored), lesions), frames, centres, slot)
@@ -92,12 +122,8 @@ def quadrant_counts(lesions: Lesions) -> Tensor:
 
 
 def _slots(real: Tensor, position: Tensor, area: Tensor, kind: Tensor) -> Tensor:
-    # Joining the nearest pair first is sequential, and so is left to the CPU.
-    shown, position, radius, kind = (
-        tensor.cpu() for tensor in (real, position, (area / math.pi).sqrt(), kind)
-    )
-    slot = torch.full(shown.shape, -1)
-    for eye, real_slots in enumerate(shown):
+    radius, slot = (area / math.pi).sqrt(), torch.full(real.shape, -1)
+    for eye, real_slots in enumerate(real):
         parts = (
             position[eye][real_slots],
             radius[eye][real_slots],
@@ -105,7 +131,7 @@ def _slots(real: Tensor, position: Tensor, area: Tensor, kind: Tensor) -> Tensor
             real_slots.nonzero()[:, 0],
         )
         slot[eye][real_slots] = torch.from_numpy(match(*(part.numpy() for part in parts)))
-    return slot.to(real.device)
+    return slot
 
 
 def _landmarks(frames: DiscFrame, anchored: Tensor) -> tuple[Landmark, Landmark]:
@@ -115,19 +141,6 @@ def _landmarks(frames: DiscFrame, anchored: Tensor) -> tuple[Landmark, Landmark]
     # The disc counts as found even where no view shows it, or its frame would fall back.
     disc = Landmark(one.bool(), torch.stack([zero, zero], dim=1), one, sure)
     return disc, Landmark(reach > 0, torch.stack([reach, zero], dim=1), zero, sure)
-
-
-def _sum(values: Tensor, slot: Tensor) -> Tensor:
-    """From (eyes, views, slots, width) to (eyes, merged slots, width)."""
-    real, count = slot >= 0, max(1, int(slot.max()) + 1)
-    index = slot + count * torch.arange(len(slot), device=slot.device)[:, None, None]
-    total = values.new_zeros(len(slot) * count, values.shape[3])
-    return total.index_put((index[real],), values[real], accumulate=True).unflatten(0, (-1, count))
-
-
-def _mean(values: Tensor, weights: Tensor, slot: Tensor) -> Tensor:
-    weights = weights[..., None].clamp_min(1e-6)
-    return _sum(values * weights, slot) / _sum(weights, slot).clamp_min(1e-6)
 
 
 def view_frames(findings: Findings, anchored: Tensor) -> DiscFrame:

@@ -10,15 +10,16 @@ from fundusgraph.core.errors import ConfigError
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.models.backbones import build_staged_backbone
 from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
-from fundusgraph.models.eyegraph.mapping import QUADRANTS, EyeMap, map_eye, quadrant_counts
+from fundusgraph.models.eyegraph.mapping import QUADRANTS, EyeMap, Pooling, map_eye, quadrant_counts
 from fundusgraph.models.findings import Findings, Lesions
 from fundusgraph.models.layers import node_linear
 from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
 from fundusgraph.models.paragraph.graph import NodeKind, Tiers, Views, build_graph
 from fundusgraph.models.paragraph.model import GraphOutput
 from fundusgraph.models.paragraph.nodes import NodeEmbedding
-from fundusgraph.models.paragraph.ordering import largest, with_largest
+from fundusgraph.models.paragraph.ordering import in_slots, largest, take, with_largest
 from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
+from fundusgraph.models.transfer import upload
 from fundusgraph.models.views import PresentViews
 
 _COUNTS = (QUADRANTS + 1) * len(LESIONS)
@@ -26,7 +27,10 @@ _COUNTS = (QUADRANTS + 1) * len(LESIONS)
 
 @dataclass(frozen=True)
 class EyeEvidence(Evidence):
-    """The evidence of whole eyes, with an `EyeMap`'s findings. `image` is (eyes, views, width)."""
+    """The evidence of whole eyes, with an `EyeMap`'s findings. `image` is (eyes, views, width).
+
+    `views` is on the CPU, as the findings are.
+    """
 
     views: Views
 
@@ -90,21 +94,28 @@ class EyeGraph(GradingModel):
 
     def encode(self, batch: Batch) -> tuple[EyeEvidence, EyeMap]:
         """Encode the views and merge their lesions. The evidence has them in the map's slots."""
-        if batch.findings is None:
+        host = batch.host
+        if host.findings is None:
             raise ConfigError(
                 "EyeGraph needs each photograph's findings. Name 'segmenters' in its entry."
             )
-        present, views = batch.present, PresentViews(batch.present)
-        findings = with_largest(batch.findings.map(views.pack), self.most_lesions)
+        views, on_host = PresentViews.of(batch), PresentViews(host.present)
+        findings = with_largest(host.findings.map(on_host.pack), self.most_lesions)
         seen = self.encoder(views.pack(batch.images), findings)
-        by_eye = findings.map(views.unpack)
-        mapped = map_eye(by_eye, present, self.merging)
+        # A GPU is still encoding while the host merges the lesions and builds the graph.
+        by_eye = findings.map(on_host.unpack)
+        mapped = map_eye(by_eye, host.present, self.merging)
+        pooling, discs = upload(
+            (Pooling.of(mapped.slot, by_eye.lesions.confidence), _disc_views(by_eye, host.present)),
+            seen.disc.device,
+        )
         evidence = EyeEvidence(
             findings=mapped.findings,
-            lesions=mapped.pool(views.unpack(seen.lesions).float(), by_eye.lesions.confidence),
-            disc=_disc_vector(views.unpack(seen.disc).float(), by_eye, present),
+            lesions=pooling.mean(views.unpack(seen.lesions).float()),
+            disc=(views.unpack(seen.disc).float() * discs).sum(dim=1)
+            / discs.sum(dim=1).clamp_min(1),
             image=views.unpack(seen.image),
-            views=Views(present, mapped.centres.nan_to_num()),
+            views=Views(host.present, mapped.centres.nan_to_num()),
         )
         return evidence, mapped
 
@@ -112,19 +123,24 @@ class EyeGraph(GradingModel):
         """Build the graph from encoded eyes, and grade them."""
         found = evidence.findings.lesions
         index, kept = largest(found, found.present.shape[1])
-        evidence = evidence.slots(index).edited(present=kept)
-        lesions, present = evidence.findings.lesions, evidence.views.present[..., None]
-        unplaced = lesions.position[..., :1].isnan() * self.unplaced
-        graph = build_graph(evidence.findings, Tiers(), evidence.views)
-        h = self.nodes(replace(evidence, lesions=evidence.lesions + unplaced), graph)
+        findings = in_slots(evidence.findings, index, kept)
+        on_host = (
+            build_graph(findings, Tiers(), evidence.views),
+            index,
+            findings.lesions.position[..., :1].isnan(),
+            count_features(findings.lesions),
+            evidence.views.present[..., None],
+        )
+        graph, index, unplaced, counts, present = upload(on_host, evidence.disc.device)
+        vectors = take(evidence.lesions, index) + unplaced * self.unplaced
+        h = self.nodes(replace(evidence, findings=findings, lesions=vectors), graph)
 
         # An eye is as ill as its worst view.
         worst = evidence.image.where(present, -torch.inf).amax(dim=1).where(present.any(dim=1), 0)
         late = self.global_head(worst)
         if self.count_state and self.count_head:
-            counts = count_features(lesions)
             state = self.count_state(counts).to(h.dtype)
-            h = h.index_put((graph.kind == NodeKind.DISC,), state, accumulate=True)
+            h = h.index_add(0, graph.upper_node[:, NodeKind.DISC], state)
             late = late + self.count_head(counts)
         logits, embedding = self.readout(self.reasoning(h, graph), graph)
         return GraphOutput(logits + late, logits, embedding)
@@ -140,8 +156,7 @@ def count_features(lesions: Lesions) -> Tensor:
     return torch.cat([ranked, unplaced], dim=1).flatten(1).log1p()
 
 
-def _disc_vector(vectors: Tensor, findings: Findings, present: Tensor) -> Tensor:
-    """The mean over the views that show the disc, or else over all."""
+def _disc_views(findings: Findings, present: Tensor) -> Tensor:
+    """(eyes, views, 1): the views that show the disc, or else all that are present."""
     shown = findings.disc.found & present
-    weights = shown.where(shown.any(dim=1, keepdim=True), present)[..., None]
-    return (vectors * weights).sum(dim=1) / weights.sum(dim=1).clamp_min(1)
+    return shown.where(shown.any(dim=1, keepdim=True), present)[..., None]

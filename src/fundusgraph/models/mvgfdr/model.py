@@ -101,7 +101,7 @@ class MVGFDR(GradingModel):
         return super().cam_layers()
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         features = self.backbone.stem(views.pack(batch.images))
         errors, constants = [], []
         statistics: dict[str, Tensor] = {}

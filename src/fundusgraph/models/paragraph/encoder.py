@@ -12,6 +12,7 @@ from fundusgraph.models.findings import Findings
 from fundusgraph.models.layers import TokenLinear
 from fundusgraph.models.paragraph.frame import DiscFrame
 from fundusgraph.models.paragraph.ordering import take
+from fundusgraph.models.transfer import upload
 
 _BIAS_WIDTH = 64
 
@@ -19,6 +20,8 @@ _BIAS_WIDTH = 64
 @dataclass(frozen=True)
 class Evidence:
     """Encoded photographs: all that the graph needs. Editing them needs no second encoding.
+
+    The findings are on the CPU, where the graph is built, and the vectors on the model's device.
 
     Shapes:
         lesions: (photographs, slots, width), in the order of `findings.lesions`
@@ -90,12 +93,14 @@ class AnatomyAwareEncoder(nn.Module):
         )
 
     def forward(self, images: Tensor, findings: Findings) -> Evidence:
+        findings = findings.map(Tensor.cpu)
         frame = DiscFrame.of(findings)
+        points = torch.cat([frame.origin[:, None], findings.lesions.position], dim=1)
+        frame, points = upload((frame, points), images.device)
         features = self.backbone.stem(images)
         if self.position_bias:
             features = self.position_bias(features, frame)
         features = self.backbone.stage(0, features)
-        points = torch.cat([frame.origin[:, None], findings.lesions.position], dim=1)
         samples = []
         for stage, project in enumerate(self.project, 1):
             features = self.backbone.stage(stage, features)
@@ -111,12 +116,13 @@ def sample(maps: Tensor, points: Tensor) -> Tensor:
     channels-last map spares that function's copies of the whole, and keeps points in float32.
     """
     count, _, height, width = maps.shape
-    last = points.new_tensor([width - 1, height - 1])
-    corners = points.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]])
-    place = (points.clamp(0, 1) * last)[:, :, None]
-    cells = place.floor() + corners
+    corner = torch.arange(4, device=points.device)
+    x, y = points.clamp(0, 1).unbind(2)
+    place = torch.stack([x * (width - 1), y * (height - 1)], dim=2)[:, :, None]
+    cells = place.floor() + torch.stack([corner % 2, corner // 2], dim=1)
     weights = (1 - (place - cells).abs()).prod(dim=3, keepdim=True)
-    x, y = cells.minimum(last).long().unbind(3)
+    x, y = cells.long().unbind(3)
+    x, y = x.clamp_max(width - 1), y.clamp_max(height - 1)
     first = torch.arange(count, device=maps.device)[:, None, None] * height
     rows = functional.embedding((first + y) * width + x, maps.permute(0, 2, 3, 1).flatten(0, 2))
     return (rows * weights).sum(dim=2)

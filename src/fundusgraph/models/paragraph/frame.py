@@ -42,7 +42,8 @@ class DiscFrame:
         towards = fovea.position - origin
         distance = towards.norm(dim=1)
         aimed = fovea.found & distance.isfinite() & (distance >= _LEAST_DISTANCE)
-        axis = torch.where(aimed[:, None], towards / distance[:, None], towards.new_tensor([1, 0]))
+        right = torch.eye(2, device=towards.device)[0]
+        axis = torch.where(aimed[:, None], towards / distance[:, None], right)
         confidence = disc.confidence.where(disc.found, 0)
         return cls(origin, axis, diameter, distance.where(aimed, 0) / diameter, confidence)
 

@@ -3,11 +3,14 @@
 Each photograph has the same slots: the disc, the global node, a category for each lesion type, the
 regions, and then its lesions. The slots that are filled, over the whole batch, are the nodes of one
 sparse graph. A graph of a whole eye has a global node for each view. Nothing here is learnt.
+
+Graphs are built on the CPU, with every index that the layers need. Their sizes depend on the
+findings, so on a GPU the host would have to wait for each of them.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -62,6 +65,41 @@ class Views(NamedTuple):
     centres: Tensor
 
 
+class Members(NamedTuple):
+    """Which lesions the categories or the regions have. Both tensors are (members,).
+
+    `slot` counts through the lesion slots of all photographs, and `group` through their groups.
+    """
+
+    slot: Tensor
+    group: Tensor
+
+    @classmethod
+    def of(cls, group: Tensor, member: Tensor, groups: int) -> Self:
+        """From each slot's `group` and whether it is a `member`, both (photographs, slots)."""
+        slot = member.flatten().nonzero()[:, 0]
+        return cls(slot, slot // member.shape[1] * groups + group.flatten()[slot])
+
+
+class Padding(NamedTuple):
+    """The members of groups, laid out as one padded row for each group that has any.
+
+    Shapes:
+        mask: (rows, the largest group's size), false for padding
+        cell: (members,), each one's cell in the flattened `mask`
+    """
+
+    mask: Tensor
+    cell: Tensor
+
+    @classmethod
+    def of(cls, group: Tensor) -> Self:
+        """From each member's group, in which equal values must lie together."""
+        sizes = group.unique_consecutive(return_counts=True)[1]
+        mask = torch.arange(max(sizes.tolist(), default=0)) < sizes[:, None]
+        return cls(mask, mask.flatten().nonzero()[:, 0])
+
+
 @dataclass(frozen=True)
 class Graph:
     """The lesion graphs of a batch, as one sparse graph.
@@ -70,7 +108,8 @@ class Graph:
 
     Shapes:
         filled:           (photographs, uppers + lesion slots)
-        region:           (photographs, lesion slots), -1 for a lesion that has none
+        slot:             (nodes,), each node's cell in the flattened `filled`
+        upper_node:       (photographs, uppers), the node in each slot above the lesions, if filled
         kind, confidence: (nodes,)
         priors:           (nodes, PRIORS)
         amounts:          (nodes, AMOUNTS), scaled, of the lesions that an upper node stands for
@@ -78,22 +117,25 @@ class Graph:
     """
 
     filled: Tensor
-    region: Tensor
+    slot: Tensor
+    upper_node: Tensor
     kind: Tensor
     confidence: Tensor
     priors: Tensor
     amounts: Tensor
     edges: Tensor
+    categories: Members
+    category_rows: Padding
+    regions: Members
 
     @property
     def uppers(self) -> int:
-        return self.filled.shape[1] - self.region.shape[1]
+        return self.upper_node.shape[1]
 
     def upper(self, values: Tensor) -> Tensor:
         """From (nodes, width) to (photographs, uppers, width), zero in empty slots."""
-        filled = self.filled[:, : self.uppers]
-        dense = values.new_zeros(*filled.shape, values.shape[1])
-        return dense.index_put((filled,), values[self.kind != NodeKind.LESION])
+        dense = functional.embedding(self.upper_node, values)
+        return dense.where(self.filled[:, : self.uppers, None], 0)
 
 
 def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) -> Graph:
@@ -109,7 +151,7 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
 
     # (photographs, lesion slots, groups): which lesions each category and region has.
     types = functional.one_hot(lesions.type, CATEGORIES).bool() & present[..., None]
-    in_region = region[..., None] == torch.arange(REGIONS, device=region.device)
+    in_region = region[..., None] == torch.arange(REGIONS)
     members = torch.cat([types & tiers.categories, in_region], dim=2)
     has_members, always = members.any(dim=1), torch.ones_like(present[:, :1])
     wholes = (views.present if views else always) & tiers.global_node
@@ -143,11 +185,23 @@ def build_graph(findings: Findings, tiers: Tiers, views: Views | None = None) ->
         *_GROUP_KINDS,
         *[NodeKind.LESION] * present.shape[1],
     ]
-    kind = region.new_tensor(kinds).expand_as(filled)[filled]
     on_disc = placed & (place.norm(dim=2) < _ON_DISC)
-    edges = _edges(filled, hubs, members[..., :CATEGORIES], on_disc, tiers)
-    amounts = scaled_amounts(amounts[filled])
-    return Graph(filled, region, kind, confidence[filled], priors[filled], amounts, edges)
+    node = filled.flatten().cumsum(dim=0).view_as(filled) - 1
+    edges = _edges(filled, node, hubs, members[..., :CATEGORIES], on_disc, tiers)
+    categories = Members.of(lesions.type, present, CATEGORIES)
+    return Graph(
+        filled=filled,
+        slot=filled.flatten().nonzero()[:, 0],
+        upper_node=node[:, :upper],
+        kind=torch.tensor(kinds).expand_as(filled)[filled],
+        confidence=confidence[filled],
+        priors=priors[filled],
+        amounts=scaled_amounts(amounts[filled]),
+        edges=edges,
+        categories=categories,
+        category_rows=Padding.of(categories.group),
+        regions=Members.of(region, region >= 0, REGIONS),
+    )
 
 
 def lesion_amounts(findings: Findings) -> Tensor:
@@ -165,8 +219,10 @@ def scaled_amounts(sums: Tensor) -> Tensor:
     return torch.cat([counts, areas / 2], dim=-1)
 
 
-def _edges(filled: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tiers: Tiers) -> Tensor:
-    """The first `hubs` slots are the disc's and the global ones."""
+def _edges(
+    filled: Tensor, node: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tiers: Tiers
+) -> Tensor:
+    """`node` numbers the filled slots. The first `hubs` are the disc's and the global ones."""
     upper = hubs + len(_GROUP_KINDS)
     # From each upper slot to the slots after it, which gives every link once.
     linked = filled.new_zeros(len(filled), upper, filled.shape[1])
@@ -179,7 +235,6 @@ def _edges(filled: Tensor, hubs: int, in_category: Tensor, on_disc: Tensor, tier
         linked[:, :hubs, upper:] = True
     linked &= filled[:, :upper, None] & filled[:, None]
     photograph, first, second = linked.nonzero(as_tuple=True)
-    node = filled.flatten().cumsum(dim=0).view_as(filled) - 1
     links = torch.stack([node[photograph, first], node[photograph, second]])
     return torch.cat([links, links.flip(0)], dim=1)
 

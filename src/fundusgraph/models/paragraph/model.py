@@ -11,8 +11,9 @@ from fundusgraph.models.base import Batch, GradingModel, ModelContext, Output
 from fundusgraph.models.paragraph.encoder import AnatomyAwareEncoder, Evidence
 from fundusgraph.models.paragraph.graph import Graph, Tiers, build_graph
 from fundusgraph.models.paragraph.nodes import NodeEmbedding
-from fundusgraph.models.paragraph.ordering import largest, with_largest
+from fundusgraph.models.paragraph.ordering import in_slots, largest, take, with_largest
 from fundusgraph.models.paragraph.reasoning import Readout, Reasoning
+from fundusgraph.models.transfer import upload
 from fundusgraph.models.views import PresentViews
 
 
@@ -71,13 +72,14 @@ class PARAGraph(GradingModel):
         return [part for part in (self.encoder.position_bias, self.global_head) if part]
 
     def grade(self, batch: Batch) -> Output:
-        if batch.findings is None:
+        host = batch.host
+        if host.findings is None:
             raise ConfigError(
                 "PARAGraph needs each photograph's findings. Name 'segmenters' in its entry."
             )
-        views = PresentViews(batch.present)
+        views, on_host = PresentViews.of(batch), PresentViews(host.present)
         # Spares the encoder the lesions that the graph would drop.
-        findings = with_largest(batch.findings.map(views.pack), self.most_lesions)
+        findings = with_largest(host.findings.map(on_host.pack), self.most_lesions)
         evidence = self.encoder(views.pack(batch.images), findings)
         fused, _, embedding = (views.unpack(part)[:, 0] for part in self.grade_evidence(evidence))
         return Output.from_logits(fused, embedding)
@@ -91,8 +93,10 @@ class PARAGraph(GradingModel):
 
     def first_states(self, evidence: Evidence) -> tuple[Graph, Tensor]:
         """The graph, and its nodes' states before any message passing."""
-        evidence = self.admitted(evidence)
-        graph = build_graph(evidence.findings, self.tiers)
+        index, kept = largest(evidence.findings.lesions, self.most_lesions)
+        findings = in_slots(evidence.findings, index, kept)
+        graph, index = upload((build_graph(findings, self.tiers), index), evidence.disc.device)
+        evidence = replace(evidence, findings=findings, lesions=take(evidence.lesions, index))
         return graph, self.nodes(evidence, graph)
 
     def admitted(self, evidence: Evidence) -> Evidence:

@@ -4,12 +4,25 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter, softmax, to_dense_batch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_geometric.utils import scatter, softmax
 
 from fundusgraph.models.layers import attend, node_linear
 from fundusgraph.models.paragraph.encoder import Evidence
-from fundusgraph.models.paragraph.graph import AMOUNTS, CATEGORIES, PRIORS, SMALL_AREA, Graph, Tiers
+from fundusgraph.models.paragraph.graph import (
+    AMOUNTS,
+    CATEGORIES,
+    PRIORS,
+    SMALL_AREA,
+    Graph,
+    Members,
+    Padding,
+    Tiers,
+)
 from fundusgraph.models.paragraph.regions import REGIONS
+
+# All but cuDNN's attention, which builds a kernel for each new shape. Here most batches have one.
+_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class CategoryPool(nn.Module):
@@ -21,15 +34,15 @@ class CategoryPool(nn.Module):
         self.qkv = nn.Linear(width, 3 * width)
         self.out = nn.Linear(width, width)
 
-    def forward(self, vectors: Tensor, group: Tensor, groups: int) -> Tensor:
+    def forward(self, vectors: Tensor, group: Tensor, groups: int, rows: Padding) -> Tensor:
         """From (lesions, width), sorted by `group`, to (groups, width)."""
         if len(vectors):
-            # Only groups with members, as attention over nothing is undefined.
-            dense, member = to_dense_batch(
-                self.qkv(vectors), group.unique_consecutive(return_inverse=True)[1]
-            )
-            q, kv = dense.tensor_split([vectors.shape[1]], dim=2)
-            vectors = attend(q, kv, self.heads, member[:, None, None])[member]
+            qkv = self.qkv(vectors)
+            dense = qkv.new_zeros(rows.mask.numel(), qkv.shape[1]).index_copy_(0, rows.cell, qkv)
+            q, kv = dense.unflatten(0, rows.mask.shape).tensor_split([vectors.shape[1]], dim=2)
+            with sdpa_kernel(_ANY_SHAPE):
+                read = attend(q, kv, self.heads, rows.mask[:, None, None])
+            vectors = read.flatten(0, 1).index_select(0, rows.cell)
         return self.out(scatter(vectors.float(), group, dim_size=groups, reduce="mean"))
 
 
@@ -102,21 +115,21 @@ class NodeEmbedding(nn.Module):
     def appearances(self, evidence: Evidence, graph: Graph) -> Tensor:
         """Each node's z."""
         count, width = evidence.disc.shape
-        photograph = torch.arange(count, device=graph.region.device)[:, None]
+        lesions = evidence.lesions.flatten(0, 1)
 
-        def pooled(pool: nn.Module | None, group: Tensor, member: Tensor, groups: int) -> Tensor:
+        def pooled(pool: nn.Module | None, members: Members, groups: int, *rows: Padding) -> Tensor:
             if pool is None:
                 return evidence.disc.new_zeros(count, groups, width)
-            index = (photograph * groups + group)[member]
-            return pool(evidence.lesions[member], index, count * groups).view(count, groups, width)
+            vectors = lesions.index_select(0, members.slot)
+            return pool(vectors, members.group, count * groups, *rows).view(count, groups, width)
 
-        lesions = evidence.findings.lesions
         whole = self.semantic(evidence.image) if self.semantic else torch.zeros_like(evidence.disc)
         slots = [
             evidence.disc[:, None],
             whole.view(count, -1, width),
-            pooled(self.categories, lesions.type, lesions.present, CATEGORIES),
-            pooled(self.regions, graph.region, graph.region >= 0, REGIONS),
+            pooled(self.categories, graph.categories, CATEGORIES, graph.category_rows),
+            pooled(self.regions, graph.regions, REGIONS),
             evidence.lesions,
         ]
-        return torch.cat([part.float() for part in slots], dim=1)[graph.filled]
+        dense = torch.cat([part.float() for part in slots], dim=1)
+        return dense.flatten(0, 1).index_select(0, graph.slot)

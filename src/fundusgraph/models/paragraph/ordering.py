@@ -35,6 +35,10 @@ def largest(lesions: Lesions, most: int) -> tuple[Tensor, Tensor]:
 
 def with_largest(findings: Findings, most: int) -> Findings:
     """Keep only the `most` largest lesions of each type, in the order that `largest` gives."""
-    index, kept = largest(findings.lesions, most)
+    return in_slots(findings, *largest(findings.lesions, most))
+
+
+def in_slots(findings: Findings, index: Tensor, kept: Tensor) -> Findings:
+    """The lesions that `index` (photographs, any) names, of which only the `kept` are present."""
     lesions = findings.lesions.map(lambda tensor: take(tensor, index))
     return replace(findings, lesions=replace(lesions, present=kept))

@@ -43,7 +43,7 @@ class MVCINN(GradingModel):
         return batch.images
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         shared = self.backbone(views.pack(self.inputs(batch)))
         maps, tokens = run_per_view(self.view_blocks, views, *shared)
         by_view = views.unpack(self.non_local(maps, views).mean(dim=(2, 3)))

@@ -50,7 +50,7 @@ class SMVDR(GradingModel):
         self.head = initialised(nn.Linear(expert_width, context.grades))
 
     def grade(self, batch: Batch) -> Output:
-        views = PresentViews(batch.present)
+        views = PresentViews.of(batch)
         images = views.pack(batch.images)
         masks = (
             views.pack(lesion_masks(self, batch))
