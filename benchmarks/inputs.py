@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
+from benchmarks.steps import make_learner, synchronise
 from benchmarks.timing import Comparison, compare
+from fundusgraph.core.progress import Progress
 from fundusgraph.core.search import walk
 from fundusgraph.data.cache import ImageCache, build_cache
 from fundusgraph.data.eyes import Eyes
@@ -17,8 +20,11 @@ from fundusgraph.data.images import SUFFIXES
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.data.phantom.anatomy import grow_eye
 from fundusgraph.data.phantom.camera import photograph
+from fundusgraph.models.baselines.view_concat import ViewConcat
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.batches import training_batches
+from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.loop import train_epoch
 
 MFIDDR_SIZE = (2124, 2056)
 
@@ -80,14 +86,50 @@ class DecodedEachTime(Dataset):
             return self.transform(image.convert("RGB"))
 
 
-def input_speedup(files: list[Path], eyes: Eyes, recipe: Recipe) -> Comparison:
-    """The usual loader's time over ours, for the same number of pictures on all cores."""
-    loader = DataLoader(
+def usual_loader(files: list[Path], eyes: Eyes, recipe: Recipe, pinned: bool = False) -> DataLoader:
+    """Batches of as many pictures as ours have, from a worker on each core."""
+    return DataLoader(
         DecodedEachTime(files, 2 * len(eyes), recipe),
         batch_size=2 * recipe.batch_size,
         num_workers=torch.get_num_threads(),
+        pin_memory=pinned,
         persistent_workers=True,
     )
+
+
+def loop_speedup(files: list[Path], eyes: Eyes, recipe: Recipe, hardware: Hardware) -> Comparison:
+    """The time of an epoch in the usual loop over that in ours.
+
+    Both have the same network, layout, precision and fused optimiser, so only the loops differ.
+    """
+    ours, usual = (make_learner(ViewConcat, hardware, recipe) for _ in range(2))
+    device, model, scaler = hardware.device, usual.model.train(), usual.scaler
+    loader = usual_loader(files, eyes, recipe, pinned=device.type == "cuda")
+    labels = torch.from_numpy(eyes.labels).split(recipe.batch_size)
+
+    def usual_epoch() -> None:
+        for pictures, grades in zip(loader, labels, strict=True):
+            pictures = pictures.to(device, non_blocking=True, memory_format=torch.channels_last)
+            usual.optimiser.zero_grad()
+            with hardware.autocast():
+                logits = model.head(model.backbone(pictures).reshape(len(grades), -1))
+                loss = functional.cross_entropy(logits, grades.to(device, non_blocking=True))
+            scaler.scale(loss).backward()
+            scaler.step(usual.optimiser)
+            scaler.update()
+            loss.item()
+        synchronise(hardware)
+
+    def our_epoch() -> None:
+        train_epoch(ours, eyes, 0, 0, Progress("loop_speedup", None))
+        synchronise(hardware)
+
+    return compare("loop_speedup", usual_epoch, our_epoch, rounds=5, warm_up=1)
+
+
+def input_speedup(files: list[Path], eyes: Eyes, recipe: Recipe) -> Comparison:
+    """The usual loader's time over ours, for the same number of pictures on all cores."""
+    loader = usual_loader(files, eyes, recipe)
     return compare(
         "input_speedup",
         lambda: deque(loader, maxlen=0),

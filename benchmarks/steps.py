@@ -15,10 +15,13 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import LESION, Detections, landmark
 from fundusgraph.models import Batch, Findings, GradingModel, ModelContext
+from fundusgraph.models.base import HostCopy
 from fundusgraph.models.baselines.single_view import SingleView
 from fundusgraph.models.baselines.view_concat import ViewConcat
+from fundusgraph.models.eyegraph import EyeGraph
 from fundusgraph.models.mvgfdr import MVGFDR
 from fundusgraph.models.paragraph import PARAGraph
+from fundusgraph.models.transfer import upload
 from fundusgraph.study.recipe import BackboneSpec, Preparation, Recipe
 from fundusgraph.training.batches import steps_per_epoch
 from fundusgraph.training.checkpoint import Checkpoint
@@ -44,23 +47,27 @@ def make_learner(
     return GraderLearner(model(context), recipe, hardware)
 
 
+def synchronise(hardware: Hardware) -> None:
+    """Wait for the device, or the work that it has queued would be timed with what comes next."""
+    torch.get_device_module(hardware.device).synchronize()
+
+
 def bare_step(learner: GraderLearner, findings: Findings | None = None) -> Callable[[], None]:
     """Forward, backward and update on a tensor that is ready on the device."""
     eyes, size = learner.recipe.batch_size, learner.recipe.preparation.size
     views = learner.model.context.views
-    with learner.hardware.device:
-        images = torch.rand(eyes, views, size, size, 3).permute(0, 1, 4, 2, 3)
-        present = torch.ones(eyes, views, dtype=torch.bool)
-        batch = Batch(("",) * eyes, images, present, findings=findings)
-        labels = torch.arange(eyes) % 5
+    host = HostCopy(torch.ones(eyes, views, dtype=torch.bool), findings)
+    tensors = torch.rand(eyes, views, size, size, 3), torch.arange(eyes) % 5, host
+    pixels, labels, sent = upload(tensors, learner.hardware.device)
+    images = pixels.permute(0, 1, 4, 2, 3)
+    batch = Batch(("",) * eyes, images, sent.present, findings=sent.findings).with_host(host)
 
     def step() -> None:
         learner.optimiser.zero_grad()
         output = learner.model(batch)
         sum(output.losses.values(), grading_loss(Recipe(), output.logits, labels)).backward()
         learner.optimiser.step()
-        if images.is_cuda:
-            torch.cuda.synchronize()
+        synchronise(learner.hardware)
 
     return step
 
@@ -70,9 +77,10 @@ def mvgfdr_step_cost(hardware: Hardware) -> Comparison:
     return compare("mvgfdr_step_cost", ours, plain, rounds=40, warm_up=WARM_UP)
 
 
-def paragraph_step_cost(hardware: Hardware) -> Comparison:
+def random_findings(eyes: int, views: int) -> Findings:
+    """Findings (eyes, views, ...) with `LESIONS` lesions in each photograph."""
     rng, photographs = np.random.default_rng(0), []
-    for _ in range(LESION_RECIPE.batch_size):
+    for _ in range(eyes * views):
         lesions = np.zeros(LESIONS, LESION)
         lesions["type"] = rng.integers(4, size=LESIONS)
         lesions["position"] = rng.uniform(0.1, 0.9, (LESIONS, 2))
@@ -80,12 +88,27 @@ def paragraph_step_cost(hardware: Hardware) -> Comparison:
         photographs.append(
             Detections(landmark((0.2, 0.5), 0.15, 1), landmark((0.55, 0.5)), lesions)
         )
-    findings = Findings.stack(photographs).map(lambda tensor: tensor[:, None].to(hardware.device))
+    return Findings.stack(photographs).map(lambda tensor: tensor.unflatten(0, (eyes, views)))
+
+
+def paragraph_step_cost(hardware: Hardware) -> Comparison:
+    findings = random_findings(LESION_RECIPE.batch_size, 1)
     ours, plain = (
         bare_step(make_learner(model, hardware, LESION_RECIPE), findings)
         for model in (PARAGraph, SingleView)
     )
     return compare("paragraph_step_cost", ours, plain, rounds=16, warm_up=3)
+
+
+def eyegraph_step_cost(hardware: Hardware) -> Comparison:
+    """With as many photographs as `paragraph_step_cost`, two to an eye."""
+    recipe = replace(LESION_RECIPE, batch_size=LESION_RECIPE.batch_size // 2)
+    findings = random_findings(recipe.batch_size, 2)
+    ours, plain = (
+        bare_step(make_learner(model, hardware, recipe), findings)
+        for model in (EyeGraph, ViewConcat)
+    )
+    return compare("eyegraph_step_cost", ours, plain, rounds=16, warm_up=3)
 
 
 def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, float]:
@@ -101,6 +124,7 @@ def loop_speeds(eyes: Eyes, hardware: Hardware, scratch: Path) -> dict[str, floa
     class Interleaving(Progress):
         def advance(self, note: str = "", steps: int = 1) -> None:
             super().advance(note, steps)
+            synchronise(hardware)
             bare_times.append(timed(bare))
 
     def epoch() -> None:
