@@ -135,3 +135,15 @@ def test_grad_cam_reads_the_pyramids_last_stage():
     eye = replace(batch(1, size=size), labels=None)
     assert model.cam_layers() == [model.backbone.stages[3]]
     assert GradCam(model.eval().requires_grad_(False)).maps(eye, 1).shape == (2, 2, 2)
+
+
+def test_the_spread_is_measured_once_and_again_after_untrained_weights_are_loaded():
+    backbone = build_staged_backbone(PYRAMID, 64).train()
+    untrained = {name: tensor.clone() for name, tensor in backbone.state_dict().items()}
+    first, second = torch.randn(2, 3, backbone.encoder.width, 8, 8)
+    backbone(first)
+    backbone(second)
+    torch.testing.assert_close(backbone.spread, first.std(dim=(0, 2, 3)))
+    backbone.load_state_dict(untrained)
+    backbone(second)
+    torch.testing.assert_close(backbone.spread, second.std(dim=(0, 2, 3)))

@@ -58,10 +58,10 @@ def test_a_gpu_gets_bfloat16_from_ampere_on(monkeypatch, major, precision):
 
 @pytest.mark.usefixtures("one_gpu")
 @pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_float32_on_a_gpu_is_not_rounded_to_tf32(monkeypatch, precision):
+def test_float32_on_a_gpu_is_not_rounded_to_tf32(precision):
     libraries = torch.backends.cudnn, torch.backends.cuda.matmul
     for library in libraries:
-        monkeypatch.setattr(library, "allow_tf32", True)
+        library.allow_tf32 = True
     hardware.set_up_hardware("cuda", precision)
     assert [library.allow_tf32 for library in libraries] == [False, False]
 

@@ -66,7 +66,6 @@ def backward_in_parts(
         outputs = forward(parts[0])
     else:
         device = parts[0].images.device
-        # The CPU's generator is always forked, and torch picks the type of the other devices.
         with torch.no_grad(), torch.random.fork_rng([] if device.type == "cpu" else [device]):
             outputs = torch.cat([forward(part) for part in parts])
         outputs.requires_grad_()

@@ -72,7 +72,7 @@ class PatchPyramid(StagedBackbone):
         self.register_buffer("spread", torch.zeros(frozen.width))
         # Whether it is known to be set, as asking a GPU at each step would make the host wait.
         self._has_spread = False
-        self.register_load_state_dict_post_hook(_forget_spread)
+        self.register_load_state_dict_post_hook(_forget_spread)  # type: ignore[no-untyped-call]
         self.project = nn.Linear(frozen.width, widths[0], bias=False)
         self.norm = nn.BatchNorm2d(widths[0])
         self.stages = nn.ModuleList(

@@ -105,15 +105,13 @@ class EyeGraph(GradingModel):
         # A GPU is still encoding while the host merges the lesions and builds the graph.
         by_eye = findings.map(on_host.unpack)
         mapped = map_eye(by_eye, host.present, self.merging)
-        pooling, discs = upload(
-            (Pooling.of(mapped.slot, by_eye.lesions.confidence), _disc_views(by_eye, host.present)),
-            seen.disc.device,
-        )
+        pooling = Pooling.of(mapped.slot, by_eye.lesions.confidence)
+        pooling, shown = upload((pooling, _disc_views(by_eye, host.present)), seen.disc.device)
+        discs = views.unpack(seen.disc).float() * shown
         evidence = EyeEvidence(
             findings=mapped.findings,
             lesions=pooling.mean(views.unpack(seen.lesions).float()),
-            disc=(views.unpack(seen.disc).float() * discs).sum(dim=1)
-            / discs.sum(dim=1).clamp_min(1),
+            disc=discs.sum(dim=1) / shown.sum(dim=1).clamp_min(1),
             image=views.unpack(seen.image),
             views=Views(host.present, mapped.centres.nan_to_num()),
         )

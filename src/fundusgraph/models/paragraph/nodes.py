@@ -21,7 +21,7 @@ from fundusgraph.models.paragraph.graph import (
 )
 from fundusgraph.models.paragraph.regions import REGIONS
 
-# All but cuDNN's attention, which builds a kernel for each new shape. Here most batches have one.
+# Not cuDNN's attention: it builds a kernel for each new shape, and this shape changes every step.
 _ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
