@@ -579,9 +579,9 @@ $defs:
     description: a grade's name. Put yes, no, on and off in quotes
     type: [string, integer]
   device:
-    description: auto, cpu, cuda or cuda:N
+    description: auto, cpu, mps, cuda or cuda:N
     type: string
-    pattern: '^(auto|cpu|cuda(:\d+)?)$'
+    pattern: '^(auto|cpu|mps|cuda(:\d+)?)$'
   precision: {enum: [auto, float32, bfloat16, float16]}
   # These names become parts of paths and of commands.
   named:

@@ -39,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="MODULE",
         help="let a model load its class from this module, which is not part of fundusgraph",
     )
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     add_threads(parser)
     add = parser.add_argument_group("for a table").add_argument
     add("--images", type=Path, metavar="DIR", help="where its paths start (default: its folder)")

@@ -20,7 +20,7 @@ _SETTINGS = {
     "figures": "only these figures, with commas between them",
     "scored_on": "validation or test: the eyes whose scores every table shows",
     "protocol": "ours, or paper for the papers' splits",
-    "device": "auto, cpu, cuda or cuda:N",
+    "device": "auto, cpu, mps, cuda or cuda:N",
     "precision": "auto, float32, bfloat16 or float16",
     "download": "false never to fetch a dataset",
     "fetch": "datasets to download in a study that would skip them",

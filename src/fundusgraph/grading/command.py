@@ -46,7 +46,7 @@ def grade(
         review_share: The share of the validation eyes that would count as unsure.
         reading: Options for reading `source`.
         page: Whether to write index.html, which explains each grade.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
         threads: The number of CPU threads. The default is every core.
         trust: The modules outside fundusgraph from which a model may load its class.
 
