@@ -3,10 +3,10 @@
 import json
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
+from snakemake.logging import logger
 from snakemake.settings.types import DeploymentMethod
 
 ROOT = Path(workflow.basedir)
@@ -19,9 +19,10 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say
 from fundusgraph.stages import STAGES, planned_items
 from fundusgraph.study.archive import archive_notice
+from fundusgraph.study.cluster import explain_failure, submits_jobs
 from fundusgraph.study.freshness import FORCED, PENDING
 from fundusgraph.study.generation import TINY
-from fundusgraph.study.launch import lock_until_exit, shell_function
+from fundusgraph.study.launch import keep_conda_to_conda_forge, lock_until_exit, shell_function
 from fundusgraph.study.model_code import PLANNED
 from fundusgraph.study.placement import GIVEN_GPU, Placement
 from fundusgraph.study.plan import runs_of
@@ -49,15 +50,19 @@ LAYOUT = STUDY.layout
 OUT = LAYOUT.root
 
 CORES, NODES = workflow.resource_settings.cores, workflow.resource_settings.nodes
-# The executor is not known yet. One machine needs --cores, and a cluster --jobs.
-CLUSTER = workflow.remote_exec or bool(NODES and (not CORES or shutil.which("sbatch")))
+CLUSTER = workflow.remote_exec or submits_jobs(CORES, NODES, sys.argv[1:])
+if CLUSTER and workflow.is_main_process:
+    logger.addFilter(explain_failure)
 PLACEMENT = Placement(STUDY, CORES or 1, CLUSTER)
 if PLACEMENT.gpus and "gpu" not in workflow.global_resources:
     workflow.register_resource("gpu", PLACEMENT.gpus)
 TABLES_ENV = "../../envs/tables.yaml"
-TORCH_ENV = "../../envs/cuda.yaml" if PLACEMENT.on_gpu else "../../envs/cpu.yaml"
+CUDA_ENV = "../../envs/cuda126.yaml" if SETTINGS.torch == "cu126" else "../../envs/cuda.yaml"
+TORCH_ENV = CUDA_ENV if PLACEMENT.on_gpu else "../../envs/cpu.yaml"
 
 USE_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+if USE_CONDA:
+    keep_conda_to_conda_forge()
 VARIABLES = {PLANNED: json.dumps(STUDY.code.fingerprints)}
 if PLACEMENT.on_gpu and (PLACEMENT.gpus or workflow.remote_exec):
     VARIABLES[GIVEN_GPU] = "1"

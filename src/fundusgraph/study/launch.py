@@ -1,6 +1,5 @@
 """Starting a study's jobs: the lock on its results, and how a rule's shell finds `fundusgraph`."""
 
-import fcntl
 import os
 import shlex
 import sys
@@ -25,6 +24,8 @@ def lock_until_exit(path: Path) -> bool:
 
     This cannot use `core.locks`, because Snakemake does not bring filelock.
     """
+    import fcntl  # Windows lacks it, and every command imports this module.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         fcntl.flock(os.open(path, os.O_CREAT | os.O_RDWR, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -32,6 +33,16 @@ def lock_until_exit(path: Path) -> bool:
         # Any other error is from a cluster's file system that has no locks, and must do without.
         return not isinstance(error, BlockingIOError)
     return True
+
+
+def keep_conda_to_conda_forge() -> None:
+    """Make conda's channel `defaults` mean conda-forge, for the environments that Snakemake builds.
+
+    Miniconda adds `defaults` to every environment, and stops until Anaconda's terms for it are
+    accepted. It asks before it reads the environment's file, so `nodefaults` there is no cure, and
+    conda 26.7 takes that word for the name of a channel.
+    """
+    os.environ.setdefault("CONDA_DEFAULT_CHANNELS", "conda-forge")
 
 
 def shell_function(settings: Settings, conda: bool, variables: Mapping[str, str]) -> str:
