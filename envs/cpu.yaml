@@ -22,6 +22,7 @@ dependencies:
   - pytorch=2.13.0=cpu*
   - pytorch_geometric==2.7.0
   - safetensors==0.8.0
+  - tensorboardx==2.6.2.2
   - timm==1.0.27
   - torchvision=0.28.0=cpu*
   - pip==26.2.1

@@ -19,6 +19,7 @@ dependencies:
   - scikit-learn==1.9.1
   - scipy==1.17.1
   - safetensors==0.8.0
+  - tensorboardx==2.6.2.2
   - pip==26.2.1
   # torch is its makers' wheel for CUDA 13.0, which also installs on a machine without a GPU.
   # What depends on it must come through pip too, or conda would add a second torch.
