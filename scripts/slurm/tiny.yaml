@@ -11,7 +11,7 @@ recipes:
   default:
     backbone: {name: resnet10t, weights: random, options: {channels: [8, 8, 16, 16], stem_width: 8}}
     preparation: {size: 32}
-    epochs: 60
+    epochs: 30
     batch_size: 8
 tables:
   main: {dataset: phantom, rows: [mvgfdr], columns: [accuracy, qwk]}

@@ -13,8 +13,8 @@ PROFILE = ["--profile", str(REPOSITORY / "workflow/profiles/slurm")]
 
 @pytest.fixture
 def program(tmp_path, monkeypatch):
-    """Writes a program into the only folder of the PATH."""
-    monkeypatch.setenv("PATH", os.fspath(tmp_path))
+    """Writes a program into the first folder of the PATH."""
+    monkeypatch.setenv("PATH", os.fspath(tmp_path), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
 
     def write(name, output=""):
@@ -24,10 +24,9 @@ def program(tmp_path, monkeypatch):
     return write
 
 
-@pytest.mark.parametrize("has_sbatch", [False, True])
-def test_the_executor_alone_says_whether_jobs_go_to_a_cluster(program, has_sbatch, capsys):
-    if has_sbatch:
-        program("sbatch")
+def test_the_executor_and_not_sbatch_says_whether_jobs_go_to_a_cluster(program, capsys):
+    for name in ("sbatch", "scontrol"):
+        program(name)
     assert not submits_jobs(8, None, ["--cores=8"])
     assert not submits_jobs(8, 4, ["--cores=8", "--jobs=4"])
     assert submits_jobs(None, 100, PROFILE)
@@ -47,7 +46,8 @@ def test_the_executor_alone_says_whether_jobs_go_to_a_cluster(program, has_sbatc
         (None, "The executor's words"),
     ],
 )
-def test_a_failed_job_or_group_says_how_it_ended(program, accounts, message):
+def test_a_failed_job_or_group_says_how_it_ended(program, tmp_path, monkeypatch, accounts, message):
+    monkeypatch.setenv("PATH", os.fspath(tmp_path))
     if accounts is not None:
         program("sacct", accounts)
     job, words = {"external_jobid": "7"}, "The executor's words"

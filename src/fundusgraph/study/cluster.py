@@ -41,23 +41,23 @@ def submits_jobs(cores: int | None, jobs: int | None, arguments: Sequence[str]) 
 def explain_failure(record: logging.LogRecord) -> bool:
     """A filter for Snakemake's logger, which says in a failed job's message how SLURM ended it.
 
-    Snakemake drops the executor's message for a group of jobs, such as `train` with `predict`, and
-    prints "message: None" for each member.
+    Snakemake drops the executor's message for a group of jobs, such as `train` with `predict`. It
+    then repeats each member with "message: None", which this leaves out.
     """
     fields = vars(record)
-    if fields.get("event") == "group_error" and (job := fields.get("external_jobid")):
-        record.msg = _ending(job) or record.msg
+    if fields.get("event") == "group_error":
+        record.msg = _ending(fields.get("external_jobid")) or record.msg
     elif fields.get("event") == "job_error":
-        job = fields["aux"].get("external_jobid")
-        said = _ending(job) if job else None
-        if said is None and fields["indent"]:
-            said = "It ended with its group, as told above."
-        fields["rule_msg"] = said or fields["rule_msg"]
-    return True
+        fields["rule_msg"] = _ending(fields["aux"].get("external_jobid")) or fields["rule_msg"]
+        return not fields["indent"]
+    # Snakemake warns so of each output that a failed job had yet to write. Nothing is lost.
+    return not str(record.msg).endswith("no backup found.")
 
 
-def _ending(job: str) -> str | None:
+def _ending(job: str | None) -> str | None:
     """A sentence on how a job ended, or None if SLURM's accounts do not know of it."""
+    if job is None:  # It ran on the login node, or could not be submitted.
+        return None
     command = ["sacct", "-X", "--noheader", "--parsable2", "--format=State,Timelimit", "-j", job]
     try:
         listed = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
