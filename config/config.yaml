@@ -12,6 +12,8 @@ download: true
 fetch: []
 # Output goes to <results>/<study>/.
 results: results
+# The build of torch for a GPU under --use-conda. A driver older than 580, or a V100, needs cu126.
+torch: cu130
 
 # Narrow the study, as in `rows=mvgfdr,view_concat splits=1,2`. Empty means all.
 rows: []

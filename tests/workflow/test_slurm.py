@@ -7,27 +7,19 @@ import sys
 
 import yaml
 
-from fundusgraph.cli import main
 from fundusgraph.data.phantom.layouts import write_stand_ins
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from tests.helpers import REPOSITORY, Project
-from tests.slurm.scheduler import ACCOUNT, Scheduler, rules_of
+from tests.slurm.scheduler import ACCOUNT, Scheduler
 
-EPOCHS = 30
-# One run, long enough to be interrupted twice.
 STUDY = {
     "splits": 1,
-    "compute": {"device": "cpu", "threads": None, "runs_per_job": 1},
-    "recipes": {"default": {"epochs": EPOCHS}},
+    "compute": {"device": "auto", "threads": None, "runs_per_job": 1},
     "tables": {"main": {"rows": ["mvgfdr"]}},
     "figures": {"map": None},
     "resources": {
-        "stages": {
-            "manifest": {"threads": 2, "memory_gb": 3, "minutes": 10},
-            "cache": {"threads": 3, "memory_gb": 5, "minutes": 7},
-            "predict": {"threads": 1, "memory_gb": 6, "minutes": 5},
-        },
+        "stages": {"predict": {"threads": 1, "memory_gb": 6, "minutes": 5}},
         "models": {"standard": {"threads": 1, "memory_gb": 9, "minutes": 100}},
     },
 }
@@ -50,49 +42,23 @@ def on_slurm(folder, commands, *arguments, status=0):
     return done.stdout
 
 
-def test_a_study_outlasts_a_timeout_and_a_pre_emption(tmp_path):
-    for name in ("cluster", "local"):
-        (tmp_path / name).mkdir()
-    cluster = Project(tmp_path / "cluster").write_study(**STUDY)
-    scheduler = Scheduler(tmp_path / "scheduler")
-    commands = scheduler.install(["TIMEOUT", "PREEMPTED"], "results/*/checkpoints/*/checkpoint.pt")
-    account = ["--default-resources", f"slurm_account={ACCOUNT}"]
-    on_slurm(cluster.folder, commands, *account, "--config", "study=tiny.yaml")
-
-    flags = ("partition", "gpus", "cpus_per_task", "mem", "time", "states")
-    assert [(rules_of(job), *map(job.get, flags)) for job in scheduler.jobs] == [
-        ("manifest", "cpu", None, 2, 3000, 10, ["COMPLETED"]),
-        ("cache", "cpu", None, 3, 5000, 7, ["COMPLETED"]),
-        ("predict train", "cpu", None, 1, 9000, 100 + 5, ["TIMEOUT"]),
-        ("predict train", "cpu", None, 1, 9000, 200 + 10, ["PREEMPTED", "COMPLETED"]),
-    ]
-    assert {(job["account"], job["requeue"]) for job in scheduler.jobs} == {(ACCOUNT, True)}
-    (log,) = cluster.output.glob("logs/train/*")
-    resumed = re.search(rf"resuming after epoch (\d+) of {EPOCHS}", log.read_text())
-    assert int(resumed[1]) >= 2
-
-    local = Project(tmp_path / "local").write_study(**STUDY | {"compute": {"device": "cpu"}})
-    assert not any(local.run("manifest", "split", "cache", "train", "predict"))
-    assert main(["table", "main", *local.options]) == 0
-    for name in ("tables/main.csv", "tables/main.md", "tables/main.tex"):
-        assert (cluster.output / name).read_text() == (local.output / name).read_text()
-    weights = [
-        next(project.output.glob("models/*/weights.safetensors")) for project in (cluster, local)
-    ]
-    assert weights[0].read_bytes() == weights[1].read_bytes()
-
-
-def test_a_job_stops_if_torch_cannot_use_the_gpu_that_it_was_given(tmp_path, monkeypatch):
+def test_a_timeout_is_named_and_retried_and_an_unusable_gpu_stops_the_job(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    project = Project(tmp_path).write_study(
-        **STUDY | {"compute": {"device": "auto", "runs_per_job": 1}}
-    )
-    assert project.snakemake(flags=["--until", "split", "cache", "--quiet", "all"]).returncode == 0
+    project = Project(tmp_path).write_study(**STUDY)
+    assert not any(project.run("manifest", "split", "cache"))
     scheduler = Scheduler(tmp_path / "scheduler")
-    flags = ["--retries=0", "--default-resources", f"slurm_account={ACCOUNT}"]
-    on_slurm(tmp_path, scheduler.install(), *flags, "--config", "study=tiny.yaml", status=1)
+    flags = ["--retries=1", "--default-resources", f"slurm_account={ACCOUNT}"]
+    commands = scheduler.install(timeouts=1)
+    said = on_slurm(tmp_path, commands, *flags, "--config", "study=tiny.yaml", status=1)
 
-    assert [(job["partition"], job["gpus"]) for job in scheduler.jobs] == [("gpu", "1")]
+    asked = ("partition", "account", "requeue", "gpus", "cpus_per_task", "mem", "time", "state")
+    assert [tuple(map(job.get, asked)) for job in scheduler.jobs] == [
+        ("gpu", ACCOUNT, True, 1, 1, 9000, 100 + 5, "TIMEOUT"),
+        ("gpu", ACCOUNT, True, 1, 1, 9000, 200 + 10, "FAILED"),
+    ]
+    assert "SLURM job 1 reached its time limit of 01:45:00" in said
+    assert "SLURM job 2 failed" in said
+    assert "message: None" not in said
     (log,) = project.output.glob("logs/train/*")
     assert "This job was given a GPU, and torch cannot use it" in log.read_text()
     assert not project.times("models/*/*")

@@ -21,6 +21,7 @@ $defs:
       keep: {$ref: "#/$defs/switch"}
       scored_on: {enum: [test, validation, null]}
       download: {$ref: "#/$defs/switch"}
+      torch: {enum: [cu126, cu130]}
       device: {$ref: "#/$defs/device"}
       precision: {$ref: "#/$defs/precision"}
 

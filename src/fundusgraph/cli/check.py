@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,9 @@ def run(options: Namespace) -> None:
     if options.json:
         print(json.dumps(summary.as_json(audit, options.all)))
     else:
-        print(summary.as_text(audit, options.all).encode(errors="replace").decode(), flush=True)
+        # On Windows a pipe takes the system's code page, which lacks most letters of file names.
+        encoding, text = sys.stdout.encoding or "utf-8", summary.as_text(audit, options.all)
+        print(text.encode(encoding, errors="replace").decode(encoding), flush=True)
     summary.require_sound(audit)
 
 

@@ -37,6 +37,7 @@ class Settings:
     keep: bool = False
     scored_on: str | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
+    torch: str = "cu130"
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any], config_dir: Path | None = None) -> Self:
@@ -81,6 +82,7 @@ class Settings:
             scored_on=values.get("scored_on"),
             keep=keep,
             recipe=recipe,
+            torch=values.get("torch", cls.torch),
         )
 
     def as_arguments(self) -> list[str]:

@@ -44,7 +44,9 @@ def claim_gpu(*names: str) -> int:
 
 @cache
 def _claim(names: tuple[str, ...]) -> tuple[int, ExitStack]:
-    folder = Path(tempfile.gettempdir()) / f"fundusgraph-{os.getuid()}"
+    # Windows has no user ids, and gives each user a temporary folder of their own.
+    user = os.getuid() if os.name == "posix" else "user"
+    folder = Path(tempfile.gettempdir()) / f"fundusgraph-{user}"
     waiting = False
     while True:
         for index, name in enumerate(names):

@@ -50,7 +50,7 @@ class TrainingHashes:
         """Read a model folder's record, or return None if it has none."""
         if not (path := folder / SEEN).is_file():
             return None
-        lines = set(path.read_text(errors="replace").split())
+        lines = set(path.read_text("utf-8", errors="replace").split())
         hashed = {line for line in lines if line.startswith(_PREFIX) and len(line) == _LINE}
         return cls(frozenset(lines - hashed), frozenset(line[len(_PREFIX) :] for line in hashed))
 
