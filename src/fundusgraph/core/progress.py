@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TextIO, TypeVar
 
 T = TypeVar("T")
+# The workflow sets this environment variable for a study of many small runs, such as the demo.
+BRIEF = "FUNDUSGRAPH_BRIEF"
 
 
 def say(message: str) -> None:
@@ -16,6 +18,17 @@ def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
     except OSError:  # The reader has gone, as `head` does. The work goes on.
         silence(sys.stderr)
+
+
+def detail(message: str) -> None:
+    """Print a routine message, whose content the results hold too, unless output is to be brief."""
+    if not is_brief():
+        say(message)
+
+
+def is_brief() -> bool:
+    """Whether routine messages are left out."""
+    return BRIEF in os.environ
 
 
 def silence(stream: TextIO) -> None:
@@ -57,9 +70,14 @@ class Progress:
     def advance(self, note: str = "", steps: int = 1) -> None:
         """Count finished steps. `note` replaces the count in the next line that is printed."""
         self.done += steps
-        now = self._clock()
-        if now - self._said < self._interval:
-            return
+        if (now := self._clock()) - self._said >= self._interval:
+            self._print(note, now)
+
+    def report(self, note: str = "") -> None:
+        """Print a line now. At least one step must have been counted."""
+        self._print(note, self._clock())
+
+    def _print(self, note: str, now: float) -> None:
         self._said = now
         if not self.total:
             say(f"{self.task}: {note or self.done}")

@@ -8,14 +8,17 @@ from collections.abc import Iterator, Sized
 from typing import Any, Generic, TypeVar
 
 from fundusgraph.core.errors import TrainingError
-from fundusgraph.core.progress import Progress, say
+from fundusgraph.core.progress import Progress, is_brief, say
 from fundusgraph.metrics.history import History, write_history
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.checkpoint import Checkpoint
+from fundusgraph.training.monitor import Epoch, Monitor
 from fundusgraph.training.optimisation import has_stalled, learning_rate
 
 DataT = TypeVar("DataT")
 BatchT = TypeVar("BatchT", bound=Sized)
+# The validation scores that an epoch's line shows, beside the one that picks the best epoch.
+_PRINTED_SCORES = ("qwk", "accuracy", "auc_macro", "aupr_mean", "disc_dice", "fovea_error")
 
 
 class Learner(ABC, Generic[DataT, BatchT]):
@@ -65,8 +68,10 @@ def fit(
     seed: int,
     checkpoint: Checkpoint,
     name: str,
+    monitor: Monitor | None = None,
 ) -> History:
     """Train for the recipe's epochs, resuming from `checkpoint` if there is one."""
+    monitor = monitor or Monitor(name)
     recipe, steps = learner.recipe, learner.steps_per_epoch(train)
     history: History = []
     if state := checkpoint.load():
@@ -79,22 +84,38 @@ def fit(
             ) from None
         history = state["history"]
         say(f"{name}: resuming after epoch {len(history)} of {recipe.epochs}.")
-    progress = Progress(name, recipe.epochs * steps, done=len(history) * steps)
+    progress = Progress(monitor.name, recipe.epochs * steps, done=len(history) * steps)
 
-    for epoch in range(len(history), recipe.epochs):
-        after_warm_up = history[learner.warm_up_epochs :]
-        if has_stalled(after_warm_up, recipe):
-            say(f"{name}: stopping after epoch {epoch}, as the last {recipe.stop_after} were flat.")
-            break
-        started = time.monotonic()
-        means = train_epoch(learner, train, epoch, seed, progress, after_warm_up)
-        scores = {f"validation_{key}": value for key, value in learner.validate(validation).items()}
-        seconds = round(time.monotonic() - started, 2)
-        history.append({"epoch": epoch + 1, **means, **scores, "seconds": seconds})
-        learner.end_epoch(history)
-        checkpoint.save({**learner.state_dict(), "history": history})
-        write_history(checkpoint.folder / "history.csv", history)
+    with monitor.curves(history) as plot:
+        for epoch in range(len(history), recipe.epochs):
+            after_warm_up = history[learner.warm_up_epochs :]
+            if has_stalled(after_warm_up, recipe):
+                flat = recipe.stop_after
+                say(f"{name}: stopping after epoch {epoch}, as the last {flat} were flat.")
+                break
+            started = time.monotonic()
+            means = train_epoch(learner, train, epoch, seed, progress, after_warm_up)
+            scores = {f"validation_{k}": v for k, v in learner.validate(validation).items()}
+            seconds = round(time.monotonic() - started, 2)
+            history.append({"epoch": epoch + 1, **means, **scores, "seconds": seconds})
+            learner.end_epoch(history)
+            checkpoint.save({**learner.state_dict(), "history": history})
+            write_history(checkpoint.folder / "history.csv", history)
+            plot(history[-1])
+            if monitor.users_model or not is_brief():
+                progress.report(_describe(history[-1], recipe))
     return history
+
+
+def _describe(epoch: Epoch, recipe: Recipe) -> str:
+    """An epoch's number, loss and main validation scores, as part of a line of progress."""
+    scores = ", ".join(
+        f"{name} {value:.3f}"
+        for name in dict.fromkeys([recipe.select_by, *_PRINTED_SCORES])
+        if (value := epoch.get(f"validation_{name}")) is not None
+    )
+    trained = f"epoch {epoch['epoch']} of {recipe.epochs}, loss {epoch['loss']:.3f}"
+    return f"{trained}, validation {scores}" if scores else trained
 
 
 def train_epoch(
