@@ -18,20 +18,36 @@ from fundusgraph.core.errors import FundusgraphError
 from fundusgraph.core.progress import say, silence
 from fundusgraph.stages import STAGES
 
+# In the order of --help. An underscore follows a name that is a keyword in Python.
 _COMMANDS = (
-    "init",
-    "check",
+    # Using a trained model.
     "grade",
     "segment",
-    "metrics",
-    "plan",
+    # Setting a study up.
+    "init",
+    "check",
+    "try_",
     "recipe",
+    "plan",
+    # Working with results.
+    "metrics",
     "keep",
     "rebuild",
     "reference",
 )
+_EXAMPLES = """\
+to begin:
+  fundusgraph grade PHOTOS --out graded    grade a folder of photographs
+  fundusgraph init DIR                     set up a folder for your own studies
+  fundusgraph try ROW --study FILE         check your model on one batch
+  snakemake --cores all                    run a whole study
+
+`fundusgraph COMMAND --help` lists a command's options."""
+# These run a user's model in order to find its faults, so an OSError keeps its traceback too.
+_DEBUGGING = ("try", "check_model")
 _EXTRAS = {
     **dict.fromkeys(("safetensors", "timm", "torch", "torch_geometric", "torchvision"), "train"),
+    "tensorboardX": "train",
     **dict.fromkeys(("accelerate", "diffusers", "peft", "transformers"), "train,generate"),
     **dict.fromkeys(("gdown", "kaggle"), "download"),
 }
@@ -54,6 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         silence(sys.stdout)
         return 0
     except OSError as error:
+        if options.command in _DEBUGGING:
+            raise
         say(f"Error: {error}. Check the path, its permissions and the free disk space.")
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
@@ -71,14 +89,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fundusgraph",
-        description="Graph models for grading diabetic retinopathy.",
-        epilog="`snakemake --cores all` runs a whole study.",
+        description="Grade diabetic retinopathy, and train and compare models for it.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", required=True, metavar="COMMAND"
+    )
     for name in _COMMANDS:
         module = import_module(f"{__name__}.{name}")
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        about = module.__doc__
+        command = commands.add_parser(name.rstrip("_"), help=about, description=about)
         module.configure(command)
         command.set_defaults(run=module.run)
     summary = "List the workflow's stages, each of which is a command too."
@@ -93,4 +115,4 @@ def _parser() -> argparse.ArgumentParser:
 
 def _list_stages(options: argparse.Namespace) -> None:
     for name, stage in STAGES.items():
-        print(f"{name:<12}{stage.summary}")
+        print(f"{name:<13}{stage.summary}")

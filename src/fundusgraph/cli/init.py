@@ -13,11 +13,30 @@ _FOLDERS = ("workflow", "config", "envs", "profiles")
 _FILES = ("Snakefile", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore")
 
 _NEXT = """
-To run the demo, on drawn phantoms:
+Work in that folder:
     cd {folder}
-    snakemake --cores all
-That needs the extras 'train' and 'generate', or else --use-conda.
-config/config.yaml names the study. To use DVC, run `git init` there first."""
+
+1. Make one table from drawn phantoms, which needs no data and takes a minute or two. Then open
+   results/demo/report.html. Without --config, the whole demo runs.
+    snakemake --cores all --config tables=mvgfdr_table1 splits=1
+
+2. Write a model of your own in mine.py. This shows an example to start from:
+    python -m pydoc fundusgraph.models.GradingModel
+
+3. Give it a row in a study file, mine.yaml:
+    extends: demo
+    models:
+      mine: {{model: "mine:MeanColour"}}
+    tables:
+      mine: {{dataset: phantom, rows: [mine, mvgfdr], columns: [accuracy, qwk]}}
+
+4. Check it on one batch, and then train and compare it:
+    fundusgraph try mine --study mine.yaml
+    snakemake --cores all --config study=mine.yaml tables=mine
+
+To train on your own photographs, begin with `fundusgraph check labels.csv`.
+Training needs the extra 'train', and the whole demo also 'generate'; or pass --use-conda.
+config/config.yaml holds the default settings. To use DVC, run `git init` first."""
 
 
 def configure(parser: ArgumentParser) -> None:

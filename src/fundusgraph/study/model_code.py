@@ -1,8 +1,9 @@
-"""Puts the code of a user's model into its runs' ids. Shipped models go by their `version`."""
+"""The code of users' models, in the ids of runs and checks. Shipped ones go by their `version`."""
 
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -75,6 +76,28 @@ class ModelCode:
         times = (file.stat().st_mtime for name, file in modules.items() if name not in sources)
         edited = not self._from_predictions and max(times, default=0) > path.stat().st_mtime
         return not edited and record.get("source") == short_digest(sources)
+
+
+def check_id(run: RunSpec) -> str:
+    """The id of the check of a run's model. It covers the code, the settings and the shapes."""
+    settings = [run.settings["model"], run.recipe.settings, run.code]
+    shapes = [len(run.views), run.dataset.views, len(run.dataset.grades)]
+    findings = run.findings and [run.findings.mask_size]
+    name = run.model.target.partition(":")[2].lower()
+    return f"{name}-{short_digest([settings, shapes, findings])}"
+
+
+def distinct_models(runs: Iterable[RunSpec]) -> dict[str, RunSpec]:
+    """Pick the first run for each `check_id`, and so one for all splits."""
+    found: dict[str, RunSpec] = {}
+    for run in runs:
+        found.setdefault(check_id(run), run)
+    return found
+
+
+def users_models(runs: Iterable[RunSpec]) -> dict[str, RunSpec]:
+    """The `distinct_models` among these runs that do not come with the package."""
+    return distinct_models(run for run in runs if not is_shipped(run.model.target))
 
 
 def _sources_as_of_0_1_0(target: str, modules: dict[str, Path]) -> dict[str, str]:
