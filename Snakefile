@@ -10,6 +10,8 @@ include: "workflow/rules/common.smk"
 
 if not SETTINGS.from_predictions:
 
+    include: "workflow/rules/check.smk"
+    include: "workflow/rules/check_inputs.smk"
     include: "workflow/rules/data.smk"
     include: "workflow/rules/generate.smk"
     include: "workflow/rules/segment.smk"
@@ -18,6 +20,7 @@ if not SETTINGS.from_predictions:
 
 
 include: "workflow/rules/report.smk"
+include: "workflow/rules/terminal.smk"
 
 
 rule all:

@@ -11,6 +11,7 @@ rule base:
     localrule: True
     input:
         manifests=BASE.input(lambda spec: generator_data(spec) if spec.base == TINY else []),
+        checks=model_checks(BASE, lambda spec: spec.base == TINY),
     output:
         update(OUT / "generators/{id}/base.json"),
     log:
@@ -32,6 +33,7 @@ rule generator:
     input:
         base=GENERATOR.input(lambda spec: bases(spec.set)),
         manifests=GENERATOR.input(lambda spec: generator_data(spec.set)),
+        checks=model_checks(GENERATOR),
     output:
         update(GENERATOR.output("generators/{id}/generator.json")),
     log:

@@ -11,6 +11,7 @@ rule segmenter:
         annotated=SEGMENTER.input(lambda spec: manifests(*annotated_datasets(spec))),
         graded=SEGMENTER.input(lambda spec: manifests(*STUDY.segmented_by(spec))),
         encoder=SEGMENTER.input(lambda spec: segmenters(spec.encoder_of)),
+        checks=model_checks(SEGMENTER),
     output:
         update(OUT / "segmenters/{id}/segmenter.json"),
     log:
