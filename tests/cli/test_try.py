@@ -1,6 +1,8 @@
 """`fundusgraph try`, on models with the faults that people write."""
 
+import re
 import sys
+import textwrap
 import traceback
 
 import numpy as np
@@ -171,6 +173,16 @@ def test_the_phantoms_findings_lie_on_their_masks(project):
 def test_an_unknown_row_gets_the_nearest_name(project, capsys):
     assert tried("mien") == 1
     assert "Did you mean 'mine'?" in capsys.readouterr().err
+
+
+def test_the_model_and_study_that_init_prints_pass(project, capsys):
+    assert main(["init", "new"]) == 0
+    printed = capsys.readouterr().out
+    for name, text in re.findall(r"(mine\.\w+):\n(.*?)\n\n\d\.", printed, re.DOTALL):
+        (project.folder / name).write_text(textwrap.dedent(text))
+    (command,) = re.findall(r"fundusgraph (try .*)", printed)
+    assert main([*command.split(), "--threads=1"]) == 0
+    assert capsys.readouterr().out.startswith("phantom/mine: mine:MeanColour")
 
 
 def test_a_model_is_checked_once_for_all_splits_and_again_when_it_changes(project):

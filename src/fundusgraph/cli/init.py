@@ -20,8 +20,18 @@ Work in that folder:
    results/demo/report.html. Without --config, the whole demo runs.
     snakemake --cores all --config tables=mvgfdr_table1 splits=1
 
-2. Write a model of your own in mine.py. This shows an example to start from:
-    python -m pydoc fundusgraph.models.GradingModel
+2. Write a model of your own in mine.py:
+    from torch import nn
+    from fundusgraph.models import GradingModel, Output
+
+    class MeanColour(GradingModel):
+        def __init__(self, context):
+            super().__init__(context)
+            self.head = nn.Linear(3 * context.views, context.grades)
+
+        def grade(self, batch):  # batch.images is (eyes, views, 3, size, size)
+            colours = batch.images.mean(dim=(3, 4)).flatten(1)
+            return Output.from_logits(self.head(colours), colours)
 
 3. Give it a row in a study file, mine.yaml:
     extends: demo
