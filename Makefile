@@ -15,7 +15,7 @@ FULL := .venv/.dev-installed
 .PHONY: demo rehearsal install test test-slow lint publish pull tables bench lock switch-torch
 
 demo rehearsal: $(FULL)
-	$(BIN)/snakemake --cores all --quiet rules host reason --rerun-incomplete --config study=$@ $(CONFIG)
+	$(BIN)/snakemake --cores all --config study=$@ $(CONFIG)
 
 install: $(FULL)
 
@@ -53,7 +53,7 @@ OWN_RESULTS := from fundusgraph.study.resolve import load_study; \
 tables: $(LIGHT)
 	@if [ -z "$(if $(CONFIG),given,$$($(BIN)/python -c '$(OWN_RESULTS)' 2>/dev/null || echo faulty))" ]; \
 	then $(BIN)/fundusgraph rebuild; \
-	else $(BIN)/snakemake --cores all --quiet rules host reason --forceall --config from_predictions=true $(CONFIG); fi
+	else $(BIN)/snakemake --cores all --forceall --config from_predictions=true $(CONFIG); fi
 
 # FUNDUSGRAPH_DATA names the folder that holds MFIDDR.
 bench: $(FULL)

@@ -22,9 +22,11 @@ from fundusgraph.study.dataset_specs import DatasetSpec, GeneratorSet, Generator
 from fundusgraph.study.freshness import Stage
 from fundusgraph.study.launch import in_workflow
 from fundusgraph.study.layout import Layout
+from fundusgraph.study.model_code import check_id, users_models
 from fundusgraph.study.plan import FigureSpec, Study, TableSpec
 from fundusgraph.study.ready import ready_grader
 from fundusgraph.study.render_hash import render_hash, report_hash
+from fundusgraph.study.run_names import variant_name
 from fundusgraph.study.sharing import link_for_dvc
 from fundusgraph.study.specs import (
     AnalysisSpec,
@@ -157,6 +159,17 @@ def _findings(job: Job, spec: FindingsSpec) -> None:
     make_findings(job.study, spec, job.hardware)
 
 
+def _check_model(job: Job, run: RunSpec) -> None:
+    if not (path := job.study.layout.model_check(check_id(run))).exists():
+        from fundusgraph.planning.model_check import check_model
+
+        if job.study.code:
+            job.study.code.require_unchanged(run.model.target)
+        summary = check_model(run, job.hardware)
+        write_text(path, f"{run.model.target}\n{summary}\n")
+        say(f"{variant_name(job.study, run)}: {run.model.target} has passed its check.")
+
+
 def _train(job: Job, run: RunSpec) -> None:
     from fundusgraph.data.eyes import RunData
     from fundusgraph.training.status import is_trained, keep_superseded, shared_model
@@ -165,11 +178,13 @@ def _train(job: Job, run: RunSpec) -> None:
         return
     model, set_aside = shared_model(data), partial(keep_superseded, data)
     if not model.copy(set_aside):  # A copy needs neither torch nor a GPU.
+        from fundusgraph.training.monitor import Monitor
         from fundusgraph.training.stages import train_run
 
         if job.study.code:
             job.study.code.require_unchanged(run.model.target)
-        model.copy_or_train(partial(train_run, data, job.hardware), set_aside)
+        monitor = Monitor.of(job.study, run)
+        model.copy_or_train(partial(train_run, data, job.hardware, monitor), set_aside)
 
 
 def _predict(job: Job, run: RunSpec) -> None:
@@ -268,6 +283,9 @@ def _report(job: Job, study: Study) -> None:
 
 # fmt: off
 STAGES = {stage.name: stage for stage in (
+    Stage("check_model", "Try each user's model on one batch, before anything is trained.",
+          lambda study: users_models(study.trained.values()), _check_model,
+          lambda layout, run: [layout.model_check(check_id(run))]),
     Stage("download", "Fetch and unpack the datasets that the data root lacks.",
           lambda study: study.photographed, _download,
           lambda layout, dataset: [layout.downloaded(dataset)], freshness.download_inputs),

@@ -51,8 +51,8 @@ def project(tmp_path, monkeypatch):
     sys.modules.pop("mine", None)
 
 
-def tried(row="mine"):
-    return main(["try", row, "--study=tiny.yaml", "--threads=1"])
+def tried(row="mine", *options):
+    return main(["try", row, "--study=tiny.yaml", "--threads=1", *options])
 
 
 def test_a_sound_model_is_described_and_nothing_is_written(project, capsys):
@@ -168,6 +168,18 @@ def test_the_phantoms_findings_lie_on_their_masks(project):
         x, y = (128 * found.lesions["position"]).astype(int).T
         assert (eyes.masks[row, y, x] == 255).all()
         assert found.lesions["area"].sum() == pytest.approx(np.mean(eyes.masks[row] > 0))
+
+
+def test_each_candidate_of_a_sweep_is_tried_with_the_overrides(project, capsys):
+    swept = {"mine": {"model": "mine:Mine", "sweep": {"learning_rate": [0.1, 0.01]}}}
+    project.write_study(**{**STUDY, "models": swept})
+    assert tried("mine", "--set=preparation.size=48") == 0
+    printed = capsys.readouterr().out
+    assert [line for line in printed.splitlines() if line.endswith("mine:Mine")] == [
+        "phantom/mine/learning_rate=0.01: mine:Mine",
+        "phantom/mine/learning_rate=0.1: mine:Mine",
+    ]
+    assert printed.count("(4, 2, 3, 48, 48)") == 2
 
 
 def test_an_unknown_row_gets_the_nearest_name(project, capsys):

@@ -62,7 +62,7 @@ def test_snakemake_runs_no_more_jobs_than_there_are_gpus(finished):
     finished.write_study(compute=AUTO, figures={"map": None})
     planned = finished.snakemake(flags=["--dry-run"]).stdout
     assert re.search(r"rule train:(.*\n)+? +resources: .*gpu=1", planned)
-    log = finished.snakemake("from_predictions=true").stdout
+    log = finished.snakemake("from_predictions=true", flags=["--printshellcmds"]).stdout
     assert re.search(r"Provided resources:\s+gpu=\D*4\b", log)
 
 

@@ -58,7 +58,8 @@ def test_forcing_two_models_of_a_batched_job_trains_those_alone_in_two_processes
     before, weights = built.times(WEIGHTS), contents(built, WEIGHTS)
     forced = sorted(before)[:2]
     records = [path.with_name("model.json").relative_to(built.folder) for path in forced]
-    log = succeed(write_study(built, compute={"runs_per_job": 3}), flags=["--forcerun", *records])
+    flags = ["--printshellcmds", "--forcerun", *records]
+    log = succeed(write_study(built, compute={"runs_per_job": 3}), flags=flags)
     write_study(built)
     assert re.search(r"rule train:(.*\n)+? +threads: 2", log)
     assert sorted(path for path, _ in built.times(WEIGHTS).items() - before.items()) == forced

@@ -103,6 +103,7 @@ class Jobs:
         self._ids = {wildcard(self.items[name]) if wildcard else name: name for name in self.items}
         self._together = together and bool(self.items)
         self._checked = set()
+        self.inputs = []
         self.log = LAYOUT.log(rule, "all" if self._together else "{id}")
         self.threads = lambda wildcards: PLACEMENT.threads(sized_as or rule, self.ids(wildcards))
         self.resources = resources_of(sized_as or rule, self.ids)
@@ -122,6 +123,7 @@ class Jobs:
 
     def input(self, files_of):
         """An input function that lists `files_of(item)` for each item of a job."""
+        self.inputs.append(files_of)
 
         def files(wildcards):
             self._rerun_if_stale(ids := self.ids(wildcards))

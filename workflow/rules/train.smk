@@ -18,6 +18,7 @@ rule train:
         split=TRAIN.input(splits),
         cache=TRAIN.input(caches),
         findings=TRAIN.input(findings),
+        checks=model_checks(TRAIN),
     output:
         update(TRAIN.output("models/{id}/model.json")),
         update(TRAIN.output("models/{id}/history.csv")),

@@ -42,7 +42,7 @@ Work in that folder:
 
 4. Check it on one batch, and then train and compare it:
     fundusgraph try mine --study mine.yaml
-    snakemake --cores all --config study=mine.yaml tables=mine
+    snakemake --cores all --config study=mine.yaml
 
 To train on your own photographs, begin with `fundusgraph check labels.csv`.
 Training needs the extra 'train', and the whole demo also 'generate'; or pass --use-conda.

@@ -8,7 +8,7 @@ from pathlib import Path
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.files import atomic_folder, write_path_list
 from fundusgraph.core.formats import CACHE, CHECK, CHECK_SUMMARY, MANIFEST, SPLIT
-from fundusgraph.core.progress import say
+from fundusgraph.core.progress import detail, say
 from fundusgraph.data.cache import build_cache, cache_checksum
 from fundusgraph.data.check import summary
 from fundusgraph.data.check.audit import Audit, check_dataset
@@ -53,7 +53,7 @@ def make_manifest(
             write_path_list(
                 partial / layout.photograph_list(dataset).name, _watched(audit, layout.root)
             )
-    say(summary.as_text(audit))
+    (say if audit.problems else detail)(summary.as_text(audit))
     if audit.problems:
         say(f"\nThe whole list, and a contact sheet, are in {folder}.")
     summary.require_sound(audit)
@@ -104,7 +104,7 @@ def make_splits(layout: Layout, splits: Iterable[SplitSpec]) -> None:
             counts = ", ".join(
                 f"{sizes[part]:,} {part}" for part in ("train", "validation", "test")
             )
-            say(f"{dataset.title}, split {spec.number}: {counts} eyes.")
+            detail(f"{dataset.title}, split {spec.number}: {counts} eyes.")
         if drawn and (excluded := [eye.id for eye in drawn[0].samples(manifest, "excluded")]):
             say(f"Left out for sharing a patient or picture with held-out eyes:{listing(excluded)}")
 

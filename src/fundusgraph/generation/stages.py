@@ -14,7 +14,7 @@ from fundusgraph.core.errors import DataError
 from fundusgraph.core.files import atomic_folder, write_path_list
 from fundusgraph.core.formats import BASE_MODEL, GENERATOR
 from fundusgraph.core.hashing import digest
-from fundusgraph.core.progress import Progress, duration, say
+from fundusgraph.core.progress import Progress, detail, duration, say
 from fundusgraph.data.generated import Picture, Pictures
 from fundusgraph.generation import base, tiny, weights
 from fundusgraph.generation.denoising import (
@@ -183,7 +183,7 @@ def _train(
         GENERATOR.write(partial, {**record, "weights_sha256": written})
     shutil.rmtree(checkpoint.folder)
     change = f"; held-out loss {before:.4f} before, {after:.4f} after" if images.held_out else ""
-    say(f"{spec.id}: trained in {duration(time.monotonic() - started)}{change}.")
+    detail(f"{spec.id}: trained in {duration(time.monotonic() - started)}{change}.")
 
 
 def _encode_images(

@@ -16,7 +16,7 @@ from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import FINDINGS, SEGMENTER, SEGMENTER_SCORES
 from fundusgraph.core.hashing import digest, file_digest, short_digest
 from fundusgraph.core.parallel import ordered_map
-from fundusgraph.core.progress import Progress, duration, say
+from fundusgraph.core.progress import Progress, detail, duration, say
 from fundusgraph.data.check.inspection import load_signatures
 from fundusgraph.data.check.overlap import CheckedDataset, load_checked, tested_contents
 from fundusgraph.data.check.seen import TRAINING_SIGNATURES
@@ -42,6 +42,7 @@ from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.loop import fit
 from fundusgraph.training.memory import explain_lack_of_memory
+from fundusgraph.training.monitor import Monitor
 
 # Seconds of segmenting that a killed job can lose.
 _SAVE_EVERY = 60
@@ -101,7 +102,8 @@ def _train(
         for images in (split.train, split.validation)
     )
     learner = SegmenterLearner(segmenter, hardware)
-    history = fit(learner, train, validation, spec.recipe.seed, checkpoint, spec.id)
+    monitor = Monitor.of(study, spec)
+    history = fit(learner, train, validation, spec.recipe.seed, checkpoint, spec.id, monitor)
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
         "segmenter": spec.id,
@@ -141,7 +143,7 @@ def make_scores(study: Study, spec: SegmenterSet, hardware: Hardware) -> None:
             }
             tests.append({"dataset": dataset.name, **about, "scores": scores})
             lines = [f"{name}: {score['value']:.3f}" for name, score in scores.items()]
-            say(f"Segmenters '{spec.name}' on {dataset.title}:{listing(lines, len(lines))}")
+            detail(f"Segmenters '{spec.name}' on {dataset.title}:{listing(lines, len(lines))}")
     networks = {network.task: _provenance(layout, network) for network in spec.networks}
     record = {"name": spec.name, "checksum": checksum, "networks": networks, "tests": tests}
     with atomic_folder(layout.segmenter_scores(spec)) as unfinished:

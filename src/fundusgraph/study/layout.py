@@ -166,6 +166,15 @@ class Layout:
     def checkpoint(self, run: RunSpec | SegmenterSpec | GeneratorSpec) -> Path:
         return self.checkpoints / run.id
 
+    @property
+    def tensorboard(self) -> Path:
+        """The folder of the runs' live curves."""
+        return self.root / "tensorboard"
+
+    def model_check(self, name: str) -> Path:
+        """The file that says that a user's model has passed its check."""
+        return self.root / "model_checks" / f"{name}.txt"
+
     def model(self, run: RunSpec) -> Path:
         return self.root / "models" / run.trained.id
 

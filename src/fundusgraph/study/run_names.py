@@ -20,7 +20,8 @@ def variant_name(study: Study, run: RunSpec) -> str:
     """
     parts = [run.model.target.partition(":")[2]]  # A member of an ensemble may be in no row.
     for row in study.rows:
-        runs = list(chain(*row.runs.values(), *row.view_choosers.values()))
+        shown = chain(*row.runs.values(), *row.view_choosers.values())
+        runs = [candidate for each in shown for candidate in each.alternatives]
         if any(other.id == run.id for other in runs):
             everyone = list(map(_settings, runs))
             varied = [

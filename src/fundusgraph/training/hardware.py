@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.core.progress import say
+from fundusgraph.core.progress import detail
 from fundusgraph.study.placement import GIVEN_GPU, local_gpus
 from fundusgraph.training.gpus import claim_gpu, gpu_fault, gpu_names
 
@@ -85,7 +85,7 @@ def set_up_hardware(
     hardware = Hardware(chosen, dtype)
     if job:
         line = "Device: {0} ({device}), {precision}, threads: {threads}."
-        say(line.format(chosen, **hardware.describe()))
+        detail(line.format(chosen, **hardware.describe()))
     return hardware
 
 

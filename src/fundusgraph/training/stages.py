@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fundusgraph import __version__
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.formats import FINDINGS, MODEL
-from fundusgraph.core.progress import duration, say
+from fundusgraph.core.progress import detail, duration, say
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes, RunData
 from fundusgraph.data.findings import count_fall_backs
@@ -41,6 +41,7 @@ from fundusgraph.training.memory import explain_lack_of_memory
 from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
 from fundusgraph.training.model_size import measure_size
+from fundusgraph.training.monitor import Monitor
 from fundusgraph.training.optimisation import best_epoch
 from fundusgraph.training.status import keep_superseded, prediction_checksum
 
@@ -53,7 +54,7 @@ def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> Gr
 
 
 @explain_lack_of_memory()
-def train_run(data: RunData, hardware: Hardware) -> None:
+def train_run(data: RunData, hardware: Hardware, monitor: Monitor | None = None) -> None:
     """Train one run, resuming its checkpoint if there is one, and save its model folder."""
     run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
@@ -79,7 +80,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
             )
         elif recipe.lesion_weight:
             say(f"{run.id}: none of its data has lesion masks, so it learns from the grades alone.")
-    history = fit(learner, train, validation, run.seed, checkpoint, run.id)
+    history = fit(learner, train, validation, run.seed, checkpoint, run.id, monitor)
     kept = best_epoch(history, recipe.select_by)
 
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
@@ -103,7 +104,7 @@ def train_run(data: RunData, hardware: Hardware) -> None:
     shutil.rmtree(checkpoint.folder)
     best = history[kept - 1].get(f"validation_{recipe.select_by}")
     why = "the last" if best is None else f"validation {recipe.select_by} {best:.3f}"
-    say(f"{run.id}: trained in {duration(seconds)}; kept epoch {kept} ({why}).")
+    detail(f"{run.id}: trained in {duration(seconds)}; kept epoch {kept} ({why}).")
 
 
 @explain_lack_of_memory()
