@@ -1,10 +1,11 @@
 # What a job asks a cluster for. A study may override any key under its own `resources:`.
 # `minutes` are for one run, generator or dataset, and each retry adds as many again.
-# These are generous guesses at the papers' sizes: `fundusgraph plan --measure` measures yours.
+# These are generous guesses at the papers' sizes. Once `fundusgraph plan --measure` has run, the
+# jobs that train or generate ask for what it measured, but for the keys that the study overrides.
 
-# Keep this an hour below the partition's limit, as a prediction adds its time to its training's.
-# Training that needs longer goes on from its checkpoint when it is retried.
-longest_minutes: 2820
+# This fits a 24-hour partition. Keep it two hours below your partition's limit, as a prediction adds
+# its time to its training's. Training that needs longer goes on from its checkpoint in the next job.
+longest_minutes: 1320
 
 stages:
   download: {threads: 1, memory_gb: 2, minutes: 720}
@@ -23,10 +24,11 @@ stages:
   predict: {threads: 4, memory_gb: 12, minutes: 20}
   explain: {threads: 4, memory_gb: 16, minutes: 90}
   ship: {threads: 4, memory_gb: 8, minutes: 60}
+  doctor: {threads: 4, memory_gb: 32, minutes: 15}
   plan: {threads: 4, memory_gb: 32, minutes: 120}
   report: {threads: 1, memory_gb: 4, minutes: 15}
 
 # For training, by the kind that a model's entry names as its `resources`.
 models:
   standard: {threads: 4, memory_gb: 16, minutes: 360}
-  large: {threads: 4, memory_gb: 32, minutes: 1440}
+  large: {threads: 4, memory_gb: 32, minutes: 1320}

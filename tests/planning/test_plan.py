@@ -67,9 +67,12 @@ def test_hours_are_the_measured_pace_times_the_work_that_is_left(tmp_path, capsy
     lost, ours = found["networks"]
     assert "nowhere:Net cannot be imported" in lost["failure"]
     records = map(MEASUREMENT.read, project.output.glob("measurements/*"))
-    (seconds,) = (record["seconds"] for record in records if "seconds" in record)
-    # Two splits and two epochs, of 80% of 32 eyes.
-    assert ours["hours"] == pytest.approx(seconds * 2 * 2 * 26 / 3600)
+    (pace,) = (record for record in records if "seconds" in record)
+    # Two epochs of 80% of 32 eyes. The other 6 are graded after each and at the end, and the 16
+    # test eyes with one view and with two.
+    run_hours = (pace["seconds"] * 2 * 26 + pace["predict_seconds"] * (3 * 6 + 2 * 16)) / 3600
+    assert ours["hours"] == pytest.approx(2 * run_hours)
+    assert list(pace["job_hours"].values()) == [pytest.approx(run_hours)]
     assert "for 1 of 2 networks" in as_text(found)
     assert plan(project, capsys)["networks"] == found["networks"]
 
@@ -94,3 +97,28 @@ def test_the_work_of_the_paper_study_follows_from_the_published_counts(tmp_path)
     }
     assert items["MVGFDR, 224 px, 4 views"] == 5 * 100 * (6462 + 2 * 8763)
     assert items["DreamBooth, 512 px"] == 18 * 15_000 * 8
+
+
+def test_it_notices_a_dataset_whose_photographs_are_mostly_absent(tmp_path, capsys):
+    (folder := tmp_path / "data/MFIDDR").mkdir(parents=True)
+    for subset, patients in (("train", range(8)), ("test", range(8, 10))):
+        names = [f"{patient}_1_left" for patient in patients]
+        lines = [f"{name},0,{name}_1,{name}_2,{name}_3,{name}_4" for name in names]
+        header = "id,level,id1,id2,id3,id4"
+        (folder / f"{subset}_fourpic_label.csv").write_text("\n".join([header, *lines]))
+    (folder / "train").mkdir()
+    published = {"train": [8, 0, 0, 0, 0], "test": [2, 0, 0, 0, 0]}
+    project = Project(tmp_path).write_study(
+        datasets={"mfiddr": {"published": published}},
+        tables={"main": {"dataset": "mfiddr", "rows": ["mvgfdr"]}},
+        figures={"map": None},
+    )
+    photographs = [folder / f"train/{n // 4}_1_left_{n % 4 + 1}.jpg" for n in range(20)]
+    for path in photographs[:19]:
+        path.touch()
+    found = plan(project, capsys, "--budget=1h")
+    assert "MFIDDR: Only 19 of 40 are there. Apply with the form" in as_text(found)
+    assert found["tables"]["main"]["rows"][0]["lacks"] == "MFIDDR is mostly absent"
+    assert (found["waiting"], found["budget"]["supposes_data"]) == (2, True)
+    photographs[19].touch()
+    assert plan(project, capsys)["mostly_absent"] == []

@@ -1,8 +1,9 @@
-"""Profiling a network: timing a few real training steps on random pictures."""
+"""Profiling a network: timing a few real training steps on phantoms."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -13,12 +14,13 @@ from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import LESION, Detections, landmark
 from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.segmentation.learner import SegmentationBatch, SegmenterLearner
-from fundusgraph.segmentation.networks import STRUCTURES
+from fundusgraph.planning.phantoms import phantom_examples, phantom_pictures
+from fundusgraph.segmentation.learner import SegmenterLearner
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.study.specs import RunSpec, SegmenterSpec
 from fundusgraph.training.hardware import Hardware
+from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.stages import build_learner
 
@@ -30,11 +32,15 @@ _CPU_PIXELS = 2 * 512**2
 
 @dataclass(frozen=True)
 class Profile:
-    """A network's `seconds` per eye or picture, its micro-batch size, and its weights' bytes."""
+    """A network's `seconds` per eye or picture, its micro-batch size, and its weights' bytes.
+
+    `predict_seconds` are those to grade an eye, or to segment a photograph.
+    """
 
     seconds: float
     at_once: int
     stored_bytes: int
+    predict_seconds: float = 0.0
 
 
 def build_grader(run: RunSpec) -> GradingModel:
@@ -51,44 +57,63 @@ def timed(step: Callable[[int], object], steps: int, hardware: Hardware) -> floa
     """The mean seconds of a step. `step(0)` is a warm-up, unless only one step is asked for."""
     if steps > 1:
         step(0)
-    if hardware.device.type == "cuda":
-        torch.cuda.synchronize()
+    _wait_for(hardware)
     started = time.perf_counter()
     for number in range(1, max(steps, 2)):
         step(number)
-    if hardware.device.type == "cuda":
-        torch.cuda.synchronize()
+    _wait_for(hardware)
     return (time.perf_counter() - started) / max(steps - 1, 1)
 
 
 def profile_grader(run: RunSpec, hardware: Hardware, steps: int) -> Profile:
-    """Time `steps` training steps of a grading model, after its warm-up epochs."""
+    """Time `steps` training steps of a grading model, after its warm-up epochs, and prediction."""
     recipe = _for_device(run.recipe, len(run.views), hardware)
     learner = build_learner(build_grader(run), recipe, hardware)
-    eyes, first = random_eyes(run, recipe.batch_size), learner.warm_up_epochs
+    eyes, first = phantom_eyes(run, recipe.batch_size), learner.warm_up_epochs
     learner.recipe = replace(recipe, epochs=first + steps + 1)
 
     def step(number: int) -> None:
         train_epoch(learner, eyes, first + number, 0, Progress(run.id, None))
 
+    def predict(_: int) -> None:
+        infer(learner.model, eyes, learner.batcher.size, finite=False)
+
     seconds = timed(step, steps, hardware) / len(eyes)
-    return Profile(seconds, min(learner.batcher.size, len(eyes)), stored_bytes(learner.model))
+    predict_seconds = timed(predict, min(steps, 2), hardware) / len(eyes)
+    at_once = min(learner.batcher.size, len(eyes))
+    return Profile(seconds, at_once, stored_bytes(learner.model), predict_seconds)
 
 
 def profile_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Profile:
-    """Time `steps` training steps of a segmenter."""
-    recipe = _for_device(spec.recipe, 1, hardware)
-    learner = SegmenterLearner(Segmenter.build(spec, pretrained=False), hardware)
-    network = learner.network.train()
-    count = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
-    side = spec.method.patch or recipe.preparation.size
-    pictures = torch.rand(count, side, side, 3, device=hardware.device).permute(0, 3, 1, 2)
-    targets = pictures.new_zeros(count, len(STRUCTURES[spec.task]), side, side)
+    """Time `steps` training steps of a segmenter, with the drawing of batches, and prediction."""
+    recipe, timed_steps = _for_device(spec.recipe, 1, hardware), max(steps - 1, 1)
+    spec = replace(
+        spec, recipe=replace(recipe, epochs=3), method=replace(spec.method, samples=None)
+    )
+    segmenter = Segmenter.build(spec, pretrained=False)
+    learner, examples = SegmenterLearner(segmenter, hardware), phantom_examples(spec)
 
-    def step(_: int) -> None:
-        learner.step(SegmentationBatch(pictures, targets), recipe.learning_rate)
+    def epoch(number: int) -> None:
+        # The timed steps are one epoch, so that batches are drawn ahead as they are in training.
+        count = recipe.batch_size * (timed_steps if number else 1)
+        shown = list(islice(cycle(examples), count))
+        train_epoch(learner, shown, number, 0, Progress(spec.id, None))
 
-    return Profile(timed(step, steps, hardware) / count, count, stored_bytes(network))
+    def predict(_: int) -> None:
+        with hardware.autocast():
+            segmenter.segment(examples[0].picture)
+
+    seconds = timed(epoch, min(steps, 2), hardware) / (timed_steps * recipe.batch_size)
+    at_once = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
+    predict_seconds = timed(predict, min(steps, 2), hardware)
+    return Profile(seconds, at_once, stored_bytes(segmenter.network), predict_seconds)
+
+
+def phantom_eyes(run: RunSpec, count: int) -> Eyes:
+    """`random_eyes` whose photographs are phantoms."""
+    eyes = random_eyes(run, count)
+    pictures = phantom_pictures(run.recipe.preparation.size)
+    return replace(eyes, pixels=pictures[np.arange(len(eyes.pixels)) % len(pictures)])
 
 
 def random_eyes(run: RunSpec, count: int) -> Eyes:
@@ -111,6 +136,11 @@ def _random_findings(rng: np.random.Generator) -> Detections:
     lesions["position"] = rng.uniform(0.2, 0.8, (_LESIONS, 2))
     lesions["area"], lesions["confidence"] = 1e-4, rng.uniform(0.5, 1, _LESIONS)
     return Detections(landmark((0.75, 0.5), 0.14, 1), landmark((0.45, 0.5), 0, 1), lesions)
+
+
+def _wait_for(hardware: Hardware) -> None:
+    if hardware.device.type != "cpu":
+        torch.accelerator.synchronize()
 
 
 def _for_device(recipe: Recipe, views: int, hardware: Hardware) -> Recipe:

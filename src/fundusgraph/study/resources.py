@@ -1,7 +1,7 @@
 """The threads, memory and time that jobs ask for, from config/resources.yaml."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,16 @@ from fundusgraph.study.documents import check, merge, read_yaml, workflow_root
 
 @dataclass(frozen=True)
 class ResourceRequest:
-    """What one job asks a scheduler for."""
+    """What one job asks a scheduler for. `fixed` names the values that the study itself sets."""
 
     threads: int
     memory_gb: float
     minutes: int
+    fixed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    def corrected(self, **measured: Any) -> Self:
+        """Return the request with measured values, in place of those that are only guesses."""
+        return replace(self, **{key: measured[key] for key in measured.keys() - self.fixed})
 
     @classmethod
     def in_turn(cls, parts: Sequence[Self]) -> Self:
@@ -32,7 +37,7 @@ class Resources:
 
     stages: Mapping[str, ResourceRequest] = field(default_factory=dict)
     models: Mapping[str, ResourceRequest] = field(default_factory=dict)
-    longest_minutes: int = 2820
+    longest_minutes: int = 1320
 
     @classmethod
     def load(cls, config_dir: Path, overrides: Mapping[str, Any]) -> Self:
@@ -44,9 +49,14 @@ class Resources:
                 check(layers[-1], "resources", path)
         settings = merge(*layers, overrides)
 
+        def fixed(group: str, name: str) -> frozenset[str]:
+            return frozenset([*settings.get("all", {}), *overrides.get(group, {}).get(name, {})])
+
         def requests(group: str, base: Mapping[str, Any]) -> dict[str, ResourceRequest]:
             return {
-                name: ResourceRequest(**merge(base, entry, settings.get("all", {})))
+                name: ResourceRequest(
+                    **merge(base, entry, settings.get("all", {})), fixed=fixed(group, name)
+                )
                 for name, entry in settings[group].items()
             }
 
