@@ -1,8 +1,7 @@
 # Each paper's main comparison and its ablation: a quarter of the paper study's runs, and no
-# generated views. It writes into the paper study's folder, which then need not train them again.
+# generated views. Its runs have the paper study's ids, so that study need not train them again.
 extends: paper
 title: The papers' main comparisons and ablations
-part_of: paper
 
 tables:
   # Without our own rows at 512 px, which are in neither paper.

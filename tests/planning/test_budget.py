@@ -131,12 +131,16 @@ def test_the_paper_study_is_narrowed_without_any_dataset(paper):
     assert {"mvgfdr_table7", "paragraph_table2"} <= narrowed.tables.keys()
 
 
-def test_the_preset_is_a_part_of_the_paper_study_and_shares_its_folder(paper):
+def test_the_preset_is_a_part_of_the_paper_study_and_shares_its_measurements(paper):
     layout = paper.study.layout
     preset = load_study(Settings("paper_main", layout.data_root, layout.root.parent), whole=True)
-    assert (tuple(preset.tables), preset.figures, preset.layout) == (MAIN_TABLES, {}, layout)
+    assert (tuple(preset.tables), preset.figures) == (MAIN_TABLES, {})
     assert preset.runs.keys() < paper.study.runs.keys()
     assert preset.segmenters.keys() == paper.study.segmenters.keys()
+    ablation = preset.tables["mvgfdr_table7"]
+    # 5 rows and 5 splits, of 100 epochs over 80% of MFIDDR's 6,462 training eyes.
+    costs = costs_of(preset)
+    assert costs.hours(costs.of_output(ablation)) == pytest.approx(25 * 100 * 5170 * 0.01 / 3600)
 
 
 def test_every_job_of_the_paper_study_fits_a_24_hour_partition(paper):

@@ -15,6 +15,7 @@ from fundusgraph.cli import main
 from fundusgraph.core.errors import ConfigError, TrainingError
 from fundusgraph.planning import checks, doctor
 from fundusgraph.planning.processes import CallError, call_in_process
+from fundusgraph.study.placement import GIVEN_GPU
 from fundusgraph.training.hardware import set_up_hardware
 from tests.helpers import REPOSITORY, Project
 
@@ -102,9 +103,12 @@ def test_a_training_job_is_told_the_cure_for_its_gpu(machine, card, cuda, cure):
         set_up_hardware(job=True)
 
 
-def test_it_names_a_gpu_that_slurm_gave_and_goes_on_with_the_cpu(machine, examine, monkeypatch):
+@pytest.mark.parametrize("sign", ["SLURM_STEP_GPUS", GIVEN_GPU])
+def test_it_names_a_gpu_that_slurm_gave_and_goes_on_with_the_cpu(
+    machine, examine, monkeypatch, sign
+):
     machine(None)
-    monkeypatch.setenv("SLURM_STEP_GPUS", "0")
+    monkeypatch.setenv(sign, "0")
     devices = []
 
     def check(*arguments):

@@ -66,4 +66,4 @@ def run(options: Namespace) -> None:
         )
     on_cpu = any(check.get("on") == "cpu" for check in report["checks"])
     say(f"All checks passed{' on the CPU. No GPU was tried' * on_cpu}. The report is {path}.")
-    say("For what fits your time: fundusgraph plan --study paper --measure --budget 72h")
+    say("For what fits your time: fundusgraph plan --study paper_main --measure --budget 72h")

@@ -17,7 +17,7 @@ from fundusgraph.study.split_protocol import SplitProtocol
 class Shortfall:
     """A dataset of which only `found` of the `expected` photographs are there.
 
-    It `stops` a study unless the study allows missing photographs.
+    It `stops` its rows from being planned, unless the study allows missing photographs.
     """
 
     name: str

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +97,15 @@ class Doctor:
             compute = replace(compute, device="cpu", precision="auto")
         on_gpu = bool(device and device["kind"] != "cpu")
         for check in _small_checks(scratch):
-            self._run(check, compute, about={"on": device["kind"] if device else "cpu"})
+            if check.name == "generator" and not find_spec("diffusers"):
+                self._skip(check.name, "it needs the extra [generate], as only generated views do.")
+            else:
+                self._run(check, compute, about={"on": device["kind"] if device else "cpu"})
         for row in _FULL_SIZE:
             if on_gpu or full_size:
                 self._measure(row, scratch, compute, _TIMED_STEPS["gpu" if on_gpu else "cpu"])
             else:
-                self._add({"name": f"{row} at full size", "status": "skipped"})
+                self._skip(f"{row} at full size", "a CPU is measured only with --full-size.")
 
     def _measure(self, row: str, scratch: Path, compute: Compute, steps: int) -> None:
         """Time a paper's model as `plan --measure` does, with the work of one of its runs."""
@@ -141,6 +145,9 @@ class Doctor:
             result |= {"status": "failed", "problem": problem, "traceback": error.frames}
         self._add({**result, "seconds": round(time.monotonic() - started, 1)})
         return found
+
+    def _skip(self, name: str, reason: str) -> None:
+        self._add({"name": name, "status": "skipped", "reason": reason})
 
     def _add(self, result: Record) -> None:
         self.report["checks"].append(result)

@@ -58,7 +58,7 @@ def result_line(check: Record) -> str:
 
 def _summary(check: Record) -> str:
     if check["status"] == "skipped":
-        return "a CPU is measured only with --full-size."
+        return check["reason"]
     found = check["found"]
     if "cards" in found:
         build = f"CUDA {found['cuda']}" if found["cuda"] else "no CUDA"
@@ -69,7 +69,7 @@ def _summary(check: Record) -> str:
         return "{kind} ({device}), {precision}, threads: {threads}.".format(**found)
     if "run_hours" in found:
         return (
-            f"{found['network']}: {1 / found['seconds']:,.1f} eyes a second, {found['at_once']} at "
+            f"{found['network']}: {1 / found['seconds']:,.2f} eyes a second, {found['at_once']} at "
             f"once, in {found['peak_bytes'] / 1e9:.1f} GB. One run on {found['dataset']} takes "
             f"about {found['run_hours']:,.1f} hours."
         )

@@ -69,43 +69,43 @@ def profile_grader(run: RunSpec, hardware: Hardware, steps: int) -> Profile:
     """Time `steps` training steps of a grading model, after its warm-up epochs, and prediction."""
     recipe = _for_device(run.recipe, len(run.views), hardware)
     learner = build_learner(build_grader(run), recipe, hardware)
-    eyes, first = phantom_eyes(run, recipe.batch_size), learner.warm_up_epochs
-    learner.recipe = replace(recipe, epochs=first + steps + 1)
+    eyes, first = phantom_eyes(run, recipe.batch_size * max(steps - 1, 1)), learner.warm_up_epochs
+    learner.recipe = replace(recipe, epochs=first + 3)
+    batch = eyes.take(np.arange(recipe.batch_size))
 
-    def step(number: int) -> None:
-        train_epoch(learner, eyes, first + number, 0, Progress(run.id, None))
+    # The timed steps are one epoch, so that batches are drawn ahead as they are in training.
+    def epoch(number: int) -> None:
+        train_epoch(learner, eyes if number else batch, first + number, 0, Progress(run.id, None))
 
     def predict(_: int) -> None:
-        infer(learner.model, eyes, learner.batcher.size, finite=False)
+        infer(learner.model, batch, learner.batcher.size, finite=False)
 
-    seconds = timed(step, steps, hardware) / len(eyes)
-    predict_seconds = timed(predict, min(steps, 2), hardware) / len(eyes)
-    at_once = min(learner.batcher.size, len(eyes))
+    seconds = timed(epoch, min(steps, 2), hardware) / len(eyes)
+    predict_seconds = timed(predict, min(steps, 2), hardware) / len(batch)
+    at_once = min(learner.batcher.size, len(batch))
     return Profile(seconds, at_once, stored_bytes(learner.model), predict_seconds)
 
 
 def profile_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Profile:
     """Time `steps` training steps of a segmenter, with the drawing of batches, and prediction."""
-    recipe, timed_steps = _for_device(spec.recipe, 1, hardware), max(steps - 1, 1)
-    spec = replace(
-        spec, recipe=replace(recipe, epochs=3), method=replace(spec.method, samples=None)
-    )
+    recipe = replace(_for_device(spec.recipe, 1, hardware), epochs=3)
+    # Without `samples`, an epoch draws as many pictures as it is given.
+    spec = replace(spec, recipe=recipe, method=replace(spec.method, samples=None))
     segmenter = Segmenter.build(spec, pretrained=False)
-    learner, examples = SegmenterLearner(segmenter, hardware), phantom_examples(spec)
+    learner, count = SegmenterLearner(segmenter, hardware), recipe.batch_size * max(steps - 1, 1)
+    examples = list(islice(cycle(phantom_examples(spec)), count))
 
     def epoch(number: int) -> None:
-        # The timed steps are one epoch, so that batches are drawn ahead as they are in training.
-        count = recipe.batch_size * (timed_steps if number else 1)
-        shown = list(islice(cycle(examples), count))
+        shown = examples if number else examples[: recipe.batch_size]
         train_epoch(learner, shown, number, 0, Progress(spec.id, None))
 
     def predict(_: int) -> None:
         with hardware.autocast():
             segmenter.segment(examples[0].picture)
 
-    seconds = timed(epoch, min(steps, 2), hardware) / (timed_steps * recipe.batch_size)
-    at_once = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
+    seconds = timed(epoch, min(steps, 2), hardware) / count
     predict_seconds = timed(predict, min(steps, 2), hardware)
+    at_once = min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
     return Profile(seconds, at_once, stored_bytes(segmenter.network), predict_seconds)
 
 

@@ -1,8 +1,10 @@
 """What `fundusgraph plan --measure` has stored, and the jobs' requests that follow from it."""
 
 import math
+from contextlib import suppress
 from functools import cache, cached_property
 
+from fundusgraph.core.errors import FormatError
 from fundusgraph.core.formats import MEASUREMENT, Record
 from fundusgraph.core.hashing import short_digest
 from fundusgraph.study.dataset_specs import GeneratorSpec, Shard
@@ -43,9 +45,14 @@ def job_kind(item: Measurable) -> str:
 
 
 def read_measurement(layout: Layout, network: str) -> Record:
-    """A network's stored measurement, which is empty if there is none."""
-    folder = layout.measurement(network)
-    return MEASUREMENT.read(folder) if MEASUREMENT.path(folder).exists() else {}
+    """A network's measurement, from this study or else one beside it. It is empty if none is."""
+    path = MEASUREMENT.path(layout.measurement(network))
+    if path.exists():
+        return MEASUREMENT.read(path.parent)
+    for other in sorted(layout.root.parent.glob(f"*/{path.relative_to(layout.root)}")):
+        with suppress(FormatError, OSError):  # A fault of another study must not stop this one.
+            return MEASUREMENT.read(other.parent)
+    return {}
 
 
 def minutes_for(hours: float) -> int:

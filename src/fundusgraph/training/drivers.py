@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import torch
 
+from fundusgraph.study.placement import GIVEN_GPU
+
 # For each major version of CUDA: the oldest driver, by NVIDIA's table of minor version
 # compatibility, and the range of compute capabilities that torch's wheels have kernels for.
 _OLDEST_DRIVER = {12: 525, 13: 580}
@@ -113,11 +115,12 @@ def _suitable_build(card: Card) -> str:
 
 def _cure_for_no_card() -> str:
     said = driver_complaint()
-    if slurm_gave_gpu():
+    # The workflow reserves a GPU without having seen one only on a cluster.
+    if slurm_gave_gpu() or os.environ.get(GIVEN_GPU):
         return (
-            f"SLURM handed out a GPU that is not there (nvidia-smi: {said}). No other torch would "
-            "help. Tell the cluster's administrators which node ran the job, and meanwhile avoid "
-            "it with sbatch's --exclude. A container must be started with the GPU, as by --nv."
+            f"SLURM handed out a GPU that is not there (nvidia-smi: {said}). Tell the cluster's "
+            "administrators which node ran the job, and meanwhile avoid it with sbatch's "
+            "--exclude. If the job runs in a container, start that with the GPU, as by --nv."
         )
     return (
         f"NVIDIA's driver shows no GPU (nvidia-smi: {said}). Install the driver, or restart the "
