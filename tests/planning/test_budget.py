@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import ArgumentTypeError
+from dataclasses import replace
 
 import pytest
 
@@ -115,7 +116,7 @@ def test_rows_whose_data_is_absent_or_would_fail_its_check_are_left_out(tmp_path
 @pytest.fixture(scope="module")
 def paper(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
-    study = load_study(Settings("paper", folder / "data", folder), whole=True)
+    study = load_study(Settings("paper", folder / "data", folder, splits=(1,)), whole=True)
     store_pace(study, 0.01)
     return costs_of(study)
 
@@ -132,15 +133,14 @@ def test_the_paper_study_is_narrowed_without_any_dataset(paper):
 
 
 def test_the_preset_is_a_part_of_the_paper_study_and_shares_its_measurements(paper):
-    layout = paper.study.layout
-    preset = load_study(Settings("paper_main", layout.data_root, layout.root.parent), whole=True)
+    preset = load_study(replace(paper.study.settings, study="paper_main"), whole=True)
     assert (tuple(preset.tables), preset.figures) == (MAIN_TABLES, {})
     assert preset.runs.keys() < paper.study.runs.keys()
     assert preset.segmenters.keys() == paper.study.segmenters.keys()
     ablation = preset.tables["mvgfdr_table7"]
-    # 5 rows and 5 splits, of 100 epochs over 80% of MFIDDR's 6,462 training eyes.
+    # 5 rows, of 100 epochs over 80% of MFIDDR's 6,462 training eyes.
     costs = costs_of(preset)
-    assert costs.hours(costs.of_output(ablation)) == pytest.approx(25 * 100 * 5170 * 0.01 / 3600)
+    assert costs.hours(costs.of_output(ablation)) == pytest.approx(5 * 100 * 5170 * 0.01 / 3600)
 
 
 def test_every_job_of_the_paper_study_fits_a_24_hour_partition(paper):

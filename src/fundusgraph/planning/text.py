@@ -120,7 +120,7 @@ def _budget(plan: Record) -> Iterator[str]:
         return
     fits, asked = budget["fits"], f"{budget['hours']:g} hours"
     if budget["supposes_data"]:
-        yield "No row can be run with the data at hand. What follows supposes that all of it is."
+        yield "No row can be run yet. What follows supposes that all data and weights are there."
     if fits:
         splits = f"split{'s' * (len(fits['splits']) > 1)} {', '.join(map(str, fits['splits']))}"
         yield (
