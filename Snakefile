@@ -17,6 +17,7 @@ if not SETTINGS.from_predictions:
     include: "workflow/rules/segment.smk"
     include: "workflow/rules/train.smk"
     include: "workflow/rules/prepare.smk"
+    include: "workflow/rules/doctor.smk"
 
 
 include: "workflow/rules/report.smk"

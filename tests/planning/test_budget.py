@@ -81,6 +81,15 @@ def test_the_command_plans_what_was_promised(tiny, usable, runs, narrowing):
     assert sorted(loaded(fits["command"]).runs) == fits["runs"]
 
 
+def test_a_sweep_costs_all_its_candidates_and_the_command_keeps_overrides(tmp_path):
+    swept = {"mvgfdr": {"sweep": {"learning_rate": [1e-4, 1e-3, 1e-2]}}}
+    project = Project(tmp_path).write_study(models=swept, tables={"main": {"rows": ["mvgfdr"]}})
+    store_pace(study := project.study(epochs=4), HOURLY)
+    fits = make_plan(costs_of(study), None, 10)["budget"]["fits"]
+    assert (fits["hours"], fits["splits"]) == (pytest.approx(3 * 2), [1])
+    assert sorted(loaded(fits["command"]).runs) == fits["runs"]
+
+
 def test_a_budget_that_is_too_small_is_told_the_least_that_fits(tiny):
     assert "The cheapest needs --budget 1.12h." in as_text(make_plan(tiny, None, 1))
 

@@ -47,6 +47,7 @@ SHIPPED = {
     "open_full": (355, "0bde57e49783", "010ef38c765e"),
     "open_resnet": (85, "4323a29be350", "96f981d9271e"),
     "paper": (950, "b12964cd40ac", "c039d7a99988"),
+    "paper_main": (245, "b25e65dac328", "89d2ad2551df"),
     "ready": (7, "2ade09558144", "3bf976bd1742"),
     "rehearsal": (380, "433afa0bcdce", "5342d05e61e1"),
 }

@@ -37,7 +37,8 @@ try:
     ITEMS = planned_items(STUDY)
     if workflow.is_main_process and SETTINGS.from_predictions:
         require_predictions(STUDY)
-    elif workflow.is_main_process:
+    # These two targets need no data. Snakemake tells a Snakefile its targets only after loading it.
+    elif workflow.is_main_process and {"doctor", "plan"}.isdisjoint(sys.argv):
         require_inputs(STUDY)
         if notice := archive_notice(STUDY, ITEMS["restore"]):
             say(notice)

@@ -77,7 +77,7 @@ $defs:
         propertyNames:
           enum:
             [download, weights, manifest, overlap, split, cache, base, generator, generate, assemble,
-             segmenter, score, findings, predict, explain, ship, plan, report]
+             segmenter, score, findings, predict, explain, ship, doctor, plan, report]
         additionalProperties: {$ref: "#/$defs/need"}
       models: {$ref: "#/$defs/named", additionalProperties: {$ref: "#/$defs/need"}}
   need:

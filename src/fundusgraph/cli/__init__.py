@@ -29,6 +29,7 @@ _COMMANDS = (
     "try_",
     "recipe",
     "plan",
+    "doctor",
     # Working with results.
     "metrics",
     "keep",

@@ -56,7 +56,7 @@ class DreamBooth:
         self._optimiser = build_optimiser(list(self._tuned.values()), spec.set)
         self._scaler = hardware.scaler()
 
-    def fit(self, checkpoint: Checkpoint) -> History:
+    def fit(self, checkpoint: Checkpoint, save_every_step: bool = False) -> History:
         """Train, resuming from `checkpoint`. Each step is seeded, so resuming changes nothing."""
         steps, name = self._tuning.steps, self._spec.id
         history: History = []
@@ -78,7 +78,7 @@ class DreamBooth:
                 held_out = self.held_out_loss()
                 history.append({"step": len(losses), "loss": loss, "held_out_loss": held_out})
             progress.advance(f"step {len(losses):,} of {steps:,}, loss {loss:.4f}")
-            if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            if save_every_step or time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 checkpoint.save({**self._state(), "history": history, "losses": losses})
                 saved = time.monotonic()
         return history

@@ -85,7 +85,9 @@ def workflow_command(settings: Settings) -> str:
     """The command that runs the study with these settings on one machine."""
     pairs = (option.removeprefix("--").partition("=") for option in changed_options(settings))
     config = [
-        f"{name.replace('-', '_')}={value}" for name, _, value in pairs if name != "config-dir"
+        value if name == "set" else f"{name.replace('-', '_')}={value}"
+        for name, _, value in pairs
+        if name != "config-dir"
     ]
     return shlex.join(["snakemake", "--cores", "all", "--config", *config])
 

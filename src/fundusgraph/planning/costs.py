@@ -108,6 +108,8 @@ def _needs_of_run(run: RunSpec) -> Iterator[str]:
     yield from _needs_of_dataset(run.dataset)
     if run.has_model:
         yield run.cache.id
+    for candidate in run.candidates:
+        yield from _needs_of_run(candidate)
     if run.model_of:
         yield from _needs_of_run(run.model_of)
     if run.findings:

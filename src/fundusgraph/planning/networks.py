@@ -100,7 +100,7 @@ def merged(tasks: Iterable[Network]) -> list[Network]:
 
 
 def _graders(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Network]]:
-    owners = {name: row for row in reversed(study.rows) for name in runs_of([row])}
+    owners = {name: row for row in reversed(study.rows) for name in runs_of([row], candidates=True)}
     for name, run in study.trained.items():
         views, epochs = len(run.views), run.recipe.epochs
         label = f"{owners[name].label}, {run.recipe.preparation.size} px"

@@ -6,13 +6,14 @@ import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 
+from fundusgraph.study.measurements import MeasuredRequests
 from fundusgraph.study.plan import Study, runs_of
 from fundusgraph.study.resources import ResourceRequest
 
 # The stages that run a network on the study's device.
 _ON_DEVICE = (
     *("generator", "generate", "segmenter", "score", "findings"),
-    *("train", "predict", "explain", "plan"),
+    *("train", "predict", "explain", "plan", "doctor"),
 )
 # The workflow sets this environment variable for the jobs that it has reserved a GPU for.
 GIVEN_GPU = "FUNDUSGRAPH_GIVEN_GPU"
@@ -55,11 +56,17 @@ class Placement:
         return device.startswith("cuda") or (device == "auto" and (self._cluster or self.gpus > 0))
 
     def request(self, stage: str, ids: Sequence[str]) -> ResourceRequest:
-        """Return what config/resources.yaml asks for a job that builds these items in turn."""
-        resources = self._study.resources
-        if stage == "train":
-            return ResourceRequest.in_turn([resources.models[self._kinds[name]] for name in ids])
-        return ResourceRequest.in_turn([resources.stages[stage]] * max(len(ids), 1))
+        """Return what a job that builds these items in turn asks for, as measured or configured."""
+        resources, parts = self._study.resources, []
+        for name in ids or [""]:
+            train = stage == "train"
+            guess = resources.models[self._kinds[name]] if train else resources.stages[stage]
+            parts.append(self._measured.correct(stage, name, guess))
+        return ResourceRequest.in_turn(parts)
+
+    @cached_property
+    def _measured(self) -> MeasuredRequests:
+        return MeasuredRequests(self._study, self.on_gpu)
 
     def threads(self, stage: str, ids: Sequence[str]) -> int:
         """Return the number of threads for a job.

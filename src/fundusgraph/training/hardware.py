@@ -13,6 +13,7 @@ from torch import nn
 from fundusgraph.core.errors import ConfigError
 from fundusgraph.core.progress import detail
 from fundusgraph.study.placement import GIVEN_GPU, local_gpus
+from fundusgraph.training.drivers import gpu_cure, slurm_gave_gpu
 from fundusgraph.training.gpus import claim_gpu, gpu_fault, gpu_names
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -118,7 +119,7 @@ def _choose_device(name: str, job: bool) -> torch.device:
 
 
 def _is_given_gpu(job: bool) -> bool:
-    if os.environ.get("SLURM_JOB_GPUS"):
+    if slurm_gave_gpu():
         return True
     return job and bool(os.environ.get(GIVEN_GPU) or local_gpus())
 
@@ -126,8 +127,8 @@ def _is_given_gpu(job: bool) -> bool:
 def _unusable(name: str, fault: str) -> ConfigError:
     given = "This job was given a GPU" if name == "auto" else f"The setting 'device' is {name}"
     return ConfigError(
-        f"{given}, and torch cannot use it: {fault}. Install a driver and a build of torch that "
-        "suit each other and the GPU, or set device=cpu."
+        f"{given}, and torch cannot use it: {fault}. {gpu_cure()} "
+        "To do without a GPU, set device=cpu."
     )
 
 
