@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,6 +16,7 @@ from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import write_text
 
 Record = dict[str, Any]
+StrPath = str | PathLike[str]
 
 
 class _Fields(dict[str, Any]):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import DataError, FormatError, listing
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import CACHE
+from fundusgraph.core.formats import CACHE, StrPath
 from fundusgraph.core.hashing import digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
@@ -33,11 +33,12 @@ class ImageCache:
         index: The row of `pixels` for each photograph's SHA-256.
 
     Example:
-        cache = ImageCache(Path("results/open/data/cache/CACHE_ID"))
+        cache = ImageCache("results/open/data/cache/CACHE_ID")
         first_eye = cache.pixels[cache.rows(manifest, manifest.samples)[0]]
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: StrPath) -> None:
+        folder = Path(folder)
         CACHE.read(folder)
         self._folder = folder
         index = read_csv(folder / "index.csv", ["sha256"])

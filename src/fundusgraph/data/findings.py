@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import FINDINGS
+from fundusgraph.core.formats import FINDINGS, StrPath
 from fundusgraph.data.lesion_masks import PackedMasks
 
 Rows = NDArray[np.void]
@@ -72,16 +72,17 @@ def save_findings(
         FINDINGS.write(partial, record)
 
 
-def load_findings(folder: Path) -> dict[str, Detections]:
+def load_findings(folder: StrPath) -> dict[str, Detections]:
     """Load each photograph's detections, keyed by the SHA-256 of its file.
 
     Args:
         folder: The folder that holds findings.json.
 
     Example:
-        findings = load_findings(Path("results/open/data/findings/FINDINGS_ID"))
+        findings = load_findings("results/open/data/findings/FINDINGS_ID")
         lesion_counts = [len(detections.lesions) for detections in findings.values()]
     """
+    folder = Path(folder)
     FINDINGS.read(folder)
     try:
         with np.load(folder / "findings.npz") as stored:

@@ -34,6 +34,11 @@ def unframe(plane: Plane, box: Box, shape: tuple[int, ...]) -> Plane:
     return np.asarray(cv2.warpAffine(plane, matrix, (width, height)), dtype=np.float32)
 
 
+def unframe_mask(mask: NDArray[np.bool_], box: Box, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Warp a mask of the prepared picture back onto a photograph of `shape`."""
+    return unframe(mask.astype(np.float32), box, shape) > 0.5
+
+
 def frame_point(
     point: tuple[float, float], box: Box, shape: tuple[int, ...]
 ) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,21 @@ _SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 _COMPARED_SIDE, _MAX_THUMBNAIL_DIFFERENCE = 24, 2.5
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A picture that stands in for a file. Without `pixels`, reading it raises its `fault`."""
+
+    name: str
+    pixels: Pixels | None = None
+    fault: str = ""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ImageSource = Path | InMemory
+
+
 def stem(name: str) -> str:
     """Return a name in lower case, without a picture's extension. Other dots are kept."""
     lower = name.lower()
@@ -41,7 +57,7 @@ def is_picture(path: Path) -> bool:
     return (name.endswith(_LISTED) or is_dicom(path)) and not is_dicom_document(path)
 
 
-def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
+def read_photograph(path: ImageSource, at_least: int | None = None) -> Pixels:
     """Decode a picture as `read_picture` does, and refuse a montage of several eyes."""
     pixels = read_picture(path, at_least)
     if (fields := count_fields(pixels)) > 1:
@@ -52,17 +68,21 @@ def read_photograph(path: Path, at_least: int | None = None) -> Pixels:
     return pixels
 
 
-def read_picture(path: Path, at_least: int | None = None) -> Pixels:
+def read_picture(path: ImageSource, at_least: int | None = None) -> Pixels:
     """Decode a file to upright RGB of shape (height, width, 3), going by its content.
 
     With `at_least`, a JPEG is decoded at 1/2, 1/4 or 1/8 scale, which is several times faster, as
     long as both sides keep that many pixels.
     """
+    if isinstance(path, InMemory):
+        if path.pixels is None:
+            raise DataError(path.fault)
+        return path.pixels
     if is_dicom(path):
         from fundusgraph.data.dicom_pixels import read_dicom  # pydicom is slow to import.
 
         values = read_dicom(path, MAX_PIXELS)
-        return _to_rgb(Image.fromarray(values if values.dtype == np.uint8 else _to_bytes(values)))
+        return to_rgb(Image.fromarray(values if values.dtype == np.uint8 else to_bytes(values)))
     with opened(path) as image:
         if getattr(image, "n_frames", 1) > 1:
             _turn_to_photograph(image, path)
@@ -72,12 +92,12 @@ def read_picture(path: Path, at_least: int | None = None) -> Pixels:
             image.draft("RGB", (at_least, at_least))
         deep = _with_all_bits(image, path)
         ImageOps.exif_transpose(deep, in_place=True)
-        return _to_rgb(deep)
+        return to_rgb(deep)
 
 
-def photograph_shape(path: Path) -> tuple[int, int]:
+def photograph_shape(path: ImageSource) -> tuple[int, int]:
     """Return a photograph's upright height and width, without decoding it if it is a JPEG."""
-    if not is_dicom(path):
+    if isinstance(path, Path) and not is_dicom(path):
         with opened(path) as image:
             if image.format in ("JPEG", "MPO"):
                 on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
@@ -91,10 +111,10 @@ def opened(path: Path) -> Iterator[Image.Image]:
     """Open a picture without decoding it. Any failure within the block becomes a `DataError`."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            _require_size(path, image.width * image.height)
+            require_size(path, image.width * image.height)
             yield image
     except Image.DecompressionBombError:
-        _require_size(path, MAX_PIXELS + 1)
+        require_size(path, MAX_PIXELS + 1)
     except UnidentifiedImageError:
         raise DataError(
             f"{path} is not a JPEG, PNG, TIFF, BMP or DICOM picture. Replace it."
@@ -106,7 +126,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise DataError(f"{path} cannot be decoded ({cause}). Replace it.") from None
 
 
-def _require_size(path: Path, pixels: int) -> None:
+def require_size(path: ImageSource | str, pixels: int) -> None:
     """Raise a `DataError` for a picture of more than `MAX_PIXELS`."""
     if pixels > MAX_PIXELS:
         raise DataError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
@@ -115,7 +135,7 @@ def _require_size(path: Path, pixels: int) -> None:
 def _turn_to_photograph(image: Image.Image, path: Path) -> None:
     """Seek to the largest page of a file, and refuse it unless all others are thumbnails."""
     areas = [page.width * page.height for page in ImageSequence.Iterator(image)]
-    _require_size(path, max(areas))
+    require_size(path, max(areas))
     largest = areas.index(max(areas))
     others = (page for page in range(len(areas)) if page != largest)
     if not all(2 * areas[n] < max(areas) and _is_thumbnail(image, n, largest) for n in others):
@@ -136,7 +156,7 @@ def _is_thumbnail(image: Image.Image, page: int, of_page: int) -> bool:
     shrunk = []
     for number in (page, of_page):
         image.seek(number)
-        shrunk.append(np.asarray(Image.fromarray(_to_rgb(image)).resize(size), np.float32))
+        shrunk.append(np.asarray(Image.fromarray(to_rgb(image)).resize(size), np.float32))
     return bool(np.abs(shrunk[0] - shrunk[1]).mean() < _MAX_THUMBNAIL_DIFFERENCE)
 
 
@@ -159,24 +179,24 @@ def _with_all_bits(image: Image.Image, path: Path) -> Image.Image:
     if deep is None or deep.dtype != np.uint16 or deep.ndim != 3 or image.tell():
         return image
     alpha = (deep[..., 3:] // 256).astype(np.uint8)
-    result = Image.fromarray(np.dstack([_to_bytes(deep[..., 2::-1]), alpha]))
+    result = Image.fromarray(np.dstack([to_bytes(deep[..., 2::-1]), alpha]))
     if image.format != "TIFF":  # OpenCV turns a TIFF upright by itself.
         orientation = ExifTags.Base.Orientation
         result.getexif()[orientation] = image.getexif().get(orientation, 1)
     return result
 
 
-def _to_rgb(image: Image.Image) -> Pixels:
+def to_rgb(image: Image.Image) -> Pixels:
     """Convert an image of any mode to 8-bit RGB, with transparent pixels black."""
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
-        image = Image.fromarray(_to_bytes(np.asarray(image)))
+        image = Image.fromarray(to_bytes(np.asarray(image)))
     elif image.has_transparency_data:
         black = Image.new("RGBA", image.size, "black")
         image = Image.alpha_composite(black, image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _to_bytes(values: NDArray[Any]) -> Pixels:
+def to_bytes(values: NDArray[Any]) -> Pixels:
     """Scale values to 8 bits, from the smallest usual sensor depth that holds their peak."""
     levels = np.nan_to_num(values.astype(np.float32)).clip(min=0)
     peak = float(levels.max())

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import LESION_MASKS
+from fundusgraph.core.formats import LESION_MASKS, StrPath
 from fundusgraph.data.images import Pixels
 
 _COLUMNS = ("sha256", "start", "end")
@@ -49,7 +49,8 @@ class LesionMasks:
         first_two = masks[np.array([0, 1])]
     """
 
-    def __init__(self, folder: Path, contents: Sequence[str]) -> None:
+    def __init__(self, folder: StrPath, contents: Sequence[str]) -> None:
+        folder = Path(folder)
         self._folder, self._size = folder, int(LESION_MASKS.read(folder)["size"])
         try:
             self._bytes = np.load(folder / "masks.npy", mmap_mode="r")

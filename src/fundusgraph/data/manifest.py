@@ -8,7 +8,7 @@ from typing import Self
 from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import DataError, listing
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import MANIFEST
+from fundusgraph.core.formats import MANIFEST, StrPath
 from fundusgraph.core.hashing import digest, file_digest
 from fundusgraph.core.parallel import ordered_map
 from fundusgraph.core.progress import Progress
@@ -164,16 +164,17 @@ class Manifest:
                 yield a.id, a.subset, role, None, None, *point
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: StrPath) -> Self:
         """Load a stored manifest of any released version.
 
         Args:
             folder: The folder that holds manifest.json.
 
         Example:
-            manifest = Manifest.load(Path("results/open/data/manifests/DATASET_ID"))
+            manifest = Manifest.load("results/open/data/manifests/DATASET_ID")
             grades = [eye.grade for eye in manifest.samples]
         """
+        folder = Path(folder)
         record = MANIFEST.read(folder)
         eyes: dict[tuple[str, str, str, int], list[str | None]] = {}
         checksums = {}

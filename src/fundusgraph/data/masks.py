@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
+from fundusgraph.core.formats import StrPath
 from fundusgraph.data.images import opened
 
 LESIONS = ("microaneurysms", "haemorrhages", "hard_exudates", "soft_exudates")
@@ -13,7 +14,7 @@ LESIONS = ("microaneurysms", "haemorrhages", "hard_exudates", "soft_exudates")
 CODES = dict(zip((*LESIONS, "disc"), ("MA", "HE", "EX", "SE", "OD"), strict=True))
 
 
-def read_mask(path: Path) -> NDArray[np.bool_]:
+def read_mask(path: StrPath) -> NDArray[np.bool_]:
     """Read a mask file as a boolean array (height, width) that is true on the structure.
 
     The brightest channel counts, as red turns into a dark grey, and alpha does not, as it is opaque
@@ -23,9 +24,9 @@ def read_mask(path: Path) -> NDArray[np.bool_]:
         path: A picture file of any mode and depth.
 
     Example:
-        area = read_mask(Path("IDRiD_01_EX.tif")).sum()
+        area = read_mask("IDRiD_01_EX.tif").sum()
     """
-    with opened(path) as stored:
+    with opened(Path(path)) as stored:
         image = ImageOps.exif_transpose(stored)
         deep = image.mode.startswith(("I", "F"))
         values = np.asarray(image if deep or image.mode == "L" else image.convert("RGB"))

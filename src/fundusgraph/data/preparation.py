@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from fundusgraph.core.errors import DataError
+from fundusgraph.core.formats import StrPath
 from fundusgraph.data.enhancement import enhance, normalise
 from fundusgraph.data.field import WHOLE_FRAME, Box, Field, find_field
-from fundusgraph.data.images import Pixels, read_photograph
+from fundusgraph.data.images import ImageSource, Pixels, read_photograph
 from fundusgraph.study.recipe import Preparation
 
 # The outermost rim blends with the surround, and would show a network its colour.
@@ -29,13 +30,14 @@ class BlankError(DataError):
     """A file decodes, and shows nothing."""
 
 
-def prepare(path: Path, preparation: Preparation) -> Prepared:
+def prepare(path: StrPath, preparation: Preparation) -> Prepared:
     """Crop to the field, make it round, blank everything outside it, and resize."""
+    path = Path(path)
     photograph = read_photograph(path, at_least=2 * preparation.size)
     return cut_out(photograph, locate(photograph, path, preparation.crop), preparation)
 
 
-def locate(photograph: Pixels, path: Path, crop: bool) -> Field:
+def locate(photograph: Pixels, path: ImageSource, crop: bool) -> Field:
     """Return the field to crop to, or the whole frame. Raise `BlankError` for a blank picture."""
     field = find_field(photograph) if crop else WHOLE_FRAME
     if _is_flat(photograph) or (field is None and _is_faint(photograph)):

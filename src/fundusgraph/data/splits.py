@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import DataError, FormatError, suggest
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import SPLIT
+from fundusgraph.core.formats import SPLIT, StrPath
 from fundusgraph.data.manifest import Manifest, Sample
 from fundusgraph.study.split_protocol import SplitProtocol
 
@@ -47,7 +47,7 @@ class Split:
             SPLIT.write(partial, {"checksum": checksum})
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: StrPath) -> Self:
         """Load a stored split.
 
         Args:
@@ -56,6 +56,7 @@ class Split:
         Example:
             test_eyes = Split.load(folder).samples(manifest, "test")
         """
+        folder = Path(folder)
         SPLIT.read(folder)
         rows = read_csv(folder / "parts.csv", ("sample", "part"))
         return cls({row["sample"]: row["part"] for row in rows})

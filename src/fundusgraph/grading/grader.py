@@ -65,28 +65,40 @@ class Grader:
         self.reader = ViewReader(self.model, hardware)
         self._encoding = _with_shared_encoder(self.networks)
 
-    def grade(self, inputs: GradingInputs) -> list[Result]:
-        """Return a result for each eye, in order. Only a few eyes are in memory at a time."""
+    def grade(self, inputs: GradingInputs, embeddings: bool = False) -> list[Result]:
+        """Return a result for each eye, in order, which keeps its embedding if that is asked for.
+
+        Only a few eyes are in memory at a time.
+        """
         order = grading_order(self.networks[0], len(inputs.cases)).tolist()
         threads = min(torch.get_num_threads(), _MAX_READERS)
         cases = (inputs.cases[index] for index in order)
-        opened = ordered_map(lambda case: self._open(inputs.root, case), cases, threads)
+        opened = ordered_map(lambda case: self._open(inputs, case), cases, threads)
         results = []
         for batch in self._batches(
             Progress("Grading", len(order)).counting(map(self._encode, opened))
         ):
             usable = [eye.views for eye in batch if any(eye.views)]
-            answers = iter(self.probabilities(as_eyes(usable)) if usable else ())
+            answers = zip(*(self._predict(as_eyes(usable)) if usable else ()), strict=True)
             for eye in batch:
-                results.append(self._result(eye, next(answers) if any(eye.views) else None))
+                probabilities, embedding = next(answers) if any(eye.views) else (None, None)
+                result = self._result(eye, probabilities)
+                kept = embeddings and result.probabilities
+                results.append(replace(result, embedding=embedding) if kept else result)
         return [results[place] for place in np.argsort(order)]
 
     def probabilities(self, eyes: Eyes) -> Floats:
         """Return the calibrated probabilities, of shape (eyes, grades)."""
+        return self._predict(eyes)[0]
+
+    def _predict(self, eyes: Eyes) -> tuple[Floats, NDArray[np.float32]]:
+        """Return the calibrated probabilities, and the models' embeddings side by side."""
         size = self.model.recipe.batch_size
         if not self.networks[0].reads_batch:
             size = max(1, min(size, self._most_slots // eyes.rows.shape[1]))
-        return self.combine([infer(net, eyes, size, finite=False)[0] for net in self.networks])
+        outputs = [infer(net, eyes, size, finite=False) for net in self.networks]
+        answers, embeddings = zip(*outputs, strict=True)
+        return self.combine(answers), np.hstack(embeddings)
 
     def combine(self, answers: Sequence[NDArray[np.floating]]) -> Floats:
         """Calibrate each model's probabilities, and average them."""
@@ -129,7 +141,7 @@ class Grader:
         if batch:
             yield batch
 
-    def _open(self, root: Path, case: Case) -> _LoadedEye:
+    def _open(self, inputs: GradingInputs, case: Case) -> _LoadedEye:
         """Read an eye's photographs. One that cannot be used becomes a reason for a review."""
         if case.fault:
             return _LoadedEye(case, [], [case.fault], [], {})
@@ -137,7 +149,8 @@ class Grader:
         doubts = list(case.doubts)
         for image in case.images:
             try:
-                views.append(self.reader.read(root, image) if image else None)
+                view = self.reader.read_source(inputs.source(image), image) if image else None
+                views.append(view)
             except DataError as error:
                 views.append(None)
                 doubts.append(str(error))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fundusgraph.core.errors import ConfigError, DataError, suggest
+from fundusgraph.core.formats import StrPath
 from fundusgraph.data.dicom import read_tags
 from fundusgraph.data.labels.grouping import distinct
 from fundusgraph.data.readers import dataset_formats, recognise
@@ -40,7 +41,7 @@ class Reading:
         grade(None, "labels.csv", reading=Reading(images="photos", subset="test"))
     """
 
-    images: str | Path | None = None
+    images: StrPath | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
     pattern: str | None = None
@@ -54,14 +55,7 @@ def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
     """Find the eyes in `source`, and give each a unique id."""
     if not source.exists():
         raise DataError(f"{source} does not exist. Name a photograph, a folder or a table.")
-    check({"columns": dict(how.columns)}, "dataset", "The options")
-    if how.pattern:
-        check_pattern(how.pattern, "The options")
-    if how.grades and len(set(how.grades)) != len(model.grades):
-        raise ConfigError(
-            f"--grades names {len(set(how.grades))} grades, and the model has "
-            f"{len(model.grades)} ({', '.join(model.grades)}). Give your name for each, in order."
-        )
+    check_reading(how, model)
     order = ViewOrder(model.dataset_views, model.view_names)
     if source.is_file() and source.name.lower().endswith(_TABLES):
         images = Path(how.images) if how.images else None
@@ -78,6 +72,23 @@ def read_input(source: Path, model: ModelBundle, how: Reading) -> GradingInputs:
     else:
         inputs = _read_files(source, model, how, order)
         inputs = replace(inputs, cases=_separated(inputs)) if how.separate else inputs
+    return with_distinct_ids(inputs)
+
+
+def check_reading(how: Reading, model: ModelBundle) -> None:
+    """Raise a `ConfigError` if the options are malformed, or do not suit the model."""
+    check({"columns": dict(how.columns)}, "dataset", "The options")
+    if how.pattern:
+        check_pattern(how.pattern, "The options")
+    if how.grades and len(set(how.grades)) != len(model.grades):
+        raise ConfigError(
+            f"--grades names {len(set(how.grades))} grades, and the model has "
+            f"{len(model.grades)} ({', '.join(model.grades)}). Give your name for each, in order."
+        )
+
+
+def with_distinct_ids(inputs: GradingInputs) -> GradingInputs:
+    """Number the ids that repeat."""
     ids = distinct(printable(case.id) for case in inputs.cases)
     cases = [replace(case, id=name) for case, name in zip(inputs.cases, ids, strict=True)]
     return replace(inputs, cases=cases)
@@ -167,7 +178,7 @@ def _read_dataset(
     if not fits:
         notes.append("Its grades are on another scale than the model's, so nothing is scored.")
     cases = [Case(s.id, s.images, s.patient, label=s.grade if fits else None) for s in there]
-    return GradingInputs(manifest.root, cases, notes), []
+    return GradingInputs(manifest.root, cases, notes, absent=absent), []
 
 
 def _separated(inputs: GradingInputs) -> list[Case]:

@@ -92,6 +92,11 @@ def patient_in_name(image: str) -> str:
     return _by_side(image).patient
 
 
+def view_in_name(image: str) -> str:
+    """Return the view in a name such as 12_left_2.jpg, or an empty string."""
+    return _by_side(image).view
+
+
 def _with_tags(name: _ParsedName, tags: Tags) -> _ParsedName:
     """Replace the parts of a parsed name that the DICOM tags also give."""
     return name._replace(

@@ -13,7 +13,7 @@ from fundusgraph.data import likeness
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.data.findings import Detections
-from fundusgraph.data.images import Pixels, read_photograph
+from fundusgraph.data.images import ImageSource, Pixels, read_photograph
 from fundusgraph.data.lesion_masks import pooled
 from fundusgraph.data.preparation import correct_lighting, cut_out, locate
 from fundusgraph.data.quality.appearance import Traits, traits_of
@@ -53,18 +53,20 @@ class ViewReader:
         self._check = QualityCheck.load()
         # Packed segmenters name their own files, so no path is taken from the layout.
         layout = Layout(model.folder, model.folder)
-        self._predictor = model.segmenters and SegmenterPredictor(
-            layout, model.segmenters, hardware
-        )
+        packed = model.segmenters
+        self.predictor = SegmenterPredictor(layout, packed, hardware) if packed else None
 
     def read(self, root: Path, image: str, found: Detections | None = None) -> View:
         """Read one photograph, reusing `found` if given.
 
         A `DataError` names the file as `image`.
         """
-        path = root / image
+        return self.read_source(root / image, image, found)
+
+    def read_source(self, path: ImageSource, image: str, found: Detections | None = None) -> View:
+        """As `read`, for a file's whole path or a picture in memory."""
         try:
-            if not path.is_file():
+            if isinstance(path, Path) and not path.is_file():
                 raise DataError(f"{path} does not exist, or is not a file. Correct its name.")
             return self._segmented(self._prepared(path, image), path, found)
         except DataError as error:
@@ -73,7 +75,7 @@ class ViewReader:
             cause = getattr(error, "strerror", None) or "out of memory"
             raise DataError(f"{image} cannot be read ({cause}). Replace it.") from None
 
-    def _prepared(self, path: Path, name: str) -> View:
+    def _prepared(self, path: ImageSource, name: str) -> View:
         """Prepare a photograph and, for a model of fundi, check its quality and what it shows."""
         preparation = self._model.recipe.preparation
         photograph = read_photograph(path, at_least=2 * preparation.size)
@@ -93,14 +95,14 @@ class ViewReader:
             doubt = f"{name} {verb} {quality.fault}, so disease could be missed in it. {doubt}"
         return View(pixels, doubt.strip(), quality=quality, traits=traits_of(cropped))
 
-    def _segmented(self, view: View, path: Path, found: Detections | None) -> View:
+    def _segmented(self, view: View, path: ImageSource, found: Detections | None) -> View:
         """Add the findings and the lesion mask that the model takes, if it takes any."""
         size = self._model.mask_size
-        if not self._predictor or (found and not size):
+        if not self.predictor or (found and not size):
             return replace(view, found=found)
-        fundus_image = load_image(path, self._model.recipe.preparation.crop, self._predictor.size)
+        fundus_image = load_image(path, self._model.recipe.preparation.crop, self.predictor.size)
         with self._lock:  # The networks already use every core.
-            segmented = self._predictor.find(fundus_image)
+            segmented = self.predictor.find(fundus_image)
         mask = pooled(segmented.lesions.max(axis=0), size) * np.uint8(255) if size else None
         return replace(view, found=segmented.found, mask=mask)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import QUALITY
+from fundusgraph.core.formats import QUALITY, StrPath
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.data.images import Pixels
 from fundusgraph.data.quality.faults import FAULTS
@@ -37,17 +37,17 @@ class QualityCheck:
     weights: Mapping[str, Array]
 
     @classmethod
-    def load(cls, folder: Path | None = None) -> Self:
+    def load(cls, folder: StrPath | None = None) -> Self:
         """Load a quality check, after verifying its weights.
 
         Args:
             folder: The folder that holds quality.json. The default is the one in the package.
 
         Example:
-            picture = prepare(Path("eye.jpg"), Preparation(512)).pixels
+            picture = prepare("eye.jpg", Preparation(512)).pixels
             quality = QualityCheck.load().judge(picture, 512)
         """
-        folder = folder or ready_quality()
+        folder = Path(folder or ready_quality())
         path = folder / "weights.safetensors"
         if not path.is_file() or file_digest(path) != QUALITY.read(folder)["weights_sha256"]:
             raise FormatError(f"{path} is missing or damaged. Install fundusgraph again.")

@@ -46,6 +46,7 @@ class Result:
         findings: The segmenters' detections, slot by slot.
         graded_views: One entry for each graded photograph.
         cuts: The model's cut points, if it grades by them.
+        embedding: The features behind the grade, if they were asked for.
     """
 
     case: Case
@@ -57,6 +58,17 @@ class Result:
     findings: tuple[Detections | None, ...] = ()
     graded_views: tuple[GradedView, ...] = ()
     cuts: tuple[float, ...] = ()
+    embedding: NDArray[np.float32] | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        shown = ("status", "prediction", "referable", "notes")
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"Result(id={self.id!r}, {fields})"
+
+    @property
+    def id(self) -> str:
+        """The name of the eye."""
+        return self.case.id
 
     @property
     def prediction(self) -> int | None:

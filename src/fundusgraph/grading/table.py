@@ -41,6 +41,13 @@ def read_table(
     `grades` is the table's scale. Unless `scale_named`, labels that look off it are not scored.
     """
     reader = RowReader(table, grades, required=("image",))
+    return read_rows(reader, order, subset, separate, scale_named)
+
+
+def read_rows(
+    reader: RowReader, order: ViewOrder, subset: str | None, separate: bool, scale_named: bool
+) -> GradingInputs:
+    """As `read_table`, for a table that is open already."""
     records, spelt = _records(reader, subset), dict[str, str]()
     # Every line is first a case by itself. Those that name their eye are then joined.
     cases, rows = {}, []
@@ -67,7 +74,8 @@ def read_table(
         listed = [replace(case, label=None) for case in listed]
     cells = (record.get("grade", "") for record in records.values())
     unknown = [cell for cell in cells if reader.grades.get(cell) is NoGrade.UNKNOWN]
-    return GradingInputs(table.root, listed, notes, unknown)
+    ids = [key for role, key in reader.columns.items() if role in ("image", "patient")]
+    return GradingInputs(reader.table.root, listed, notes, unknown, reader.sheet, ids)
 
 
 def _with_owners(cases: Sequence[Case]) -> list[Case]:
@@ -117,7 +125,8 @@ def _read_line(
     """
     name, grade = record["image"], reader.grades.get(record.get("grade", ""))
     image = normalised(name) if name and "\0" not in name else ""
-    case = Case(image or f"line {line}", (image,), label=grade if isinstance(grade, int) else None)
+    label = grade if isinstance(grade, int) else None
+    case = Case(image or f"line {line}", (image,), label=label, lines=(line,))
     if grade is NoGrade.UNKNOWN:
         said = f"Line {line}: {record['grade']!r} is not on the scale, and is not scored."
         case = replace(case, notes=(said,))
@@ -169,5 +178,6 @@ def _merge_cases(
         label=max(labels, default=None),
         notes=tuple(notes),
         doubts=doubts,
+        lines=tuple(row.line for row in rows),
         fault=fault if len(set(images)) > MAX_VIEWS else "",
     )

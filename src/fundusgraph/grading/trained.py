@@ -1,14 +1,16 @@
 """Opening and verifying model folders for grading."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fundusgraph.core.errors import FormatError, listing
-from fundusgraph.core.formats import MODEL, Record
+from fundusgraph.core.formats import MODEL, Record, StrPath
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.data.quality.appearance import Appearance
+from fundusgraph.grading.views import ViewOrder
 from fundusgraph.metrics.calibration import Calibration
 from fundusgraph.models.factory import find_class
 from fundusgraph.study.layout import packed_segmenter
@@ -54,6 +56,11 @@ class ModelBundle:
         return self.card["data"]["view_names"] if self.card else ()
 
     @property
+    def view_order(self) -> ViewOrder:
+        """The rule that puts an eye's photographs into the model's slots."""
+        return ViewOrder(self.dataset_views, self.view_names)
+
+    @property
     def fundus(self) -> bool:
         """Whether the model was trained on fundus photographs."""
         return not self.card or self.card["data"]["fundus"]
@@ -70,7 +77,9 @@ class ModelBundle:
         return self.card["segmenters"]["mask_size"] if self.card and self.segmenters else None
 
 
-def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[ModelBundle]:
+def open_models(
+    folders: StrPath | Iterable[StrPath], trust: Collection[str] = ()
+) -> list[ModelBundle]:
     """Open model folders, and verify their records and weights.
 
     Args:
@@ -78,12 +87,13 @@ def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Mo
         trust: The modules outside fundusgraph that may be imported for the model's class.
 
     Example:
-        (model,) = open_models([Path("results/open/models/RUN_ID")])
+        (model,) = open_models("results/open/models/RUN_ID")
         print(model.grades, model.calibration.temperature)
     """
-    if not folders:
+    paths = [Path(folders)] if isinstance(folders, str | PathLike) else [*map(Path, folders)]
+    if not paths:
         raise FormatError("No model is named. Name a folder under a study's models/.")
-    first, *others = map(_open, {folder.resolve(): folder for folder in folders}.values())
+    first, *others = map(_open, {folder.resolve(): folder for folder in paths}.values())
     for other in others:
         ours, theirs = _traits(first), _traits(other)
         if differing := [name for name in ours if ours[name] != theirs[name]]:
@@ -92,7 +102,7 @@ def open_models(folders: Sequence[Path], trust: Collection[str] = ()) -> list[Mo
                 f"{' and '.join(differing)}. Name the splits of one row, which runs.csv lists."
             )
     target = first.record["settings"]["model"]["target"]
-    require_trusted(first.folder, target, trust)
+    require_trusted(first.folder, target, [trust] if isinstance(trust, str) else trust)
     find_class(target)
     return [first, *others]
 

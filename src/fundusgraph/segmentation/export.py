@@ -22,7 +22,7 @@ from fundusgraph.core.locks import try_lock
 from fundusgraph.core.progress import Progress, say
 from fundusgraph.core.search import walk
 from fundusgraph.data.findings import Rows
-from fundusgraph.data.framing import unframe, unframe_point
+from fundusgraph.data.framing import unframe_mask, unframe_point
 from fundusgraph.data.images import is_picture
 from fundusgraph.data.masks import CODES, LESIONS
 from fundusgraph.data.outputs import is_output
@@ -32,21 +32,21 @@ from fundusgraph.segmentation.predictor import Segmented, SegmenterPredictor
 
 Row = list[object]
 
-_PHOTOGRAPHS = (
+PHOTOGRAPH_COLUMNS = (
     *("photograph", "status", "disc_x", "disc_y", "disc_diameter", "disc_confidence"),
     *("fovea_x", "fovea_y", "fovea_confidence", *LESIONS),
 )
-_LESIONS = ("photograph", "type", "x", "y", "area", "confidence")
+LESION_COLUMNS = ("photograph", "type", "x", "y", "area", "confidence")
 _PICTURES = ("masks", "overlays")
 
 
-def list_photographs(source: Path, out: Path) -> dict[str, Path]:
+def list_photographs(source: Path, out: Path | None = None) -> dict[str, Path]:
     """The photographs under `source` by relative path, without those that fundusgraph wrote."""
     if source.is_file():
         return {source.name: source}
     if not source.is_dir():
         raise DataError(f"{source} does not exist. Name a photograph, or a folder of them.")
-    ours = {(out / name).resolve() for name in _PICTURES}
+    ours = {(out / name).resolve() for name in _PICTURES} if out else set()
     paths = [path for entry in walk(source) if is_picture(path := Path(entry.path))]
     paths = [path for path in paths if ours.isdisjoint(path.parent.resolve().joinpath("_").parents)]
     paths = [path for path in paths if not is_output(path, source)]
@@ -80,9 +80,6 @@ def _export(
     predictor: SegmenterPredictor, photographs: dict[str, Path], files: GeneratedFiles
 ) -> list[str]:
     """Write all the files, and return the error message of each unusable photograph."""
-    crop = all(
-        segmenter.spec.recipe.preparation.crop for segmenter in predictor.segmenters.values()
-    )
     stems = _stems(list(photographs))
     rows: list[Row] = []
     lesions: list[Row] = []
@@ -91,18 +88,18 @@ def _export(
     for name, path in photographs.items():
         shown = os.fsencode(name).decode(errors="replace")
         try:
-            fundus = load_image(path, crop, predictor.size)
+            fundus = load_image(path, predictor.crop, predictor.size)
         except DataError as error:
             faults.append(str(error))
-            rows.append([shown, "unusable", *[None] * (len(_PHOTOGRAPHS) - 2)])
+            rows.append(unusable_row(shown))
         else:
             segmented = predictor.find(fundus)
             _write_pictures(files, stems[name], fundus, segmented, predictor)
-            rows.append([shown, "ok", *_summary(fundus, segmented, predictor)])
-            lesions += ([shown, *row] for row in _lesion_rows(fundus, segmented.found.lesions))
+            rows.append(photograph_row(shown, fundus, segmented, predictor))
+            lesions += lesion_rows(shown, fundus, segmented.found.lesions)
         progress.advance()
-    _write_table(files, "photographs", csv_bytes(_PHOTOGRAPHS, rows))
-    _write_table(files, "lesions", csv_bytes(_LESIONS, lesions))
+    _write_table(files, "photographs", csv_bytes(PHOTOGRAPH_COLUMNS, rows))
+    _write_table(files, "lesions", csv_bytes(LESION_COLUMNS, lesions))
     return faults
 
 
@@ -153,15 +150,8 @@ def _write_pictures(
     segmented: Segmented,
     predictor: SegmenterPredictor,
 ) -> None:
-    masks = (
-        dict(zip(LESIONS, segmented.lesions, strict=True))
-        if "lesions" in predictor.segmenters
-        else {}
-    )
-    if "disc" in predictor.segmenters:
-        masks["disc"] = segmented.disc
-    for structure, mask in masks.items():
-        placed = unframe(mask.astype(np.float32), fundus.box, fundus.shape) > 0.5
+    for structure, mask in predictor.masks(segmented).items():
+        placed = unframe_mask(mask, fundus.box, fundus.shape)
         files.write(
             f"masks/{stem}_{CODES[structure]}.png", _encoded(Image.fromarray(placed), "PNG")
         )
@@ -174,8 +164,15 @@ def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
     return content.getvalue()
 
 
-def _summary(fundus: FundusImage, segmented: Segmented, predictor: SegmenterPredictor) -> Row:
-    """A photograph's cells in photographs.csv, after its name and status."""
+def unusable_row(name: str) -> Row:
+    """The row of photographs.csv for a photograph that cannot be used."""
+    return [name, "unusable", *[None] * (len(PHOTOGRAPH_COLUMNS) - 2)]
+
+
+def photograph_row(
+    name: str, fundus: FundusImage, segmented: Segmented, predictor: SegmenterPredictor
+) -> Row:
+    """A segmented photograph's row of photographs.csv."""
     disc, fovea, lesions = segmented.found.disc, segmented.found.fovea, segmented.found.lesions
     diameter = round(float(disc["diameter"]) * _area(fundus) ** 0.5, 1)
     counts = np.bincount(lesions["type"], minlength=len(LESIONS)).tolist()
@@ -184,13 +181,14 @@ def _summary(fundus: FundusImage, segmented: Segmented, predictor: SegmenterPred
         (fovea["found"], [*_place(fundus, fovea), _confidence(fovea)]),
         ("lesions" in predictor.segmenters, counts),
     ]
-    return [value if known else None for known, values in cells for value in values]
+    return [name, "ok", *(value if known else None for known, values in cells for value in values)]
 
 
-def _lesion_rows(fundus: FundusImage, lesions: Rows) -> Iterator[Row]:
+def lesion_rows(name: str, fundus: FundusImage, lesions: Rows) -> Iterator[Row]:
+    """Yield a photograph's rows of lesions.csv."""
     for lesion in lesions:
         area = round(float(lesion["area"]) * _area(fundus), 1)
-        yield [LESIONS[lesion["type"]], *_place(fundus, lesion), area, _confidence(lesion)]
+        yield [name, LESIONS[lesion["type"]], *_place(fundus, lesion), area, _confidence(lesion)]
 
 
 def _place(fundus: FundusImage, finding: Rows) -> list[float]:

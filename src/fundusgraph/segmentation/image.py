@@ -10,7 +10,7 @@ import numpy as np
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.field import Box, Field
 from fundusgraph.data.framing import Plane, frame_mask
-from fundusgraph.data.images import Pixels, photograph_shape, read_photograph
+from fundusgraph.data.images import ImageSource, Pixels, photograph_shape, read_photograph
 from fundusgraph.data.masks import LESIONS, read_mask
 from fundusgraph.data.preparation import cut_out, locate
 from fundusgraph.segmentation.components import REFERENCE_SIZE, Mask
@@ -21,7 +21,7 @@ from fundusgraph.study.recipe import Preparation
 class FundusImage:
     """A decoded photograph, perhaps at a reduced size, with the camera's field located."""
 
-    path: Path
+    path: ImageSource
     pixels: Pixels
     field: Field
     crop: bool
@@ -57,7 +57,7 @@ class FundusImage:
         return maps
 
 
-def load_image(path: Path, crop: bool, size: int | None = None) -> FundusImage:
+def load_image(path: ImageSource, crop: bool, size: int | None = None) -> FundusImage:
     """Decode a photograph and locate its field. With `size`, decode no more than that needs."""
     pixels = read_photograph(path, at_least=size and 2 * size)
     return FundusImage(path, pixels, locate(pixels, path, crop), crop)

@@ -14,7 +14,7 @@ Colour = tuple[int, int, int]
 
 _LONGER_SIDE = 1400
 # They must stand out on orange, and differ in lightness as well as in hue.
-_COLOURS = ((0, 255, 255), (60, 110, 255), (0, 200, 60), (255, 90, 255))
+COLOURS = ((0, 255, 255), (60, 110, 255), (0, 200, 60), (255, 90, 255))
 _WHITE = (255, 255, 255)
 _LEGEND_HEIGHT = 40
 
@@ -37,16 +37,14 @@ def draw_overlay(fundus: FundusImage, segmented: Segmented) -> Pixels:
 
     found = segmented.found
     outline(segmented.disc, _WHITE, 1)
-    for mask, colour in zip(segmented.lesions, _COLOURS, strict=True):
+    for mask, colour in zip(segmented.lesions, COLOURS, strict=True):
         outline(mask, colour, 7)
     if found.fovea["found"]:
         x, y = unframe_point(found.fovea["position"], fundus.box, canvas.shape)
         cv2.drawMarker(canvas, (round(x), round(y)), _WHITE, cv2.MARKER_CROSS, 36, 2)
 
     counts = np.bincount(found.lesions["type"], minlength=len(LESIONS))
-    words = [
-        (f"{CODES[name]} {n}", c) for name, n, c in zip(LESIONS, counts, _COLOURS, strict=True)
-    ]
+    words = [(f"{CODES[name]} {n}", c) for name, n, c in zip(LESIONS, counts, COLOURS, strict=True)]
     for name, sign, landmark in (("disc", "O", found.disc), ("fovea", "+", found.fovea)):
         words.append((f"{sign} {name}" if landmark["found"] else f"no {name} in view", _WHITE))
     return np.vstack([canvas, _legend(words, canvas.shape[1])])

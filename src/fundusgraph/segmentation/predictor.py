@@ -10,6 +10,7 @@ import numpy as np
 from fundusgraph.core.errors import FormatError
 from fundusgraph.data.findings import Detections
 from fundusgraph.data.framing import Plane
+from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.preparation import cut_out
 from fundusgraph.segmentation.components import (
     REFERENCE_SIZE,
@@ -53,8 +54,9 @@ class SegmenterPredictor:
             stored = Segmenter.load(path, network)
             folded = hardware.place(fold_norms(hardware.place(stored.network)))
             self.segmenters[network.task] = replace(stored, folded=folded)
-        sizes = [segmenter.spec.recipe.preparation.size for segmenter in self.segmenters.values()]
-        self.size = max(sizes, default=REFERENCE_SIZE)
+        preparations = [segmenter.spec.recipe.preparation for segmenter in self.segmenters.values()]
+        self.size = max((preparation.size for preparation in preparations), default=REFERENCE_SIZE)
+        self.crop = all(preparation.crop for preparation in preparations)
 
     def maps(self, fundus: FundusImage, task: str) -> Plane:
         """One task's probabilities (structures, size, size), or zeros if it has no segmenter."""
@@ -80,6 +82,12 @@ class SegmenterPredictor:
         lesions, masks = lesions_of(maps, self.spec.threshold, self.spec.least_peak)
         fovea = fovea_of(self.maps(fundus, "fovea")[0])
         return Segmented(Detections(disc_of(disc), fovea, lesions), masks, disc)
+
+    def masks(self, segmented: Segmented) -> dict[str, Mask]:
+        """The masks of the structures for which the set has a segmenter, by name."""
+        lesions = zip(LESIONS, segmented.lesions, strict=True)
+        masks = dict(lesions) if "lesions" in self.segmenters else {}
+        return masks | ({"disc": segmented.disc} if "disc" in self.segmenters else {})
 
 
 def ready_predictor(hardware: Hardware) -> SegmenterPredictor:

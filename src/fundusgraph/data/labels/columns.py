@@ -73,6 +73,11 @@ def open_table(
         table.encoding,
     )
     sheet = _one_sheet(table, list(found))
+    return sheet, find_columns(table, sheet, required)
+
+
+def find_columns(table: LabelTable, sheet: Sheet, required: Sequence[str]) -> dict[str, str]:
+    """Return the column key of each role that a sheet has."""
     columns = {}
     for role in _NAMES:
         keys = _candidates(role, sheet.columns, table.columns)
@@ -93,7 +98,7 @@ def open_table(
     for role, key in list(columns.items()):
         if role not in required and not any(_values(sheet, key)):
             del columns[role]
-    return sheet, {**columns, **_by_content(sheet, columns, table.columns)}
+    return {**columns, **_by_content(sheet, columns, table.columns)}
 
 
 def describe_columns(sheet: Sheet, columns: Mapping[str, str]) -> list[str]:

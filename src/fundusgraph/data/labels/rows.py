@@ -9,12 +9,18 @@ from functools import cache
 
 from fundusgraph.core.errors import DataError
 from fundusgraph.data.dicom import BOTH_EYES, NO_TAGS, Tags, read_tags
-from fundusgraph.data.labels.columns import REQUIRED, describe_columns, open_table, read_split
+from fundusgraph.data.labels.columns import (
+    REQUIRED,
+    describe_columns,
+    find_columns,
+    open_table,
+    read_split,
+)
 from fundusgraph.data.labels.files import ImageLocator, normalised
 from fundusgraph.data.labels.scale import GradeScale, NoGrade
 from fundusgraph.data.labels.values import without_time
 from fundusgraph.data.manifest import Problem
-from fundusgraph.data.spreadsheet import column_key
+from fundusgraph.data.spreadsheet import Sheet, column_key
 from fundusgraph.study.dataset_specs import IDENTIFIERS, LabelTable
 
 SIDES = ("left", "right")
@@ -62,13 +68,21 @@ class RowReader:
 
     `grades` names the scale, and `required` the roles that must have a column. The attribute
     `grades` then maps each distinct grade cell to its meaning, and `problems` gathers faults.
+    A `sheet` that is given takes the place of the table's file.
     """
 
     def __init__(
-        self, table: LabelTable, grades: Sequence[str], required: Sequence[str] = REQUIRED
+        self,
+        table: LabelTable,
+        grades: Sequence[str],
+        required: Sequence[str] = REQUIRED,
+        sheet: Sheet | None = None,
     ) -> None:
         scale = GradeScale(grades, table.grade_map)
-        sheet, columns = open_table(table, required)
+        if sheet:
+            columns = find_columns(table, sheet, required)
+        else:
+            sheet, columns = open_table(table, required)
         if not sheet.rows:
             raise DataError(
                 f"{table.labels} has a header and no rows. Add a row for each photograph."

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fundusgraph.core.csvfile import read_csv
-from fundusgraph.core.formats import PHANTOMS
+from fundusgraph.core.formats import PHANTOMS, StrPath
 from fundusgraph.data.manifest import Annotation, Manifest, Sample
 from fundusgraph.data.masks import LESIONS
 from fundusgraph.data.phantom.camera import MASK_VALUES, SMALLEST_FIELD
@@ -14,15 +14,16 @@ from fundusgraph.data.phantom.dataset import structure_mask
 from fundusgraph.data.readers.base import DatasetFormat
 
 
-def read_phantoms(folder: Path) -> Manifest:
+def read_phantoms(folder: StrPath) -> Manifest:
     """Read a folder of phantoms into a manifest, with masks and landmarks if it is annotated.
 
     Args:
         folder: The folder that holds phantoms.json and labels.csv.
 
     Example:
-        manifest = read_phantoms(Path("results/demo/data/phantoms/DATASET_ID"))
+        manifest = read_phantoms("results/demo/data/phantoms/DATASET_ID")
     """
+    folder = Path(folder)
     record = PHANTOMS.read(folder)
     eyes: dict[tuple[str, str, str, int], list[str]] = defaultdict(list)
     annotations = []
