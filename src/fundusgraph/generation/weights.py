@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from fundusgraph.core.errors import FormatError
-from fundusgraph.core.formats import GENERATOR
+from fundusgraph.core.formats import GENERATOR, StrPath
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.generation.base import Pipeline
 from fundusgraph.study.generation import Tuning
@@ -47,8 +47,9 @@ def is_intact(folder: Path) -> bool:
     return file.exists() and GENERATOR.read(folder)["weights_sha256"] == file_digest(file)
 
 
-def load_generator(folder: Path, base: Pipeline) -> Pipeline:
+def load_generator(folder: StrPath, base: Pipeline) -> Pipeline:
     """Load a generator as a pipeline that shares all but the U-Net with `base`."""
+    folder = Path(folder)
     if not is_intact(folder):
         raise FormatError(f"{folder} is damaged. Run the workflow, which trains it again.")
     parts = {**base.components, "unet": copy.deepcopy(base.unet)}

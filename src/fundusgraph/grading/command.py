@@ -8,15 +8,16 @@ from pathlib import Path
 
 from fundusgraph.core.progress import say
 from fundusgraph.grading.cases import GradingInputs, printable
+from fundusgraph.grading.cautions import domain_shift_warning, model_warnings
 from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.intake import Reading, read_input
 from fundusgraph.grading.output import METRICS, PAGE, claim, write_tables
 from fundusgraph.grading.page import write_page
 from fundusgraph.grading.results import REVIEW, UNGRADABLE, Result
-from fundusgraph.grading.trained import ModelBundle, open_models
+from fundusgraph.grading.trained import open_models
 from fundusgraph.grading.validation import caveats, validate
 from fundusgraph.metrics.calibration import REVIEW_SHARE, SENSITIVITY
-from fundusgraph.reporting.card import DISCLAIMER, SYNTHETIC_MODEL, describe_scores
+from fundusgraph.reporting.card import DISCLAIMER, describe_scores
 from fundusgraph.study.ready import ready_grader
 from fundusgraph.training.hardware import set_up_hardware
 
@@ -66,23 +67,16 @@ def grade(
     grader = Grader(models, set_up_hardware(device, "float32", threads), sensitivity, review_share)
     labelled = any(case.label is not None for case in inputs.cases)
     with claim(folder, Path(source), page, labelled) if folder else nullcontext():
-        warnings = _warnings(models, grader)
+        warnings = [DISCLAIMER, *model_warnings(grader)]
         for line in (*warnings, *inputs.notes):
             say(printable(line))
         results = grader.grade(inputs)
-        unlike = _domain_shift_warning(results, models[0])
+        unlike = domain_shift_warning(results, models[0])
         if folder:
             _write(folder, results, inputs, grader, [*warnings, *unlike], page)
         for line in (*unlike, *_summary_lines(results)):
             say(line)
     return results
-
-
-def _domain_shift_warning(results: Sequence[Result], model: ModelBundle) -> list[str]:
-    """Return a warning, in a list, if most photographs look unlike the model's training data."""
-    traits = [view.traits for result in results for view in result.graded_views if view.traits]
-    remark = model.appearance and model.appearance.shift_warning(traits)
-    return [remark] if remark else []
 
 
 def _write(
@@ -107,31 +101,6 @@ def _write(
     if page:
         write_page(out, results, inputs, grader, scores, warnings)
         say(f"Open {out / PAGE} to see why.")
-
-
-def _warnings(models: Sequence[ModelBundle], grader: Grader) -> list[str]:
-    """Return the disclaimer, and each warning that applies to these models."""
-    applying = {
-        DISCLAIMER: True,
-        SYNTHETIC_MODEL: any(model.record["synthetic"] for model in models),
-        "The probabilities are not calibrated: a model had no validation eyes, or has no card.": (
-            not all(model.calibration.confidences for model in models)
-        ),
-        "No referral threshold is known, so an eye is referable by its grade alone.": (
-            grader.rules.threshold is None
-        ),
-        "This model lets the eyes that it grades together change each other's grades.": (
-            grader.networks[0].reads_batch
-        ),
-    }
-    warnings = [text for text, applies in applying.items() if applies]
-    fewest = min(len(model.calibration.referable) for model in models)
-    if fewest and fewest / (fewest + 1) < grader.sensitivity:
-        warnings.append(
-            f"{fewest:,} referable validation eyes can fix a threshold for a sensitivity of "
-            f"{fewest / (fewest + 1):.1%} at most, and not for {grader.sensitivity:.1%}."
-        )
-    return warnings
 
 
 def _summary_lines(results: Sequence[Result]) -> Iterator[str]:

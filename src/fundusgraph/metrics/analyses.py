@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import ANALYSIS
+from fundusgraph.core.formats import ANALYSIS, StrPath
 from fundusgraph.metrics.scores import score
 
 # An analysis's arrays, by name.
@@ -34,7 +34,7 @@ def save_analysis(folder: Path, values: Values, record: Mapping[str, Any]) -> No
         ANALYSIS.write(partial, record)
 
 
-def load_analysis(folder: Path) -> Values:
+def load_analysis(folder: StrPath) -> Values:
     """Read the arrays of an analysis, which the functions in `explanation` describe.
 
     Args:
@@ -43,6 +43,7 @@ def load_analysis(folder: Path) -> Values:
     Example:
         faithfulness_scores(load_analysis(folder))["deletion_gap_auc_fused"]
     """
+    folder = Path(folder)
     ANALYSIS.read(folder)
     try:
         with np.load(folder / "values.npz") as stored:

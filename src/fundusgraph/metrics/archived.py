@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from fundusgraph.core.errors import DataError, FormatError
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import ANALYSIS, ARCHIVED_RUN, PREDICTIONS
+from fundusgraph.core.formats import ANALYSIS, ARCHIVED_RUN, PREDICTIONS, StrPath
 from fundusgraph.data.eyes import RunData
 from fundusgraph.data.pseudonyms import keyed_order
 from fundusgraph.metrics.analyses import Values, load_analysis, save_analysis
@@ -54,7 +54,7 @@ def save_archived(folder: Path, run: RunPredictions) -> None:
         ARCHIVED_RUN.write(partial, record)
 
 
-def load_archived(folder: Path) -> RunPredictions:
+def load_archived(folder: StrPath) -> RunPredictions:
     """Open a run of an archive. Its eyes are in keyed order, and it is not yet calibrated.
 
     Args:
@@ -64,6 +64,7 @@ def load_archived(folder: Path) -> RunPredictions:
         run = load_archived(folder)
         run.test.calibrated(run.validation, "most_probable").value("qwk")
     """
+    folder = Path(folder)
     record = ARCHIVED_RUN.read(folder)
     try:
         with np.load(folder / "values.npz") as stored:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fundusgraph.core.csvfile import read_csv, write_csv
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import PREDICTIONS, Record
+from fundusgraph.core.formats import PREDICTIONS, Record, StrPath
 from fundusgraph.metrics.calibration import (
     Calibration,
     Floats,
@@ -201,7 +201,7 @@ class RunPredictions:
             PREDICTIONS.write(partial, self.record)
 
     @classmethod
-    def load(cls, folder: Path, embeddings: bool = True) -> Self:
+    def load(cls, folder: StrPath, embeddings: bool = True) -> Self:
         """Open a predictions folder. Both parts come calibrated on the validation eyes.
 
         Args:
@@ -212,6 +212,7 @@ class RunPredictions:
             run = RunPredictions.load(folder)
             run.test.value("qwk"), run.test.value("referable_sensitivity")
         """
+        folder = Path(folder)
         record = PREDICTIONS.read(folder)
         try:
             grades = len(record["model"]["grades"])

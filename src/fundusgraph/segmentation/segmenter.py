@@ -10,7 +10,7 @@ import torch
 
 from fundusgraph.core.errors import ConfigError, FormatError
 from fundusgraph.core.files import atomic_folder
-from fundusgraph.core.formats import SEGMENTER
+from fundusgraph.core.formats import SEGMENTER, StrPath
 from fundusgraph.data.check.inspection import save_signatures
 from fundusgraph.data.check.seen import TRAINING_SIGNATURES
 from fundusgraph.data.framing import Plane
@@ -50,7 +50,7 @@ class Segmenter:
         return cls(spec, network)
 
     @classmethod
-    def load(cls, path: Path, spec: SegmenterSpec) -> Self:
+    def load(cls, path: StrPath, spec: SegmenterSpec) -> Self:
         """Load a frozen segmenter on the CPU.
 
         Args:
@@ -61,6 +61,7 @@ class Segmenter:
             >>> segmenter = Segmenter.load(study.layout.segmenter(spec), spec)
             >>> probabilities = segmenter.segment(prepared.pixels)
         """
+        path = Path(path)
         if path.is_dir():
             settings = SEGMENTER.read(path)["settings"]
             if settings["task"] != spec.task:

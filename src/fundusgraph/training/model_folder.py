@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fundusgraph.core.errors import FormatError
 from fundusgraph.core.files import atomic_file, atomic_folder
-from fundusgraph.core.formats import MODEL, Record
+from fundusgraph.core.formats import MODEL, Record, StrPath
 from fundusgraph.core.hashing import file_digest
 from fundusgraph.metrics.history import History, write_history
 from fundusgraph.models import GradingModel
@@ -53,7 +53,7 @@ def published_weights(record: Record, model: GradingModel) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in weights.items() if name in wanted}
 
 
-def load_model(folder: Path, trust: Collection[str] = ()) -> GradingModel:
+def load_model(folder: StrPath, trust: Collection[str] = ()) -> GradingModel:
     """Load a trained grading model from its folder, on the CPU and in eval mode.
 
     Nothing is downloaded, except a public backbone that the folder names.
@@ -64,9 +64,10 @@ def load_model(folder: Path, trust: Collection[str] = ()) -> GradingModel:
             module that is already imported needs no mention.
 
     Example:
-        >>> model = load_model(Path("my-model"), trust=["mine"])
+        >>> model = load_model("my-model", trust=["mine"])
         >>> probabilities = model(batch).probabilities
     """
+    folder = Path(folder)
     record = read_model(folder)
     target = record["settings"]["model"]["target"]
     if target.partition(":")[0] not in sys.modules:
