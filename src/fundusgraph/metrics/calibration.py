@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,7 @@ class Calibration:
         others: The same for the other eyes.
         confidences: Each eye's highest calibrated probability, sorted.
         cuts: The expected grade at which each grade above 0 begins, if cut points decide.
+        offsets: What is added to each grade's logit after the division, if anything.
     """
 
     temperature: float = 1.0
@@ -63,6 +64,7 @@ class Calibration:
     others: tuple[float, ...] = ()
     confidences: tuple[float, ...] = ()
     cuts: tuple[float, ...] = ()
+    offsets: tuple[float, ...] = ()
 
     @classmethod
     def fit(
@@ -70,25 +72,37 @@ class Calibration:
         labels: NDArray[np.int64],
         probabilities: NDArray[np.floating],
         decision: str = "most_probable",
+        with_offsets: bool = False,
     ) -> Self:
-        """Fit to the validation eyes. `decision` is `most_probable`, `rounded` or `cut_points`."""
+        """Fit to the validation eyes. `decision` is `most_probable`, `rounded` or `cut_points`.
+
+        `with_offsets` suits eyes from another source than the training data, on which a model may
+        be too fond of some grades. A temperature alone cannot mend that.
+        """
         halfway = tuple(grade - 0.5 for grade in range(1, probabilities.shape[1]))
         cuts = halfway if decision == "rounded" else ()
         if not len(labels):
             return cls(cuts=cuts)
-        temperature = _fit_temperature(labels, probabilities)
-        calibrated = cls(temperature).apply(probabilities)
+        if with_offsets:
+            temperature, offsets = _fit_temperature_and_offsets(labels, probabilities)
+        else:
+            temperature, offsets = _fit_temperature(labels, probabilities), ()
+        calibrated = cls(temperature, offsets=offsets).apply(probabilities)
         risk = referable_probability(calibrated)
         ill = labels >= first_referable(calibrated.shape[1])
         parts = risk[ill], risk[~ill], calibrated.max(axis=1)
         referable, others, confidences = (tuple(np.sort(part).tolist()) for part in parts)
         if decision == "cut_points":
             cuts = _fit_cuts(labels, calibrated)
-        return cls(temperature, referable, others, confidences, cuts)
+        return cls(temperature, referable, others, confidences, cuts, offsets)
 
     def apply(self, probabilities: NDArray[np.floating]) -> Floats:
-        """Apply temperature scaling (Guo et al., 2017), which keeps the most probable grade."""
-        return np.exp(_log_scaled(probabilities, self.temperature))
+        """Apply temperature scaling (Guo et al., 2017), and then any offsets."""
+        return np.exp(_log_scaled(probabilities, self.temperature, self.offsets))
+
+    def as_json(self) -> dict[str, Any]:
+        """The calibration as a model's card stores it, which is without empty offsets."""
+        return {name: value for name, value in asdict(self).items() if value or name != "offsets"}
 
     def threshold(self, sensitivity: float = SENSITIVITY) -> float | None:
         """The least probability of referable disease at which an eye is referred.
@@ -133,10 +147,7 @@ def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floati
     """The temperature that minimises the cross-entropy against smoothed labels."""
     from scipy.optimize import minimize_scalar  # Slow to import, and most tables do without it.
 
-    # As in Platt's scaling: n right answers show a chance of (n + 1) / (n + 2), and not of 1.
-    smoothing, grades = 1 / (len(labels) + 2), probabilities.shape[1]
-    true = labels[:, None] == np.arange(grades)
-    targets = np.where(true, 1 - smoothing, smoothing / (grades - 1))
+    targets = _smoothed(labels, probabilities.shape[1])
 
     def loss(logarithm: float) -> float:
         return -float((targets * _log_scaled(probabilities, math.exp(logarithm))).sum())
@@ -146,9 +157,40 @@ def _fit_temperature(labels: NDArray[np.int64], probabilities: NDArray[np.floati
     return round(math.exp(best.x), 3)
 
 
-def _log_scaled(probabilities: NDArray[np.floating], temperature: float) -> Floats:
-    """The log probabilities after temperature scaling."""
+def _fit_temperature_and_offsets(
+    labels: NDArray[np.int64], probabilities: NDArray[np.floating]
+) -> tuple[float, tuple[float, ...]]:
+    """Fit bias-corrected temperature scaling, which adds an offset to each grade's logit.
+
+    A standard normal prior on the offsets keeps a grade that no eye happens to have possible.
+    """
+    from scipy.optimize import minimize
+
+    grades = probabilities.shape[1]
+    targets = _smoothed(labels, grades)
+
+    def loss(values: Floats) -> float:
+        scaled = _log_scaled(probabilities, math.exp(values[0]), values[1:].tolist())
+        return float(np.square(values[1:]).sum() / 2 - (targets * scaled).sum())
+
+    bounds = [np.log(_TEMPERATURES), *[(None, None)] * grades]
+    logarithm, *offsets = minimize(loss, np.zeros(1 + grades), bounds=bounds).x.tolist()
+    return round(math.exp(logarithm), 3), tuple(round(offset, 3) for offset in offsets)
+
+
+def _smoothed(labels: NDArray[np.int64], grades: int) -> Floats:
+    """The labels as targets of shape (eyes, grades)."""
+    # As in Platt's scaling: n right answers show a chance of (n + 1) / (n + 2), and not of 1.
+    smoothing = 1 / (len(labels) + 2)
+    return np.where(labels[:, None] == np.arange(grades), 1 - smoothing, smoothing / (grades - 1))
+
+
+def _log_scaled(
+    probabilities: NDArray[np.floating], temperature: float, offsets: Sequence[float] = ()
+) -> Floats:
+    """The log probabilities after temperature scaling and any offsets."""
     logits = np.log(probabilities.astype(np.float64).clip(min=_TINY)) / temperature
+    logits += offsets or 0
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
