@@ -97,6 +97,19 @@ def test_the_page_of_a_model_without_lesions_on_a_telephone(model, photographs, 
     assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
+def test_the_validation_report_opens_from_the_page_and_fits_a_telephone(
+    model, photographs, command, visit
+):
+    rows = [f"{name}_left_1.png,{grade},{'long' * 30}" for name, grade in ((1, 0), (2, 4))]
+    (table := photographs / "eyes.csv").write_text("\n".join(["image,grade,site", *rows]))
+    result = command(model, table, "--by=site", page=True)
+    page = visit(result.out, viewport={"width": 390, "height": 700})
+    page.click("text=Read the validation report")
+    assert page.title() == "Validation on 2 eyes"
+    assert load_every_picture(page) == page.locator(".misses figure").count()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_a_thousand_eyes_are_in_order_and_load_few_pictures(
     model, photographs, tmp_path, visit, monkeypatch
 ):

@@ -2,14 +2,19 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fundusgraph.cli.options import add_threads, column_pair
 from fundusgraph.core.errors import DataError
 from fundusgraph.core.formats import MODEL
 from fundusgraph.study.documents import check
 
+if TYPE_CHECKING:
+    from fundusgraph.grading import Reading
+
 _MODELS = "a trained model's folder, or several to average (default: the one in the package)"
 _READING = ("images", "sheet", "pattern", "subset", "separate")
+_OPTIONAL = ("sensitivity", "review_share", "by", "misses")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +34,27 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SHARE",
         help="of the validation eyes that would count as unsure (default: 0.1)",
     )
-    add("--no-page", action="store_true", help="write only the tables, which is faster")
+    add("--no-page", action="store_true", help="leave out index.html, which is faster")
+    add = parser.add_argument_group("for validation.html, which needs true grades").add_argument
+    add(
+        "--by",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="also score by these columns of the table, as in camera sex age:50,65",
+    )
+    add(
+        "--misses",
+        type=int,
+        metavar="N",
+        help="how many of the worst misses to show; 0 shows no photograph (default: 12)",
+    )
+    add_input_options(parser)
+
+
+def add_input_options(parser: ArgumentParser) -> None:
+    """Add the options for reading the input and running the model, which `calibrate` shares."""
+    add = parser.add_argument
     add("--subset", metavar="NAME", help="only this part of a dataset or table, such as test")
     add("--pattern", metavar="REGEX", help="reads patient, eye, visit or view from each path")
     add("--separate", action="store_true", help="grade each photograph as an eye of its own")
@@ -52,21 +77,29 @@ def configure(parser: ArgumentParser) -> None:
     parser.epilog = "This is research software, and not a medical device."
 
 
-def run(options: Namespace) -> None:
+def reading_from(options: Namespace) -> "Reading":
+    """Check the options of `add_input_options`, and return those for reading the input."""
     check({"device": options.device}, "config", "The options")
 
     if not options.models and MODEL.path(options.input).is_file():
         raise DataError(f"{options.input} is a model. Name the photographs after it.")
 
-    from fundusgraph.grading import Reading, grade
+    from fundusgraph.grading import Reading
 
-    reading = Reading(
+    return Reading(
         encoding=options.encoding,
         columns=dict(options.column or ()),
         grades=[name.strip() for name in options.grades.split(",")] if options.grades else (),
         **{name: getattr(options, name) for name in _READING},
     )
-    shares = {name: getattr(options, name) for name in ("sensitivity", "review_share")}
+
+
+def run(options: Namespace) -> None:
+    reading = reading_from(options)
+
+    from fundusgraph.grading import grade
+
+    given = {name: getattr(options, name) for name in _OPTIONAL}
     results = grade(
         options.models or None,
         options.input,
@@ -76,7 +109,7 @@ def run(options: Namespace) -> None:
         device=options.device,
         threads=options.threads,
         trust=options.trust or (),
-        **{name: share for name, share in shares.items() if share is not None},
+        **{name: value for name, value in given.items() if value is not None},
     )
     if not any(result.probabilities for result in results):
         raise DataError(

@@ -19,7 +19,7 @@ from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.results import Result, patients_of
 from fundusgraph.reporting.card import DISCLAIMER
 
-PAGE, METRICS = "index.html", "metrics.json"
+PAGE, METRICS, VALIDATION = "index.html", "metrics.json", "validation.html"
 
 _DIGITS = 6
 
@@ -56,7 +56,7 @@ def write_tables(
 ) -> None:
     """Write the tables, metrics and record into a claimed folder, and remove earlier output."""
     ours = GRADING.read(out)["files"]
-    for name in {PAGE, METRICS}.intersection(ours):
+    for name in {PAGE, METRICS, VALIDATION}.intersection(ours):
         (out / name).unlink(missing_ok=True)
     if PICTURES in ours:
         _remove_pictures(out / PICTURES)
@@ -75,6 +75,7 @@ def write_tables(
         ],
         "grades": grader.model.grades,
         "temperatures": [model.calibration.temperature for model in grader.models],
+        "offsets": [model.calibration.offsets for model in grader.models],
         "sensitivity": grader.sensitivity,
         "threshold": grader.rules.threshold,
         "cuts": grader.rules.cuts,
@@ -86,7 +87,7 @@ def write_tables(
 
 def _files(page: bool, scored: bool) -> list[str]:
     """List the names that a call writes into the output folder."""
-    return [*GRADING.files, *[METRICS] * scored, *[PAGE, PICTURES] * page]
+    return [*GRADING.files, *[METRICS, VALIDATION] * scored, *[PAGE, PICTURES] * page]
 
 
 def _remove_pictures(folder: Path) -> None:

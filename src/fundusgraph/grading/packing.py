@@ -53,7 +53,7 @@ def pack_model(data: RunData) -> None:
         },
         "test": scores_with_intervals(test),
         "segmenters": _pack_segmenters(data, folder),
-        "calibration": asdict(test.calibration),
+        "calibration": test.calibration.as_json(),
         "appearance": _appearance(manifest, train) if dataset.fundus else None,
     }
     seen = {sha for eye in (*train, *validation) for sha in manifest.contents(eye) if sha}

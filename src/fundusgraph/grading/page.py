@@ -25,9 +25,9 @@ from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.output import PAGE
 from fundusgraph.grading.photographs import View
 from fundusgraph.grading.results import Result
-from fundusgraph.grading.validation import caveats
+from fundusgraph.grading.validation import caveats, headline
 from fundusgraph.metrics.calibration import first_referable
-from fundusgraph.reporting.card import card_facts, describe_scores
+from fundusgraph.reporting.card import card_facts
 from fundusgraph.reporting.templating import environment
 from fundusgraph.segmentation.image import load_image
 from fundusgraph.segmentation.predictor import ready_predictor
@@ -57,7 +57,7 @@ def write_page(
         lesion_types=LESIONS if grader.model.segmenters or builder.predictor else (),
         warnings=warnings,
         notes=inputs.notes,
-        scores=scores and [describe_scores(scores), *caveats(scores)],
+        scores=scores and [headline(scores), *caveats(scores)],
         scored=scores and scores["samples"],
         cards=[
             (model.record["run"], card_facts(model.record, model.card)) for model in grader.models
