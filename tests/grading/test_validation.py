@@ -172,7 +172,7 @@ def test_a_tiny_or_ungraded_group_claims_nothing(report):
 TABLE = """image,patient,eye,grade,Camera Model,age,note
 a.png,1,left,0,Topcon,49,x
 b.png,1,left,0,,49,x
-c.png,1,right,2, topcon ,"50,0",x
+c.png,1,right,2, top\u200bcon ,"50,0",x
 d.png,2,left,3,Canon 10,65,x
 e.png,2,right,3,Canon 2,,x
 f.png,3,left,1,Canon 2,64.5,x

@@ -24,7 +24,7 @@ from fundusgraph.grading.intake import Reading, read_input
 from fundusgraph.grading.results import OK, REVIEW, Result
 from fundusgraph.grading.seen import fingerprint
 from fundusgraph.grading.trained import ModelBundle, open_models
-from fundusgraph.grading.validation import patient_of, score_eyes
+from fundusgraph.grading.validation import lacks_patient, patient_of, score_eyes
 from fundusgraph.grading.verdict import DecisionRules
 from fundusgraph.metrics.calibration import REVIEW_SHARE, SENSITIVITY, Calibration, first_referable
 from fundusgraph.reporting.card import card_markdown
@@ -198,7 +198,7 @@ def _labelled(source: Path, model: ModelBundle, reading: Reading) -> GradingInpu
     if unlabelled := len(inputs.cases) - len(cases):
         say(f"Eyes that are left out, as they have no true grade: {unlabelled:,}.")
     _require_enough(cases, model, source)
-    if unknown := sum(case.patient in ("", case.id) for case in cases):
+    if unknown := sum(map(lacks_patient, cases)):
         say(
             f"Eyes without a known patient, each of which counts as one: {unknown:,}. If two are "
             "one person's, the held-out scores may be too good."

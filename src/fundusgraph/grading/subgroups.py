@@ -76,7 +76,8 @@ def _parse(column: str, sheet: Sheet, id_columns: Sequence[str]) -> tuple[str, l
 
 def _tidy(cell: str) -> str:
     """Return a cell's text with single spaces, or an empty string if it stands for no value."""
-    text = " ".join(cell.removeprefix("'").split())
+    # Invisible characters come along with pasted text, and would split a group in two.
+    text = "".join(filter(str.isprintable, " ".join(cell.removeprefix("'").split()))).strip()
     return "" if text.casefold() in _BLANKS else text
 
 

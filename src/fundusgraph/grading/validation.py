@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fundusgraph.grading.cases import GradingInputs
+from fundusgraph.grading.cases import Case, GradingInputs
 from fundusgraph.grading.packing import scores_with_intervals
 from fundusgraph.grading.results import OK, UNGRADABLE, Result, patients_of
 from fundusgraph.grading.seen import seen_eyes
@@ -109,6 +109,11 @@ def score_eyes(labelled: Sequence[Result], first: int) -> dict[str, Any]:
 def patient_of(eye: Result) -> str:
     """Return the eye's patient. An eye whose patient is unknown counts as one of its own."""
     return eye.case.patient or eye.case.id
+
+
+def lacks_patient(case: Case) -> bool:
+    """Tell whether an eye's patient is unknown. A dataset without patients repeats the eye's id."""
+    return not case.patient or (case.patient == case.id and not case.lines)
 
 
 def is_referable(eye: Result, first: int) -> bool:

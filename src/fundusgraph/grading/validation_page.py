@@ -24,7 +24,7 @@ from fundusgraph.grading.grader import Grader
 from fundusgraph.grading.output import VALIDATION
 from fundusgraph.grading.results import REVIEW, Result, patients_of
 from fundusgraph.grading.trained import ModelBundle
-from fundusgraph.grading.validation import caveats, is_referable, patient_of
+from fundusgraph.grading.validation import caveats, is_referable, lacks_patient, patient_of
 from fundusgraph.grading.verdict import DecisionRules
 from fundusgraph.metrics.calibration import first_referable
 from fundusgraph.metrics.intervals import LEAST_PATIENTS
@@ -69,7 +69,7 @@ def write_validation(
             ),
             "review": Counter(_why_review(e, grader.rules) for e in scored if e.status == REVIEW),
         },
-        unknown_patients=sum(eye.case.patient in ("", eye.case.id) for eye in scored),
+        unknown_patients=sum(lacks_patient(eye.case) for eye in scored),
         shows_patients=len(patients_of(results)) < len(results),
         misses=_worst_misses(results, first, misses, inputs.root, grader.model.fundus),
         rules=grader.rules,
