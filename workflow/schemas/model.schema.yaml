@@ -53,6 +53,7 @@ $defs:
           view_names: {type: array, items: {type: string}}
       test: {type: object, required: [samples, intervals]}
       shipped: {type: object}
+      recalibration: {type: object, required: [patients, after]}
       calibration:
         type: object
         additionalProperties: false
@@ -63,6 +64,7 @@ $defs:
           others: {$ref: "#/$defs/probabilities"}
           confidences: {$ref: "#/$defs/probabilities"}
           cuts: {$ref: "#/$defs/numbers"}
+          offsets: {$ref: "#/$defs/numbers"}
       appearance:
         type: [object, "null"]
         additionalProperties: false

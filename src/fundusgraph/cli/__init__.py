@@ -23,6 +23,7 @@ _COMMANDS = (
     # Using a trained model.
     "grade",
     "segment",
+    "calibrate",
     # Setting a study up.
     "init",
     "check",

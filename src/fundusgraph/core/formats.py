@@ -112,7 +112,8 @@ CACHE = Format("cache", 1, ("images.npy", "index.csv"))
 MODEL = Format("model", 1, ("weights.safetensors", "history.csv"))
 # A card lies in its model's folder. Version 2 added the calibration's `cuts`, the `appearance` of
 # the training photographs, and their perceptual hashes in seen.txt. Version 1 reads as having none.
-CARD = Format("card", 2, ("card.md", "seen.txt"))
+# Version 3 added the `offsets` and the `recalibration` that `fundusgraph calibrate` writes.
+CARD = Format("card", 3, ("card.md", "seen.txt"))
 # Version 2 added views.npz, for a model of several views.
 PREDICTIONS = Format(
     "predictions", 2, ("test.csv", "validation.csv", "embeddings.npz", "history.csv")

@@ -65,6 +65,13 @@ def card_facts(model: Record, card: Record | None) -> dict[str, str]:
         facts["Limits"] += f" {UNKNOWN_PATIENTS}"
     if "shipped" in card:
         facts |= _shipped_facts(card["shipped"])
+    if refit := card.get("recalibration"):
+        facts["Calibration"] = (
+            f"Refitted after training, on {eyes:,} other eyes of {refit['patients']:,} patients, "
+            f"of which {len(calibration['referable']):,} eyes are referable. Any test scores "
+            "below are from before that."
+        )
+        facts["Scores after refitting"] = f"Held out by patient. {describe_scores(refit['after'])}"
     return facts | ({"Data": data["credit"]} if data["credit"] else {})
 
 
@@ -116,7 +123,7 @@ def card_markdown(model: Record, card: Record) -> str:
     """The text of card.md, from model.json and card.json."""
     warnings = [DISCLAIMER, *[SYNTHETIC_MODEL] * model["synthetic"]]
     facts = card_facts(model, card).items()
-    folder = "" if "shipped" in card else "THIS_FOLDER "
+    folder = "" if "shipped" in card and "recalibration" not in card else "THIS_FOLDER "
     parts = [
         f"# {escape_markdown(model['run'])}",
         *(f"**{warning}**" for warning in warnings),

@@ -60,8 +60,10 @@ def _card_faults(card: Record, record: Record) -> list[str]:
     found = [
         f"calibration.{name}: the values are not in rising order."
         for name, values in calibration.items()
-        if isinstance(values, list) and values != sorted(values)
+        if isinstance(values, list) and name != "offsets" and values != sorted(values)
     ]
+    if len(calibration.get("offsets", ())) not in (0, len(record["grades"])):
+        found.append("calibration.offsets: each of the model's grades needs one.")
     if len(calibration.get("cuts", ())) not in (0, wanted := len(record["grades"]) - 1):
         found.append(f"calibration.cuts: the model's grades need {wanted} of them.")
     for task, network in (card["segmenters"] or {}).get("networks", {}).items():
