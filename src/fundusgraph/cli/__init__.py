@@ -6,6 +6,8 @@ network needs torch. The workflow's stages are commands too, made from `fundusgr
 """
 
 import argparse
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -57,6 +59,10 @@ _EXTRAS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Return 0 on success and 1 for unusable input; wrong usage exits with 2."""
+    # Importing torch makes a million lasting objects. Searching them for garbage, as they are made
+    # and again at exit, would take a third of a short command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     options = _parser().parse_args(arguments)
     # Pillow warns of odd metadata, and just below our limit on pixels, and names no file.
     warnings.filterwarnings("ignore", module=r"PIL\.")

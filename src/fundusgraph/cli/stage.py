@@ -29,12 +29,12 @@ def configure(parser: ArgumentParser) -> None:
 def run(stage: Stage, options: Namespace) -> None:
     """Build the chosen items in turn, and then record the fingerprint of each."""
     settings = settings_from(options)
-    # A base model can be fetched and measured before any dataset is there.
-    study = load_study(settings, whole=stage.name == "base")
+    # What a stage fetches can be fetched before any dataset is there.
+    study = load_study(settings, whole=stage.fetches)
     if in_workflow() and len(options.ids) > study.compute.runs_per_job > 1:
         _run_in_processes(stage, options.ids, study, settings, options.threads)
         return
-    if not in_workflow() and stage.name in ("manifest", "train", "predict"):
+    if not in_workflow() and stage.claims_folder:
         study.claim_folder()
     known, job, started = stage.items(study), Job(study, options.threads), time.time()
     place = f"The stage '{stage.name}' of the study '{study.name}'"
@@ -47,7 +47,7 @@ def run(stage: Stage, options: Namespace) -> None:
                 stage.discard(study.layout, item)
                 stage.set_state(study.layout, name, PENDING)  # A retry goes on from here.
             stage.build(job, item)
-    if settings.keep and stage.name in ("score", "predict", "explain"):
+    if settings.keep and stage.archived:
         from fundusgraph.reporting.keeping import keep_finished
 
         keep_finished(study)

@@ -1,7 +1,7 @@
 """The table of metrics: each one's formula, heading, range and direction.
 
 An entry in `METRICS` is all that tables, listings, intervals and paired tests need. A study can
-name the metric once the config schema lists it. docs/metrics.md describes each metric.
+name the metric once the config schema lists it. docs/statistics.md describes each metric.
 """
 
 import math

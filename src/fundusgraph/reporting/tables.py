@@ -102,30 +102,30 @@ def to_latex(table: Table) -> str:
     for section in table.sections:
         rows.append(r"\midrule")
         if section.heading:
-            title = rf"\emph{{{_escape_latex(section.heading)}}}"
+            title = rf"\emph{{{escape_latex(section.heading)}}}"
             rows.append(row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{title}}}"]))
         for line in section.lines:
             ticks = [r"$\surd$" if mark else "" for mark in line.marks]
             cells = [_latex_cell(cell, table) for cell in line.cells]
-            rows.append(row([_escape_latex(line.label), *ticks, *cells]))
+            rows.append(row([escape_latex(line.label), *ticks, *cells]))
     alignment = "l" + "c" * len(table.spec.marks) + "r" * len(table.spec.columns)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}; for other than Latin text, LuaLaTeX.",
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{_escape_latex(table.caption)}}}",
+        rf"\caption{{{escape_latex(table.caption)}}}",
         rf"\label{{tab:{table.spec.id}}}",
         # Shrinks a table that is wider than the text, and leaves a narrower one alone.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_latex_groups(table),
-        row(list(map(_escape_latex, table.headings))),
+        row(list(map(escape_latex, table.headings))),
         *rows,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\par\smallskip\footnotesize\raggedright",
-        *map(_escape_latex, _notes(table)),
+        *map(escape_latex, _notes(table)),
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -136,10 +136,10 @@ def _latex_cell(cell: Cell, table: Table) -> str:
     mean, _, sd = cell.text.partition(" ± ")
     texts = [mean, f"± {sd}"] if table.stacked and sd else [cell.text]
     first, *under = (
-        rf"\textbf{{{text}}}" if cell.best else text for text in map(_escape_latex, texts)
+        rf"\textbf{{{text}}}" if cell.best else text for text in map(escape_latex, texts)
     )
     if table.spec.significance and cell.significance:
-        first = rf"{_escape_latex(cell.significance)}\,{first}"
+        first = rf"{escape_latex(cell.significance)}\,{first}"
     if table.spec.intervals and cell.interval:
         under.append(f"({cell.interval})")
     if not under:
@@ -168,7 +168,7 @@ def _latex_groups(table: Table) -> list[str]:
     """The upper row of headings and the rules under it, if the columns are grouped."""
     cells, rules, first = [], [], 1
     for title, span in table.groups:
-        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_escape_latex(title)}}}")
+        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{escape_latex(title)}}}")
         rules += [rf"\cmidrule(lr){{{first}-{first + span - 1}}}"] * bool(title)
         first += span
     return [" & ".join(cells) + r" \\", "".join(rules)] if cells else []
@@ -192,7 +192,7 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 
 
-def _escape_latex(text: str) -> str:
+def escape_latex(text: str) -> str:
     escaped = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
     # LaTeX sets a straight quote as a closing one, so those that open become backticks.
     return re.sub(r"""(?<![^ (])(["'])(?=\w)""", lambda quote: _OPENING[quote[1]], escaped)

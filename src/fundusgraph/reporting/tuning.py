@@ -17,7 +17,7 @@ from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.reporting.listings import write_frame
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
 from fundusgraph.reporting.style import figure_style, render
-from fundusgraph.reporting.tables import _escape_latex, escape_markdown
+from fundusgraph.reporting.tables import escape_latex, escape_markdown
 from fundusgraph.reporting.tuning_notes import (
     chosen_index,
     override_notes,
@@ -131,22 +131,22 @@ class SweepTable:
 
     def to_latex(self) -> str:
         cells = (
-            [rf"\textbf{{{text}}}" if bold else _escape_latex(text) for text, bold in line]
+            [rf"\textbf{{{text}}}" if bold else escape_latex(text) for text, bold in line]
             for line in self.lines
         )
         heading, *rows = (
-            " & ".join(row) + r" \\" for row in [list(map(_escape_latex, self.headings)), *cells]
+            " & ".join(row) + r" \\" for row in [list(map(escape_latex, self.headings)), *cells]
         )
         alignment = ("l" * len(self.settings[0])).ljust(len(self.headings), "r")
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}.",
-            *(r"\begin{table*}", r"\centering", rf"\caption{{{_escape_latex(self.caption)}}}"),
+            *(r"\begin{table*}", r"\centering", rf"\caption{{{escape_latex(self.caption)}}}"),
             rf"\label{{tab:sweep.{self.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"),
             r"\par\smallskip\footnotesize\raggedright",
-            *map(_escape_latex, self.notes),
+            *map(escape_latex, self.notes),
             r"\end{table*}",
         ]
         return "\n".join(lines) + "\n"

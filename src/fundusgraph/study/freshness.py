@@ -49,6 +49,8 @@ class Stage:
         files: Gives the files that an item stores. The first is an output of the stage's rule.
         outside_inputs: Gives the paths and settings that an item rests on and no rule makes.
         fetches: Whether the stage itself puts those inputs in place.
+        claims_folder: Whether the command, run by hand, marks the results folder as its study's.
+        archived: Whether the setting `keep` adds its results to the study's archive.
     """
 
     name: str
@@ -58,6 +60,8 @@ class Stage:
     files: Callable[[Layout, Any], Sequence[Path]] = lambda layout, item: ()
     outside_inputs: Callable[[Study, Any], Sequence[object]] = lambda study, item: ()
     fetches: bool = False
+    claims_folder: bool = False
+    archived: bool = False
 
     def fingerprint(self, study: Study, item: object) -> str:
         """Summarise the item's outside inputs. The text is empty if there are none."""

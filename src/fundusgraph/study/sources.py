@@ -14,7 +14,7 @@ _ARCHIVE = re.compile(r"\.(zip(\.\d{3})?|rar|7z|tar|tgz|tar\.\w+)$", re.IGNORECA
 
 @dataclass(frozen=True)
 class Source:
-    """One archive, or set of archives, of a dataset. docs/downloads.md describes each setting."""
+    """One archive, or set of archives, of a dataset. docs/datasets.md describes each setting."""
 
     name: str
     provides: str

@@ -17,7 +17,7 @@ local-cores: 2
 # Training goes on from its checkpoint both when SLURM requeues a pre-empted job, and when
 # Snakemake submits a failed one again, which then asks for more time.
 slurm-requeue: true
-retries: 2
+retries: 4
 keep-going: true
 
 # A shared file system may be slow to show what another node wrote.

@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.check.signature import LENGTH
 
-# The cosine from which two signatures show one photograph. docs/check.md has the measurements.
+# The cosine from which two signatures show one photograph. docs/own-data.md has the measurements.
 SIMILARITY = 0.85
 
 _SORTINGS = 64

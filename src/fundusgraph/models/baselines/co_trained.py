@@ -7,7 +7,6 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import torch
-from sklearn.mixture import GaussianMixture
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -113,6 +112,9 @@ def fit_mixture(scores: Tensor, components: int) -> tuple[Tensor, Tensor]:
         posteriors = scores.new_zeros(len(scores), components)
         posteriors[:, 0] = 1
         return scores.new_zeros(components, scores.shape[1]), posteriors
+    # Every training job imports this module, and scikit-learn would add a fifth to its start.
+    from sklearn.mixture import GaussianMixture
+
     mixture = GaussianMixture(components, tol=1e-2, reg_covar=5e-4, random_state=0)
     found = mixture.fit(points.numpy()).predict_proba(points.numpy())
     return scores.new_tensor(mixture.means_), scores.new_tensor(found)

@@ -1,6 +1,6 @@
 """EyeGraph: one graph of lesions for all the views of an eye. It is ours, and in neither paper.
 
-docs/eyegraph.md describes it.
+docs/models.md describes it.
 """
 
 from fundusgraph.models.eyegraph.model import EyeGraph

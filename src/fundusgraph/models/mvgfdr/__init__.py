@@ -1,7 +1,7 @@
 """MVGFDR: "Learning to Fuse and Reconstruct Multi-View Graphs for Diabetic Retinopathy Grading".
 
 Equation numbers and symbols are the paper's: K views, N tokens, C channels and M nodes.
-docs/mvgfdr.md says how we read what it leaves open.
+docs/models.md says how we read what it leaves open.
 """
 
 from fundusgraph.models.mvgfdr.model import MVGFDR

@@ -1,6 +1,6 @@
 """PARAGraph: a graph of lesions, in a frame that is anchored at the optic disc.
 
-docs/paragraph.md describes the method, and where we depart from the paper and its code.
+docs/models.md describes the method, and where we depart from the paper and its code.
 """
 
 from fundusgraph.models.paragraph.model import PARAGraph
