@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import beta, binomtest
+from scipy.stats import beta, binomtest, t
 
 from fundusgraph.metrics.proportions import proportion
 
@@ -17,11 +17,18 @@ def test_single_eyes_have_scipys_exact_interval_and_a_twin_of_each_adds_nothing(
 
 def test_the_design_effect_by_hand():
     # Of 20 patients, 6 have two hits, 8 one and 6 none. So the share is a half, and its variance is
-    # 12 / 40^2 * 20 / 19, which 0.25 / that = 95 / 3 independent eyes would have.
+    # 12 / 40^2 * 20 / 19, which 0.25 / that = 95 / 3 independent eyes would have. Korn and
+    # Graubard shrink that size, as the variance has 19 degrees of freedom and not 39.
     hits = [True] * 12 + [True, False] * 8 + [False] * 12
-    half = 95 / 6
+    half = 95 / 6 * (t.ppf(0.975, 39) / t.ppf(0.975, 19)) ** 2
     expected = beta.ppf(0.025, half, half + 1), beta.ppf(0.975, half + 1, half)
     assert proportion(hits, np.arange(40) // 2)["interval"] == pytest.approx(expected)
+
+
+def test_eyes_that_disagree_never_count_for_more_than_their_number():
+    expected = tuple(binomtest(20, 40).proportion_ci(method="exact"))
+    for hits in ([True, False] * 20, [True, True, False, False] + [True, False] * 18):
+        assert proportion(hits, np.arange(40) // 2)["interval"] == pytest.approx(expected)
 
 
 def test_the_ends_of_the_scale_and_no_eyes():

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from fundusgraph.metrics.intervals import LEVEL
 
@@ -25,8 +25,9 @@ def proportion(hits: ArrayLike, patients: ArrayLike) -> Proportion:
     """The share of eyes that are hits, with a Clopper-Pearson interval that respects patients.
 
     The interval is taken at the effective sample size, which is the number of eyes divided by the
-    design effect, after Korn and Graubard. With one eye for each patient, it is the usual exact
-    interval. Unlike a bootstrap's, it has a width at 0% and at 100%.
+    design effect and adjusted for its degrees of freedom, after Korn and Graubard. With one eye for
+    each patient, it is the usual exact interval. Unlike a bootstrap's, it has a width at 0% and at
+    100%.
 
     Args:
         hits: For each eye, whether it counts.
@@ -60,5 +61,7 @@ def _effective_size(hits: ArrayLike, patients: ArrayLike) -> float:
         return smallest
     share = found.sum() / total
     variance = np.square(found - share * eyes).sum() / total**2 * count / (count - 1)
+    # The variance is estimated from the patients, who give fewer degrees of freedom than the eyes.
+    variance *= (stdtrit(count - 1, LEVEL / 2) / stdtrit(total - 1, LEVEL / 2)) ** 2
     independent = share * (1 - share) / total
     return max(smallest, float(total * independent / max(variance, independent)))
