@@ -42,7 +42,9 @@ def write_run(layout, run, skill, eyes):
         }
         for epoch in range(1, run.recipe.epochs + 1)
     ]
-    model = {"run": run.id, "grades": run.dataset.grades, "checksum": "c" * 64}
+    # A sweep's splits choose its candidates in turn.
+    chosen = run.alternatives[(run.split.number - 1) % len(run.alternatives)]
+    model = {"run": chosen.trained.id, "grades": run.dataset.grades, "checksum": "c" * 64}
     record = {
         "checksum": "p" * 64,
         "test_dataset": run.dataset.name,
@@ -61,6 +63,12 @@ def write_run(layout, run, skill, eyes):
             "fundusgraph": "0.1.0",
             "commit": "0123456789ab",
         }
+    if run.candidates:
+        candidates = [
+            {"run": each.trained.id, "epoch": 1, "validation": {"qwk": 0.5 + (each is chosen) / 4}}
+            for each in run.candidates
+        ]
+        record["sweep"] = {"select_by": "qwk", "candidates": candidates}
     if run.findings:
         sources = {"lesions": "trained on photographs of IDRiD and FGADR"}
         record["findings"] = {"sources": sources, "fall_backs": {}}

@@ -45,6 +45,11 @@ def section_notes(spec: TableSpec, rows: Rows) -> list[str]:
     notes += [_VALIDATION] if spec.scored_on == "validation" else []
     run = [(label, result) for label, result in rows if result.splits]
     trained = [(label, result) for label, result in run if result.first.run.has_model]
+    if favoured := [label for label, result in run if result.scored_on_its_choice]:
+        notes.append(
+            f"The same eyes chose the settings or the view of {joined(favoured)}. That makes a "
+            "row's scores more optimistic still, and favours it over rows that had no such choice."
+        )
     if run:
         notes += [*_data_notes(spec, run), *_protocol_notes(run[0][1], trained)]
         notes += [*_metric_notes(spec), *_size_notes(spec, run)]

@@ -49,6 +49,11 @@ def describe_outcomes(table: Table, statistics: Statistics) -> list[Outcome]:
                 sentences.append("One split cannot tell a better method from a luckier run.")
         elif len(lines) > 1:
             sentences.append("No paired test compares these scores.")
+        if favoured := [labels[name] for name in lines if lines[name].result.scored_on_its_choice]:
+            sentences.append(
+                f"These eyes chose the settings or the view of {_listed(favoured)}, which makes "
+                "those scores optimistic."
+            )
         if dataset.generated and (dataset.generated.by_grade or dataset.generated.probe):
             sentences.append("The generated views may leak the grade, so this measures no grading.")
         outcomes.append(Outcome(dataset, " ".join(sentences)))

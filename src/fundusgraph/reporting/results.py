@@ -15,6 +15,7 @@ from fundusgraph.metrics.folds import OUT_OF_FOLD, OutOfFold
 from fundusgraph.metrics.predictions import Predictions, RunPredictions
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import FigureSpec, Row, Study
+from fundusgraph.study.rows import TUNED
 from fundusgraph.study.specs import RunSpec
 
 SYNTHETIC_NOTICE = "SYNTHETIC: made from drawn phantoms. It says nothing about real eyes."
@@ -119,6 +120,12 @@ class RowResult:
     def picks_view(self) -> bool:
         """Whether the row takes the best of several single-view runs."""
         return any(len(candidates) > 1 for candidates in self.row.runs.values())
+
+    @property
+    def scored_on_its_choice(self) -> bool:
+        """Whether the scored eyes also chose the row's settings or view, or those of a member."""
+        chooses = self.picks_view or TUNED in self.row.departures
+        return chooses and self.row.scored_on == "validation"
 
 
 def load_results(study: Study) -> list[RowResult]:
