@@ -120,6 +120,11 @@ def joined(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
+def either(texts: Iterable[str]) -> str:
+    """The distinct texts, as in "A or B". A sweep can choose another setting in each split."""
+    return " or ".join(dict.fromkeys(texts))
+
+
 def _data_notes(spec: TableSpec, rows: Rows) -> list[str]:
     """Notes on the scored set's size, the grades that it lacks, and each row's splits."""
     fullest = max((result for _, result in rows), key=lambda result: len(result.splits))
@@ -158,6 +163,8 @@ def _size_notes(spec: TableSpec, rows: Rows) -> list[str]:
         parts.append("Segmenters are not counted.")
     if any(result.first.run.members for _, result in rows):
         parts.append("An ensemble counts each member in full.")
+    if uneven := [label for label, result in rows if any(map(result.size_varies, shown))]:
+        parts.append(f"The counts of {joined(uneven)} differ between the splits, and are averaged.")
 
     def lack(result: RowResult) -> str:
         if result.size(shown[0]) is not None:
@@ -242,11 +249,23 @@ def _row_notes(result: RowResult) -> list[str]:
 
 
 def _describe_network(result: RowResult) -> str:
-    recipe = (run := result.first.run).recipe
+    by_part = zip(*(_network_parts(split.run) for split in result.splits.values()), strict=True)
+    return joined(
+        either(filter(None, texts)) + " in some splits" * (not all(texts))
+        for texts in by_part
+        if any(texts)
+    )
+
+
+def _network_parts(run: RunSpec) -> list[str]:
+    """The phrases that describe a run's network and training. One that does not apply is empty."""
+    recipe = run.recipe
     dropped = recipe.view_dropout and len(run.trained.views) > 1
-    parts = [
-        f"{recipe.backbone.name}, {describe_start(run)}",
-        f"{recipe.preparation.size} px, {recipe.epochs} epochs",
+    return [
+        recipe.backbone.name,
+        describe_start(run),
+        f"{recipe.preparation.size} px",
+        f"{recipe.epochs} epochs",
         "enhanced pictures" if recipe.preparation.enhance else "",
         "normalised colours" if recipe.preparation.normalise else "",
         "its transformer frozen" if _is_frozen(run) else "",
@@ -255,7 +274,6 @@ def _describe_network(result: RowResult) -> str:
         f"frozen up to stage {recipe.frozen_stages}" if recipe.frozen_stages else "",
         "trained with views dropped" if dropped else "",
     ]
-    return ", ".join(filter(None, parts))
 
 
 def _is_frozen(run: RunSpec) -> bool:

@@ -7,6 +7,7 @@ from fundusgraph.core.progress import duration
 from fundusgraph.reporting.results import RowResult
 from fundusgraph.study.plan import Study
 from fundusgraph.study.provenance import command_for
+from fundusgraph.study.specs import RunSpec
 
 _UNKNOWN = "not recorded"
 
@@ -40,7 +41,7 @@ def describe_origins(
 def describe_settings(results: Sequence[RowResult]) -> tuple[str, list[tuple[RowResult, str]]]:
     """The settings that all the trained rows share, and the further settings of each row."""
     trained = [result for result in results if result.splits and result.first.run.has_model]
-    by_row = [list(_phrases(_settings(result))) for result in trained]
+    by_row = list(map(_row_phrases, trained))
     first = by_row[0] if by_row else []
     shared = [phrase for phrase in first if all(phrase in phrases for phrases in by_row)]
     others = (", ".join(phrase for phrase in phrases if phrase not in shared) for phrases in by_row)
@@ -53,8 +54,21 @@ def describe_hardware(hardware: Mapping[str, Any]) -> str:
     return f"{text}, torch {hardware['torch']}" if "torch" in hardware else text
 
 
-def _settings(result: RowResult) -> dict[str, Any]:
-    run = result.first.run
+def _row_phrases(result: RowResult) -> list[str]:
+    """A row's settings. One that a sweep chose in only some splits names them."""
+    splits: dict[str, list[str]] = {}
+    for number, split in result.splits.items():
+        for phrase in _phrases(_settings(split.run)):
+            splits.setdefault(phrase, []).append(str(number))
+    return [
+        phrase
+        if len(numbers) == len(result.splits)
+        else f"{phrase} in split{'s' * (len(numbers) > 1)} {' and '.join(numbers)}"
+        for phrase, numbers in splits.items()
+    ]
+
+
+def _settings(run: RunSpec) -> dict[str, Any]:
     return {**run.recipe.settings, "model": run.model.target, "settings": run.model.settings}
 
 

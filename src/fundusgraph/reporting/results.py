@@ -73,9 +73,16 @@ class RowResult:
 
     def size(self, name: str) -> float | None:
         """The mean `parameters` or `multiply_adds` over the splits, if each run has stored them."""
+        return statistics.fmean(counts) if (counts := self._counts(name)) else None
+
+    def size_varies(self, name: str) -> bool:
+        """Whether `size` is a mean of unequal counts, as when a sweep chose several backbones."""
+        return len(set(self._counts(name))) > 1
+
+    def _counts(self, name: str) -> list[float]:
         sizes = [run.predictions.record.get("size") for run in self.splits.values()]
         known = [size[name] for size in sizes if size]
-        return statistics.fmean(known) if known and len(known) == len(sizes) else None
+        return known if len(known) == len(sizes) else []
 
     def out_of_fold(self, numbers: Iterable[int]) -> OutOfFold:
         """The pooled test predictions of these folds."""

@@ -7,7 +7,7 @@ import pandas as pd
 from fundusgraph.core.files import write_text
 from fundusgraph.metrics.folds import OUT_OF_FOLD
 from fundusgraph.reporting.listings import write_frame
-from fundusgraph.reporting.notes import describe_start, interval_note, significance_note
+from fundusgraph.reporting.notes import describe_start, either, interval_note, significance_note
 from fundusgraph.reporting.results import load_row
 from fundusgraph.reporting.significance import Statistics
 from fundusgraph.reporting.summary import Cell, Table, TableLine, summarise
@@ -182,9 +182,10 @@ def _provenance(line: TableLine) -> list[object]:
     notes = [OUT_OF_FOLD] if result.folds else []
     if not result.first.run.has_model:
         return [len(result.splits), None, None, "; ".join([result.row.departures[0], *notes])]
-    backbone = result.first.run.recipe.backbone
+    runs = [split.run for split in result.splits.values()]
+    backbones = either(run.recipe.backbone.name for run in runs)
     notes += [text for text in result.row.departures if text in (TUNED, OVERRIDDEN)]
-    return [len(result.splits), backbone.name, describe_start(result.first.run), "; ".join(notes)]
+    return [len(result.splits), backbones, either(map(describe_start, runs)), "; ".join(notes)]
 
 
 def escape_markdown(text: str) -> str:

@@ -48,8 +48,7 @@ def _choices(result: RowResult) -> str:
         for index, splits in winners.items()
     )
     verb = "tests" if result.row.scored_on == "test" else "shows"
-    note = (
+    return (
         f"tuned. Of {len(tried)} settings, each split {verb} only the one with the best "
         f"{METRICS[selection_metric(result)].heading} on its validation eyes: {choices}."
     )
-    return note + " Other notes describe the first of these." * (len(winners) > 1)
