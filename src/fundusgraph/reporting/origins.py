@@ -18,6 +18,10 @@ def describe_origins(
     """Map headings such as "Commit" to the distinct values among a table's runs."""
     runs = [run for result in results for run in result.splits.values()]
     models = [run.predictions.record["model"] for run in runs if run.run.has_model]
+    # Rows can share a run, as when one model is tested on two datasets.
+    time = duration(sum({model["run"]: model["seconds"] for model in models}.values()))
+    if any(run.run.chosen_by for run in runs):
+        time += ", without the candidates that no sweep chose"
     found: dict[str, Iterable[str]] = {
         "Command": [command_for(study, table)],
         "Commit": (
@@ -32,7 +36,7 @@ def describe_origins(
             for run in runs
         ),
         "Hardware": (describe_hardware(model["hardware"]) for model in models),
-        "Training time": [duration(sum(model["seconds"] for model in models))] if models else [],
+        "Training time": [time] if models else [],
     }
     distinct = {heading: list(dict.fromkeys(lines)) for heading, lines in found.items()}
     return {heading: lines for heading, lines in distinct.items() if lines}
