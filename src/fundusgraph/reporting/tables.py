@@ -1,6 +1,7 @@
 """Writing a table as CSV, Markdown and LaTeX."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -88,7 +89,7 @@ def to_markdown(table: Table) -> str:
             ticks = ["✓" if mark else "" for mark in line.marks]
             rows.append([escape_markdown(line.label), *ticks, *map(cell, line.cells)])
     body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    notes = "".join(f"- {escape_markdown(note)}\n" for note in _notes(table))
+    notes = markdown_list(_notes(table))
     return f"**{escape_markdown(table.caption)}**\n\n{body}\n{notes}"
 
 
@@ -191,6 +192,12 @@ def _provenance(line: TableLine) -> list[object]:
 def escape_markdown(text: str) -> str:
     """Put text on one line, and escape what Markdown would read as markup."""
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
+
+
+def markdown_list(items: Iterable[str]) -> str:
+    """A bulleted list. An item that starts with a label such as "+ GNN" opens no list in it."""
+    texts = (re.sub(r"^(\d*)([-+.)] )", r"\1\\\2", escape_markdown(item)) for item in items)
+    return "".join(f"- {text}\n" for text in texts)
 
 
 def escape_latex(text: str) -> str:

@@ -17,7 +17,7 @@ from fundusgraph.metrics.definitions import METRICS
 from fundusgraph.reporting.listings import write_frame
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE, RowResult
 from fundusgraph.reporting.style import figure_style, render
-from fundusgraph.reporting.tables import escape_latex, escape_markdown
+from fundusgraph.reporting.tables import escape_latex, escape_markdown, markdown_list
 from fundusgraph.reporting.tuning_notes import (
     chosen_index,
     override_notes,
@@ -126,8 +126,7 @@ class SweepTable:
         )
         rows = [list(map(escape_markdown, self.headings)), rule, *cells]
         body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-        notes = "".join(f"- {escape_markdown(note)}\n" for note in self.notes)
-        return f"**{escape_markdown(self.caption)}**\n\n{body}\n{notes}"
+        return f"**{escape_markdown(self.caption)}**\n\n{body}\n{markdown_list(self.notes)}"
 
     def to_latex(self) -> str:
         cells = (
