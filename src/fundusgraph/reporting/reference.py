@@ -19,7 +19,7 @@ _BENCH, _EARLIER = "bench.json", "earlier"
 
 
 def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
-    """Copy the tables, listings and photograph-free figures to `out`, with confusion matrices.
+    """Copy the tables, sweeps, listings and photograph-free figures to `out`, with confusions.
 
     An earlier export there is replaced. The user's files stay, as does the benchmark unless `bench`
     names a new one.
@@ -40,6 +40,7 @@ def write_reference(study: Study, out: Path, bench: Path | None = None) -> None:
         *(layout.metrics, layout.statistics, layout.runs),
         *(path for name in study.tables for path in layout.table(name).values()),
         *(layout.figure(name)["png"] for name in figures),
+        *(path for path in study.sweep_files if path.suffix != ".pdf"),
     ]
     contents = {file.relative_to(layout.root).as_posix(): file.read_bytes() for file in files}
     header = ("dataset", "test_dataset", "model", "split", "label", "prediction", "eyes")
