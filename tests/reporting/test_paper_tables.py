@@ -21,6 +21,11 @@ from tests.reporting.test_tables import written
 
 BOTH = {"intervals": True, "significance": True}
 SKILLS = {"view_concat": 0.5, "mvgfdr_no1": 4, "mvgfdr": 2}
+OVERFLOWING = """() => {
+    document.querySelectorAll("details").forEach(part => part.open = true);
+    const boxes = [...document.querySelectorAll("html, :has(> table)")];
+    return boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText);
+}"""
 
 
 def body(markdown):
@@ -177,15 +182,10 @@ def test_no_table_of_the_report_scrolls_on_a_desktop_or_a_phone(tmp_path):
     ]
     study = make_study(tmp_path, {"columns": columns})
     write_report(study, invent(study, SKILLS)[0])
-    overflowing = """() => {
-        document.querySelectorAll("details").forEach(part => part.open = true);
-        const boxes = [...document.querySelectorAll("html, :has(> table)")];
-        return boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText);
-    }"""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(study.layout.report.as_uri())
         for width, has_headings in ((1300, True), (390, False)):
             page.set_viewport_size({"width": width, "height": 900})
-            assert page.evaluate(overflowing) == []
+            assert page.evaluate(OVERFLOWING) == []
             assert page.locator("#table-main + div thead").is_visible() == has_headings
