@@ -30,6 +30,7 @@ from fundusgraph.study.tuning import describe_point, points
 # The style has so many colours.
 _MOST_NAMED_LINES = 7
 _PANELS_ACROSS = 3
+_DIVERGED = "A run has diverged if its loss stopped being finite. It has no score, and is not chosen."
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class SweepTable:
             for split in self.result.splits
         ]
         return 100 * np.array(by_split, np.float64).T
+
+    @cached_property
+    def diverged(self) -> NDArray[np.bool_]:
+        """Whether each run's training diverged, as (candidates, splits)."""
+        by_split = map(self._candidates, self.result.splits)
+        return np.array([[run.get("diverged", False) for run in runs] for runs in by_split]).T
 
     @cached_property
     def chosen(self) -> list[int]:
@@ -80,8 +87,8 @@ class SweepTable:
             [
                 *((value, False) for value in self.settings[line].values()),
                 *(
-                    (_printed(score), line == chosen)
-                    for score, chosen in zip(scores, self.chosen, strict=True)
+                    ("diverged" if self.diverged[line, at] else _printed(score), line == chosen)
+                    for at, (score, chosen) in enumerate(zip(scores, self.chosen, strict=True))
                 ),
                 (_printed(scores.mean()), False),
             ]
@@ -98,18 +105,22 @@ class SweepTable:
             "Bold marks the setting that a split chose, which is the first of any equals. Only "
             "that one is tested. The mean chooses nothing, because one split's validation eyes "
             "can be another's test eyes.",
+            *[_DIVERGED] * bool(self.diverged.any()),
             *override_notes(self.result),
             f"The chosen models: {'; '.join(folders)}.",
         ]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each candidate in each split, with all its validation scores unrounded."""
+        runs = (run for split in self.result.splits for run in self._candidates(split))
+        metrics = dict.fromkeys(key for run in runs for key in run["validation"])
         rows = [
             {
                 "split": split,
                 "chosen": line == chosen,
                 **{f"swept_{key}": value for key, value in self.settings[line].items()},
-                **{f"validation_{key}": value for key, value in candidate["validation"].items()},
+                **{f"validation_{key}": candidate["validation"].get(key) for key in metrics},
+                "diverged": candidate.get("diverged", False),
                 "epoch": candidate["epoch"],
                 "run": candidate["run"],
             }
@@ -188,6 +199,7 @@ def draw_sweep_table(table: SweepTable) -> Figure:
         axes.set_ylabel(f"{table.metric} × 100")
     figure.suptitle(textwrap.fill(table.caption, round(12 * figure.get_figwidth())))
     legend = "Dots are splits, lines are their means, and rings are the splits' choices."
+    legend += "\nA cross marks a setting that diverged in some split." * bool(table.diverged.any())
     warning = f"\n{SYNTHETIC_NOTICE}" * table.result.row.dataset.synthetic
     figure.supxlabel(legend + warning, fontsize="small")
     return figure
@@ -206,6 +218,9 @@ def _draw_panel(axes: Axes, table: SweepTable, key: str, others: Sequence[str]) 
         colour, scores = f"C{number}" if named else "grey", table.scores[lines]
         axes.plot(x[lines], scores.mean(axis=1), "_-", color=colour, label=label)
         axes.plot(x[lines], scores, ".", color=colour, alpha=0.5)
+        # These have no score, so they sit on the axis, whatever its range.
+        lost, on_axis = x[lines][table.diverged[lines].any(axis=1)], axes.get_xaxis_transform()
+        axes.plot(lost, 0 * lost, "x", color=colour, transform=on_axis, clip_on=False, zorder=3)
     best = table.scores[table.chosen, range(len(table.chosen))]
     axes.plot(x[table.chosen], best, "o", color="black", fillstyle="none", markersize=8)
     axes.set_xticks(range(len(values)), [textwrap.fill(value, 30) for value in values])
