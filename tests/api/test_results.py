@@ -81,6 +81,7 @@ def test_a_study_of_ones_own_opens_by_name_file_or_folder(finished, monkeypatch)
     page = BeautifulSoup(results._repr_html_(), "html.parser")
     assert (page.i, "=<i>" in page.text, "SYNTHETIC" in page.text) == (None, True, True)
 
+    scores = scores_frame(study)
     write_frame(study.layout.metrics, scores.assign(metric="validation_" + scores["metric"]))
     with pytest.raises(ConfigError, match="part='validation'"):
         results.predictions("mvgfdr")

@@ -1,6 +1,7 @@
 """`fundusgraph.load_results`: a finished study's scores, tables and predictions as DataFrames."""
 
 import glob
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ import pandas as pd
 
 from fundusgraph.api.display import render
 from fundusgraph.core.errors import ConfigError, FormatError, suggest
-from fundusgraph.core.formats import ARCHIVE, StrPath
+from fundusgraph.core.formats import ARCHIVE, PREDICTIONS, StrPath
 from fundusgraph.metrics.archived import load_archived
 from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.reporting.results import SYNTHETIC_NOTICE
@@ -79,6 +80,19 @@ class StudyResults:
         return {path.stem: _read(path) for path in sorted(pattern.parent.glob(pattern.name))}
 
     @property
+    def sweeps(self) -> dict[str, pd.DataFrame]:
+        """The study's sweeps by `<model>.<dataset>`, with a row for each candidate and split."""
+        sweeps = {}
+        for (model, dataset), runs in self.runs.groupby(["model", "dataset"], sort=False):
+            path = _layout(self.folder).sweep(f"{model}.{dataset}")["csv"]
+            if path.is_file():
+                frame = _read(path, "sweep", needed=("chosen", "run", "sweep"))
+                # The file outlives its sweep, if the model has since been given other settings.
+                if set(frame.loc[frame["chosen"], "run"]) == set(runs["run"]):
+                    sweeps[path.stem] = frame
+        return sweeps
+
+    @property
     def statistics(self) -> pd.DataFrame:
         """The tables' intervals and paired tests, as in statistics.csv."""
         return _read(_layout(self.folder).statistics)
@@ -105,7 +119,9 @@ class StudyResults:
         if part not in ("test", "validation"):
             raise ConfigError(f"part is {part!r}. Choose 'test' or 'validation'.")
         runs, scores, frames = self._by_split(model, dataset), self.scores, []
-        held_back = scores.loc[scores["model"] == model, "metric"].str.startswith("validation_")
+        tested_on = self._runs_of(model, dataset)["dataset"]
+        scores = scores[(scores["model"] == model) & scores["test_dataset"].isin(tested_on)]
+        held_back = scores["metric"].str.startswith("validation_")
         if part == "test" and held_back.any() and held_back.all():
             raise ConfigError(
                 f"The study scores '{model}' on validation eyes alone, to keep its test set "
@@ -178,7 +194,8 @@ class StudyResults:
     def _legend(self) -> str:
         return (
             "Scores are means over the splits, or of all eyes out of fold. See .scores, "
-            f".statistics, .runs, .predictions(), .history() and .tables: {', '.join(self.tables)}."
+            ".statistics, .runs, .sweeps, .predictions(), .history() and .tables: "
+            f"{', '.join(self.tables)}."
         )
 
     def _warnings(self) -> list[str]:
@@ -196,22 +213,33 @@ class StudyResults:
         return runs
 
     def _by_split(self, model: str, dataset: str | None) -> dict[int, RunPredictions]:
-        runs = self._runs_of(model, dataset).itertuples()
-        return {row.split: self._load(row.run, row.dataset) for row in runs}
+        runs, (name, _, trained_on) = self._runs_of(model, dataset), model.partition("@")
+        dataset = str(runs["dataset"].iloc[0])
+        ids = {run: [run] for run in runs["run"]}
+        # An archive, and a study restored from one, have a chosen run only under its sweep's id.
+        if (sweep := self.sweeps.get(f"{name}.{trained_on or dataset}")) is not None:
+            ids |= {row.run: [row.run, row.sweep] for row in sweep[sweep["chosen"]].itertuples()}
+        if ARCHIVE.path(self.folder).exists():
+            # The id of a run that is tested on another dataset goes on from its model's.
+            ending = f"-on-{dataset}-????" if trained_on else ""
+            return {row.split: self._archived(ids[row.run], ending) for row in runs.itertuples()}
+        return {row.split: self._predicted(ids[row.run], dataset) for row in runs.itertuples()}
 
-    def _load(self, run: str, dataset: str) -> RunPredictions:
-        if not ARCHIVE.path(self.folder).exists():
-            return RunPredictions.load(
-                self.folder / "predictions" / run / dataset, embeddings=False
-            )
-        # The id of a run that is tested on another dataset goes on from its model's.
-        external = sorted(self.folder.glob(f"runs/{glob.escape(f'{run}-on-{dataset}')}-????"))
-        if not (folder := next(iter(external), self.folder / "runs" / run)).exists():
+    def _predicted(self, ids: Sequence[str], dataset: str) -> RunPredictions:
+        """Load the first of these runs that has predictions of the dataset."""
+        folders = [self.folder / "predictions" / run / dataset for run in ids]
+        found = (folder for folder in folders if PREDICTIONS.path(folder).exists())
+        return RunPredictions.load(next(found, folders[0]), embeddings=False)
+
+    def _archived(self, ids: Sequence[str], ending: str) -> RunPredictions:
+        """Load the first of these runs that is archived. `ending` is a pattern after its id."""
+        patterns = (f"runs/{glob.escape(run)}{ending}" for run in ids)
+        if not (folders := [path for each in patterns for path in sorted(self.folder.glob(each))]):
             raise FormatError(
-                f"{self.folder} has no predictions of {run}, as it keeps none of an ensemble. Run "
-                f"`fundusgraph rebuild`, and open results/rebuilt/{self.folder.name}."
+                f"{self.folder} has no predictions of {ids[0]}, as it keeps none of an ensemble. "
+                f"Run `fundusgraph rebuild`, and open results/rebuilt/{self.folder.name}."
             )
-        stored = load_archived(folder)
+        stored = load_archived(folders[0])
         decision = stored.record["model"].get("settings", {}).get("recipe", {}).get("decision", "")
         parts = (stored.test, stored.validation)
         test, validation = (part.calibrated(stored.validation, decision) for part in parts)
@@ -222,7 +250,7 @@ def _layout(folder: Path) -> Layout:
     return Layout(folder, folder)
 
 
-def _read(path: Path, *texts: str) -> pd.DataFrame:
+def _read(path: Path, *texts: str, needed: Sequence[str] = ("model",)) -> pd.DataFrame:
     """Read a CSV file of the results, without the apostrophes that guard against formulas."""
     try:
         frame = pd.read_csv(
@@ -233,6 +261,8 @@ def _read(path: Path, *texts: str) -> pd.DataFrame:
         )
     except (OSError, ValueError) as error:
         raise FormatError(f"{path} cannot be read ({error}). Run the study again.") from None
-    if "model" not in frame:
-        raise FormatError(f"{path} has no column 'model', so it was edited. Run the study again.")
+    if absent := [name for name in needed if name not in frame]:
+        raise FormatError(
+            f"{path} has no column '{absent[0]}', so it was edited. Run the study again."
+        )
     return frame.replace(r"^'", "", regex=True).rename(columns=lambda name: name.removeprefix("'"))

@@ -123,6 +123,7 @@ class SweepTable:
                 "diverged": candidate.get("diverged", False),
                 "epoch": candidate["epoch"],
                 "run": candidate["run"],
+                "sweep": self.result.splits[split].run.chosen_by,
             }
             for split, chosen in zip(self.result.splits, self.chosen, strict=True)
             for line, candidate in enumerate(self._candidates(split))
