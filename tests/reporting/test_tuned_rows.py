@@ -8,7 +8,8 @@ from bs4 import BeautifulSoup
 
 import fundusgraph
 from fundusgraph.core.errors import ConfigError
-from fundusgraph.core.formats import ARCHIVE
+from fundusgraph.core.formats import ARCHIVE, PREDICTIONS
+from fundusgraph.core.progress import duration
 from fundusgraph.metrics.archived import save_archived
 from fundusgraph.metrics.ensembles import average_predictions
 from fundusgraph.metrics.predictions import RunPredictions
@@ -72,6 +73,7 @@ def test_one_splits_choice_never_passes_for_that_of_all(tmp_path):
     lines, markdown, _ = written(study)
     assert [line["backbone"] for line in lines] == ["resnet10t or resnet14t", "resnet10t"]
     assert "| Ours | 200 |" in markdown
+    assert "Ours: resnet10t or resnet14t, random weights" in markdown
     assert "The counts of Ours differ between the splits" in markdown
     shared, ((_, ours), (_, theirs)) = describe_settings(results)
     assert "backbone.name" not in shared
@@ -98,7 +100,9 @@ def test_load_results_finds_a_tuned_row_without_its_candidates(tmp_path, archive
     for result in results:
         eyes = opened.predictions(result.row.name).groupby("split")["p0"]
         for split, run in result.splits.items():
-            assert eyes.get_group(split).tolist() == run.predictions.test.probabilities[:, 0].tolist()
+            assert (
+                eyes.get_group(split).tolist() == run.predictions.test.probabilities[:, 0].tolist()
+            )
     assert opened.history("view_concat")["loss"].round().tolist() == [1, 1] * 2
     ((name, sweep),) = opened.sweeps.items()
     chosen = sweep.query("chosen")
@@ -114,6 +118,49 @@ def test_a_test_on_one_dataset_does_not_open_the_test_set_of_another(tmp_path):
     assert len(opened.predictions("view_concat", "lesion_phantom")) == 80
     with pytest.raises(ConfigError, match="part='validation'"):
         opened.predictions("view_concat", "phantom")
+
+
+def test_an_external_test_does_not_publish_the_test_scores_of_its_source(tmp_path):
+    tables = {"other": EXTERNAL | {"columns": ["qwk"]}}
+    study, _ = tuned_study(tmp_path, {"scored_on": "validation"}, tables=tables)
+    write_report_and_listings(study)
+    scores = fundusgraph.load_results(study.layout.root).scores
+    tested = scores[~scores["metric"].str.startswith("validation_")]
+    assert set(tested["test_dataset"]) == {"lesion_phantom"}
+
+
+def test_rows_that_share_a_run_count_its_time_once(tmp_path):
+    twin = {"twin": {"extends": "mvgfdr"}}
+    study, results = tuned_study(tmp_path, {"rows": ["mvgfdr", "twin"]}, models=twin)
+    assert describe_origins(study, "main", results)["Training time"] == [duration(2 * 90)]
+
+
+def test_a_sweep_that_the_study_has_dropped_is_not_listed(tmp_path):
+    write_report_and_listings(tuned_study(tmp_path)[0])
+    study, _ = tuned_study(tmp_path, sweep=None)
+    write_report_and_listings(study)
+    assert study.layout.sweep("view_concat.phantom")["csv"].exists()
+    assert fundusgraph.load_results(study.layout.root).sweeps == {}
+
+
+def diverge(study, split, line):
+    """Record that a candidate of the first row has diverged in a split."""
+    record = PREDICTIONS.read(folder := study.layout.predictions(study.rows[0].runs[split][0]))
+    record["sweep"]["candidates"][line] |= {"epoch": 0, "validation": {}, "diverged": True}
+    PREDICTIONS.write(folder, record)
+
+
+def test_a_diverged_candidate_is_shown_as_such(tmp_path):
+    study, _ = tuned_study(tmp_path)
+    diverge(study, split=2, line=0)
+    assert "if its loss stopped being finite" in page_of(study).text
+    markdown = study.layout.sweep("view_concat.phantom")["md"].read_text()
+    assert (
+        "| 0.001 | **75.00** | diverged | n/a |\n| 0.03 | 50.00 | **75.00** | 62.50 |" in markdown
+    )
+    (sweep,) = fundusgraph.load_results(study.layout.root).sweeps.values()
+    assert sweep["diverged"].tolist() == [False, False, True, False]
+    assert sweep["validation_qwk"].isna().equals(sweep["diverged"])
 
 
 def test_the_aggregates_include_the_sweep(tmp_path):

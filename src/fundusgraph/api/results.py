@@ -120,8 +120,10 @@ class StudyResults:
             raise ConfigError(f"part is {part!r}. Choose 'test' or 'validation'.")
         runs, scores, frames = self._by_split(model, dataset), self.scores, []
         tested_on = self._runs_of(model, dataset)["dataset"]
-        scores = scores[(scores["model"] == model) & scores["test_dataset"].isin(tested_on)]
-        held_back = scores["metric"].str.startswith("validation_")
+        own = scores["dataset"].isin(tested_on) & scores["test_dataset"].isin(tested_on)
+        held_back = scores.loc[own & (scores["model"] == model), "metric"].str.startswith(
+            "validation_"
+        )
         if part == "test" and held_back.any() and held_back.all():
             raise ConfigError(
                 f"The study scores '{model}' on validation eyes alone, to keep its test set "

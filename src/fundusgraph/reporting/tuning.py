@@ -30,7 +30,9 @@ from fundusgraph.study.tuning import describe_point, points
 # The style has so many colours.
 _MOST_NAMED_LINES = 7
 _PANELS_ACROSS = 3
-_DIVERGED = "A run has diverged if its loss stopped being finite. It has no score, and is not chosen."
+_DIVERGED = (
+    "A run has diverged if its loss stopped being finite. It has no score, and is not chosen."
+)
 
 
 @dataclass(frozen=True)
