@@ -223,7 +223,10 @@ class Study:
         shown = [row for table in self.tables.values() for row in table.all_rows]
         shown += [row for figure in self.figures.values() for row in figure.all_rows]
         needed = [part for row in shown for part in (row.source, row) if part]
-        needed += [row for row in needed if row.scored_on == "test"]
+        # The last of a name is kept. Being an external test's source does not open a test set.
+        needed += [row.source for row in shown if row.source]
+        needed += [row for row in shown if row.runs]
+        needed += [row for row in shown if row.scored_on == "test"]
         return list({(row.dataset.name, row.name): row for row in needed}.values())
 
     @cached_property
