@@ -16,6 +16,8 @@ from fundusgraph.metrics.predictions import RunPredictions
 from fundusgraph.reporting.origins import describe_origins, describe_settings
 from fundusgraph.reporting.reference import write_reference
 from fundusgraph.reporting.report import write_report_and_listings
+from fundusgraph.reporting.style import figure_style
+from fundusgraph.reporting.tuning import SweepTable, draw_sweep_table
 from fundusgraph.study.archive import Archive
 from fundusgraph.study.render_hash import render_hashes
 from tests.helpers import Project
@@ -24,6 +26,7 @@ from tests.reporting.test_paper_tables import OVERFLOWING, set_size
 from tests.reporting.test_tables import written
 
 RATES = {"learning_rate": [0.001, 0.03]}
+BACKBONES = ["swin_base_patch4_window12_384.ms_in22k_ft_in1k", "resnet10t"]
 ROWS = ["view_concat", "mvgfdr"]
 EXTERNAL = {"dataset": "lesion_phantom", "trained_on": "phantom", "rows": ROWS[:1]}
 
@@ -183,12 +186,19 @@ def test_a_label_at_the_start_of_a_markdown_note_opens_no_list(tmp_path, label, 
     assert f"\n- {escaped}: tuned." in written(study)[1]
 
 
+def test_long_names_leave_room_for_a_sweeps_plot(tmp_path):
+    study, results = tuned_study(tmp_path, sweep={**RATES, "backbone.name": BACKBONES})
+    with figure_style():
+        figure = draw_sweep_table(SweepTable(*study.sweeps, results[0]))
+        figure.draw_without_rendering()
+    assert min(axes.bbox.height for axes in figure.axes) / figure.dpi > 2
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_wide_sweep_scrolls_neither_on_a_desktop_nor_on_a_phone(tmp_path):
     from playwright.sync_api import sync_playwright
 
-    names = ["swin_base_patch4_window12_384.ms_in22k_ft_in1k", "resnet10t"]
-    study, _ = tuned_study(tmp_path, sweep={**RATES, "backbone.name": names}, splits=5)
+    study, _ = tuned_study(tmp_path, sweep={**RATES, "backbone.name": BACKBONES}, splits=5)
     write_report_and_listings(study)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

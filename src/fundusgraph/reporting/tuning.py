@@ -192,10 +192,13 @@ def draw_sweep_table(table: SweepTable) -> Figure:
     every = list(table.settings[0])
     keys = [key for key in every if len({each[key] for each in table.settings}) > 1] or every[:1]
     across, down = min(len(keys), _PANELS_ACROSS), -(-len(keys) // _PANELS_ACROSS)
-    figure = Figure(figsize=(1.8 + 3.2 * across, 0.6 + 3.2 * down))
+    figure = Figure(figsize=(1.8 + 3.2 * across, 3.2 * down))
     panels = figure.subplots(down, across, sharey=True, squeeze=False)
     for axes, key in zip(panels.flat, keys, strict=False):
         _draw_panel(axes, table, key, [other for other in keys if other != key])
+    # Long names and legends get room of their own, or they would squeeze the panels flat.
+    margins = (axes.get_tightbbox().height - axes.bbox.height for axes in panels.flat)
+    figure.set_figheight(1 + down * (2.4 + max(margins) / figure.dpi))
     for axes in panels.flat[len(keys) :]:
         axes.set_visible(False)
     for axes in panels[:, 0]:
@@ -219,7 +222,7 @@ def _draw_panel(axes: Axes, table: SweepTable, key: str, others: Sequence[str]) 
     for number, (label, lines) in enumerate(groups.items()):
         x[lines] += 0.3 * ((number + 0.5) / len(groups) - 0.5)  # So that equal scores all show.
         colour, scores = f"C{number}" if named else "grey", table.scores[lines]
-        axes.plot(x[lines], scores.mean(axis=1), "_-", color=colour, label=label)
+        axes.plot(x[lines], scores.mean(axis=1), "_-", color=colour, label=textwrap.fill(label, 45))
         axes.plot(x[lines], scores, ".", color=colour, alpha=0.5)
         # These have no score, so they sit on the axis, whatever its range.
         lost, on_axis = x[lines][table.diverged[lines].any(axis=1)], axes.get_xaxis_transform()
@@ -229,7 +232,7 @@ def _draw_panel(axes: Axes, table: SweepTable, key: str, others: Sequence[str]) 
     axes.set_xticks(range(len(values)), [textwrap.fill(value, 30) for value in values])
     if len(values) * max(map(len, values)) > 40:
         axes.tick_params(axis="x", labelrotation=90)
-    axes.set(xlabel=key, xlim=(-0.4, len(values) - 0.6))
+    axes.set(xlabel=key, xlim=(-0.4, len(values) - 0.6), ymargin=0.1)
     if others and named:
         axes.legend(fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1))
 
