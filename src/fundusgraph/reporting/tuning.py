@@ -197,8 +197,8 @@ def draw_sweep_table(table: SweepTable) -> Figure:
     for axes, key in zip(panels.flat, keys, strict=False):
         _draw_panel(axes, table, key, [other for other in keys if other != key])
     # Long names and legends get room of their own, or they would squeeze the panels flat.
-    margins = (axes.get_tightbbox().height - axes.bbox.height for axes in panels.flat)
-    figure.set_figheight(1 + down * (2.4 + max(margins) / figure.dpi))
+    overhangs = [axes.get_tightbbox().intervaly - axes.bbox.intervaly for axes in panels.flat]
+    figure.set_figheight(1 + down * (2.4 + np.ptp(overhangs) / figure.dpi))
     for axes in panels.flat[len(keys) :]:
         axes.set_visible(False)
     for axes in panels[:, 0]:
@@ -226,7 +226,9 @@ def _draw_panel(axes: Axes, table: SweepTable, key: str, others: Sequence[str]) 
         axes.plot(x[lines], scores, ".", color=colour, alpha=0.5)
         # These have no score, so they sit on the axis, whatever its range.
         lost, on_axis = x[lines][table.diverged[lines].any(axis=1)], axes.get_xaxis_transform()
-        axes.plot(lost, 0 * lost, "x", color=colour, transform=on_axis, clip_on=False, zorder=3)
+        axes.plot(
+            lost, 0 * lost, "x", color=colour, transform=on_axis, clip_on=False, in_layout=False
+        )
     best = table.scores[table.chosen, range(len(table.chosen))]
     axes.plot(x[table.chosen], best, "o", color="black", fillstyle="none", markersize=8)
     axes.set_xticks(range(len(values)), [textwrap.fill(value, 30) for value in values])
