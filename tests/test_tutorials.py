@@ -43,9 +43,9 @@ def follow(page):
                 yield line
 
 
-def test_from_photographs_to_grades(_finished, tmp_path, monkeypatch):
+def test_from_photographs_to_grades(finished, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tiny = next(_finished.output.glob("models/*-mvgfdr-split1-*"))
+    tiny = next(finished.output.glob("models/*-mvgfdr-split1-*"))
     for module in (command, recalibration, grader):
         monkeypatch.setattr(module, "ready_grader", lambda: tiny)
     for folder in ("photos", "clinic"):

@@ -170,7 +170,7 @@ def test_a_faulty_study_is_refused_with_its_file_and_the_cure(project, change, m
         ({"rows": "mvgfd"}, "Did you mean 'mvgfdr'"),
         ({"splits": 0}, "splits 1 to 2"),
         ({"splits": "first"}, "splits=1,2"),
-        ({"device": "gpu"}, "not auto, cpu, cuda"),
+        ({"device": "gpu"}, "not auto, cpu, mps, cuda"),
     ],
 )
 def test_a_faulty_setting_is_refused(project, settings, message):
