@@ -11,7 +11,7 @@ from fundusgraph.core.progress import Progress
 from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.planning.measuring import measure_all
 from fundusgraph.planning.networks import networks_of
-from fundusgraph.planning.profiling import build_grader, random_eyes
+from fundusgraph.planning.profiling import build_grader
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.layout import Layout
 from fundusgraph.study.plan import Compute
@@ -24,6 +24,7 @@ from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.stages import build_learner
 from tests.helpers import REPOSITORY
+from tests.models.random_eyes import random_eyes
 from tests.networks import as_if_trained, shaken
 
 METHODS = [name for path in sorted(REPOSITORY.glob("config/methods/*")) for name in read_yaml(path)]

@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 import torch
 
-from fundusgraph.planning.profiling import build_grader, random_eyes
+from fundusgraph.planning.profiling import build_grader
 from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
 from fundusgraph.study.specs import ModelSpec
 from fundusgraph.training.inference import infer
 from tests.helpers import REPOSITORY
+from tests.models.random_eyes import random_eyes
 
 # For each row and version, the log-probabilities of two eyes.
 PINS = read_yaml(Path(__file__).with_name("versions.yaml"))

@@ -15,8 +15,9 @@ from torch import Tensor, nn
 
 from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.formats import Record
+from fundusgraph.planning.phantom_eyes import phantom_eyes
 from fundusgraph.planning.phantoms import phantom_examples
-from fundusgraph.planning.profiling import build_grader, phantom_eyes
+from fundusgraph.planning.profiling import build_grader
 from fundusgraph.segmentation.learner import SegmenterLearner
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.plan import Compute

@@ -1,4 +1,4 @@
-"""A few phantoms in memory, on which networks are tried and timed without any dataset."""
+"""Phantom pictures in memory, on which segmenters and generators are tried without any dataset."""
 
 from functools import cache
 

@@ -11,10 +11,10 @@ from torch import nn
 
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes
-from fundusgraph.data.findings import LESION, Detections, landmark
 from fundusgraph.models import GradingModel
 from fundusgraph.models.factory import build_from_recipe
-from fundusgraph.planning.phantoms import phantom_examples, phantom_pictures
+from fundusgraph.planning.phantom_eyes import phantom_eyes
+from fundusgraph.planning.phantoms import phantom_examples
 from fundusgraph.segmentation.learner import SegmenterLearner
 from fundusgraph.segmentation.segmenter import Segmenter
 from fundusgraph.study.recipe import Recipe
@@ -24,7 +24,7 @@ from fundusgraph.training.inference import infer
 from fundusgraph.training.loop import train_epoch
 from fundusgraph.training.stages import build_learner
 
-_LESIONS = 40
+_DISTINCT_EYES = 5
 # A CPU gains little from a batch, and cannot be told when it runs out of memory.
 _CPU_BATCH = 2
 _CPU_PIXELS = 2 * 512**2
@@ -69,7 +69,7 @@ def profile_grader(run: RunSpec, hardware: Hardware, steps: int) -> Profile:
     """Time `steps` training steps of a grading model, after its warm-up epochs, and prediction."""
     recipe = _for_device(run.recipe, len(run.views), hardware)
     learner = build_learner(build_grader(run), recipe, hardware)
-    eyes, first = phantom_eyes(run, recipe.batch_size * max(steps - 1, 1)), learner.warm_up_epochs
+    eyes, first = repeated_eyes(run, recipe.batch_size * max(steps - 1, 1)), learner.warm_up_epochs
     learner.recipe = replace(recipe, epochs=first + 3)
     batch = eyes.take(np.arange(recipe.batch_size))
 
@@ -109,33 +109,11 @@ def profile_segmenter(spec: SegmenterSpec, hardware: Hardware, steps: int) -> Pr
     return Profile(seconds, at_once, stored_bytes(segmenter.network), predict_seconds)
 
 
-def phantom_eyes(run: RunSpec, count: int) -> Eyes:
-    """`random_eyes` whose photographs are phantoms."""
-    eyes = random_eyes(run, count)
-    pictures = phantom_pictures(run.recipe.preparation.size)
-    return replace(eyes, pixels=pictures[np.arange(len(eyes.pixels)) % len(pictures)])
-
-
-def random_eyes(run: RunSpec, count: int) -> Eyes:
-    """Random eyes of every grade in turn, with findings and masks if the run takes them."""
-    rng, size = np.random.default_rng(0), run.recipe.preparation.size
-    rows = np.arange(count * len(run.views)).reshape(count, -1)
-    pixels = rng.integers(0, 256, (rows.size, size, size, 3), np.uint8)
-    findings = masks = None
-    if run.findings:
-        findings = {row: _random_findings(rng) for row in range(rows.size)}
-    if run.findings and run.findings.mask_size:
-        masks = (255 * (rng.random(pixels.shape[:3]) < 0.01)).astype(np.uint8)
-    names, labels = tuple(map(str, range(count))), np.arange(count) % len(run.dataset.grades)
-    return Eyes(names, names, labels, rows, pixels, findings, masks)
-
-
-def _random_findings(rng: np.random.Generator) -> Detections:
-    lesions = np.zeros(_LESIONS, LESION)
-    lesions["type"] = rng.integers(0, 4, _LESIONS)
-    lesions["position"] = rng.uniform(0.2, 0.8, (_LESIONS, 2))
-    lesions["area"], lesions["confidence"] = 1e-4, rng.uniform(0.5, 1, _LESIONS)
-    return Detections(landmark((0.75, 0.5), 0.14, 1), landmark((0.45, 0.5), 0, 1), lesions)
+def repeated_eyes(run: RunSpec, count: int) -> Eyes:
+    """`count` phantom eyes. Only a few are distinct, as drawing one takes longer than a step."""
+    drawn = phantom_eyes(run, min(count, _DISTINCT_EYES))
+    names = tuple(map(str, range(count)))
+    return replace(drawn.take(np.arange(count) % len(drawn)), ids=names, patients=names)
 
 
 def _wait_for(hardware: Hardware) -> None:
