@@ -7,17 +7,20 @@ from dataclasses import replace
 import pytest
 
 from fundusgraph.cli.plan import hours
-from fundusgraph.core.formats import MEASUREMENT
+from fundusgraph.core.files import write_text
+from fundusgraph.core.formats import MEASUREMENT, MODEL
 from fundusgraph.planning.budget import MAIN_TABLES, RESERVE
 from fundusgraph.planning.costs import Costs
 from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.planning.networks import networks_of
 from fundusgraph.planning.plan import make_plan
 from fundusgraph.planning.text import as_text
+from fundusgraph.study.documents import read_yaml
 from fundusgraph.study.placement import Placement
+from fundusgraph.study.plan import runs_of
 from fundusgraph.study.resolve import load_study
 from fundusgraph.study.settings import Settings
-from tests.helpers import Project
+from tests.helpers import REPOSITORY, Project
 
 HARDWARE = {"device": "Stand-in", "precision": "bfloat16", "threads": 4}
 # A run of the tiny study trains on 2 × 26 eyes, and so takes an hour at this pace.
@@ -90,6 +93,53 @@ def test_a_sweep_costs_all_its_candidates_and_the_command_keeps_overrides(tmp_pa
     assert sorted(loaded(fits["command"]).runs) == fits["runs"]
 
 
+def test_a_run_that_another_study_has_trained_costs_disk_and_no_hours(tmp_path):
+    study = Project(tmp_path).write_study(tables=TABLES).study()
+    store_pace(study, HOURLY)
+    before = make_plan(costs_of(study), None)["tables"]["ablation"]
+    for run in runs_of(study.tables["ablation"].all_rows).values():
+        inside = MODEL.path(study.layout.model(run)).relative_to(study.layout.root)
+        write_text(tmp_path / "results/other" / inside, "{}")
+    plan = make_plan(costs_of(study), None, 6.1 / (1 - RESERVE))
+    assert plan["tables"]["ablation"] == {**before, "hours": 0}
+    # Of the 10 runs of an hour each, 4 are copied.
+    fits = plan["budget"]["fits"]
+    assert (len(fits["runs"]), fits["hours"]) == (10, pytest.approx(6))
+
+
+@pytest.mark.parametrize(
+    ("folder", "their_grades", "copied"),
+    [
+        ("photographs", "0120120120", True),
+        ("elsewhere", "0120120120", False),
+        ("photographs", "2120120120", False),
+        ("photographs", "012012012", False),
+    ],
+)
+def test_a_run_of_the_same_id_on_other_data_saves_no_hours(tmp_path, folder, their_grades, copied):
+    def study_of(name, images, grades):
+        (tmp_path / images).mkdir(exist_ok=True)
+        rows = "".join(f"{n}.png,{grade}\n" for n, grade in enumerate(grades))
+        write_text(tmp_path / f"{name}.csv", f"image,grade\n{rows}")
+        dataset = f"{{labels: {name}.csv, images: {images}}}"
+        table = "{dataset: own, rows: [single_view], columns: [qwk]}"
+        write_text(
+            path := tmp_path / f"{name}.yaml",
+            f"splits: 1\ndatasets: {{own: {dataset}}}\ntables: {{main: {table}}}\n",
+        )
+        settings = {"study": str(path), "results": str(tmp_path / "results")}
+        return load_study(Settings.load(settings), whole=True)
+
+    ours = study_of("ours", "photographs", "0120120120")
+    theirs = study_of("theirs", folder, their_grades)
+    assert ours.trained.keys() == theirs.trained.keys()
+    (run,) = theirs.trained.values()
+    DatasetCounts(theirs.layout).listing(run.dataset).save(theirs.layout.manifest(run.dataset))
+    write_text(MODEL.path(theirs.layout.model(run)), "{}")
+    (network,) = networks_of(ours, DatasetCounts(ours.layout))
+    assert (not network.work) == copied
+
+
 def test_a_budget_that_is_too_small_is_told_the_least_that_fits(tiny):
     assert "The cheapest needs --budget 1.12h." in as_text(make_plan(tiny, None, 1))
 
@@ -157,8 +207,9 @@ def test_every_job_of_the_paper_study_fits_a_24_hour_partition(paper):
     requests = [*study.resources.stages.values(), *study.resources.models.values()]
     requests += [placement.request("train", [name]) for name in study.trained]
     # Its prediction shares a run's job, and both ask for more at each attempt.
-    predicting = study.resources.minutes(study.resources.stages["predict"], 6)
-    assert max(study.resources.minutes(request, 6) for request in requests) + predicting <= 1440
+    last = 1 + read_yaml(REPOSITORY / "workflow/profiles/slurm/config.yaml")["retries"]
+    predicting = study.resources.minutes(study.resources.stages["predict"], last)
+    assert max(study.resources.minutes(request, last) for request in requests) + predicting <= 1440
 
 
 @pytest.mark.parametrize(

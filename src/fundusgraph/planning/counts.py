@@ -61,7 +61,7 @@ class DatasetCounts:
 
     def shortfall(self, dataset: DatasetSpec) -> Shortfall | None:
         """Describe a dataset whose labels are there, and under half of its photographs."""
-        if not (listed := self._listing(dataset)):
+        if not (listed := self.listing(dataset)):
             return None
         found = sum((listed.root / image).is_file() for image in listed.images)
         published = dataset.views * sum(map(sum, dataset.published.values()))
@@ -92,11 +92,11 @@ class DatasetCounts:
             return Counter(eye.subset for eye in Manifest.load(folder).samples)
         if drawn := dataset.phantom:
             return {"train": 2 * drawn.train_patients, "test": 2 * drawn.test_patients}
-        if not dataset.published and (listed := self._listing(dataset)):
+        if not dataset.published and (listed := self.listing(dataset)):
             return Counter(eye.subset for eye in listed.samples)
         return {subset: sum(grades) for subset, grades in dataset.published.items()}
 
-    def _listing(self, dataset: DatasetSpec) -> Manifest | None:
+    def listing(self, dataset: DatasetSpec) -> Manifest | None:
         """What a real dataset's labels list. If they cannot be read, its check will say why."""
         if dataset.id not in self._listings:
             source, listed = self._layout.source(dataset), None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fundusgraph.core.formats import FINDINGS, GENERATOR, MODEL, SEGMENTER, Record
+from fundusgraph.planning.copies import Copies
 from fundusgraph.planning.counts import DatasetCounts
 from fundusgraph.study.dataset_specs import GeneratorSet
 from fundusgraph.study.measurements import Measurable, job_kind, network_id
@@ -71,9 +72,8 @@ def tasks_of(study: Study, counts: DatasetCounts) -> dict[str, Network]:
 
     A segmenter's pass over a dataset is a task too, named by `segmenting_id`.
     """
-    return dict(
-        (*_segmenters(study, counts), *_generators(study, counts), *_graders(study, counts))
-    )
+    copies, kinds = Copies(study, counts), (_segmenters, _generators, _graders)
+    return dict(task for tasks in kinds for task in tasks(study, counts, copies))
 
 
 def segmenting_id(findings: FindingsSpec, segmenter: SegmenterSpec) -> str:
@@ -99,7 +99,7 @@ def merged(tasks: Iterable[Network]) -> list[Network]:
     return list(found.values())
 
 
-def _graders(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Network]]:
+def _graders(study: Study, counts: DatasetCounts, copies: Copies) -> Iterator[tuple[str, Network]]:
     owners = {name: row for row in reversed(study.rows) for name in runs_of([row], candidates=True)}
     for name, run in study.trained.items():
         views, epochs = len(run.views), run.recipe.epochs
@@ -108,10 +108,12 @@ def _graders(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Network
         train, validation, test = counts.parts(run.dataset, run.split.protocol)
         # Validation follows each epoch, and the test set is graded with each number of views.
         work = Work(train * epochs or None, validation * (epochs + 1) + test * views)
-        yield name, _task(run, label, run, work, MODEL.path(study.layout.model(run)))
+        yield name, _task(copies, run, label, run, work, MODEL.path(study.layout.model(run)))
 
 
-def _segmenters(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Network]]:
+def _segmenters(
+    study: Study, counts: DatasetCounts, copies: Copies
+) -> Iterator[tuple[str, Network]]:
     tasks = {}
     for name, spec in study.segmenters.items():
         # Only some photographs have masks, so this is an upper bound.
@@ -119,7 +121,7 @@ def _segmenters(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Netw
         pictures = spec.method.samples or (sum(eyes) if all(eyes) else 0)
         label = f"The {spec.task} segmenter, {spec.recipe.preparation.size} px"
         work, done = Work(pictures * spec.recipe.epochs or None), study.layout.segmenter(spec)
-        tasks[name] = _task(spec, label, spec, work, SEGMENTER.path(done))
+        tasks[name] = _task(copies, spec, label, spec, work, SEGMENTER.path(done))
     yield from tasks.items()
     for findings in study.findings.values():
         if FINDINGS.path(study.layout.findings(findings)).exists():
@@ -132,25 +134,30 @@ def _segmenters(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Netw
                 yield segmenting_id(findings, spec), Network(task.id, task.label, spec, work)
 
 
-def _generators(study: Study, counts: DatasetCounts) -> Iterator[tuple[str, Network]]:
+def _generators(
+    study: Study, counts: DatasetCounts, copies: Copies
+) -> Iterator[tuple[str, Network]]:
     for name, spec in study.generators.items():
         made, done = spec.set, GENERATOR.path(study.layout.generator(spec))
         work = Work(made.tuning.steps * 2 * made.tuning.batch_size)
-        yield name, _task(spec, f"DreamBooth, {made.size} px", made, work, done)
+        yield name, _task(copies, spec, f"DreamBooth, {made.size} px", made, work, done)
     for name, shard in study.shards.items():
         made, views = shard.generated.set, len(shard.generated.views)
         eyes = counts.eyes(made.source.dataset)
         work = Work(eyes and round(eyes * views / made.sampling.shards))
         label, done = f"Generating views, {made.size} px", study.layout.shard(shard)
-        yield name, replace(_task(shard, label, made, work, done), unfinished=0)
+        yield name, replace(_task(copies, shard, label, made, work, done), unfinished=0)
 
 
 def _task(
+    copies: Copies,
     item: Measurable,
     label: str,
     spec: RunSpec | SegmenterSpec | GeneratorSet,
     work: Work,
     result: Path,
 ) -> Network:
+    """The task that makes `result`. If that is copied from another study, it costs only disk."""
     done, jobs = result.exists(), {job_kind(item): work}
-    return Network(network_id(item), label, spec, Work() if done else work, int(not done), jobs)
+    left = Work() if done or result in copies else work
+    return Network(network_id(item), label, spec, left, int(not done), jobs)

@@ -141,7 +141,7 @@ def _budget(plan: Record) -> Iterator[str]:
     if budget["unmeasured_runs"]:
         yield f"Runs that are left out, as their hours are unknown: {budget['unmeasured_runs']:,}."
     if fits:
-        yield "To run that, with --profile workflow/profiles/slurm for --cores all on a cluster:"
+        yield "Run this. On a cluster, replace --cores all by --profile workflow/profiles/slurm:"
         yield f"  {fits['command']}"
 
 
