@@ -53,6 +53,20 @@ def test_torchs_own_transformer_is_counted_in_full():
     assert torch.backends.mha.get_fastpath_enabled()
 
 
+def test_the_attention_of_apples_gpus_is_counted():
+    name = "_scaled_dot_product_attention_math_for_mps"
+
+    class Attention(nn.Module):
+        def forward(self, queries, tokens):
+            return getattr(torch.ops.aten, name)(queries, tokens, tokens)
+
+    # Only MPS has a kernel for it, so the CPU is lent one.
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(name, lambda query, *_: (query.clone(), query.clone()), "CPU")
+        counted = count_multiply_adds(Attention(), torch.ones(1, 2, 3, 8), torch.ones(1, 2, 5, 8))
+    assert counted == 2 * (3 * 5 * 8 + 3 * 5 * 8)
+
+
 def test_a_learnt_query_and_a_product_with_a_vector_are_counted():
     class Query(nn.Module):
         def __init__(self):

@@ -1,22 +1,28 @@
 """Counting a model's parameters and multiply-adds, which are stored with its predictions."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+from torch.utils.flop_counter import FlopCounterMode
 
 from fundusgraph.data.cache import ABSENT
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.training.batches import evaluation_batches
 
-# torch's counter gives these no cost, though the first is all of a transformer's attention on a
-# CPU. Each formula takes the arguments' shapes, and counts two operations for a multiply-add.
+
+def _attention(query: torch.Size, key: torch.Size, value: torch.Size, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+# torch's counter gives these no cost, though they are all of a transformer's attention on a CPU and
+# on MPS. Each formula takes the arguments' shapes, and counts two operations for a multiply-add.
 _FORMULAS: dict[object, Callable[..., int]] = {
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: (
-        lambda query, key, value, *_, **__: sdpa_flop_count(query, key, value)
-    ),
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention,
+    torch.ops.aten._scaled_dot_product_attention_math_for_mps: _attention,
     torch.ops.aten.mv: lambda matrix, *_, **__: 2 * matrix.numel(),
 }
 
