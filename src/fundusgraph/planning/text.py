@@ -146,7 +146,7 @@ def _budget(plan: Record) -> Iterator[str]:
 
 
 def _devices(hardware: Iterable[Record]) -> str:
-    names = {"{device}, {precision}, {threads} threads".format(**entry) for entry in hardware}
+    names = {"{device}, {precision}, threads: {threads}".format(**entry) for entry in hardware}
     return " and ".join(sorted(names))
 
 
