@@ -38,7 +38,7 @@ def load(
     Args:
         model: A model's folder. Several folders, or a pattern such as "models/*-mvgfdr-*", are
             averaged. The default is the grader that comes with the package.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
         trust: The modules outside fundusgraph from which the model may load its class.
         sensitivity: The share of referable eyes that the referral threshold is to catch.
         review_share: The share of the validation eyes that would count as unsure.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -71,9 +72,7 @@ class Grader:
         Only a few eyes are in memory at a time.
         """
         order = grading_order(self.networks[0], len(inputs.cases)).tolist()
-        threads = min(torch.get_num_threads(), _MAX_READERS)
-        cases = (inputs.cases[index] for index in order)
-        opened = ordered_map(lambda case: self._open(inputs, case), cases, threads)
+        opened = self._open_all(inputs, (inputs.cases[index] for index in order))
         results = []
         for batch in self._batches(
             Progress("Grading", len(order)).counting(map(self._encode, opened))
@@ -140,6 +139,14 @@ class Grader:
             batch.append(eye)
         if batch:
             yield batch
+
+    def _open_all(self, inputs: GradingInputs, cases: Iterable[Case]) -> Iterator[_LoadedEye]:
+        """Read the eyes in order, and ahead in other threads where that is safe."""
+        read = partial(self._open, inputs)
+        # Reading runs the model's segmenters, and torch crashes if two threads use MPS at once.
+        if self.reader.predictor and self.hardware.device.type == "mps":
+            return map(read, cases)
+        return ordered_map(read, cases, min(torch.get_num_threads(), _MAX_READERS))
 
     def _open(self, inputs: GradingInputs, case: Case) -> _LoadedEye:
         """Read an eye's photographs. One that cannot be used becomes a reason for a review."""

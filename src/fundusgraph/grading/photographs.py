@@ -46,7 +46,10 @@ class View:
 
 
 class ViewReader:
-    """Prepares, quality-checks and segments photographs for one model. It is thread-safe."""
+    """Prepares, quality-checks and segments photographs for one model.
+
+    It is thread-safe, but with segmenters it uses the device, which threads cannot share on MPS.
+    """
 
     def __init__(self, model: ModelBundle, hardware: Hardware) -> None:
         self._model, self._lock = model, Lock()

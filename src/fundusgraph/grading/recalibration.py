@@ -90,7 +90,7 @@ def calibrate(
         source: A table of photographs with true grades, or a public dataset's folder.
         out: The new model's folder, which must not exist yet.
         reading: Options for reading `source`.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
         threads: The number of CPU threads. The default is every core.
         trust: The modules outside fundusgraph from which the model may load its class.
 
