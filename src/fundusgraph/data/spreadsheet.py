@@ -74,7 +74,8 @@ def read_sheets(
     else:
         text, encoding = _decode(path, content, encoding)
         tables = {None: _read_csv(path, text, is_header)}
-    widest, found = "", False
+    passed_over: list[list[str]] = []
+    found = False
     for name, all_lines in tables.items():
         lines: Lines = ((line, cells) for line, cells in all_lines if any(cells))
         for _, cells in islice(lines, MAX_TITLE_ROWS):
@@ -86,18 +87,20 @@ def read_sheets(
                 yield Sheet(path, columns, rows, name, encoding, siblings)
                 found = True
                 break
-            widest = max(widest, ", ".join(cells), key=len)
+            passed_over.append(cells)
     if found:
         return
-    if not widest:
+    if not passed_over:
         raise DataError(f"{path} is empty. It needs a header with: {wanted}.")
-    if "\0" in widest:
+    if any("\0" in cell for cells in passed_over for cell in cells):
         raise DataError(
             f"{path} is neither text in a known encoding nor an xlsx workbook. Save it as "
             "CSV UTF-8, or as xlsx."
         )
+    # A title has fewer cells than the header, and the rows below it may name patients.
+    header = ", ".join(filter(None, max(passed_over, key=_count_cells)))
     raise DataError(
-        f"{path} has no header with: {wanted}. Its widest early row reads {widest[:120]!r}. "
+        f"{path} has no header with: {wanted}. Its header seems to be {header[:300]!r}. "
         f"Add or rename the columns. {encoding_note(encoding)}".strip()
     )
 
@@ -131,6 +134,14 @@ def parse_grade(cell: str, grades: int) -> int | None:
     """Parse a whole number from 0 to `grades` - 1, written as 2, 2.0 or 2,0, or return None."""
     value = None if "%" in cell else parse_number(cell)
     return int(value) if value is not None and value.is_integer() and 0 <= value < grades else None
+
+
+def _count_cells(cells: list[str]) -> int:
+    """Count a row's filled cells. Text whose header was not found comes as whole lines."""
+    if len(cells) == 1:
+        line = _QUOTED.sub("cell", cells[0])
+        cells = max((line.split(separator) for separator in _SEPARATORS), key=len)
+    return sum(map(bool, cells))
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -232,6 +232,8 @@ def test_ids_that_a_spreadsheet_made_into_numbers_are_found_unless_taken(read):
         (["image,grade,patient,view", "a,1,p,1", "b,1,p,1", "c,1,p,2"], "lines 2 and 3"),
         (["image,score", "a,1"], "no header with: image and grade"),
         (["a.jpg,1"], "no header with"),
+        (["Grades;;", "Foto;Stufe;Alter", "Jo Doe, left.jpg;1;45,5"], "be 'Foto;Stufe;Alter'"),
+        (["Foto,Stufe", '"Doe, Jo, left.jpg",1'], "grade=NAME.*be 'Foto,Stufe'"),
         (["image,grade"], "no rows"),
     ],
 )

@@ -66,10 +66,11 @@ def open_table(
 ) -> tuple[Sheet, dict[str, str]]:
     """Read a label table, and return its sheet and the column key of each role that it has."""
     wanted = " and ".join(table.columns.get(role) or role for role in required)
+    example = " ".join(f'--column "{role}=NAME"' for role in required)
     found = read_sheets(
         table.labels,
         lambda keys: all(_candidates(role, keys, table.columns) for role in required),
-        f"{wanted} (or other names, given under 'columns' or with --column)",
+        f"{wanted} (or other names, given under 'columns' or as in {example})",
         table.encoding,
     )
     sheet = _one_sheet(table, list(found))
