@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -214,3 +215,20 @@ def test_a_public_dataset_brings_its_eyes_and_grades(model, tmp_path):
         ("2_r", "2", 1),
     ]
     assert "2 have no photograph" in inputs.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "advised"),
+    [
+        ({}, ["grade=final_grade", "eye=which_one"]),
+        ({"grade": "Final grade"}, ["eye=which_one"]),
+        ({"grade": "", "eye": ""}, []),
+    ],
+)
+def test_unread_columns_of_grades_and_of_sides_are_pointed_out(model, tmp_path, columns, advised):
+    table = tmp_path / "eyes.csv"
+    table.write_text(
+        "image,patient,Address,Which one,Final grade\na.png,1,x,OS,PDR\nb.png,1,x,OD,No DR\n"
+    )
+    notes = read_input(table, open_models([model])[0], Reading(columns=columns)).notes
+    assert re.findall(r"--column (\w+=\w+)", " ".join(notes)) == advised

@@ -134,3 +134,9 @@ def test_unfit_input_is_refused_before_anything_is_graded_or_written(table, tmp_
     with pytest.raises(FormatError, match="does not list what it has learnt from"):
         calibrate(old, table, new)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "old"]
+
+
+def test_a_table_whose_grades_are_not_read_is_told_so(model, tmp_path):
+    (tmp_path / "t.csv").write_text("image,Final grade\na.png,2\n")
+    with pytest.raises(DataError, match=r"no true grades.*--column grade=NAME"):
+        calibrate(model, tmp_path / "t.csv", tmp_path / "new")

@@ -195,6 +195,11 @@ def _labelled(source: Path, model: ModelBundle, reading: Reading) -> GradingInpu
             f"{inputs.off_scale[0]!r}. Correct them, or name the table's scale with --grades."
         )
     cases = [case for case in inputs.cases if case.label is not None]
+    if not cases:
+        raise DataError(
+            f"{source} has no true grades that can be used. List the photographs with their grades "
+            "in a table. Name that column with --column grade=NAME, or its scale with --grades."
+        )
     if unlabelled := len(inputs.cases) - len(cases):
         say(f"Eyes that are left out, as they have no true grade: {unlabelled:,}.")
     _require_enough(cases, model, source)

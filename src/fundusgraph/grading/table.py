@@ -5,7 +5,7 @@ labels, leaves no row out, and puts the views in the model's order.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,7 +14,14 @@ from fundusgraph.data.dicom import NO_TAGS
 from fundusgraph.data.labels.columns import read_split
 from fundusgraph.data.labels.files import normalised
 from fundusgraph.data.labels.grouping import MAX_VIEWS, eye_id, group_rows, tag_conflicts
-from fundusgraph.data.labels.rows import LabelRow, RowReader, UnusableRowError, is_footer, read_side
+from fundusgraph.data.labels.rows import (
+    SIDES,
+    LabelRow,
+    RowReader,
+    UnusableRowError,
+    is_footer,
+    read_side,
+)
 from fundusgraph.data.labels.scale import NoGrade
 from fundusgraph.data.spreadsheet import column_key
 from fundusgraph.grading.cases import Case, GradingInputs
@@ -24,6 +31,7 @@ from fundusgraph.study.dataset_specs import LabelTable
 
 _UNLABELLED = -1
 _SIDE = re.compile(r"(?<![a-z])(left|right|od|os)(?![a-z])")
+_GRADE_HEADER = re.compile(r"grad(e|ing)|level|stage|severity|icdr|retinopathy|(^|_)dr(_|$)")
 
 Record = dict[str, str]
 
@@ -55,7 +63,7 @@ def read_rows(
         cases[line], row = _read_line(reader, line, record, spelt)
         rows += [row] if row and not separate else []
     problems = (problem.message for problem in reader.problems[:10])
-    notes = [*reader.notes(), *problems]
+    notes = [*reader.notes(), *_overlooked_columns(reader), *problems]
     if rows:
         groups = group_rows(reader, rows, for_splits=False)
         notes += [*groups.notes, *filter(None, [groups.patient_question])]
@@ -76,6 +84,28 @@ def read_rows(
     unknown = [cell for cell in cells if reader.grades.get(cell) is NoGrade.UNKNOWN]
     ids = [key for role, key in reader.columns.items() if role in ("image", "patient")]
     return GradingInputs(reader.table.root, listed, notes, unknown, reader.sheet, ids)
+
+
+def _overlooked_columns(reader: RowReader) -> Iterator[str]:
+    """Yield a note on unread columns that seem to hold the true grades, or the eyes' sides."""
+    settled = {*reader.columns, *reader.table.columns}
+    unread = {
+        key: {cells[place].casefold() for _, cells in reader.sheet.rows} - {""}
+        for place, key in enumerate(reader.sheet.columns)
+        if key and key not in reader.columns.values()
+    }
+    graded = [key for key, cells in unread.items() if cells and _GRADE_HEADER.search(key)]
+    if graded and "grade" not in settled:
+        yield (
+            "No column is read as the true grade, so nothing is scored. If it is "
+            f"{' or '.join(map(repr, graded))}, name it as in --column grade={graded[0]}."
+        )
+    sided = [key for key, cells in unread.items() if set(SIDES) <= set(map(read_side, cells))]
+    if sided and "eye" not in settled:
+        yield (
+            f"No column is read as the eye, but '{sided[0]}' says left and right. To grade an "
+            f"eye's photographs together, add --column eye={sided[0]}."
+        )
 
 
 def _with_owners(cases: Sequence[Case]) -> list[Case]:

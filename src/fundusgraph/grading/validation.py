@@ -268,7 +268,7 @@ def caveats(scores: dict[str, Any]) -> list[str]:
         )
     if count := scores["ungradable"]:
         said.append(
-            f"Labelled eyes that got no grade, and are left out of the main scores: {count:,}, of "
-            f"which {scores['ungradable_referable']:,} are referable."
+            f"Labelled eyes that got no grade, and are left out of the main scores: {count:,}. "
+            f"Referable among them: {scores['ungradable_referable']:,}."
         )
     return said
