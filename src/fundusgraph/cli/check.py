@@ -86,6 +86,11 @@ def run(options: Namespace) -> None:
         # On Windows a pipe takes the system's code page, which lacks most letters of file names.
         encoding, text = sys.stdout.encoding or "utf-8", summary.as_text(audit, options.all)
         print(text.encode(encoding, errors="replace").decode(encoding), flush=True)
+        if audit.blocking and {*audit.blocking} <= {"missing_image", "unreadable_image"}:
+            say(
+                "`fundusgraph grade` and `calibrate` do not stop for these files. They count an "
+                "eye without a usable photograph as ungradable."
+            )
     summary.require_sound(audit)
 
 

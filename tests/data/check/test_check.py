@@ -189,3 +189,11 @@ def test_a_path_that_is_no_dataset_says_so(tmp_path, check, path, message):
 def test_the_manual_lists_every_kind_of_problem():
     page = (REPOSITORY / "docs/own-data.md").read_text()
     assert [kind for kind in KINDS if f"`{kind}`" not in page] == []
+
+
+def test_a_missing_file_is_said_to_stop_training_but_not_grading(tmp_path, capsys):
+    put(tmp_path, "a.png")
+    assert main(["check", str(put_text(tmp_path / "t.csv", "image,grade", "a,0", "b,2"))]) == 1
+    said = capsys.readouterr().err
+    assert "`fundusgraph grade` and `calibrate` do not stop" in said
+    assert "cannot be trained on" in said
