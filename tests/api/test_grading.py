@@ -239,3 +239,12 @@ def test_a_notebook_shows_the_most_urgent_eyes_and_names_stay_text(grader, photo
     assert not page.select("script, td b")
     assert "<b>lost</b> does not exist" in page.text
     assert name[:-1] in page.img["alt"]
+
+
+def test_a_clinics_own_headers_and_windows_paths_give_the_same_embeddings(grader, photos):
+    file = photos / "1_left_1.png"
+    table = pd.DataFrame({"Foto": [str(file).replace("/", "\\")]})
+    expected = grader.embed([file]).to_numpy()
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(grader.embed(table, columns={"image": "Foto"}), expected)
+    np.testing.assert_array_equal(grader.embed(table["Foto"]), expected)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
+from typing import Any
 
 import pandas as pd
 import torch
@@ -164,18 +165,19 @@ class TrainedGrader:
         )
 
     def embed(
-        self, photographs: Photographs, *, channel_order: ChannelOrder = None
+        self, photographs: Photographs, *, channel_order: ChannelOrder = None, **reading: Any
     ) -> pd.DataFrame:
         """Return the features behind each eye's grade. This is `grade(...).embeddings`.
 
         Args:
             photographs: Anything that `grade` takes.
             channel_order: "bgr" for arrays from OpenCV.
+            reading: The options of `grade` for reading the input, such as `images` and `columns`.
 
         Example:
             >>> PCA(2).fit_transform(grader.embed("photos").dropna())
         """
-        return self.grade(photographs, channel_order=channel_order).embeddings
+        return self.grade(photographs, channel_order=channel_order, **reading).embeddings
 
     def segment(
         self, photographs: Photographs, *, channel_order: ChannelOrder = None

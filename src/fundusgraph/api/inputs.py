@@ -49,6 +49,8 @@ class PhotographReader:
         """Read one photograph. `name` stands for it in messages, unless it is a file."""
         if isinstance(item, str | os.PathLike):
             path = as_path(item)
+            if not os.path.lexists(path):  # It may come from a table that was saved on Windows.
+                path = Path(str(path).replace("\\", "/"))
             if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for an overlong name)
                 raise DataError(f"{path} is a folder, and no photograph. Pass it by itself.")
             return path
