@@ -1,5 +1,6 @@
 import io
 import shutil
+import threading
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ import fundusgraph
 from fundusgraph.cli import main
 from fundusgraph.core.errors import ConfigError, DataError, FormatError
 from fundusgraph.core.formats import MODEL
+from fundusgraph.training.hardware import Hardware
 from tests.helpers import drawn_eye, write_dicom
 
 
@@ -248,3 +250,20 @@ def test_a_clinics_own_headers_and_windows_paths_give_the_same_embeddings(grader
     assert np.isfinite(expected).all()
     np.testing.assert_array_equal(grader.embed(table, columns={"image": "Foto"}), expected)
     np.testing.assert_array_equal(grader.embed(table["Foto"]), expected)
+
+
+def test_on_mps_the_segmenters_run_in_the_graders_own_thread(graph_model, photos, monkeypatch):
+    loaded = fundusgraph.load(graph_model, device="cpu")
+    inner, threads = loaded._grader, []
+    find = inner.reader.predictor.find
+
+    def recorded(fundus):
+        threads.append(threading.current_thread())
+        return find(fundus)
+
+    monkeypatch.setattr(inner.reader.predictor, "find", recorded)
+    usual = loaded.grade(photos / "1_left_1.png")[0]
+    # The networks stay on the CPU, and only the grader believes otherwise.
+    inner.hardware = Hardware(torch.device("mps"), torch.float32)
+    assert loaded.grade(photos / "1_left_1.png")[0].probabilities == usual.probabilities
+    assert [thread is threading.current_thread() for thread in threads] == [False, True]
