@@ -1,10 +1,12 @@
+// People type names without their accents, and macOS stores an accent apart from its letter.
+const plain = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 const form = document.forms[0];
 const eyes = [...document.querySelectorAll(".eye")];
 const names = eyes.map((eye) =>
-  [...eye.querySelectorAll("bdi")].map((name) => name.textContent.toLowerCase()).join("\n"));
+  [...eye.querySelectorAll("bdi")].map((name) => plain(name.textContent)).join("\n"));
 
 function filter() {
-  const words = form.words.value.trim().toLowerCase();
+  const words = plain(form.words.value.trim());
   eyes.forEach((eye, index) => {
     eye.hidden = !(eye.classList.contains(form.kind.value) && names[index].includes(words));
   });
