@@ -37,6 +37,8 @@ from fundusgraph.training.stages import build_learner
 
 # The share of the recipe's learning rate that a step takes, as at the start of a warm-up.
 _RATE = 0.01
+# The check is of the code. A rate that ruins the weights would pass for a fault in it.
+_HIGHEST_RATE = 1e-3
 # A GPU sums in no fixed order, so the same weights need not give the very same probabilities.
 _TOLERANCE = 1e-4
 
@@ -160,7 +162,7 @@ def _step(learner: GraderLearner, eyes: Eyes, epoch: int) -> dict[str, float]:
     (batch,) = learner.start_epoch(eyes, epoch, seed=0)
     # An error in the backward pass then shows the line of the forward pass that caused it.
     with torch.autograd.set_detect_anomaly(True, check_nan=False):
-        values = learner.step(batch, _RATE * learner.recipe.learning_rate)
+        values = learner.step(batch, min(_RATE * learner.recipe.learning_rate, _HIGHEST_RATE))
     losses = {name: value for name, value in values.items() if name.endswith("loss")}
     cure = "Look for a division by zero, or the logarithm or root of zero or less."
     if not math.isfinite(losses["loss"]):
