@@ -31,7 +31,8 @@ from fundusgraph.study.tuning import describe_point, points
 _MOST_NAMED_LINES = 7
 _PANELS_ACROSS = 3
 _DIVERGED = (
-    "A run has diverged if its loss stopped being finite. It has no score, and is not chosen."
+    "A run has diverged if its loss or its outputs stopped being finite. It has no score, and "
+    "cannot be chosen."
 )
 
 
@@ -123,14 +124,14 @@ class SweepTable:
                 **{f"swept_{key}": value for key, value in self.settings[line].items()},
                 **{f"validation_{key}": candidate["validation"].get(key) for key in metrics},
                 "diverged": candidate.get("diverged", False),
-                "epoch": candidate["epoch"],
+                "epoch": candidate.get("epoch"),
                 "run": candidate["run"],
                 "sweep": self.result.splits[split].run.chosen_by,
             }
             for split, chosen in zip(self.result.splits, self.chosen, strict=True)
             for line, candidate in enumerate(self._candidates(split))
         ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows).astype({"epoch": "Int64"})
 
     def to_markdown(self) -> str:
         rule = [":--" if at < len(self.settings[0]) else "--:" for at in range(len(self.headings))]
