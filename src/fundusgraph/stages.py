@@ -184,7 +184,9 @@ def _train(job: Job, run: RunSpec) -> None:
         if job.study.code:
             job.study.code.require_unchanged(run.model.target)
         monitor = Monitor.of(job.study, run)
-        model.copy_or_train(partial(train_run, data, job.hardware, monitor), set_aside)
+        # A sweep can do without a candidate, but a row cannot do without its run.
+        train = partial(train_run, data, job.hardware, monitor, run.id not in job.study.runs)
+        model.copy_or_train(train, set_aside)
 
 
 def _predict(job: Job, run: RunSpec) -> None:

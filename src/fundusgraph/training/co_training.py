@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fundusgraph.core.errors import TrainingError
 from fundusgraph.data.eyes import Eyes
 from fundusgraph.models import Batch
 from fundusgraph.models.base import HostCopy
@@ -21,6 +20,7 @@ from fundusgraph.training.batches import evaluation_batches, training_batches
 from fundusgraph.training.hardware import Hardware
 from fundusgraph.training.learner import GraderLearner
 from fundusgraph.training.memory import backward_in_parts
+from fundusgraph.training.optimisation import DivergenceError
 
 _PLAIN = Augmentation(flip=False, rotation=0, zoom=0, brightness=0, saturation=0)
 # As far as a crop of 224 px can move in a picture of 256.
@@ -62,7 +62,7 @@ class CoTrainer(GraderLearner):
         batches = evaluation_batches(eyes, self.recipe.batch_size, device)
         logits, projections = self._read(batches)
         if not (logits.isfinite().all() and projections.isfinite().all()):
-            raise TrainingError(
+            raise DivergenceError(
                 f"The networks' outputs are not finite as epoch {epoch + 1} starts: training has "
                 "diverged. Lower the recipe's learning_rate, or set precision=float32."
             )

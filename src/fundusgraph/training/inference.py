@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fundusgraph.core.errors import TrainingError
 from fundusgraph.core.progress import Progress
 from fundusgraph.data.eyes import Eyes, Indices
 from fundusgraph.models import GradingModel
 from fundusgraph.training.batches import evaluation_batches
 from fundusgraph.training.memory import MicroBatcher
+from fundusgraph.training.optimisation import DivergenceError
 
 
 def grading_order(model: GradingModel, eyes: int) -> Indices:
@@ -41,7 +41,7 @@ def infer(
             embeddings.append(output.embedding.float().cpu().numpy())
         progress.advance()
     if finite and not all(np.isfinite(part).all() for part in probabilities):
-        raise TrainingError(
+        raise DivergenceError(
             "The model's probabilities are not finite: training has diverged. "
             "Lower the recipe's learning_rate."
         )

@@ -13,7 +13,7 @@ from fundusgraph.metrics.history import History, write_history
 from fundusgraph.study.recipe import Recipe
 from fundusgraph.training.checkpoint import Checkpoint
 from fundusgraph.training.monitor import Epoch, Monitor
-from fundusgraph.training.optimisation import has_stalled, learning_rate
+from fundusgraph.training.optimisation import DivergenceError, has_stalled, learning_rate
 
 DataT = TypeVar("DataT")
 BatchT = TypeVar("BatchT", bound=Sized)
@@ -137,7 +137,7 @@ def train_epoch(
         rate = learning_rate(recipe, epoch * steps + step, recipe.epochs * steps, history)
         values = learner.step(batch, rate)
         if not math.isfinite(values["loss"]):
-            raise TrainingError(
+            raise DivergenceError(
                 f"{progress.task}: the loss is {values['loss']} at step {step + 1} of epoch "
                 f"{epoch + 1}. Lower its recipe's learning_rate, or set precision=float32."
             )

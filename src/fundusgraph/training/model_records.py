@@ -17,6 +17,12 @@ _PUBLIC_BACKBONES = ("timm/vit_small_patch14_dinov2.lvd142m",)
 def read_model(folder: Path) -> Record:
     """Read and validate the folder's `model.json`."""
     record = MODEL.read(folder)
+    if "diverged" in record:
+        raise FormatError(
+            f"{folder} has no weights, because its training diverged when a sweep tried it. Use "
+            "a lower learning_rate. To train it again, for example with precision=float32, delete "
+            "the folder and run the workflow."
+        )
     _require_valid(
         MODEL.path(folder),
         faults(record, "model", "model") or faults(record["settings"]["recipe"], "recipe"),

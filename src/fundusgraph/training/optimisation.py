@@ -11,10 +11,14 @@ import torch
 from timm.models._manipulate import group_with_matcher
 from torch import Tensor, nn
 
-from fundusgraph.core.errors import ConfigError
+from fundusgraph.core.errors import ConfigError, TrainingError
 from fundusgraph.metrics.history import History
 from fundusgraph.models.backbones.base import backbones
 from fundusgraph.study.recipe import Recipe
+
+
+class DivergenceError(TrainingError):
+    """A network's loss or output has stopped being finite."""
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, history: History | None = None) -> float:

@@ -42,7 +42,7 @@ from fundusgraph.training.model_folder import load_model, save_model
 from fundusgraph.training.model_records import read_model
 from fundusgraph.training.model_size import measure_size
 from fundusgraph.training.monitor import Monitor
-from fundusgraph.training.optimisation import best_epoch
+from fundusgraph.training.optimisation import DivergenceError, best_epoch
 from fundusgraph.training.status import keep_superseded, prediction_checksum
 
 
@@ -54,8 +54,14 @@ def build_learner(model: GradingModel, recipe: Recipe, hardware: Hardware) -> Gr
 
 
 @explain_lack_of_memory()
-def train_run(data: RunData, hardware: Hardware, monitor: Monitor | None = None) -> None:
-    """Train one run, resuming its checkpoint if there is one, and save its model folder."""
+def train_run(
+    data: RunData, hardware: Hardware, monitor: Monitor | None = None, may_diverge: bool = False
+) -> None:
+    """Train one run, resuming its checkpoint if there is one, and save its model folder.
+
+    With `may_diverge`, as for a sweep's candidate, a run that diverges raises no error. Its folder
+    then says so, and has the usual files with no tensor in them, so that the workflow goes on.
+    """
     run, recipe = data.run, _with_input_settings(data.run)
     train, validation = data.eyes("train"), data.eyes("validation")
     if not len(train.trainable):
@@ -80,8 +86,14 @@ def train_run(data: RunData, hardware: Hardware, monitor: Monitor | None = None)
             )
         elif recipe.lesion_weight:
             say(f"{run.id}: none of its data has lesion masks, so it learns from the grades alone.")
-    history = fit(learner, train, validation, run.seed, checkpoint, run.id, monitor)
-    kept = best_epoch(history, recipe.select_by)
+    diverged = False
+    try:
+        history = fit(learner, train, validation, run.seed, checkpoint, run.id, monitor)
+    except DivergenceError:
+        if not may_diverge:
+            raise
+        diverged, history = True, (checkpoint.load() or {}).get("history", [])
+    kept = 0 if diverged else best_epoch(history, recipe.select_by)
 
     seconds = sum(epoch["seconds"] or 0 for epoch in history)
     record = {
@@ -93,6 +105,7 @@ def train_run(data: RunData, hardware: Hardware, monitor: Monitor | None = None)
         "training_eyes": len(train),
         **({"annotated_photographs": len(annotated)} if recipe.lesion_weight else {}),
         "epoch": kept,
+        **({"diverged": True} if diverged else {}),
         "seconds": round(seconds, 2),
         "checksum": checkpoint.checksum,
         "hardware": {**hardware.describe(), "micro_batch_size": learner.batcher.size},
@@ -100,8 +113,13 @@ def train_run(data: RunData, hardware: Hardware, monitor: Monitor | None = None)
         "commit": commit(),
     }
     keep_superseded(data)
-    save_model(data.layout.model(run), learner.best_weights, history, record)
-    shutil.rmtree(checkpoint.folder)
+    save_model(data.layout.model(run), {} if diverged else learner.best_weights, history, record)
+    if checkpoint.folder.exists():  # A run that diverges in its first epoch has none.
+        shutil.rmtree(checkpoint.folder)
+    if diverged:
+        name = monitor.name if monitor else run.id
+        say(f"{name}: training diverged in epoch {len(history) + 1}, so this candidate loses.")
+        return
     best = history[kept - 1].get(f"validation_{recipe.select_by}")
     why = "the last" if best is None else f"validation {recipe.select_by} {best:.3f}"
     detail(f"{run.id}: trained in {duration(seconds)}; kept epoch {kept} ({why}).")

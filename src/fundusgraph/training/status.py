@@ -48,7 +48,9 @@ def shared_model(data: RunData) -> SharedNetwork:
         # An id covers neither the grades' names nor, if release 0.1.0 made it, the user's code.
         same = (record["run"], record["grades"]) == (run.id, list(run.dataset.grades))
         known_code = bool(run.code) or is_shipped(run.model.target)
-        return same and known_code and has_recorded_weights(MODEL, folder)
+        # A run that diverged there is tried again, as this study may use another precision.
+        usable = "diverged" not in record and has_recorded_weights(MODEL, folder)
+        return same and known_code and usable
 
     folder = data.layout.model(run)
     return SharedNetwork(data.layout, MODEL, folder, data.training_checksum(), is_sound)

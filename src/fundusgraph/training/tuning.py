@@ -2,7 +2,7 @@
 
 import shutil
 
-from fundusgraph.core.errors import DataError
+from fundusgraph.core.errors import DataError, TrainingError
 from fundusgraph.core.files import atomic_folder
 from fundusgraph.core.formats import MODEL, PREDICTIONS, Record
 from fundusgraph.core.progress import say
@@ -16,13 +16,20 @@ from fundusgraph.training.status import require_trained
 def choose(layout: Layout, run: RunSpec) -> tuple[RunSpec, Record]:
     """Return a tuned run's best candidate, and the record of every candidate's validation scores.
 
-    Among equals the first is taken. An external test keeps the choice made on the model's own data.
+    Among equals the first is taken, and one that diverged never is. An external test keeps the
+    choice made on the model's own data.
     """
     if run.model_of:
         source = PREDICTIONS.read(layout.predictions(run.model_of))
         return run.chosen(source["model"]["run"]), source["sweep"]
     metric = run.recipe.select_by
     candidates = [_validation_record(layout, candidate) for candidate in run.candidates]
+    if all("diverged" in candidate for candidate in candidates):
+        raise TrainingError(
+            f"{run.id}: every candidate of the sweep has diverged. Add a lower learning_rate to "
+            "the sweep, or look for a division by zero in the model. To try precision=float32, "
+            f"first delete their folders, such as {layout.model(run.candidates[0])}."
+        )
     if not (scored := [each for each in candidates if each["validation"].get(metric) is not None]):
         raise DataError(
             f"{run.id}: the validation {metric} is undefined for every setting of the sweep, so "
@@ -53,9 +60,12 @@ def stored_choice(layout: Layout, run: RunSpec) -> RunSpec:
 
 
 def _validation_record(layout: Layout, run: RunSpec) -> Record:
-    """A trained run's validation scores, at the epoch whose weights it kept."""
+    """A run's validation scores, at the epoch whose weights it kept, or none if it diverged."""
     require_trained(RunData(layout, run))
-    epoch = MODEL.read(layout.model(run))["epoch"]
+    record = MODEL.read(layout.model(run))
+    if "diverged" in record:
+        return {"run": run.id, "validation": {}, "diverged": True}
+    epoch = record["epoch"]
     kept = read_history(layout.model(run) / "history.csv")[epoch - 1]
     scores = {
         name.removeprefix("validation_"): value
