@@ -70,6 +70,13 @@ def test_a_sound_model_is_described_and_nothing_is_written(project, capsys):
     assert {path.name for path in project.folder.iterdir()} == {"mine.py", "tiny.yaml"}
 
 
+def test_a_learning_rate_is_no_fault_and_needs_no_check_of_its_own(project, capsys):
+    swept = {"mine": {"model": "mine:Mine", "sweep": {"learning_rate": [1e30, 1e31]}}}
+    project.write_study(**{**STUDY, "models": swept})
+    assert tried() == 0
+    assert capsys.readouterr().out.count("mine:Mine") == 1
+
+
 FAULTS = {
     "grades": ("self.head = nn.Linear(7, 6)", "", "shape (4, 6), and must have (4, 5)"),
     "no output": ("", "return self.head(x)", "`grade` returned a Tensor"),
@@ -171,13 +178,13 @@ def test_the_phantoms_findings_lie_on_their_masks(project):
 
 
 def test_each_candidate_of_a_sweep_is_tried_with_the_overrides(project, capsys):
-    swept = {"mine": {"model": "mine:Mine", "sweep": {"learning_rate": [0.1, 0.01]}}}
+    swept = {"mine": {"model": "mine:Mine", "sweep": {"weight_decay": [0.1, 0.01]}}}
     project.write_study(**{**STUDY, "models": swept})
     assert tried("mine", "--set=preparation.size=48") == 0
     printed = capsys.readouterr().out
     assert [line for line in printed.splitlines() if line.endswith("mine:Mine")] == [
-        "phantom/mine/learning_rate=0.01: mine:Mine",
-        "phantom/mine/learning_rate=0.1: mine:Mine",
+        "phantom/mine/weight_decay=0.01: mine:Mine",
+        "phantom/mine/weight_decay=0.1: mine:Mine",
     ]
     assert printed.count("(4, 2, 3, 48, 48)") == 2
 

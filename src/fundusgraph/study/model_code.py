@@ -80,7 +80,8 @@ class ModelCode:
 
 def check_id(run: RunSpec) -> str:
     """The id of the check of a run's model. It covers the code, the settings and the shapes."""
-    settings = [run.settings["model"], run.recipe.settings, run.code]
+    # The learning rate runs no other code, so a sweep of it needs only one check.
+    settings = [run.settings["model"], {**run.recipe.settings, "learning_rate": None}, run.code]
     shapes = [len(run.views), run.dataset.views, len(run.dataset.grades)]
     findings = run.findings and [run.findings.mask_size]
     name = run.model.target.partition(":")[2].lower()
