@@ -115,6 +115,45 @@ def test_an_undefined_score_never_wins_and_without_any_score_nothing_is_chosen(s
     assert record["model"] == MODEL.read(study.layout.model(first.candidates[1]))
 
 
+def sweep_rates(project, rates, **more):
+    changes = {"models": {"view_concat": {"sweep": {"learning_rate": rates}}}, "splits": 1}
+    return project.write_study(**merge(SWEPT, changes, more)).study()
+
+
+def test_a_candidate_that_diverges_loses_and_is_not_trained_again(swept):
+    study = sweep_rates(swept, [1e-3, 1e30])
+    assert not any(swept.run("train", "predict", "table", "report"))
+    sound, diverged = next(iter(study.runs.values())).candidates
+    frame = pd.read_csv(swept.output / "sweeps/view_concat.phantom.csv")
+    assert frame.query("chosen")["run"].tolist() == [sound.id]
+    assert frame.query("diverged")["run"].tolist() == [diverged.id]
+    assert "| diverged | n/a |" in (swept.output / "sweeps/view_concat.phantom.md").read_text()
+    assert ">diverged<" in (swept.output / "report.html").read_text()
+    # The rule `train` declares its files as outputs.
+    assert all(path.is_file() for path in MODEL.paths(study.layout.model(diverged)))
+    before = swept.times("models/*/model.json")
+    assert (swept.run("train"), swept.times("models/*/model.json")) == ([0], before)
+
+
+def test_a_diverged_run_fails_if_nothing_can_take_its_place(swept, capsys):
+    own_row = {
+        "models": {"fixed": {"extends": "view_concat", "method_recipe": {"learning_rate": 1e30}}},
+        "tables": {"main": {"rows": ["fixed", "view_concat"]}},
+    }
+    study = sweep_rates(swept, [1e-3, 1e30], **own_row)
+    assert len(study.trained) == 2
+    assert swept.run("train") == [1]
+    assert "recipe's learning_rate" in capsys.readouterr().err
+
+    sweep_rates(swept, [1e30])
+    assert swept.run("train", "predict") == [0, 1]
+    assert "every candidate of the sweep has diverged" in capsys.readouterr().err
+
+    sweep_rates(swept, [1e-3, 1e30], **own_row)
+    assert swept.run("predict") == [1]
+    assert "diverged when a sweep tried it" in capsys.readouterr().err
+
+
 def test_an_external_test_and_an_ensemble_take_the_chosen_models(swept):
     other = {
         **{"reader": "phantom", "views": 2, "grades": list("abcde")},
