@@ -121,7 +121,9 @@ def sweep_rates(project, rates, **more):
 
 
 def test_a_candidate_that_diverges_loses_and_is_not_trained_again(swept):
-    study = sweep_rates(swept, [1e-3, 1e30])
+    # The first epoch has a sound rate of its own, and so leaves a score that must not count.
+    late = {"epochs": 2, "frozen_epochs": 1, "frozen_learning_rate": 1e-3}
+    study = sweep_rates(swept, [1e-3, 1e30], recipes={"default": late})
     assert not any(swept.run("train", "predict", "table", "report"))
     sound, diverged = next(iter(study.runs.values())).candidates
     frame = pd.read_csv(swept.output / "sweeps/view_concat.phantom.csv")
@@ -129,6 +131,8 @@ def test_a_candidate_that_diverges_loses_and_is_not_trained_again(swept):
     assert frame.query("diverged")["run"].tolist() == [diverged.id]
     assert "| diverged | n/a |" in (swept.output / "sweeps/view_concat.phantom.md").read_text()
     assert ">diverged<" in (swept.output / "report.html").read_text()
+    assert len(read_history(study.layout.model(diverged) / "history.csv")) == 1
+    assert not study.layout.checkpoint(diverged).exists()
     # The rule `train` declares its files as outputs.
     assert all(path.is_file() for path in MODEL.paths(study.layout.model(diverged)))
     before = swept.times("models/*/model.json")
