@@ -18,7 +18,10 @@ REPLACED_EVENTS = (
     *("workflow_started", "resources_info", "run_info"),
     *("job_started", "job_info", "job_finished", "progress"),
 )
-REPLACED_MESSAGES = ("Select jobs to execute", "Using shell:", "Conda environments: ignored")
+REPLACED_MESSAGES = (
+    *("Select jobs to execute", "Using shell:"),
+    *("Conda environments: ignored", "Activating conda environment"),
+)
 # A batched study with more runs than this to train counts them, and prints no epochs.
 MOST_RUNS_IN_DETAIL = 40
 SECONDS_BETWEEN_COUNTS = 30
