@@ -156,7 +156,7 @@ def diverge(study, split, line):
 def test_a_diverged_candidate_is_shown_as_such(tmp_path):
     study, _ = tuned_study(tmp_path)
     diverge(study, split=2, line=0)
-    assert "if its loss stopped being finite" in page_of(study).text
+    assert "its outputs stopped being finite" in page_of(study).text
     markdown = study.layout.sweep("view_concat.phantom")["md"].read_text()
     assert (
         "| 0.001 | **75.00** | diverged | n/a |\n| 0.03 | 50.00 | **75.00** | 62.50 |" in markdown
