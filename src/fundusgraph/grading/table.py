@@ -89,6 +89,8 @@ def read_rows(
 def _overlooked_columns(reader: RowReader) -> Iterator[str]:
     """Yield a note on unread columns that seem to hold the true grades, or the eyes' sides."""
     settled = {*reader.columns, *reader.table.columns}
+    if {"grade", "eye"} <= settled:
+        return
     unread = {
         key: {cells[place].casefold() for _, cells in reader.sheet.rows} - {""}
         for place, key in enumerate(reader.sheet.columns)
@@ -100,11 +102,11 @@ def _overlooked_columns(reader: RowReader) -> Iterator[str]:
             "No column is read as the true grade, so nothing is scored. If it is "
             f"{' or '.join(map(repr, graded))}, name it as in --column grade={graded[0]}."
         )
-    sided = [key for key, cells in unread.items() if set(SIDES) <= set(map(read_side, cells))]
-    if sided and "eye" not in settled:
+    sided = (key for key, cells in unread.items() if set(SIDES) <= set(map(read_side, cells)))
+    if "eye" not in settled and (key := next(sided, None)):
         yield (
-            f"No column is read as the eye, but '{sided[0]}' says left and right. To grade an "
-            f"eye's photographs together, add --column eye={sided[0]}."
+            f"No column is read as the eye, but '{key}' says left and right. To grade an "
+            f"eye's photographs together, add --column eye={key}."
         )
 
 
