@@ -207,9 +207,9 @@ def test_every_job_of_the_paper_study_fits_a_24_hour_partition(paper):
     requests = [*study.resources.stages.values(), *study.resources.models.values()]
     requests += [placement.request("train", [name]) for name in study.trained]
     # Its prediction shares a run's job, and both ask for more at each attempt.
-    last = 1 + read_yaml(REPOSITORY / "workflow/profiles/slurm/config.yaml")["retries"]
-    predicting = study.resources.minutes(study.resources.stages["predict"], last)
-    assert max(study.resources.minutes(request, last) for request in requests) + predicting <= 1440
+    assert read_yaml(REPOSITORY / "workflow/profiles/slurm/config.yaml")["retries"] < 6
+    predicting = study.resources.minutes(study.resources.stages["predict"], 6)
+    assert max(study.resources.minutes(request, 6) for request in requests) + predicting <= 1440
 
 
 @pytest.mark.parametrize(

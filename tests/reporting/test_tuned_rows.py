@@ -149,7 +149,8 @@ def test_a_sweep_that_the_study_has_dropped_is_not_listed(tmp_path):
 def diverge(study, split, line):
     """Record that a candidate of the first row has diverged in a split."""
     record = PREDICTIONS.read(folder := study.layout.predictions(study.rows[0].runs[split][0]))
-    record["sweep"]["candidates"][line] |= {"epoch": 0, "validation": {}, "diverged": True}
+    candidates = record["sweep"]["candidates"]
+    candidates[line] = {"run": candidates[line]["run"], "validation": {}, "diverged": True}
     PREDICTIONS.write(folder, record)
 
 
